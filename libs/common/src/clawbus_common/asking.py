@@ -1,9 +1,11 @@
 """Sends a message for a caller who stays to hear the reply: an HTTP request or a terminal."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 from nats.aio.msg import Msg
+from nats.errors import ConnectionClosedError
 
 from clawbus_common import subjects
 from clawbus_common.codec import Record
@@ -12,6 +14,7 @@ from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.log import BUS_ERRORS, Conflict, Log
 from clawbus_common.progress import Progress
+from clawbus_common.switchboard import Switchboard
 
 RECHECK_SECONDS = 15
 
@@ -29,46 +32,81 @@ async def ask(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> ReplyReady:
     """With `sole`, the message is the only one of its chat, and sending it again gets the same reply."""
-    outbound = subjects.outbound(message.address)
+    async with listening(log, message, on_progress) as listener:
+        since, is_repeat = await _submit(log, message, origin, sole)
+        return await listener.reply(since, look_in_log=is_repeat)
 
-    async def relay(live: Msg) -> None:
-        progress = Progress.model_validate_json(live.data)
-        if on_progress and progress.cause == message.id:
-            on_progress(progress)
 
-    def answer_in(record: Record) -> ReplyReady | None:
-        reply = record.event
-        return reply if isinstance(reply, ReplyReady) and message.id in reply.in_reply_to else None
+async def stored_reply(log: Log, message: MessageReceived, since: int) -> ReplyReady | None:
+    """The reply, if the log has it by now. `since` is the message's sequence."""
+    async with aclosing(log.read(subjects.outbound(message.address), after=since)) as records:
+        async for record in records:
+            if reply := _answer_to(message, record):
+                return reply
+    return None
 
-    replies = await log.client.subscribe(outbound)
-    subscriptions = [replies]
-    if on_progress:
-        subscriptions.append(await log.client.subscribe(subjects.live(message.address), cb=relay))
-    try:
-        reconnects, quiet = log.client.stats["reconnects"], 0
-        since, look_in_log = await _submit(log, message, origin, sole)
+
+def _answer_to(message: MessageReceived, record: Record) -> ReplyReady | None:
+    reply = record.event
+    return reply if isinstance(reply, ReplyReady) and message.id in reply.in_reply_to else None
+
+
+async def _read_reply(log: Log, heard: Msg) -> tuple[Iterable[str], ReplyReady] | None:
+    reply = (await log.decode(0, heard.subject, heard.data)).event
+    return (reply.in_reply_to, reply) if isinstance(reply, ReplyReady) else None
+
+
+async def _read_progress(_: Log, heard: Msg) -> tuple[Iterable[str], Progress]:
+    progress = Progress.model_validate_json(heard.data)
+    return (progress.cause,), progress
+
+
+REPLIES = Switchboard[ReplyReady](_read_reply)
+PROGRESS = Switchboard[Progress](_read_progress)
+
+
+class Listener:
+    def __init__(self, log: Log, message: MessageReceived, replies: asyncio.Queue[ReplyReady]) -> None:
+        self._log = log
+        self._message = message
+        self._replies = replies
+        self._reconnects = log.client.stats["reconnects"]
+
+    async def reply(self, since: int, *, look_in_log: bool) -> ReplyReady:
+        """`since` is the message's sequence. `look_in_log` if it was sent before we began to listen."""
+        log, quiet = self._log, 0
         while True:
             try:
                 # The subscription is quick, but it misses what was sent while we were not connected.
                 if look_in_log:
-                    for record in [record async for record in log.read(outbound, after=since)]:
-                        if reply := answer_in(record):
-                            return reply
-                        since = record.seq
+                    if reply := await stored_reply(log, self._message, since):
+                        return reply
                     look_in_log, quiet = False, 0
-                seen = await replies.next_msg(timeout=1)
-                if reply := answer_in(await log.decode(0, outbound, seen.data)):
-                    return reply
+                async with asyncio.timeout(1):
+                    return await self._replies.get()
             except BUS_ERRORS:
                 if log.client.is_closed:
-                    raise
+                    raise ConnectionClosedError from None
                 quiet += 1
-                if quiet >= RECHECK_SECONDS or reconnects != log.client.stats["reconnects"]:
-                    look_in_log, reconnects = True, log.client.stats["reconnects"]
-    finally:
-        for subscription in subscriptions:
-            with suppress(*BUS_ERRORS):
-                await subscription.unsubscribe()
+                if quiet >= RECHECK_SECONDS or self._reconnects != log.client.stats["reconnects"]:
+                    look_in_log, self._reconnects = True, log.client.stats["reconnects"]
+
+
+@asynccontextmanager
+async def listening(
+    log: Log, message: MessageReceived, on_progress: Callable[[Progress], None] | None = None
+) -> AsyncIterator[Listener]:
+    """Enter it before the message is sent, to miss nothing of its turn."""
+    replies, chat = asyncio.Queue[ReplyReady](), message.address
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(
+            REPLIES.connected(log, subjects.outbound(chat), message.id, replies.put_nowait)
+        )
+        if on_progress:
+            await stack.enter_async_context(
+                PROGRESS.connected(log, subjects.live(chat), message.id, on_progress)
+            )
+        yield Listener(log, message, replies)
 
 
 async def _submit(log: Log, message: MessageReceived, origin: Origin, sole: bool) -> tuple[int, bool]:

@@ -14,6 +14,7 @@ from clawbus_common.home import Home
 SHARED = "memory/shared"
 SUMMARIES = "sessions"
 OWN_NOTES = ("MEMORY.md", "memory.md", "USER.md", "memory", SUMMARIES)
+NOTE_SUFFIXES = (".md", ".markdown")
 LONGEST_FOLDER_NAME = 120
 
 

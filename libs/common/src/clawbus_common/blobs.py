@@ -4,8 +4,8 @@ Each blob is owned by one subject and tagged with the sessions whose text it hol
 """
 
 import asyncio
-import io
 import json
+import time
 from base64 import urlsafe_b64encode
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,9 +21,10 @@ BUCKET = "blobs"
 STREAM = f"OBJ_{BUCKET}"
 DESCRIPTIONS = f"$O.{BUCKET}.M"
 CHUNKS = f"$O.{BUCKET}.C"
+BOOKMARKS = f"{CHUNKS}.bookmark"
+BARRIER = f"{CHUNKS}.cluster.barrier"
 
-# The client waits for ever for chunks that are erased while it reads.
-READ_SECONDS = 30
+WRITE_SECONDS = 30
 
 
 class MissingBlob(UnreadableEvent):
@@ -48,9 +49,10 @@ class Blob:
 
 
 class Blobs:
-    def __init__(self, jetstream: JetStreamContext, store: ObjectStore) -> None:
+    def __init__(self, jetstream: JetStreamContext, store: ObjectStore, *, replicated: bool) -> None:
         self._jetstream = jetstream
         self._store = store
+        self._replicated = replicated
 
     async def put(self, owner: str, data: bytes, lenders: Sequence[str] = ()) -> str:
         name = f"{owner}/{sha256(data).hexdigest()}"
@@ -61,17 +63,48 @@ class Blobs:
         return name
 
     async def get(self, name: str) -> bytes:
-        body = io.BytesIO()
+        try:
+            return await self._read(name)
+        except MissingBlob:
+            if not self._replicated:
+                raise
+        # A cluster's new leader answers before it has caught up, but confirms a write only afterwards.
+        await self._jetstream.publish(BARRIER, headers={api.Header.ROLLUP: "sub"})
+        return await self._read(name)
+
+    async def _read(self, name: str) -> bytes:
+        """The client's own `get` takes several times as long, and hangs on chunks that are erased meanwhile."""
+        chunks, after = list[bytes](), 0
         try:
             info = await self._store.get_info(name)
-            # Most loans are this small, and the client would make a consumer for each.
-            if info.chunks == 1:
-                return (await self._jetstream.get_last_msg(STREAM, f"{CHUNKS}.{info.nuid}")).data or b""
-            async with asyncio.timeout(READ_SECONDS):
-                await self._store.get(name, writeinto=body)
+            subject = f"{CHUNKS}.{info.nuid}"
+            for left in range(info.chunks or 0, 0, -1):
+                # The broker finds a subject's last message without a search, and most blobs are one chunk.
+                chunk = await (
+                    self._jetstream.get_last_msg(STREAM, subject)
+                    if left == 1
+                    else self._jetstream.get_msg(STREAM, after + 1, subject, next=True)
+                )
+                chunks.append(chunk.data or b"")
+                after = chunk.seq or 0
         except NotFoundError:
             raise MissingBlob(f"The log refers to the blob {name}, which is missing.") from None
-        return body.getvalue()
+        data = b"".join(chunks)
+        if not name.endswith(sha256(data).hexdigest()):
+            raise MissingBlob(f"The log refers to the blob {name}, of which a part is missing.")
+        return data
+
+    async def bookmark(self, name: str) -> None:
+        """Notes this blob as the one to start from, for its owner. The note is no blob, and is not backed up."""
+        await self._jetstream.publish(f"{BOOKMARKS}.{name.partition('/')[0]}", name.encode())
+
+    async def bookmarked(self, owner: str) -> str | None:
+        """The blob may have been erased since."""
+        try:
+            note = await self._jetstream.get_last_msg(STREAM, f"{BOOKMARKS}.{owner}")
+        except NotFoundError:
+            return None
+        return (note.data or b"").decode()
 
     async def find(self, name: str) -> Blob:
         return Blob(await self._store.get_info(name))
@@ -92,8 +125,27 @@ class Blobs:
         """The object store's own `delete` only purges, which leaves the bytes in the broker's files."""
         await self.hide(blob)
         for subject in (f"{CHUNKS}.{blob.info.nuid}", _description_of(blob)):
-            async for message in self._messages(subject):
-                await overwrite(self._jetstream, STREAM, message.seq or 0)
+            await self._overwrite_all(subject)
+
+    async def erase_unfinished(self) -> None:
+        """A blob's description is stored last, so a writer that dies leaves chunks that name no owner."""
+        stream = await self._jetstream.stream_info(STREAM, subjects_filter=f"{CHUNKS}.*")
+        unnamed = set(stream.state.subjects or ())
+        # Those of a writer that is still at work get their description meanwhile.
+        deadline = time.monotonic() + WRITE_SECONDS
+        while True:
+            is_late = time.monotonic() >= deadline
+            unnamed -= {f"{CHUNKS}.{blob.info.nuid}" for blob in await self.all()}
+            unnamed = {each for each in unnamed if await anext(self._messages(each), None)}
+            if is_late or not unnamed:
+                break
+            await asyncio.sleep(1)
+        for subject in unnamed:
+            await self._overwrite_all(subject)
+
+    async def _overwrite_all(self, subject: str) -> None:
+        async for message in self._messages(subject):
+            await overwrite(self._jetstream, STREAM, message.seq or 0)
 
     async def _messages(self, subject: str) -> AsyncIterator[api.RawStreamMsg]:
         after = 0

@@ -7,20 +7,54 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+import nats.aio.client
 import nats.errors
 from nats.aio.client import Client
+from nats.aio.transport import TcpTransport
 
+from clawbus_common.cancelling import mend_wait_for
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.errors import ClawbusError
+from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.log import BUS_ERRORS, Log
 
 logger = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 0.2
+FIRST_VERSION_FOR_CLUSTERS = (2, 10, 27)
+"""The oldest that is tested. In 2.9.10 racing conditional appends all win; in early 2.10 they split the copies."""
 
 
 class NoGateway(ClawbusError):
     pass
+
+
+class _Transport(TcpTransport):
+    """Drops a write to a connection that has just died, as asyncio does; the client then reconnects.
+
+    uvloop raises `RuntimeError` instead, which reaches callers as no bus error and can end the reconnecting.
+    """
+
+    def write(self, payload: bytes) -> None:
+        self.writelines([payload])
+
+    def writelines(self, payload: list[bytes]) -> None:
+        if self._io_writer and not self._io_writer.is_closing():
+            self._io_writer.writelines(payload)
+
+
+class _Client(Client):
+    async def _flush_pending(self, force_flush: bool = False) -> None:
+        """The client swallows a cancellation that comes while it waits for room in its buffer."""
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+        await super()._flush_pending(force_flush)
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
+
+
+nats.aio.client.TcpTransport = _Transport  # type: ignore[attr-defined]
+mend_wait_for()
 
 
 def outside_url(config: LiveConfig) -> str | None:
@@ -33,16 +67,49 @@ async def open_log(config: LiveConfig, name: str, *, patience: float = 0) -> Asy
     """Waits up to `patience` seconds for the broker. Once connected, it reconnects for ever."""
     client = await _connect(config, name, patience)
     try:
-        yield await Log.open(client, config.current.bus.replicas, lambda: config.redactor)
+        yield await _open(client, config, patience)
     finally:
         with suppress(*BUS_ERRORS, OSError):
             await client.close()
 
 
+async def _open(client: Client, config: LiveConfig, patience: float) -> Log:
+    """A cluster takes connections before it has a leader."""
+    replicas, deadline = config.current.bus.replicas, asyncio.get_running_loop().time() + patience
+    _require_safe_copies(client, replicas)
+    while True:
+        try:
+            log = await Log.open(client, replicas, lambda: config.redactor)
+            # A log that is there already keeps its own number, whatever the config says.
+            _require_safe_copies(client, log.replicas)
+            return log
+        except BUS_ERRORS as error:
+            if asyncio.get_running_loop().time() < deadline:
+                await asyncio.sleep(RECONNECT_SECONDS)
+            elif outside_url(config):
+                raise NoGateway(
+                    f"The NATS server cannot open the log: {cause_of(error)}. It needs JetStream; "
+                    f"a cluster needs most of its servers up, and at least bus.replicas ({replicas}) of them."
+                ) from None
+            else:
+                raise
+
+
+def _require_safe_copies(client: Client, replicas: int) -> None:
+    server = client.connected_server_version
+    version = (server.major, server.minor, server.patch)
+    if replicas > 1 and version < FIRST_VERSION_FOR_CLUSTERS:
+        found, needed = (".".join(map(str, each)) for each in (version, FIRST_VERSION_FOR_CLUSTERS))
+        raise NoGateway(
+            f"A log with {replicas} replicas needs NATS {needed} or newer, and this server is {found}. Older "
+            "clusters can damage the log when two writers race. Upgrade every server, or keep one replica."
+        )
+
+
 async def _connect(config: LiveConfig, name: str, patience: float) -> Client:
     home = config.home
     outside = outside_url(config)
-    no_gateway = f"No gateway is running for {home.root}. Start one with `clawbus gateway run`."
+    no_gateway = f"No gateway is running for {home.root}. Start one with `clawbus gateway start`."
     if not outside and not home.bus_url_file.exists():
         raise NoGateway(no_gateway)
     servers = [url.strip() for url in (outside or home.bus_url_file.read_text()).split(",")]
@@ -52,7 +119,7 @@ async def _connect(config: LiveConfig, name: str, patience: float) -> Client:
         if not token:
             raise ClawbusError("The bus needs credentials: set bus.token, or put user:password@ in bus.url.")
 
-    client = Client()
+    client = _Client()
     failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
     deadline = asyncio.get_running_loop().time() + patience
 
@@ -86,4 +153,4 @@ async def _connect(config: LiveConfig, name: str, patience: float) -> Client:
     hosts = ", ".join(urlsplit(url).netloc.rpartition("@")[2] for url in servers)
     refused = isinstance(cause, nats.errors.Error) and "authorization" in str(cause).lower()
     fix = "Check bus.token." if refused else "Check bus.url, and that the server is running."
-    raise NoGateway(f"Cannot use the NATS server at {hosts}: {cause or type(cause).__name__}. {fix}")
+    raise NoGateway(f"Cannot use the NATS server at {hosts}: {cause_of(cause or ConnectionError())}. {fix}")

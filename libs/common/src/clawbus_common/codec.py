@@ -18,7 +18,9 @@ from clawbus_common.events.money import MoneyEvent
 from clawbus_common.events.schedules import ScheduleEvent
 from clawbus_common.events.shared_memory import SharedMemoryChanged
 from clawbus_common.events.steering import ApprovalFiled
+from clawbus_common.events.tasks import TaskEvent
 from clawbus_common.events.unions import SessionEvent
+from clawbus_common.events.upkeep import ConsumerNudged, MessagesRouted
 from clawbus_common.events.work import HopsCounted
 
 FORMAT = 1
@@ -33,6 +35,9 @@ Event = (
     | ForgettingEvent
     | SharedMemoryChanged
     | ScheduleEvent
+    | TaskEvent
+    | ConsumerNudged
+    | MessagesRouted
 )
 
 
@@ -64,7 +69,7 @@ class Record:
     time: datetime
     origin: Origin
     after: int | None
-    event: Event
+    event: Annotated[Event, Field(discriminator="type")]
     blob: str | None = None
     """Where its body is, if not in the log itself."""
     lenders: tuple[str, ...] = ()

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 from nats.aio.msg import Msg
 from nats.js import api
+from nats.js.errors import NotFoundError
 
 from clawbus_common import subjects
 from clawbus_common.codec import Record, UnreadableEvent
-from clawbus_common.log import BUS_ERRORS, Log
+from clawbus_common.log import BUS_ERRORS, INERT, Log
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +23,9 @@ RENEW_SECONDS = 0.8
 ACK_SECONDS = 0.1
 RETRY_SECONDS = 0.5
 UNREADABLE_RETRY_SECONDS = 60.0
+
+RESTORED_UNTIL = "Restored until "
+"""Starts a consumer's description. The old home may have worked on any event up to the sequence that follows."""
 
 NEXT = "$JS.API.CONSUMER.MSG.NEXT"
 PULL_BATCH = 64
@@ -64,8 +68,16 @@ class Consumer:
             durable_name=name, filter_subject=subject, ack_wait=LEASE_SECONDS, max_ack_pending=at_once
         )
         self._leased: dict[int, Msg] = {}
+        self._restored_until = 0
 
     async def run(self, started: Callable[[], None] = lambda: None) -> None:
+        with suppress(NotFoundError):
+            # A restored consumer starts where the backup left it, and the broker lets nobody change that.
+            known = (await self._log.jetstream.consumer_info(subjects.STREAM, self._name)).config
+            self._config.deliver_policy = known.deliver_policy
+            self._config.opt_start_seq = known.opt_start_seq
+            self._config.description = known.description
+            self._restored_until = int((known.description or "0").removeprefix(RESTORED_UNTIL))
         await self._log.jetstream.add_consumer(subjects.STREAM, self._config)
         client = self._log.client
         inbox = client.new_inbox()
@@ -93,9 +105,13 @@ class Consumer:
                     if not message.reply:
                         continue  # A pull has expired.
                     seq = message.metadata.sequence.stream
-                    if seq not in self._leased:
-                        tasks.create_task(self._handle(seq, message))
-                    self._leased[seq] = message
+                    if INERT in (message.headers or ()):
+                        with suppress(*BUS_ERRORS):
+                            await message.ack()
+                    else:
+                        if seq not in self._leased:
+                            tasks.create_task(self._handle(seq, message))
+                        self._leased[seq] = message
                     taken += 1
                     if taken % (PULL_BATCH // 2) == 0:
                         with suppress(*BUS_ERRORS):
@@ -111,7 +127,8 @@ class Consumer:
         retry_in: float | None = None
         try:
             record = await self._log.decode(seq, message.subject, message.data)
-            await self._handler(Delivery(record, message.metadata.num_delivered))
+            count = message.metadata.num_delivered + (seq <= self._restored_until)
+            await self._handler(Delivery(record, count))
         except LeaseLost:
             del self._leased[seq]
             return

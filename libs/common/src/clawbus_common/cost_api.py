@@ -53,6 +53,17 @@ class CostReport(Frozen):
     """By `day`, `agent`, `model`, `person`, `task` and `session`. The last two hold only the dearest."""
 
 
+class SpentInADay(Spent):
+    """By one agent on one model. `name` is the day."""
+
+    agent_id: str
+    model: str
+
+
+class DailyCosts(Frozen):
+    rows: tuple[SpentInADay, ...]
+
+
 def dollars(usd: float) -> str:
     """Never rounds a real cost to nothing."""
     if usd == 0 or abs(usd) >= 0.1:
@@ -61,3 +72,4 @@ def dollars(usd: float) -> str:
 
 
 COSTS = Method("memory", "costs", CostWanted, CostReport)
+DAILY_COSTS = Method("memory", "daily_costs", CostWanted, DailyCosts)

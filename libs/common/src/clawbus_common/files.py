@@ -5,7 +5,7 @@ import fcntl
 import os
 import secrets
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import BinaryIO, Literal
 from clawbus_common.errors import ClawbusError
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+# Always the same, so that the next try clears away what a crash left.
+UNFINISHED = ".clawbus-unfinished"
 
 
 class FileRefused(ClawbusError):
@@ -97,13 +99,31 @@ class Folders:
                     data = change(old)
             except FileNotFoundError:
                 mode, data = None, change(None)
-            _replace(folder, name, data, mode)
+            _replace(folder, name, data, mode, f".clawbus-{secrets.token_hex(8)}")
+
+    def add(self, path: str, names: Iterable[str], data: bytes) -> str:
+        """Gives a folder a file under the first name that is free or already holds `data`, and returns it."""
+        with self._parent(f"{path}/{UNFINISHED}", writing=True, shown=path) as (folder, _):
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            with suppress(FileNotFoundError):
+                os.unlink(UNFINISHED, dir_fd=folder)
+            for name in names:
+                try:
+                    os.lstat(name, dir_fd=folder)
+                except FileNotFoundError:
+                    _replace(folder, name, data, None, UNFINISHED)
+                    return name
+                with suppress(OSError, FileRefused), _open_regular(folder, name, name) as old:
+                    if old.read(len(data) + 1) == data:
+                        return name
+        raise FileRefused(f"Every name is taken in {path}.")
 
     @contextmanager
-    def _parent(self, path: str, *, writing: bool) -> Iterator[tuple[int, str]]:
+    def _parent(self, path: str, *, writing: bool, shown: str = "") -> Iterator[tuple[int, str]]:
         """Walks down by descriptor, so a symlink that appears after the check is not followed."""
         root, real = self.locate(path, writing=writing)
         *parents, name = real.relative_to(root).parts or (".",)
+        path = shown or path
         try:
             if writing and any(root == mount.folder for mount in self.mounts):
                 root.mkdir(parents=True, exist_ok=True)
@@ -153,8 +173,7 @@ def _open_regular(folder: int, name: str, path: str) -> BinaryIO:
         os.close(descriptor)
 
 
-def _replace(folder: int, name: str, data: bytes, mode: int | None) -> None:
-    temporary = f".clawbus-{secrets.token_hex(8)}"
+def _replace(folder: int, name: str, data: bytes, mode: int | None, temporary: str) -> None:
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -7,6 +7,7 @@ from cachetools import TTLCache
 
 from clawbus_common import access
 from clawbus_common.config.source import ConfigError
+from clawbus_common.disk import require_room
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.overheard import Overheard
@@ -36,12 +37,14 @@ class Gate:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._pairing = Pairing(service.config.home)
+        self._redeeming = asyncio.Lock()
         self._warned: TTLCache[str, bool] = TTLCache(MOST_WARNINGS_AN_HOUR, 3600)
 
     async def admits(self, message: MessageReceived) -> bool:
         """Whether to store the message. If not, all that it needs has been done: confirm it and go on.
 
         Call it in each chat's order, with the text and caption alone. It may be called twice for a message.
+        On `DiskFull`, leave the message unconfirmed and try again.
         """
         verdict = access.judge(self._service.config.current, message)
         try:
@@ -63,13 +66,18 @@ class Gate:
                 f"Not answered: {to.channel}:{message.sender.id} in chat {to.chat} "
                 f"is not for the bot {to.account!r} to answer."
             )
+        if verdict == "allowed":
+            require_room(self._service.config)
         return verdict == "allowed"
 
     async def _makes_the_owner(self, message: MessageReceived) -> bool:
         config, to = self._service.config.current, message.address
         if config.owners or message.chat_kind != "direct":
             return False
-        if redeemed := await asyncio.to_thread(self._pairing.redeem, message):
+        # In turn, since a later chat's thread could otherwise take the link first.
+        async with self._redeeming:
+            redeemed = await asyncio.to_thread(self._pairing.redeem, message)
+        if redeemed:
             logger.info("%s:%s is now the owner.", to.channel, message.sender.id)
             await self._tell(to, message.id, TEXTS[config.language]["owner"])
         return redeemed

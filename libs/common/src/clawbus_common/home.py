@@ -36,6 +36,16 @@ class Home:
         return self.root / "run"
 
     @property
+    def gateway_log(self) -> Path:
+        """What the processes report, as text. The events are in `log`."""
+        return self.root / "logs" / "gateway.log"
+
+    @property
+    def gateway_failure(self) -> Path:
+        """Why the gateway last ended, until it is ready again."""
+        return self.run / "gateway.failure"
+
+    @property
     def bus_url_file(self) -> Path:
         return self.run / "bus.url"
 

@@ -6,6 +6,8 @@ from clawbus_common.errors import ClawbusError
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
+MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+"""Those of a page or a tool's result that are shown as pictures."""
 LARGEST_FILE = 30 * 1024 * 1024
 MOST_PIXELS = 80_000_000
 LONGEST_SIDE = 1568

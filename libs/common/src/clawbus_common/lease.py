@@ -11,10 +11,11 @@ from contextlib import suppress
 from uuid import uuid4
 
 from nats.js import api
-from nats.js.errors import BucketNotFoundError, KeyNotFoundError, KeyWrongLastSequenceError
+from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
 from clawbus_common import subjects
+from clawbus_common.cancelling import stop
 from clawbus_common.log import BUS_ERRORS, Log
 
 BUCKET = "CLAWBUS_LEASES"
@@ -22,12 +23,11 @@ LEASE_SECONDS = 3.0
 RENEW_SECONDS = 0.5
 ASK_SECONDS = 0.25
 ANSWER_SECONDS = 1.0
-WIND_DOWN_SECONDS = 3.0
 
 
 class Lease:
     def __init__(self, log: Log, name: str) -> None:
-        self._jetstream = log.jetstream
+        self._log = log
         self._key = subjects.token(name)
         self._holder = uuid4().hex.encode()
         self._bucket: KeyValue | None = None
@@ -51,9 +51,9 @@ class Lease:
                 finally:
                     # In this order, so that the name stays ours while the work winds down.
                     try:
-                        await _stop(working)
+                        await stop(working)
                     finally:
-                        await _stop(keeping)
+                        await stop(keeping)
         finally:
             await self._release()
 
@@ -88,22 +88,9 @@ class Lease:
             # A broker that restarted has no bucket any more.
             self._bucket = None
             return None
-        finally:
-            # Python 3.11's `wait_for`, which the client uses, drops a cancellation that ties with an answer.
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise asyncio.CancelledError
 
     async def _open_bucket(self) -> KeyValue:
-        try:
-            return await self._jetstream.key_value(BUCKET)
-        except BucketNotFoundError:
-            log = await self._jetstream.stream_info(subjects.STREAM)
-            return await self._jetstream.create_key_value(
-                bucket=BUCKET,
-                ttl=LEASE_SECONDS,
-                storage=api.StorageType.MEMORY,
-                replicas=log.config.num_replicas or 1,
-            )
+        return await self._log.bucket(BUCKET, LEASE_SECONDS, api.StorageType.MEMORY)
 
     async def _release(self) -> None:
         if self._bucket:
@@ -112,9 +99,3 @@ class Lease:
                     entry = await self._bucket.get(self._key)
                     if entry.value == self._holder:
                         await self._bucket.delete(self._key, last=entry.revision)
-
-
-async def _stop(task: asyncio.Task[None]) -> None:
-    """Cancels until it takes, since a cancellation can be dropped."""
-    while task.cancel():
-        await asyncio.wait([task], timeout=WIND_DOWN_SECONDS)

@@ -12,13 +12,17 @@ from cachetools import LRUCache
 from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import APIError, BucketNotFoundError, NotFoundError
+from nats.js.kv import KeyValue
 
 from clawbus_common import subjects
+from clawbus_common.batches import Stored, read_in_batches
 from clawbus_common.blobs import BUCKET, Blobs, MissingBlob, is_stored
 from clawbus_common.codec import Envelope, Event, Offloaded, Record, decode, encode
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import ReplyReady
+from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import ModelRequested
+from clawbus_common.events.upkeep import ConsumerNudged
 from clawbus_common.loans import lenders_of, stand_in_for
 from clawbus_common.redaction import Redactor
 
@@ -26,38 +30,65 @@ BUS_ERRORS = (nats.errors.Error, TimeoutError)
 """The broker is away or slow. Whatever was being done can be tried again."""
 
 LARGEST_INLINE_EVENT = 64 * 1024
+INERT = "Clawbus-Inert"
+"""The header of an event that asks for nothing, which a consumer need not even read."""
 WRONG_LAST_SEQUENCE = {10071, 10164}
 
 # Fetching events one by one beats making a consumer for about this many.
 SHORT_TAIL = 8
 STORING_SECONDS = 0.05
-READ_BATCH = 256
 
 
 class Conflict(Exception):
     """Someone else appended to the subject first."""
 
 
+class Behind(nats.errors.Error):
+    """While a cluster changes its leader, a server may answer from a copy that lacks the latest events."""
+
+    def __str__(self) -> str:
+        return "nats: the server that answered is behind the log"
+
+
 class Log:
-    def __init__(self, client: Client, blobs: Blobs, redactor: Callable[[], Redactor]) -> None:
+    def __init__(self, client: Client, blobs: Blobs, replicas: int, redactor: Callable[[], Redactor]) -> None:
         self.client = client
         self.jetstream = client.jetstream()
         self.blobs = blobs
+        self.replicas = replicas
+        self.on_append: Callable[[Event], None] | None = None
+        """Is told of each event that this client has stored."""
         self._redactor = redactor
         self._last_replies: LRUCache[str, int] = LRUCache(1024)
+        self._newest_seen: LRUCache[str, int] = LRUCache(8192)
+        """By subject, in a cluster. Erasing always leaves a later event, so a subject's head never falls."""
 
     @classmethod
     async def open(cls, client: Client, replicas: int, redactor: Callable[[], Redactor]) -> Self:
         jetstream = client.jetstream()
         try:
-            await jetstream.stream_info(subjects.STREAM)
+            stream = await jetstream.stream_info(subjects.STREAM)
         except NotFoundError:
-            await jetstream.add_stream(name=subjects.STREAM, subjects=subjects.STORED, num_replicas=replicas)
+            stream = await jetstream.add_stream(
+                name=subjects.STREAM, subjects=subjects.STORED, num_replicas=replicas
+            )
         try:
             store = await jetstream.object_store(BUCKET)
         except BucketNotFoundError:
             store = await jetstream.create_object_store(BUCKET, replicas=replicas)
-        return cls(client, Blobs(jetstream, store), redactor)
+        copies = stream.config.num_replicas or 1
+        return cls(client, Blobs(jetstream, store, replicated=copies > 1), copies, redactor)
+
+    async def bucket(
+        self, name: str, ttl: float, storage: api.StorageType = api.StorageType.FILE
+    ) -> KeyValue:
+        """A key-value bucket that outlives the loss of a server if the log does."""
+        try:
+            return await self.jetstream.key_value(name)
+        except BucketNotFoundError:
+            return await self.jetstream.create_key_value(
+                bucket=name, ttl=ttl, storage=storage, replicas=self.replicas
+            )
 
     async def append(
         self,
@@ -68,6 +99,7 @@ class Log:
         after: int | None = None,
         key: str | None = None,
         lenders: tuple[str, ...] = (),
+        time: datetime | None = None,
     ) -> Record:
         """Stores an event and returns it as a reader will find it.
 
@@ -75,8 +107,9 @@ class Log:
         With `key`, the broker drops a repeat that comes within two minutes. Never give both: a repeat
         would pass for a win.
         `lenders` are sessions whose text the event repeats, beyond those in its own `borrowed` field.
+        `time` is when it happened, if not now.
         """
-        data = self._encode(event, origin, after)
+        data = self._encode(event, origin, after, time)
         stored = decode(data, "a new event")
         assert not isinstance(stored.event, Offloaded)
         lenders = tuple(dict.fromkeys((*lenders_of(event), *lenders)))
@@ -88,7 +121,7 @@ class Log:
                 stand_in=stand_in_for(stored.event) if lenders else None,
             )
             data = encode(stored.model_copy(update={"event": pointer}))
-        headers: dict[str, str] = {}
+        headers: dict[str, str] = {INERT: "1"} if isinstance(event, HistoryImported | ConsumerNudged) else {}
         if after is not None:
             headers[api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE] = str(after)
         if key is not None:
@@ -102,7 +135,14 @@ class Log:
             raise
         if ack.duplicate:
             await self._take_back(pointer)
+        elif self.on_append:
+            self.on_append(event)
+        self._saw(subject, ack.seq)
         return _record(ack.seq, subject, stored, pointer)
+
+    def _saw(self, subject: str, seq: int) -> None:
+        if self.replicas > 1 and seq > self._newest_seen.get(subject, 0):
+            self._newest_seen[subject] = seq
 
     async def _take_back(self, pointer: Offloaded | None) -> None:
         """No event leads to this body, so it would outlast the erasure of its session."""
@@ -114,8 +154,8 @@ class Log:
         """The event as a reader would find it, with its secrets gone."""
         return decode(self._encode(event, Origin(cause=""), None), "a new event").event
 
-    def _encode(self, event: Event, origin: Origin, after: int | None) -> bytes:
-        data = encode(Envelope(time=datetime.now(UTC), origin=origin, after=after, event=event))
+    def _encode(self, event: Event, origin: Origin, after: int | None, time: datetime | None = None) -> bytes:
+        data = encode(Envelope(time=time or datetime.now(UTC), origin=origin, after=after, event=event))
         # A request holds only what the log already has, and its digest must stay true.
         return data if isinstance(event, ModelRequested) else self._redactor().json(data)
 
@@ -138,68 +178,54 @@ class Log:
         """The sequence of the subject's last event, or 0."""
         if subject == subjects.EVERYTHING:
             return (await self.jetstream.stream_info(subjects.STREAM)).state.last_seq
-        try:
-            return (await self.jetstream.get_msg(subjects.STREAM, subject=subject)).seq or 0
-        except NotFoundError:
-            return 0
+        newest = await self._newest(subject)
+        return newest.seq if newest else 0
 
     async def holds(self, seq: int) -> bool:
+        if self.replicas > 1 and await self.head() < seq:
+            raise Behind
         return await is_stored(self.jetstream, subjects.STREAM, seq)
 
     async def last(self, subject: str) -> Record | None:
-        try:
+        newest = await self._newest(subject)
+        return await self.decode(*newest) if newest else None
+
+    async def _newest(self, subject: str) -> Stored | None:
+        seen, newest = self._newest_seen.get(subject, 0), None
+        with suppress(NotFoundError):
             raw = await self.jetstream.get_msg(subjects.STREAM, subject=subject)
-        except NotFoundError:
-            return None
-        return await self.decode(raw.seq or 0, subject, raw.data or b"")
+            newest = Stored(raw.seq or 0, subject, raw.data or b"")
+        if (newest.seq if newest else 0) < seen:
+            raise Behind
+        return newest
 
     async def read(self, subject: str, *, after: int = 0) -> AsyncGenerator[Record]:
         """The events that are there now, in order. The subject may have wildcards."""
-        end: int | None = None
+        async with aclosing(self.read_stored(subject, after=after)) as entries:
+            async for stored in entries:
+                yield await self.decode(*stored)
+
+    async def read_stored(self, subject: str, *, after: int = 0) -> AsyncGenerator[Stored]:
+        # A broker finds a subject's last event at once, but seeks the next one in every later file.
+        is_single = not (subject.endswith(">") or "*" in subject)
+        end = await self.head(subject) if is_single else None
         while end is None or after < end:
             for _ in range(SHORT_TAIL):
                 try:
                     raw = await self.jetstream.get_msg(subjects.STREAM, after + 1, subject, next=True)
                 except NotFoundError:
+                    if is_single and self.replicas > 1:
+                        raise Behind from None
                     return
                 after = raw.seq or 0
-                yield await self.decode(after, raw.subject or subject, raw.data or b"")
-            end = end or await self.head()
-            async with aclosing(self._read_in_batches(subject, after)) as records:
-                async for record in records:
-                    after = record.seq
-                    yield record
-
-    async def _read_in_batches(self, subject: str, after: int) -> AsyncGenerator[Record]:
-        """Leaves no gap, but may end early: NATS 2.9 miscounts the events under a wildcard."""
-        consumer = await self.jetstream.add_consumer(
-            subjects.STREAM,
-            filter_subject=None if subject == subjects.EVERYTHING else subject,
-            deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
-            opt_start_seq=after + 1,
-            ack_policy=api.AckPolicy.NONE,
-            inactive_threshold=300,
-            mem_storage=True,
-            num_replicas=1,
-        )
-        pull = await self.jetstream.pull_subscribe_bind(consumer.name, subjects.STREAM)
-        try:
-            total, count = consumer.num_pending or 0, 0
-            while count < total:
-                try:
-                    messages = await pull.fetch(min(total - count, READ_BATCH), timeout=1)
-                except TimeoutError:
+                yield Stored(after, raw.subject or subject, raw.data or b"")
+                if end and after >= end:
                     return
-                for message in messages:
-                    count += 1
-                    position = message.metadata.sequence
-                    if position.consumer != count:
-                        return
-                    yield await self.decode(position.stream, message.subject, message.data)
-        finally:
-            with suppress(*BUS_ERRORS):
-                await pull.unsubscribe()
-                await self.jetstream.delete_consumer(subjects.STREAM, consumer.name)
+            end = end or await self.head()
+            async with aclosing(read_in_batches(self.client, subject, after)) as entries:
+                async for stored in entries:
+                    after = stored.seq
+                    yield stored
 
     async def changes(self, subject: str, at_least_every: float) -> AsyncGenerator[None]:
         """Yields at once, and then when the subject may have a new event."""
@@ -225,6 +251,7 @@ class Log:
             await asyncio.sleep(pause)
 
     async def decode(self, seq: int, subject: str, data: bytes) -> Record:
+        self._saw(subject, seq)
         envelope = decode(data, f"event {seq}")
         if not isinstance(pointer := envelope.event, Offloaded):
             return _record(seq, subject, envelope, None)

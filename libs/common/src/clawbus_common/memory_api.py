@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -15,6 +16,7 @@ from clawbus_common.service import is_ready
 CATCH_UP_SECONDS = 900
 SESSIONS_PER_PAGE = 1000
 MISSED_PINGS = 10
+LONGEST_SEARCH = 200
 
 
 class SessionSummary(Frozen):
@@ -28,6 +30,10 @@ class SessionSummary(Frozen):
     created_at: datetime
     updated_at: datetime
     first_seq: int
+    parent: str | None = None
+    """The key of the session that it is a sub-agent or a fork of."""
+    forked_at: int | None = None
+    """For a fork: the last event that it inherits. A rerun has 0."""
 
 
 class SessionsWanted(Frozen):
@@ -40,6 +46,106 @@ class SessionsWanted(Frozen):
 class SessionPage(Frozen):
     sessions: tuple[SessionSummary, ...]
     """In the order in which they began, which new events cannot change."""
+
+
+class SessionsSought(Frozen):
+    agent_id: str | None = None
+    text: str = Field(default="", max_length=LONGEST_SEARCH)
+    """Words that must all be in the key or in one message, in any case. Parts of words count."""
+    key: str | None = None
+    """Only this session."""
+    parent: str | None = None
+    """Only the sub-agents and forks of the session with this key."""
+    offset: int = Field(default=0, ge=0, lt=2**31)
+    limit: int = Field(default=50, ge=1, le=200)
+
+
+class FoundSession(SessionSummary):
+    subject: str
+    rerun: bool
+    usd: float | None
+    """Unset where no call had a known price."""
+    snippet: str
+    """From the latest message that matches, or else from the latest that was said."""
+    snippet_seq: int | None
+
+
+class FoundSessions(Frozen):
+    sessions: tuple[FoundSession, ...]
+    """The most recently active first."""
+    total: int
+    """On all pages."""
+
+
+class CauseWanted(Frozen):
+    cause: str
+
+
+class SessionAtWork(Frozen):
+    key: str
+    subject: str
+    agent_id: str
+    parent: str | None
+    forked_at: int | None
+    first_seq: int
+    last_seq: int
+    """Its first and last events with this cause. Others may lie between them."""
+
+
+class CallCost(Frozen):
+    call: str
+    """The ledger's name for it: the session's subject, a space and the request's id."""
+    usd: float | None
+    """All its tries together. Unset where the price is not known."""
+    saved_usd: float
+
+
+class WorkOfCause(Frozen):
+    sessions: tuple[SessionAtWork, ...]
+    """In the order in which they joined in."""
+    calls: tuple[CallCost, ...]
+
+
+class FailuresWanted(Frozen):
+    since: datetime | None = None
+    limit: int = Field(default=20, ge=1, le=200)
+
+
+class RecentFailure(Frozen):
+    seq: int
+    time: datetime
+    kind: Literal["turn", "model", "delivery", "job"]
+    """`model` is a call that failed in a turn that did not."""
+    fault: str
+    """The event's own word for it, such as `budget`, `transient` or `undelivered`."""
+    name: str | None
+    """The model, the channel or the job's id."""
+    reason: str
+    cause: str
+    session_key: str | None
+    agent_id: str | None
+
+
+class RecentFailures(Frozen):
+    failures: tuple[RecentFailure, ...]
+    """The latest first."""
+
+
+class RunningTurn(Frozen):
+    session_key: str
+    agent_id: str
+    turn: str
+    cause: str
+    seq: int
+    started_at: datetime
+    doing: Literal["model", "tool", "approval", "starting"]
+    name: str | None
+    """The model or the tool that it asked for last."""
+
+
+class RunningTurns(Frozen):
+    turns: tuple[RunningTurn, ...]
+    """The oldest first."""
 
 
 class RebuildWanted(Frozen):
@@ -57,6 +163,12 @@ class ForgetWanted(Frozen):
     dry_run: bool = False
 
 
+class IdleWanted(Frozen):
+    since: datetime
+    """Sessions go in which nothing has happened since then, nor in any of their descendants."""
+    dry_run: bool = False
+
+
 class Forgotten(Frozen):
     sessions: tuple[str, ...]
     """The keys of the session and its descendants."""
@@ -69,15 +181,25 @@ class Nothing(Frozen):
 
 
 FORGET = Method("memory", "forget", ForgetWanted, Forgotten)
+FORGET_IDLE = Method("memory", "forget_idle", IdleWanted, Forgotten)
 NOTE_CHANGES = Method("memory", "note_changes", Nothing, Nothing)
 """Answers once the log has every change made to shared memory so far."""
 LIST_SESSIONS = Method("memory", "list_sessions", SessionsWanted, SessionPage)
+FIND_SESSIONS = Method("memory", "find_sessions", SessionsSought, FoundSessions)
+SESSIONS_OF_CAUSE = Method("memory", "sessions_of_cause", CauseWanted, WorkOfCause)
+RECENT_FAILURES = Method("memory", "recent_failures", FailuresWanted, RecentFailures)
+RUNNING_TURNS = Method("memory", "running_turns", Nothing, RunningTurns)
 REBUILD = Method("memory", "rebuild", RebuildWanted, RowCounts)
 
 
-async def forget_session(log: Log, wanted: ForgetWanted) -> Forgotten:
+async def forget_session(log: Log, wanted: ForgetWanted | IdleWanted) -> Forgotten:
     """Waits for as long as the erasing takes, but not for a service that has died."""
-    call = asyncio.create_task(FORGET.call(log, wanted, timeout=4 * CATCH_UP_SECONDS))
+    timeout = 4 * CATCH_UP_SECONDS
+    call = asyncio.create_task(
+        FORGET.call(log, wanted, timeout=timeout)
+        if isinstance(wanted, ForgetWanted)
+        else FORGET_IDLE.call(log, wanted, timeout=timeout)
+    )
     missed = 0
     try:
         while not (await asyncio.wait([call], timeout=1))[0]:

@@ -6,8 +6,10 @@ Nothing that a stranger wrote is kept, not even their name. These calls block, f
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -32,6 +34,30 @@ class Request(Frozen):
     message: str
     """The id of the message that was answered with the code."""
     expires: datetime
+
+    @property
+    def person(self) -> str:
+        return f"{self.chat.channel}:{self.sender}"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "code": self.code,
+            "channel": self.chat.channel,
+            "accountId": self.chat.account,
+            "id": self.sender,
+            "expiresAt": self.expires,
+        }
+
+
+@dataclass(frozen=True)
+class Admission:
+    request: Request
+    owners: list[str]
+    former_owners: list[str]
+    """Those who were the owner only by being first in `allowFrom`."""
+
+    def as_json(self) -> dict[str, Any]:
+        return self.request.as_json() | {"owner": self.request.person in self.owners}
 
 
 class Invitation(Frozen):
@@ -67,7 +93,7 @@ class Pairing:
             )
             return requests[-1]
 
-    def approve(self, code: str, *, as_owner: bool) -> Request:
+    def approve(self, code: str, *, as_owner: bool) -> Admission:
         with self._changing() as requests:
             if not (request := next((r for r in requests if r.code == code.strip().upper()), None)):
                 raise ClawbusError(
@@ -75,9 +101,11 @@ class Pairing:
                     "writing to the bot gives a new one. See `clawbus pairing list`."
                 )
             with editing(self._home) as edit:
+                before = edit.loaded().config.owners
                 (save_owner if as_owner else _save_guest)(edit, request.chat, request.sender)
+                after = edit.loaded().config.owners
             requests.remove(request)
-            return request
+        return Admission(request, sorted(after), sorted(before - after))
 
     def invite(self) -> str:
         """A secret that makes whoever first sends it to a bot the owner. It ends any earlier one."""

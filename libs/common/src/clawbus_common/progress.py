@@ -18,6 +18,8 @@ class Progress(Frozen):
     """A note replaces the earlier one with this key."""
     done: bool = False
     """No later note has this key."""
+    provisional: bool = False
+    """The reply will not be this step's text as it stands, even if the step calls no tool."""
 
     async def publish(self, log: Log) -> None:
         with suppress(*BUS_ERRORS):

@@ -29,8 +29,8 @@ STRUCTURE = {
 
 
 class Redactor:
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        real = {s for s in secrets if len(s) >= SHORTEST_SECRET and s.lower() not in PLACEHOLDERS}
+    def __init__(self, secrets: Iterable[str] = (), shortest: int = SHORTEST_SECRET) -> None:
+        real = {s for s in secrets if len(s) >= shortest and s.lower() not in PLACEHOLDERS}
         # Longest first, in case one secret holds another.
         self._secrets = sorted(real, key=len, reverse=True)
         self._as_json = [json.dumps(s, ensure_ascii=False)[1:-1].encode(errors="replace") for s in real]

@@ -5,11 +5,15 @@ a stored request into the very messages that were sent.
 """
 
 import json
+import weakref
 from base64 import b64encode
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
-from typing import assert_never
+from itertools import compress, count
+from operator import is_not
+from typing import Literal, assert_never, cast, get_args
 
 from clawbus_common.blobs import Blobs
 from clawbus_common.codec import Event, Record, UnreadableEvent
@@ -27,9 +31,11 @@ from clawbus_common.events.session import (
     ToolFinished,
     Written,
 )
+from clawbus_common.spilling import SpillingEvents
 
 Source = Referenced | Written
 Carrier = PromptChanged | MessageAccepted | ModelResponded | ToolFinished | NoteAdded | Compacted
+CARRIERS = frozenset(get_args(Carrier))
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,18 @@ class Prompt:
     def as_json(self) -> Json:
         return {"model": self.model, "messages": self.messages, "tools": list(self.tools)}
 
-    def digest(self) -> str:
-        canonical = json.dumps(self.as_json(), sort_keys=True, separators=(",", ":"))
-        return sha256(canonical.encode()).hexdigest()
+    def digest(self, known: Sequence[bytes] = ()) -> str:
+        """`known` are the hashes of the first messages, if the caller has them."""
+        return _digest(self.model, _hash(self.tools), (*known, *map(_hash, self.messages[len(known) :])))
+
+
+def _hash(value: object) -> bytes:
+    return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).digest()
+
+
+def _digest(model: str, tools: bytes, messages: Iterable[bytes]) -> str:
+    """A hash of hashes, so that a message is serialised once and not for each request that repeats it."""
+    return sha256(b"".join((_hash(model), tools, *messages))).hexdigest()
 
 
 def message_of(event: Carrier, *, portable: bool = False) -> Json:
@@ -91,7 +106,7 @@ async def with_images(prompt: Prompt, blobs: Blobs) -> Prompt:
     for index, message in enumerate(messages):
         if isinstance(message["content"], list):
             messages[index] = message | {"content": [await filled(part) for part in message["content"]]}
-    return replace(prompt, messages=messages)
+    return Prompt(prompt.model, messages, prompt.tools)
 
 
 def portable_id(position: str) -> str:
@@ -100,16 +115,22 @@ def portable_id(position: str) -> str:
 
 def pack(sources: Sequence[Source], previous: Sequence[Source]) -> tuple[Piece, ...]:
     """Describes a request by how it differs from the one before, so its size is not that of the history."""
-    places = {_identity(source): index for index, source in enumerate(previous)}
+    places: dict[object, int] | None = None
     pieces: list[Piece] = []
-    start = end = 0
-    for source in sources:
-        if end < len(previous) and (source is previous[end] or source == previous[end]):
+    # Mostly the request before, as the very same objects, and then a few later events.
+    shared = next(compress(count(), map(is_not, sources, previous)), min(len(sources), len(previous)))
+    start, end = 0, shared
+    newest = max([fields["seq"] for fields in map(vars, previous) if "seq" in fields], default=0)
+    for source in sources[shared:]:
+        if end < len(previous) and vars(source) == vars(previous[end]):
             end += 1
             continue
         if end > start:
             pieces.append(Kept(kept=(start, end)))
-        place = places.get(_identity(source))
+        place = None
+        if isinstance(source, Written) or source.seq <= newest:
+            places = places or {_identity(each): index for index, each in enumerate(previous)}
+            place = places.get(_identity(source))
         if place is None:
             pieces.append(source)
             start = end
@@ -134,52 +155,111 @@ def unpack(pieces: Iterable[Piece], previous: Sequence[Source]) -> tuple[Source,
 def render(
     model: str, sources: Iterable[Source], tools_seq: int | None, events: Mapping[int, Event]
 ) -> Prompt:
-    def carrier(seq: int) -> Carrier:
-        event = events.get(seq)
-        if not isinstance(event, Carrier):
+    return _StoredPrompt(model, tuple(sources), tools_seq, events.get)
+
+
+_hashes: dict[bool | Literal["tools"], dict[int, bytes]] = {False: {}, True: {}, "tools": {}}
+"""By whether the message is portable, and the `id` of its event, for as long as that lives."""
+
+
+class _StoredPrompt(Prompt):
+    """Most are made only for their digest, which needs no messages to be built."""
+
+    def __init__(
+        self,
+        model: str,
+        sources: Sequence[Source],
+        tools_seq: int | None,
+        find: Callable[[int], Event | None],
+    ) -> None:
+        self._sources, self._find = sources, find
+        self._offered = None if tools_seq is None else self._carrier(tools_seq)
+        vars(self).update(
+            model=model, tools=self._offered.tools if isinstance(self._offered, PromptChanged) else ()
+        )
+
+    @cached_property
+    def messages(self) -> list[Json]:
+        return [
+            source.message
+            if isinstance(source, Written)
+            else message_of(self._carrier(source.seq), portable=source.portable)
+            for source in self._sources
+        ]
+
+    def digest(self, known: Sequence[bytes] = ()) -> str:
+        messages = [
+            _hash(source.message)
+            if isinstance(source, Written)
+            else hash_of(self._carrier(source.seq), source.portable)
+            for source in self._sources[len(known) :]
+        ]
+        tools = _hashes["tools"].get(id(self._offered)) or _hash(self.tools)
+        if self._offered:
+            _remember(_hashes["tools"], self._offered, tools)
+        return _digest(self.model, tools, (*known, *messages))
+
+    def _carrier(self, seq: int) -> Carrier:
+        event = self._find(seq)
+        if type(event) not in CARRIERS:
             raise UnreadableEvent(
                 f"A model request refers to event {seq}, which is missing or holds no message."
             )
-        return event
+        return cast("Carrier", event)
 
-    messages = [
-        source.message
-        if isinstance(source, Written)
-        else message_of(carrier(source.seq), portable=source.portable)
-        for source in sources
-    ]
-    offered = None if tools_seq is None else carrier(tools_seq)
-    return Prompt(model, messages, offered.tools if isinstance(offered, PromptChanged) else ())
+
+def hash_of(event: Carrier, portable: bool = False) -> bytes:
+    """Of the message that it carries."""
+    hashes = _hashes[portable]
+    return hashes.get(id(event)) or _remember(hashes, event, _hash(message_of(event, portable=portable)))
+
+
+def _remember(hashes: dict[int, bytes], event: Event, value: bytes) -> bytes:
+    if id(event) not in hashes:
+        hashes[id(event)] = value
+        weakref.finalize(event, hashes.pop, id(event))
+    return value
 
 
 class SentRequests:
     """Follows one session's events, and can show its latest model request as it was sent."""
 
     def __init__(self) -> None:
-        self._events: dict[int, Event] = {}
+        self._events = SpillingEvents()
         self._sources: tuple[Source, ...] = ()
         self._request: ModelRequested | None = None
+        self._before: tuple[ModelRequested, tuple[Source, ...]] | None = None
         self._stand_ins: set[object] = set()
         self.redacted = False
         """Whether the request that `latest` gave has lost borrowed text since it was sent."""
 
     def add(self, record: Record) -> None:
-        if record.redacted and isinstance(record.event, ModelRequested):
-            self._stand_ins.update(_identity(p) for p in record.event.pieces if isinstance(p, Written))
+        event = record.event
+        if record.redacted and isinstance(event, ModelRequested):
+            self._stand_ins.update(_identity(p) for p in event.pieces if isinstance(p, Written))
         elif record.redacted:
             self._stand_ins.update((record.seq, portable) for portable in (False, True))
-        if isinstance(record.event, Carrier):
-            self._events[record.seq] = record.event
-        elif isinstance(record.event, ModelRequested):
-            self._request = record.event
-            self._sources = unpack(record.event.pieces, self._sources)
+        if type(event) in CARRIERS:
+            self._events[record.seq] = event
+        elif type(event) is ModelRequested:
+            self._before = (self._request, self._sources) if self._request else None
+            self._request, self._sources = event, unpack(event.pieces, self._sources)
+            self._events.spill(but=(source.seq for source in self._sources if isinstance(source, Referenced)))
 
     def latest(self) -> Prompt | None:
         """Raises `UnreadableEvent` unless the log still holds exactly what was sent, or it was redacted."""
         if self._request is None:
             return None
-        prompt = render(self._request.model, self._sources, self._request.tools_seq, self._events)
-        self.redacted = prompt.digest() != self._request.digest
-        if self.redacted and self._stand_ins.isdisjoint(map(_identity, self._sources)):
-            raise UnreadableEvent(f"Model request {self._request.id} no longer matches its digest.")
+        prompt, self.redacted = self._checked(self._request, self._sources)
         return prompt
+
+    def previous(self) -> Prompt | None:
+        """The request before the latest."""
+        return self._checked(*self._before)[0] if self._before else None
+
+    def _checked(self, request: ModelRequested, sources: Sequence[Source]) -> tuple[Prompt, bool]:
+        prompt = _StoredPrompt(request.model, sources, request.tools_seq, self._events.__getitem__)
+        redacted = prompt.digest() != request.digest
+        if redacted and self._stand_ins.isdisjoint(map(_identity, sources)):
+            raise UnreadableEvent(f"Model request {request.id} no longer matches its digest.")
+        return prompt, redacted

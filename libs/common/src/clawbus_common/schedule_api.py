@@ -1,15 +1,23 @@
 """What the router can be asked about jobs."""
 
+import uuid
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from clawbus_common.events.base import Address, Frozen, Origin
+from pydantic.alias_generators import to_camel
+
+from clawbus_common.config.schedules import chat_address
+from clawbus_common.config.schema import Config
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.base import OWNER, Address, Frozen, Origin
 from clawbus_common.events.schedules import Creator, JobSession, RunOutcome
 from clawbus_common.rpc import Method
 
 LONGEST_JOB_TEXT = 8000
 UNASKED_CAUSES = ("job:", "heartbeat:", "hook:")
 """How the cause begins of all work that no person's message set off."""
+BY_OWNER = Creator(audience=OWNER)
+"""Who asks at the command line or in the dashboard."""
 
 
 class JobWanted(Frozen):
@@ -67,6 +75,9 @@ class JobStatus(Frozen):
     """Why it does not fire for now."""
     last_run: LastRun | None = None
 
+    def as_json(self) -> dict[str, Any]:
+        return {to_camel(name): value for name, value in self.model_dump().items()}
+
     def summary(self) -> str:
         following = f"{self.next_run_at:%a %Y-%m-%d %H:%M:%S} {self.tz}" if self.next_run_at else "none"
         lines = [
@@ -85,6 +96,19 @@ class JobList(Frozen):
     jobs: tuple[JobStatus, ...]
     sources: tuple[str, ...] = ()
     """The subjects of the sessions in which they were written."""
+
+
+def owners_origin(door: str) -> Origin:
+    return Origin(cause=f"{door}_{uuid.uuid4().hex}", audience=OWNER)
+
+
+def recipient(config: Config, to: str, account: str | None, agent: str | None) -> Address:
+    """The chat that the owner has named, reached by the agent's own bot unless they name an account."""
+    account = account or config.bot_of((agent or config.agents.default.id).lower())
+    try:
+        return chat_address(to.strip(), account or config.channels.telegram.default_bot)
+    except ValueError as error:
+        raise ClawbusError(f"Cannot send to {to[:80]!r}: {error}.") from None
 
 
 ADD_JOB = Method("router", "add_job", JobWanted, JobStatus)

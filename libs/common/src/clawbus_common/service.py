@@ -12,7 +12,7 @@ from clawbus_common import subjects
 from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.log import BUS_ERRORS, Log
-from clawbus_common.tracing import Tracer
+from clawbus_common.tracing import Tracer, otlp_endpoint
 
 SERVICES = ("terminal-bridge", "router", "agent-runner", "memory", "channel-telegram")
 BROKER_PATIENCE_SECONDS = 30
@@ -31,7 +31,7 @@ class Service:
 
 @asynccontextmanager
 async def connect(name: str, config: LiveConfig) -> AsyncIterator[Service]:
-    async with open_log(config, name, patience=BROKER_PATIENCE_SECONDS) as log:
+    async with open_log(config, name, patience=BROKER_PATIENCE_SECONDS) as log, _measured(name, config, log):
         service = Service(name, config, log, Tracer(name, config.environment))
 
         async def answer_ping(ping: Msg) -> None:
@@ -48,6 +48,29 @@ async def connect(name: str, config: LiveConfig) -> AsyncIterator[Service]:
         finally:
             announcing.cancel()
             await asyncio.to_thread(service.tracer.shutdown)
+
+
+@asynccontextmanager
+async def _measured(name: str, config: LiveConfig, log: Log) -> AsyncIterator[None]:
+    if not (endpoint := otlp_endpoint("metrics", config.environment)):
+        yield
+        return
+    from clawbus_common.metrics import Metrics
+
+    metrics = Metrics(name, endpoint, config.environment)
+    log.on_append = metrics.count
+    # One service reports all queues, so that a queue is still seen while its own service is away.
+    measuring = asyncio.create_task(metrics.measure_queues(log)) if name == "router" else None
+    try:
+        yield
+    finally:
+        if measuring:
+            measuring.cancel()
+        await asyncio.to_thread(metrics.shutdown)
+
+
+async def readiness(log: Log) -> dict[str, bool]:
+    return dict(zip(SERVICES, await asyncio.gather(*(is_ready(log, name) for name in SERVICES)), strict=True))
 
 
 async def is_ready(log: Log, name: str, *, here: bool = False) -> bool:

@@ -1,11 +1,16 @@
 """Session keys, in OpenClaw's spelling: `agent:<agent id>:<rest>`."""
 
+import re
+import secrets
+from typing import Literal
+
 from clawbus_common.errors import ClawbusError
 
 LONGEST_KEY = 512
 
 # Clawbus makes these sessions itself; a caller who wrote into one could pose as a sub-agent or a job.
 RESERVED = ("subagent:", "cron:", "acp:", "hook:", "colleague:")
+FORK = re.compile(r"(fork|rerun):[0-9a-f]{12}")
 
 
 def key_for(agent_id: str, rest: str = "main") -> str:
@@ -22,6 +27,14 @@ def split(key: str) -> tuple[str | None, str]:
 
 def is_reserved(key: str) -> bool:
     return split(key)[1].startswith(RESERVED)
+
+
+def new_fork_key(agent_id: str, kind: Literal["fork", "rerun"]) -> str:
+    return key_for(agent_id, f"{kind}:{secrets.token_hex(6)}")
+
+
+def is_fork(key: str) -> bool:
+    return bool(FORK.fullmatch(split(key)[1]))
 
 
 def check_chosen(rest: str) -> None:

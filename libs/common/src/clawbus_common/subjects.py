@@ -11,8 +11,10 @@ ALL_INBOUND = "in.>"
 ALL_SESSIONS = "session.>"
 FORGETTING = "control.forget"
 SHARED_MEMORY = "control.memory"
+ROUTED = "control.routed"
 JOBS = "control.jobs"
 ALL_RUNS = "control.run.>"
+ALL_TASKS = "control.task.>"
 HOOK_CHANNEL = "hook"
 ALL_HOOKS = f"in.{HOOK_CHANNEL}.>"
 
@@ -49,6 +51,14 @@ def delivery(address: Address) -> str:
 
 def runs(job_id: str) -> str:
     return f"control.run.{token(job_id)}"
+
+
+def task(task_id: str) -> str:
+    return f"control.task.{token(task_id)}"
+
+
+def caller(name: str) -> str:
+    return f"control.caller.{token(name)}"
 
 
 def session(key: str) -> str:

@@ -1,8 +1,8 @@
 """One message is one trace. Spans carry ids, names and counts, and never text."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Literal
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
@@ -11,21 +11,33 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ALWAYS_ON
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from opentelemetry.util.re import parse_env_headers
 
 from clawbus_common.events.base import Origin
 
 PROPAGATOR = TraceContextTextMapPropagator()
 EXPORT_DELAY_MS = 1000
+EXPORT_TIMEOUT_SECONDS = 2
+
+
+def otlp_endpoint(signal: Literal["traces", "metrics"], environment: Mapping[str, str]) -> str | None:
+    """Read here and not by the SDK, which would miss the home's `.env`."""
+    if environment.get(f"OTEL_{signal.upper()}_EXPORTER") == "none":
+        return None
+    base = environment.get("OTEL_EXPORTER_OTLP_ENDPOINT")
+    own = environment.get(f"OTEL_EXPORTER_OTLP_{signal.upper()}_ENDPOINT")
+    return own or (base and f"{base.rstrip('/')}/v1/{signal}")
+
+
+def otlp_headers(environment: Mapping[str, str]) -> dict[str, str]:
+    return dict(parse_env_headers(environment.get("OTEL_EXPORTER_OTLP_HEADERS", ""), liberal=True))
 
 
 class Tracer:
     """Each service has its own, so that it keeps its `service.name` when all share a process."""
 
     def __init__(self, service: str, environment: Mapping[str, str]) -> None:
-        base = environment.get("OTEL_EXPORTER_OTLP_ENDPOINT")
-        endpoint = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (
-            base and f"{base.rstrip('/')}/v1/traces"
-        )
+        endpoint = otlp_endpoint("traces", environment)
         self._provider = TracerProvider(
             # With nowhere to send spans, only their ids are made.
             sampler=ALWAYS_ON if endpoint else ALWAYS_OFF,
@@ -35,7 +47,9 @@ class Tracer:
         if endpoint:
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
-            exporter = OTLPSpanExporter(endpoint, timeout=2)
+            exporter = OTLPSpanExporter(
+                endpoint, headers=otlp_headers(environment), timeout=EXPORT_TIMEOUT_SECONDS
+            )
             self._provider.add_span_processor(
                 BatchSpanProcessor(exporter, schedule_delay_millis=EXPORT_DELAY_MS)
             )

@@ -4,10 +4,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import json5
-
 from clawbus_common.config import json5_text
-from clawbus_common.config.source import ConfigError, Key, dotted, read_tree
+from clawbus_common.config.outline import keys_in, line_at
+from clawbus_common.config.source import ConfigError, Key, dotted, parse, read_tree
 
 INCLUDE = "$include"
 
@@ -29,6 +28,21 @@ class Draft:
         self.original = {file: file.read_bytes().decode() for file in files}
         self.texts = dict(self.original)
         self._data: dict[Path, Any] = {}
+        self._positions: dict[Path, dict[Key, int]] = {}
+
+    def locate(self, key: Key) -> tuple[Path, int]:
+        """The file and line of a key or, if it is not written, of the nearest one above it."""
+        place, layers = self._root, self._layers(())
+        for part in key:
+            if not (slots := self._slots(layers, part)):
+                # What an included file lacks is to be added there.
+                place = layers[-1] if layers else place
+                break
+            place, layers = slots[-1], self._followed(slots)
+        text = self.texts[place.file]
+        if place.file not in self._positions:
+            self._positions[place.file] = dict(keys_in(text))
+        return place.file, line_at(text, self._positions[place.file].get(place.key, 0))
 
     def get(self, key: Key) -> Any:
         """The value as written, with its `${VAR}` references, or None."""
@@ -72,6 +86,10 @@ class Draft:
             self._write(slot, json5_text.remove)
         return bool(slots)
 
+    def rename(self, key: Key, name: str) -> None:
+        for slot in self._slots(self._layers(key[:-1]), key[-1]):
+            self._write(slot, json5_text.rename, name)
+
     def _write(self, place: Place, change: Any, *arguments: Any) -> None:
         if self._uses[place.file] > 1:
             raise ConfigError(
@@ -80,6 +98,7 @@ class Draft:
             )
         self.texts[place.file] = change(self.texts[place.file], place.key, *arguments)
         self._data.pop(place.file, None)
+        self._positions.pop(place.file, None)
 
     def _layers(self, key: Key) -> list[Place]:
         """The places whose values merge into the one at `key`, the strongest last."""
@@ -134,7 +153,7 @@ class Draft:
         if place.file not in self.texts:
             raise ConfigError(f"Add the $include of {place.file} by hand.")
         if place.file not in self._data:
-            self._data[place.file] = json5.loads(self.texts[place.file])
+            self._data[place.file] = parse(self.texts[place.file].removeprefix("\ufeff"))
         value = self._data[place.file]
         for part in place.key:
             value = value[part]

@@ -6,19 +6,23 @@ These calls block, for a lock and for the disk.
 
 import fcntl
 import io
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from dotenv.parser import parse_stream
 
 from clawbus_common.config.draft import Draft
-from clawbus_common.config.loading import Loaded, load, read_environment
+from clawbus_common.config.loading import (
+    InvalidConfig,
+    Loaded,
+    Problem,
+    check,
+    environment_with,
+    read_environment,
+)
 from clawbus_common.config.source import VARIABLE, ConfigError, Key
 from clawbus_common.files import Folders
 from clawbus_common.home import Home
@@ -27,17 +31,6 @@ from clawbus_common.home import Home
 def set_value(home: Home, key: Key, value: Any) -> None:
     with editing(home) as edit:
         edit.set(key, value)
-
-
-def append_value(home: Home, key: Key, value: Any) -> bool:
-    """Makes the list if need be. False if an equal item was there."""
-    with editing(home) as edit:
-        return edit.append(key, value)
-
-
-def remove_value(home: Home, key: Key) -> bool:
-    with editing(home) as edit:
-        return edit.remove(key)
 
 
 def agent_key(home: Home, agent_id: str) -> Key:
@@ -59,8 +52,11 @@ def literal(value: Any) -> Any:
 
 
 @contextmanager
-def editing(home: Home) -> Iterator["Edit"]:
-    """Several changes as one. Nothing is written if the block raises or the result is not valid."""
+def editing(home: Home, *, checked: bool = True) -> Iterator["Edit"]:
+    """Several changes as one. Nothing is written if the block raises or the result is not valid.
+
+    Without `checked` the caller judges the result, so that a broken config can be repaired a step at a time.
+    """
     if not home.config_file.exists():
         raise ConfigError(f"There is no config at {home.config_file}. Make one with `clawbus init`.")
     home.run.mkdir(mode=0o700, exist_ok=True)
@@ -68,22 +64,7 @@ def editing(home: Home) -> Iterator["Edit"]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         edit = Edit(home)
         yield edit
-        edit.save()
-
-
-@dataclass(frozen=True)
-class _Trial(Home):
-    """The home, with a config and a `.env` that are not yet in force."""
-
-    folder: Path
-
-    @property
-    def config_file(self) -> Path:
-        return self.folder / "clawbus.json"
-
-    @property
-    def env_file(self) -> Path:
-        return self.folder / ".env"
+        edit.save(checked=checked)
 
 
 class Edit(Draft):
@@ -96,17 +77,24 @@ class Edit(Draft):
 
     def loaded(self) -> Loaded:
         """What the loader makes of the config with the changes so far. Raises `ConfigError`."""
-        with TemporaryDirectory(dir=self._home.run) as folder:
-            trial = _Trial(self._home.root, Path(folder))
-            trial.config_file.write_text(json.dumps(self.get(())))
-            trial.env_file.write_bytes(self.texts[self._home.env_file].encode())
-            try:
-                return load(trial)
-            except ConfigError as error:
-                problem = str(error).replace(folder, str(self._home.root))
-        if self.texts != self.original:
-            problem = f"Nothing was changed, because with the change {problem}"
-        raise ConfigError(problem)
+        environment = environment_with(self.texts[self._home.env_file].removeprefix("\ufeff"))
+        try:
+            return check(self._home, self.get(()), environment, [], lambda: self)
+        except InvalidConfig as error:
+            lead = "Nothing was changed, because with the change " if self.changed else ""
+            raise InvalidConfig(self._home, error.problems, lead) from None
+
+    def problems(self) -> list[Problem]:
+        try:
+            self.loaded()
+        except InvalidConfig as error:
+            return error.problems
+        return []
+
+    @property
+    def changed(self) -> list[Path]:
+        # A variable is written before the key that names it, and an included file before its parent.
+        return [file for file in reversed(self.texts) if self.texts[file] != self.original[file]]
 
     def agent_key(self, agent_id: str) -> Key:
         """The agent's entry in `agents.list`, which is made for a `main` that is only implied."""
@@ -128,12 +116,10 @@ class Edit(Draft):
         ending = newline if kept and not kept.endswith("\n") else ""
         self.texts[self._home.env_file] = f"{kept}{ending}{name}={value}{newline}"
 
-    def save(self) -> None:
-        # A variable is written before the key that names it, and an included file before its parent.
-        changed = [file for file in reversed(self.texts) if self.texts[file] != self.original[file]]
-        if changed:
+    def save(self, *, checked: bool = True) -> None:
+        if checked and self.changed:
             self.loaded()
-        for file in changed:
+        for file in self.changed:
             self._replace(file)
 
     def _replace(self, file: Path) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import json5
 
+from clawbus_common.config.outline import TOKEN
 from clawbus_common.config.source import Key
 
 GAP = re.compile(r"(?:[\s\ufeff]|//[^\r\n\u2028\u2029]*|/\*.*?\*/)*", re.DOTALL)
@@ -68,6 +69,14 @@ def remove(text: str, key: Key) -> str:
     if item.comma is None or after.startswith(("\r", "\n")):
         return before.rstrip(" \t") + after
     return before + after.lstrip(" \t")
+
+
+def rename(text: str, key: Key, name: str) -> str:
+    item = next(item for item in _items(text, _find(text, key[:-1]))[0] if item.name == key[-1])
+    old = TOKEN.match(text, item.start)
+    assert old
+    is_bare = old[0][0] not in "\"'" and IDENTIFIER.fullmatch(name)
+    return text[: item.start] + (name if is_bare else _scalar(name)) + text[old.end() :]
 
 
 class Style:

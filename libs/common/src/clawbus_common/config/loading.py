@@ -3,19 +3,21 @@
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dotenv import dotenv_values
-from pydantic import ValidationError
 
+from clawbus_common.config.draft import Draft
 from clawbus_common.config.ignored import remove_ignored, sections_at
-from clawbus_common.config.problems import meaning_problems, shape_problems
-from clawbus_common.config.schema import Config
 from clawbus_common.config.source import ConfigError, Key, dotted, expand, read_text, read_tree
 from clawbus_common.home import Home
+from clawbus_common.redaction import Redactor
+
+if TYPE_CHECKING:
+    from clawbus_common.config.schema import Config
 
 GATEWAY_TOKEN_VARIABLE = "CLAWBUS_GATEWAY_TOKEN"
 
@@ -32,65 +34,108 @@ STARTING_ENVIRONMENT = dict(os.environ)
 
 @dataclass(frozen=True)
 class Loaded:
-    config: Config
+    config: "Config"
     environment: Mapping[str, str]
     secrets: frozenset[str]
     warnings: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Problem:
+    file: Path
+    line: int
+    key: Key
+    message: str
+
+    def shown_in(self, home: Home) -> str:
+        return f"{self.file.relative_to(home.root)}:{self.line}: {dotted(self.key)}: {self.message}"
+
+
+class InvalidConfig(ConfigError):
+    def __init__(self, home: Home, problems: list[Problem], lead: str = "") -> None:
+        lines = "".join(f"\n  {problem.shown_in(home)}" for problem in problems)
+        super().__init__(f"{lead}{home.config_file} is not valid:{lines}")
+        self.problems = problems
+
+
 def read_environment(home: Home) -> dict[str, str]:
     """The process's environment over the home's `.env`. An empty variable counts as unset."""
-    text = read_text(home.env_file) if home.env_file.exists() else ""
-    stored = dotenv_values(stream=io.StringIO(text), interpolate=False)
+    return environment_with(read_text(home.env_file) if home.env_file.exists() else "")
+
+
+def environment_with(env_text: str) -> dict[str, str]:
+    stored = dotenv_values(stream=io.StringIO(env_text, newline=None), interpolate=False)
     return {
         name: value for source in (stored, STARTING_ENVIRONMENT) for name, value in source.items() if value
     }
 
 
-def load(home: Home, files: list[Path] | None = None) -> Loaded:
-    """Adds each config file that it tries to `files`."""
+def read_config(home: Home, files: list[Path]) -> Any:
+    """The tree as written, with its includes."""
     if not home.config_file.exists():
         raise ConfigError(f"There is no config at {home.config_file}. Make one with `clawbus init`.")
-    environment = read_environment(home)
+    return read_tree(home.config_file, files)
+
+
+def load(home: Home, files: list[Path] | None = None) -> Loaded:
+    """Adds each config file that it tries to `files`."""
     files = [] if files is None else files
-    tree = read_tree(home.config_file, files)
+    return check(
+        home, read_config(home, files), read_environment(home), files, lambda: Draft(home.config_file)
+    )
+
+
+def check(
+    home: Home, tree: Any, environment: Mapping[str, str], files: list[Path], draft: Callable[[], Draft]
+) -> Loaded:
+    """`draft` is asked for only to say where the problems are."""
+    # Building the models takes longer than all of `config get`, which needs none of them.
+    from pydantic import ValidationError
+
+    from clawbus_common.config.problems import meaning_problems, shape_problems
+    from clawbus_common.config.schema import Config
+
     if not isinstance(tree, dict):
         raise ConfigError(f"{home.config_file} must hold one object, written {{ ... }}.")
-    secrets = set(_secrets_in(environment)) | set(_secrets_in(expand(tree, environment, {})))
-    ignored = remove_ignored(tree)
+    secrets = set(secrets_in(environment)) | set(secrets_in(expand(tree, environment, {})))
+    ignored = [key for key in remove_ignored(tree) if key != ("$schema",)]
     unset: dict[Key, str] = {}
     data = expand(tree, environment, unset)
-    secrets |= _read_token_files(data, home, files)
-    _fill_from_environment(data, environment)
-
     problems = [
         (key, f"${{{name}}} is not set. Add {name}=... to {home.env_file}.") for key, name in unset.items()
     ]
+    secrets |= _read_token_files(data, home, files, problems)
+    fill_from_environment(data, environment)
     try:
         config = Config.model_validate(data)
-        problems += meaning_problems(config, home)
+        found = list(meaning_problems(config, home))
     except ValidationError as error:
-        problems += [problem for problem in shape_problems(error) if problem[0] not in unset]
+        found = list(shape_problems(error))
+    problems += [problem for problem in found if problem[0] not in unset]
     if problems:
-        lines = dict.fromkeys(f"\n  {dotted(key)}: {problem}" for key, problem in problems)
-        raise ConfigError(f"{home.config_file} is not valid:{''.join(lines)}")
+        written, redactor = draft(), Redactor(secrets)
+        located = [Problem(*written.locate(key), key, redactor.text(text)) for key, text in problems]
+        raise InvalidConfig(home, list(dict.fromkeys(located)))
     warnings = tuple(f"{dotted(key)} has no effect in Clawbus." for key in ignored)
     return Loaded(config, environment, frozenset(secrets), warnings)
 
 
-def _read_token_files(data: Any, home: Home, files: list[Path]) -> set[str]:
+def _read_token_files(data: Any, home: Home, files: list[Path], problems: list[tuple[Key, str]]) -> set[str]:
     """Puts each Telegram account's `tokenFile` in the place of its `botToken`, and returns the tokens."""
     tokens = set()
     for pattern in ("channels.telegram", "channels.telegram.accounts.*"):
-        for _, account in sections_at(data, pattern.split("."), ()):
+        for key, account in sections_at(data, pattern.split("."), ()):
             if "tokenFile" in account:
                 files.append(file := home.resolve(str(account.pop("tokenFile"))))
-                account["botToken"] = read_text(file).strip()
-                tokens.add(account["botToken"])
+                try:
+                    account["botToken"] = read_text(file).strip()
+                    tokens.add(account["botToken"])
+                except ConfigError as error:
+                    problems.append(((*key, "tokenFile"), str(error)))
     return tokens
 
 
-def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) -> None:
+def fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) -> None:
     def fill(section: Any, key: list[str], variable: str) -> None:
         if variable in environment and isinstance(section, dict):
             inner = section.setdefault(key[0], {} if key[1:] else environment[variable])
@@ -106,17 +151,17 @@ def _fill_from_environment(data: dict[str, Any], environment: Mapping[str, str])
             fill(telegram, ["botToken"], "TELEGRAM_BOT_TOKEN")
 
 
-def _secrets_in(data: Any, name: str = "") -> Iterator[str]:
+def secrets_in(data: Any, name: str = "") -> Iterator[str]:
     match data:
         case str():
             if SECRET_NAME.search(name) and not data.startswith(("/", "${")):
                 yield data.removeprefix("Bearer ").strip()
             yield from PASSWORD_IN_URL.findall(data)
             for key, value in NAMED_VALUE.findall(data):
-                yield from _secrets_in(value, key)
+                yield from secrets_in(value, key)
         case list():
             for flag, item in zip([None, *data], data, strict=False):
-                yield from _secrets_in(item, flag if isinstance(flag, str) and flag.startswith("-") else name)
+                yield from secrets_in(item, flag if isinstance(flag, str) and flag.startswith("-") else name)
         case dict():
             for key, item in data.items():
-                yield from _secrets_in(item, key)
+                yield from secrets_in(item, key)

@@ -18,10 +18,13 @@ ProjectName = Annotated[Trimmed, AfterValidator(_folder_name)]
 
 class Memory(Section):
     shared_writer: AgentId | None = None
+    """The agent that may write `memory/shared/`. Unset, `main`, or else the default agent."""
 
 
 class Project(Section):
     agents: list[AgentId] = Field(default_factory=list)
+    """The agents that may read and write it."""
     folder: ProjectName | None = None
     """A folder of this name at the top of the home and of each workspace, in the place of `projects/<name>`."""
     readers: list[AgentId] = Field(default_factory=list)
+    """The agents that may only read it."""

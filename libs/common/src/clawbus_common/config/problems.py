@@ -12,12 +12,15 @@ from clawbus_common.config.source import Key, dotted
 from clawbus_common.home import Home
 
 RENAMED = {"token": "botToken", "entries": "list", "providers": "models.providers"}
+NO_MODEL = "no model is set. Name one as provider/id, or let `clawbus doctor --fix` choose."
+MENDABLE = "Try `clawbus doctor --fix`."
+ACCESS_POINTS = ("terminals", "xiaozhi", "accessPoints")
 
 
 def shape_problems(error: ValidationError) -> Iterator[tuple[Key, str]]:
     # The values stay out of the messages, since one may be a secret.
     for problem in error.errors(include_input=False):
-        key = problem["loc"]
+        key = tuple(part for part in problem["loc"] if part != "[key]")
         match problem["type"]:
             case "extra_forbidden":
                 yield key, _unknown_key(key)
@@ -25,6 +28,10 @@ def shape_problems(error: ValidationError) -> Iterator[tuple[Key, str]]:
                 yield key, "this key is required. Add it."
             case "model_type" | "dict_type":
                 yield key, "it must be an object, written { ... }."
+            case "list_type" | "tuple_type":
+                yield key, "it must be a list, written [ ... ]."
+            case "string_type":
+                yield key, 'it must be text, written "...".'
             case _:
                 yield key, problem["msg"].removeprefix("Value error, ") + "."
 
@@ -32,10 +39,12 @@ def shape_problems(error: ValidationError) -> Iterator[tuple[Key, str]]:
 def _unknown_key(key: Key) -> str:
     known = _keys_at(key[:-1])
     name = str(key[-1])
-    close = get_close_matches(name, known, n=1)
-    meant = close[0] if close else RENAMED.get(name)
-    if meant and meant.split(".")[0] in known:
-        return f"unknown key. Did you mean {meant!r}?"
+    if (meant := RENAMED.get(name)) and meant.split(".")[0] in known:
+        return f"unknown key. Did you mean {meant!r}? {MENDABLE}"
+    if close := get_close_matches(name, known, n=1):
+        return f"unknown key. Did you mean {close[0]!r}?"
+    if key[:-1] == ("agents",):
+        return f"unknown key. An agent is an entry of agents.list. {MENDABLE}"
     return f"unknown key. Remove it, or use one of: {', '.join(known)}."
 
 
@@ -60,6 +69,7 @@ def meaning_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
     yield from _telegram_problems(config)
     yield from _team_problems(config, home)
     yield from _hook_problems(config)
+    yield from _access_point_problems(config)
     for key, agent_id in _agents_named(config):
         if not config.agents.find(agent_id):
             yield key, config.agents.unknown(agent_id)
@@ -73,6 +83,11 @@ def _agents_named(config: Config) -> Iterator[tuple[Key, str]]:
     yield from ((("hooks", name, "agentId"), h.agent_id) for name, h in config.hooks.items() if h.agent_id)
     if beating := config.agents.defaults.heartbeat.agent_id:
         yield ("agents", "defaults", "heartbeat", "agentId"), beating
+    if config.terminals.tasks.agent_id:
+        yield ("terminals", "tasks", "agentId"), config.terminals.tasks.agent_id
+    for index, point in enumerate(config.terminals.xiaozhi.access_points):
+        if point.agent_id:
+            yield (*ACCESS_POINTS, index, "agentId"), point.agent_id
     if config.memory.shared_writer:
         yield ("memory", "sharedWriter"), config.memory.shared_writer
     for name, project in config.projects.items():
@@ -88,7 +103,7 @@ def _agent_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
         model_key: Key = (*own, "model") if agent.model.primary else ("agents", "defaults", "model")
         chain = config.model_chain(agent)
         if not chain:
-            yield model_key, "no model is set. Name one as provider/id, or run `clawbus init`."
+            yield model_key, NO_MODEL
         for ref in chain:
             if not all(ref.partition("/")):
                 yield model_key, f"{ref!r} must be provider/id, such as deepseek/deepseek-flash."
@@ -139,6 +154,13 @@ def _hook_problems(config: Config) -> Iterator[tuple[Key, str]]:
             yield ("hooks", name, "token"), f"{holder} has the same token. Each hook needs its own."
         if (hook.to or hook.account_id) and (hook.account_id or telegram.default_bot) not in telegram.bots:
             yield ("hooks", name), "there is no such Telegram account to send from. Check accountId."
+
+
+def _access_point_problems(config: Config) -> Iterator[tuple[Key, str]]:
+    urls = [point.url for point in config.terminals.xiaozhi.access_points]
+    for index, url in enumerate(urls):
+        if url in urls[:index]:
+            yield (*ACCESS_POINTS, index, "url"), "it is listed twice, and each would displace the other."
 
 
 def _telegram_problems(config: Config) -> Iterator[tuple[Key, str]]:

@@ -22,7 +22,8 @@ from clawbus_common.config.skills import Skills
 from clawbus_common.config.teams import Pipeline, Subagents, plan_of
 from clawbus_common.config.terminals import Terminals
 from clawbus_common.config.tools import Tools
-from clawbus_common.events.base import Address
+from clawbus_common.config.upkeep import Backup, LogKeeping
+from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.session import Pipeline as Plan
 from clawbus_common.home import Home
 
@@ -39,56 +40,95 @@ def _only_token(mode: object) -> object:
 
 class Auth(Section):
     mode: Annotated[Literal["token"], BeforeValidator(_only_token)] = "token"
+    """A token is always needed."""
     token: Trimmed | None = None
+    """The owner's credential. Unset, `CLAWBUS_GATEWAY_TOKEN`."""
 
 
 class Endpoint(Section):
     enabled: bool = True
+    """`false` switches it off."""
 
 
 class Endpoints(Section):
     responses: Endpoint = Endpoint()
+    """`/v1/responses`."""
+    chat_completions: Endpoint = Endpoint()
+    """`/v1/chat/completions`."""
 
 
 class Http(Section):
     endpoints: Endpoints = Endpoints()
+    """The endpoints for OpenAI clients."""
 
 
 class Gateway(Section):
     mode: Literal["local"] = "local"
+    """The gateway runs on this machine."""
     port: int = Field(default=18789, ge=1, le=65535)
+    """The HTTP port. Needs a restart."""
     bind: Literal["loopback", "lan"] = "loopback"
+    """`lan` lets other machines connect. Needs a restart."""
     auth: Auth = Auth()
+    """How callers prove who they are."""
     http: Http = Http()
+    """The HTTP API."""
 
 
 class Bus(Section):
     url: Trimmed | None = None
+    """The server, or several with commas between. Unset, the gateway runs its own."""
     token: Trimmed | None = None
+    """Its token, unless the URL has `user:password@`."""
     replicas: int = Field(default=1, ge=1, le=5)
+    """Copies of the log in a cluster. Set it before the first start."""
 
 
 class Config(Section):
     gateway: Gateway = Gateway()
+    """The HTTP port."""
     bus: Bus = Bus()
+    """An outside NATS server or cluster. Needs a restart."""
     models: Models = Models()
+    """Providers, prices and tiers."""
     agents: Agents = Agents()
+    """The team."""
     bindings: list[Binding] = Field(default_factory=list)
+    """Which agent gets which chats. The most specific wins, and among equals the first."""
     session: Session = Session()
+    """How chats map to conversations."""
     channels: Channels = Channels()
+    """Bots, and who may speak through them."""
     commands: Commands = Commands()
+    """Who the owner is."""
     messages: Messages = Messages()
+    """How messages are taken."""
     memory: Memory = Memory()
+    """The memory that agents share."""
     projects: dict[ProjectName, Project] = Field(default_factory=dict)
+    """Folders that several agents work in, by name."""
     pipelines: dict[str, Pipeline] = Field(default_factory=dict)
+    """Agents in a fixed order, by name. A list of steps is short for `{ steps }`."""
     budget: Budget = Budget()
+    """Limits on all spending."""
     cron: Cron = Cron()
+    """Scheduled jobs."""
     hooks: dict[HookName, Hook] = Field(default_factory=dict)
+    """Webhooks that start a turn, by name."""
     tools: Tools = Tools()
+    """The tools of all agents."""
     skills: Skills = Skills()
+    """Where skills come from, and their settings."""
     mcp: Mcp = Mcp()
+    """Tools from MCP servers."""
     terminals: Terminals = Terminals()
+    """Voice devices, and tasks from terminals."""
+    backup: Backup = Backup()
+    """Scheduled backups."""
+    log: LogKeeping = LogKeeping()
+    """How long the log is kept."""
     language: Literal["en", "zh"] = "en"
+    """The language of Clawbus's own messages in chats, and of new workspace files."""
 
     @cached_property
     def owners(self) -> frozenset[str]:
@@ -100,6 +140,15 @@ class Config(Section):
             named = [f"telegram:{person}" for people in lists for person in people if person != "*"][:1]
         linked = [ids for ids in self.session.identity_links.values() if set(ids) & set(named)]
         return frozenset(named).union(*linked)
+
+    def linked_name(self, person: str) -> str | None:
+        return next((name for name, ids in self.session.identity_links.items() if person in ids), None)
+
+    def audience_of(self, person: str) -> Audience:
+        """For an id on a channel, such as `telegram:42`, or for `owner`."""
+        if person == "owner" or person in self.owners:
+            return OWNER
+        return Audience(kind="person", id=self.linked_name(person) or person)
 
     @cached_property
     def timezone(self) -> tzinfo:

@@ -65,7 +65,7 @@ def zone_named(name: str) -> ZoneInfo:
 
 
 TimeZone = Annotated[str, AfterValidator(lambda name: zone_named(name).key)]
-Seconds = Annotated[NonNegativeFloat, BeforeValidator(_seconds)]
+Seconds = Annotated[NonNegativeFloat, BeforeValidator(_seconds, json_schema_input_type=float | str)]
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 AgentId = Annotated[Trimmed, AfterValidator(_agent_id)]
 HttpUrl = Annotated[Trimmed, AfterValidator(_http_url)]

@@ -1,5 +1,6 @@
 """Reads the config's files into plain data: JSON5, `$include` and `${ENV}`."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import json5
 
+from clawbus_common.config.outline import keys_in, line_at
 from clawbus_common.errors import ClawbusError
 
 LARGEST_FILE = 2 * 1024 * 1024
@@ -21,7 +23,11 @@ class ConfigError(ClawbusError):
 
 
 def dotted(key: Key) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
+    """As `clawbus config get` takes it."""
+    return "".join(
+        f"[{json.dumps(part, ensure_ascii=False)}]" if isinstance(part, int) or "." in part else f".{part}"
+        for part in key
+    ).lstrip(".")
 
 
 def read_text(path: Path) -> str:
@@ -38,41 +44,93 @@ def read_text(path: Path) -> str:
 def read_tree(path: Path, files: list[Path], parents: tuple[Path, ...] = ()) -> Any:
     """Adds each file that it tries to `files`, so that the caller can watch them."""
     files.append(path)
+    text = read_text(path)
     try:
-        data = json5.loads(read_text(path), allow_duplicate_keys=False)
-    except (ValueError, RecursionError) as error:
+        return _with_includes(_parsed(path, text), files, (*parents, path), ())
+    except RecursionError:
+        raise ConfigError(f"{path} is not valid JSON5: it is nested too deeply.") from None
+
+
+def parse(text: str) -> Any:
+    """Raises `ValueError`."""
+    try:
+        # Hundreds of times faster, where the text is plain JSON.
+        return json.loads(text)
+    except ValueError:
+        # The round trip joins an emoji that is written as two \u escapes.
+        return json.loads(json.dumps(json5.loads(text)))
+
+
+def _parsed(path: Path, text: str) -> Any:
+    try:
+        data = parse(text)
+    except ValueError as error:
         cause = str(error).replace("<string>:", "line ")
-        raise ConfigError(f"{path} is not valid JSON5: {cause}.") from None
-    return _with_includes(data, files, (*parents, path))
+        raise ConfigError(f"{path} is not valid JSON5: {cause}. {_syntax_fix(text, cause)}") from None
+    seen: dict[Key, int] = {}
+    for key, position in keys_in(text):
+        if seen.setdefault(key, position) != position:
+            raise ConfigError(
+                f'{path}:{line_at(text, position)}: Duplicate key "{dotted(key)}". '
+                f"Merge it into the one on line {line_at(text, seen[key])}."
+            )
+    return data
 
 
-def _with_includes(data: Any, files: list[Path], chain: tuple[Path, ...]) -> Any:
+def _syntax_fix(text: str, cause: str) -> str:
+    if not text.strip():
+        return "Write { } in it, or delete it and run `clawbus init`."
+    if re.match(r"""\s*["']?[\w$]+["']?\s*:""", text):
+        return "Put { before it and } after it."
+    if re.search("[“”‘’，：｛｝［］【】]", cause):
+        return 'That is a full-width or curly mark. Type a plain one: " , : { } [ ]'
+    if "end of input" in cause:
+        return "Close each {, [ and quote."
+    if '"`"' in cause:
+        return "Remove the backticks that were copied with it."
+    if '"#"' in cause:
+        return "Start a comment with //."
+    return "Look just before it for a missing comma, quote or bracket, or a \\ that should be \\\\."
+
+
+def _with_includes(data: Any, files: list[Path], chain: tuple[Path, ...], at: Key) -> Any:
     if isinstance(data, list):
-        return [_with_includes(item, files, chain) for item in data]
+        return [_with_includes(item, files, chain, (*at, index)) for index, item in enumerate(data)]
     if not isinstance(data, dict):
         return data
-    own = {key: _with_includes(value, files, chain) for key, value in data.items() if key != "$include"}
+    own = {
+        key: _with_includes(value, files, chain, (*at, key))
+        for key, value in data.items()
+        if key != "$include"
+    }
     if "$include" not in data:
         return own
     names = data["$include"] if isinstance(data["$include"], list) else [data["$include"]]
     merged: Any = {}
     for name in names:
-        merged = _merge(merged, read_tree(_included_path(name, chain), files, chain))
+        try:
+            path = _included_path(name, chain, files)
+        except ValueError as error:
+            text = read_text(chain[-1])
+            line = line_at(text, dict(keys_in(text)).get((*at, "$include"), 0))
+            raise ConfigError(f"{chain[-1]}:{line}: $include {error}.") from None
+        merged = _merge(merged, read_tree(path, files, chain))
     return _merge(merged, own) if own else merged
 
 
-def _included_path(name: Any, chain: tuple[Path, ...]) -> Path:
+def _included_path(name: Any, chain: tuple[Path, ...], files: list[Path]) -> Path:
     if not isinstance(name, str):
-        raise ConfigError(f"{chain[-1]}: $include takes a path or a list of paths.")
+        raise ValueError("takes a path or a list of paths")
     path = (chain[-1].parent / name).resolve()
     if not path.is_relative_to(chain[0].parent):
-        raise ConfigError(
-            f"{chain[-1]}: $include {name!r} leaves the config's folder. Move the file into it."
-        )
+        raise ValueError(f"{name!r} leaves the config's folder. Move the file into it")
     if path in chain:
-        raise ConfigError(f"{chain[-1]}: $include {name!r} includes itself.")
+        raise ValueError(f"{name!r} includes itself")
     if len(chain) > DEEPEST_INCLUDE:
-        raise ConfigError(f"{chain[-1]}: $include is nested more than {DEEPEST_INCLUDE} deep.")
+        raise ValueError(f"is nested more than {DEEPEST_INCLUDE} deep")
+    if not path.exists():
+        files.append(path)
+        raise ValueError(f"{path}: No such file. Make it, or correct the path")
     return path
 
 

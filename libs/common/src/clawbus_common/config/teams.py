@@ -16,11 +16,17 @@ LONGEST_RUN_SECONDS = 30 * 86400
 
 class Subagents(Section):
     allow_agents: list[Trimmed] = Field(default_factory=list)
+    """The agents that it may hire. `"*"` is anyone."""
     model: ModelChoice = ModelChoice()
+    """The model of its sub-agents. A specialist that has one keeps it."""
     max_children_per_agent: PositiveInt = 8
+    """What one session has running at once for one task."""
     max_spawn_depth: PositiveInt = 5
+    """Agents below the one that was written to."""
     max_hops: PositiveInt = 24
+    """All the hires and messages by tool that one message causes. Only the defaults set it."""
     run_timeout_seconds: NonNegativeFloat = DEFAULT_RUN_SECONDS
+    """The time that each piece of work may take."""
 
     def run_seconds(self, asked: float | None = None) -> float:
         """A model may ask for less time than the config gives, and never for more."""
@@ -31,28 +37,39 @@ class Subagents(Section):
 
 class AgentToAgent(Section):
     enabled: bool = False
+    """Let agents write to and read each other's sessions."""
     allow: list[Trimmed] = Field(default_factory=list)
+    """Both agents must be listed. Empty, all are."""
 
 
 class Sessions(Section):
     visibility: Literal["self", "tree", "agent", "all"] = "all"
+    """`self`, `tree` (with its children), `agent` (all its own) or `all`, which reaching a colleague needs."""
 
 
 class ToolLists(Section):
     allow: list[Trimmed] = Field(default_factory=list)
+    """Only these tools or groups."""
     deny: list[Trimmed] = Field(default_factory=list)
+    """Never these."""
 
 
 class SubagentTools(Section):
     tools: ToolLists = ToolLists()
+    """Narrows their tools."""
 
 
 class Step(Section):
     agent_id: AgentId | None = None
+    """The agent that does the step."""
     pipeline: Trimmed | None = None
+    """A pipeline that runs in its place."""
     prompt: str = ""
+    """What the agent is to do."""
     review: bool = False
+    """The agent may send the work back to the step before."""
     max_returns: NonNegativeInt = Field(default=2, le=10)
+    """How often it may do so."""
 
     @model_validator(mode="before")
     @classmethod
@@ -68,7 +85,9 @@ class Step(Section):
 
 class Pipeline(Section):
     description: str = ""
+    """What it is for, as agents are told."""
     steps: list[Step] = Field(min_length=1, max_length=20)
+    """The steps in order. An agent's id is short for `{ agentId }`."""
 
     @model_validator(mode="before")
     @classmethod

@@ -28,24 +28,40 @@ Host = Annotated[Trimmed, AfterValidator(_host)]
 
 class SsrfPolicy(Section):
     dangerously_allow_private_network: bool = False
+    """Let `web_fetch` reach every private address."""
     allowed_hostnames: tuple[Host, ...] = ()
+    """Added to `allowHosts`."""
     allow_rfc2544_benchmark_range: bool = True
+    """`false` takes 198.18.0.0/15 out of `standInRanges`."""
     allow_ipv6_unique_local_range: bool = False
+    """Adds fc00::/7 to `standInRanges`."""
 
 
 class Fetch(Section):
     enabled: bool = True
+    """`false` takes the tool away."""
     max_chars: int = Field(default=20_000, ge=100)
+    """Characters in one result."""
     max_chars_cap: int = Field(default=50_000, ge=100)
+    """The most characters that the model may ask for."""
     max_response_bytes: int = Field(default=2_000_000, ge=1000, le=10_000_000)
+    """Reading stops here, counted after decompression."""
     timeout_seconds: float = Field(default=30, gt=0)
+    """For the whole call."""
     cache_ttl_minutes: float = Field(default=15, ge=0)
+    """How long a call with an `offset` reads on in the same copy."""
     max_redirects: int = Field(default=5, ge=0, le=20)
+    """The most redirects that are followed."""
     user_agent: Trimmed = Field(default=BROWSER, pattern=r"^[ -~]+$")
+    """The User-Agent header."""
     readability: bool = True
+    """`false` keeps navigation and footers."""
     allow_hosts: tuple[Host, ...] = ()
+    """Private hosts that may be fetched, such as nas.lan:8080."""
     stand_in_ranges: tuple[IPvAnyNetwork, ...] = STAND_IN_RANGES
+    """The addresses that a proxy in "fake IP" mode hands out."""
     ssrf_policy: SsrfPolicy = SsrfPolicy()
+    """OpenClaw's spelling of the rules for private addresses."""
 
     @property
     def allowed_hosts(self) -> tuple[str, ...]:
@@ -63,15 +79,19 @@ class Fetch(Section):
 
 class Engine(Section):
     base_url: HttpUrl | None = None
+    """The engine's address."""
 
 
 class Brave(Engine):
     api_key: Trimmed | None = None
+    """Brave's key. Unset, `BRAVE_API_KEY`."""
 
 
 class Searxng(Engine):
     categories: Trimmed | None = None
+    """The categories to search."""
     language: Trimmed | None = None
+    """The language of the results."""
 
 
 OwnProvider = Literal["brave", "searxng", "duckduckgo", "bing"]
@@ -83,17 +103,27 @@ OtherProvider = Literal[
 
 class Search(Section):
     enabled: bool = True
+    """`false` takes the tool away."""
     provider: Literal[OwnProvider, OtherProvider] | None = None
+    """`brave`, `searxng`, `duckduckgo` or `bing`. The others load, and count as unset."""
     api_key: Trimmed | None = None
-    """Brave's."""
+    """Another place for Brave's key."""
     max_results: int = Field(default=5, ge=1, le=20)
+    """Results of one search."""
     timeout_seconds: float = Field(default=30, gt=0)
+    """For the whole call."""
     brave: Brave = Brave()
+    """Brave Search."""
     searxng: Searxng = Searxng()
+    """A SearXNG instance."""
     duckduckgo: Engine = Engine()
+    """DuckDuckGo, which needs no key."""
     bing: Engine = Engine()
+    """Bing, which needs no key."""
 
 
 class Web(Section):
     fetch: Fetch = Fetch()
+    """The `web_fetch` tool."""
     search: Search = Search()
+    """The `web_search` tool."""

@@ -59,4 +59,5 @@ class Usage(Frozen):
     cache_write_tokens: int = 0
 
     def __add__(self, other: Self) -> "Usage":
-        return Usage(**{name: count + getattr(other, name) for name, count in self})
+        added = vars(other)
+        return Usage(**{name: count + added[name] for name, count in vars(self).items()})

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import JsonValue
+
 from clawbus_common.events.base import Address, Frozen, Sender, Usage
 
 LONGEST_TEXT = 1_000_000
@@ -19,6 +21,13 @@ class Occasion(Frozen):
     """When set, it has only these of the agent's tools."""
 
 
+class Exchange(Frozen):
+    """A question and its answer, as a caller has them. Either may be empty."""
+
+    question: str
+    answer: str = ""
+
+
 class TurnOptions(Frozen):
     """What a caller asks of one turn."""
 
@@ -30,6 +39,8 @@ class TurnOptions(Frozen):
     unattended: bool = False
     """The caller cannot answer a question."""
     occasion: Occasion | None = None
+    earlier: tuple[Exchange, ...] | None = None
+    """The conversation that the message goes on from. When unset, that is the session's own."""
 
 
 class Attachment(Frozen):
@@ -44,6 +55,8 @@ class Attachment(Frozen):
     """Owned by the subject that the event is on."""
     problem: str | None = None
     """Why there is no blob."""
+    earlier: bool = False
+    """It came with one of the earlier exchanges, so the session may have read it already."""
 
 
 class MessageReceived(Frozen):
@@ -64,6 +77,12 @@ class MessageReceived(Frozen):
     """Set only by the owner's own doors, as is `session_key`; otherwise the router chooses."""
     session_key: str | None = None
     options: TurnOptions = TurnOptions()
+    continues: bool = False
+    """Its caller counts on the session's history, so no reset rule applies."""
+    cancels: str | None = None
+    """Ends the work on the message with this id. `text` begins as that one's did, so both go the same way."""
+    details: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
+    """What the door needs to describe the request later. No session sees it."""
 
 
 Failure = Literal["refused", "model", "limit", "crash", "stopped", "budget"]

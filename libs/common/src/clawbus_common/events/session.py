@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from clawbus_common.events.base import Address, Frozen, Sender, Usage
 from clawbus_common.events.channel import Attachment, ReplyReady, TurnOptions
+from clawbus_common.events.forks import Original
 
 Json = dict[str, Any]
 PromptSize = Literal["full", "brief"]
@@ -74,6 +75,8 @@ class Delegation(Frozen):
     root_message: str
     pipelines: tuple[str, ...] = ()
     """Those that it is a part of."""
+    fork: str | None = None
+    """The key of the fork in which the work began, if it did."""
 
 
 class Report(Frozen):
@@ -121,7 +124,9 @@ class MessageAccepted(Frozen):
     """A schedule sent this to the chat. It asks for no turn, and joins the history with the next one."""
     borrowed: tuple[str, ...] = ()
     parent: str | None = None
-    """In a session's first message: the key of the session that it is a sub-agent or a fork of."""
+    """In a session's first message: the key of the session that it is a sub-agent of."""
+    original: Original | None = None
+    """Set in a rerun. The turn then runs no tool, writes no file and delivers no reply."""
 
 
 class TurnStarted(Frozen):
@@ -257,6 +262,8 @@ class ToolFinished(Frozen):
     reports: str | None = None
     """The work whose report this is."""
     kills: tuple[str, ...] = ()
+    unrecorded: bool = False
+    """A rerun has no recorded result for this call, and ends here."""
 
 
 class RequestRetried(Frozen):

@@ -1,6 +1,6 @@
 """The events, grouped as code matches on them."""
 
-from clawbus_common.events import history, session, steering, work
+from clawbus_common.events import forks, history, imports, session, steering, work
 
 Request = (
     session.TurnStarted
@@ -29,6 +29,8 @@ SessionEvent = (
     Request
     | HistoryChange
     | TurnResult
+    | forks.SessionForked
+    | imports.HistoryImported
     | session.MessageAccepted
     | session.SettingsChanged
     | session.PromptChanged

@@ -1,0 +1,50 @@
+"""How much room the home has left."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from clawbus_common.errors import ClawbusError
+
+if TYPE_CHECKING:
+    from clawbus_common.config.live import LiveConfig
+
+MEGABYTE = 10**6
+LOW_BYTES = 1000 * MEGABYTE
+RESERVE_MB = 50
+
+
+class DiskFull(ClawbusError):
+    """The message was not stored."""
+
+
+@dataclass(frozen=True)
+class DiskSpace:
+    path: Path
+    free: int
+    low: bool
+
+    def __str__(self) -> str:
+        return f"{size_text(self.free)} free on the disk of {self.path}"
+
+
+def disk_space(path: Path, low_below: int = LOW_BYTES) -> DiskSpace:
+    """Of the disk that holds `path`, or would hold it. The config's limit is `log.low_disk_bytes`."""
+    free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
+    return DiskSpace(path, free, free < low_below)
+
+
+def require_room(config: "LiveConfig", size: int = 0) -> None:
+    """Call it before taking a new message. The reserve lets turns that have begun end, and `forget` work."""
+    reserve = config.current.log.reserve_mb
+    space = disk_space(config.home.log, reserve * MEGABYTE + size)
+    if space.low:
+        raise DiskFull(
+            f"The disk is full: {space}, and {reserve} MB are kept for work that has begun (log.reserveMb). "
+            "New messages are taken again as soon as there is room."
+        )
+
+
+def size_text(size: int) -> str:
+    return f"{size / MEGABYTE:.1f} MB" if size < 1000 * MEGABYTE else f"{size / MEGABYTE / 1000:.1f} GB"

@@ -1,0 +1,18 @@
+"""Events about the consumers of the log."""
+
+from typing import Literal
+
+from clawbus_common.events.base import Frozen
+
+
+class ConsumerNudged(Frozen):
+    """Asks for nothing. By acknowledging it, a consumer with no other work stores how far it has come."""
+
+    type: Literal["consumer.nudged"] = "consumer.nudged"
+
+
+class MessagesRouted(Frozen):
+    """Every inbound message up to this sequence is in its session, or was refused."""
+
+    type: Literal["messages.routed"] = "messages.routed"
+    until: int

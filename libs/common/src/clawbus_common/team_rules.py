@@ -1,0 +1,48 @@
+"""Whom an agent may hire or reach. The runner enforces these rules, and the dashboard shows them."""
+
+from fnmatch import fnmatchcase
+
+from clawbus_common.config.agents import Agent
+from clawbus_common.config.schema import Config
+
+
+def _listed(agent_id: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(agent_id, pattern.lower()) for pattern in patterns)
+
+
+def why_not_spawn(config: Config, agent: Agent, target: str) -> str | None:
+    if not config.agents.find(target):
+        return config.agents.unknown(target)
+    if target == agent.id or _listed(target, config.subagents(agent).allow_agents):
+        return None
+    return f"{agent.id} may not hire {target}. The owner can add it to subagents.allowAgents of {agent.id}."
+
+
+def may_run(config: Config, agent: Agent, pipeline: str) -> bool:
+    return not any(why_not_spawn(config, agent, step.agent_id) for step in config.plan(pipeline).steps)
+
+
+def missing_to_reach(config: Config, agent: Agent, target: str) -> dict[str, str]:
+    """The settings that stand in the way, and what to do about each."""
+    visibility, between = config.tools.sessions.visibility, config.tools.agent_to_agent
+    missing = {}
+    if visibility not in (("agent", "all") if target == agent.id else ("all",)):
+        missing["tools.sessions.visibility"] = 'set tools.sessions.visibility to "all"'
+    if target != agent.id and not between.enabled:
+        missing["tools.agentToAgent.enabled"] = "set tools.agentToAgent.enabled to true"
+    if (
+        target != agent.id
+        and between.allow
+        and not all(_listed(each, between.allow) for each in (agent.id, target))
+    ):
+        missing["tools.agentToAgent.allow"] = f"put both {agent.id} and {target} in tools.agentToAgent.allow"
+    return missing
+
+
+def why_not_reach(config: Config, agent: Agent, target: str) -> str | None:
+    """For writing to, or reading, the lasting sessions of an agent."""
+    if not config.agents.find(target):
+        return config.agents.unknown(target)
+    if fixes := missing_to_reach(config, agent, target).values():
+        return f"{agent.id} may not reach the sessions of {target}. The owner can {', and '.join(fixes)}."
+    return None
