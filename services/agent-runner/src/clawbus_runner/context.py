@@ -1,5 +1,6 @@
 """Reads what a turn needs from the workspace and the config."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from clawbus_common.events.session import (
     SettingsChanged,
 )
 from clawbus_common.files import Folders
+from clawbus_common.log import Log
 from clawbus_runner.core.state import State
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.metered import MeteredModels
@@ -25,6 +27,7 @@ from clawbus_runner.money.limits import Limit, limits_for
 from clawbus_runner.skills.catalog import Skill, prompt_section, skills_for
 from clawbus_runner.system_prompt import Ingredients, system_prompt
 from clawbus_runner.team import roster
+from clawbus_runner.tools import device
 from clawbus_runner.tools.policy import permitted
 from clawbus_runner.tools.registry import TOOLS
 from clawbus_runner.tools.tool import Scope, Tool
@@ -42,6 +45,7 @@ from clawbus_runner.workspace import (
 class Resources:
     """What one runner keeps for all of its sessions."""
 
+    log: Log
     models: MeteredModels
     mcp: McpServers
 
@@ -85,14 +89,14 @@ class Context:
         chain = self._cheaper if self._is_thrifty else list(dict.fromkeys([*chain, *self._cheaper]))
         compaction, pruning = defaults.compaction, defaults.context_pruning
         summaries = CompactionSettings(
-            model=self._describe(config.models_named(compaction.model)[0]) if compaction.model else None,
+            model=self.describe(config.models_named(compaction.model)[0]) if compaction.model else None,
             keep_recent_tokens=compaction.keep_recent_tokens,
             timeout_seconds=compaction.timeout_seconds,
             flush=compaction.memory_flush.enabled and bool(self._permitted([TOOLS["write"]])),
         )
         return Settings(
-            models=tuple(map(self._describe, chain)),
-            cheaper=tuple(self._describe(ref).ref for ref in self._cheaper),
+            models=tuple(map(self.describe, chain)),
+            cheaper=tuple(self.describe(ref).ref for ref in self._cheaper),
             max_steps=defaults.max_steps,
             turn_seconds=defaults.timeout_seconds,
             thinking=self.state.preferences.thinking or agent.thinking_default or defaults.thinking_default,
@@ -119,11 +123,17 @@ class Context:
         return replace(folders, readable=(*folders.readable, *(skill.folder for skill in self.skills)))
 
     async def tools(self) -> dict[str, Tool[Any]]:
-        return {
-            tool.name: tool for tool in self._permitted([*TOOLS.values(), *await self.resources.mcp.tools()])
-        }
+        offered = [
+            *TOOLS.values(),
+            *await self.resources.mcp.tools(),
+            # Last, since a device's `message` takes the place of Telegram's.
+            *await device.tools_for(self.scope, self.resources.log),
+        ]
+        return {tool.name: tool for tool in self._permitted(offered)}
 
-    async def prompts(self, *, begins_turn: bool = False) -> list[PromptChanged]:
+    async def prompts(
+        self, *, begins_turn: bool = False, models: Sequence[ModelSpec] = ()
+    ) -> list[PromptChanged]:
         """One for each size of model in use. The first is for the primary."""
         folders, tools = self.folders, await self.tools()
         ingredients = Ingredients(
@@ -135,7 +145,7 @@ class Context:
             self._options.instructions,
             list(tools.values()),
         )
-        models = self.settings.models
+        models = models or self.settings.models
         return [
             system_prompt(ingredients, min((m for m in models if m.prompt_size == size), key=_window))
             for size in dict.fromkeys(model.prompt_size for model in models)
@@ -153,7 +163,7 @@ class Context:
             else [SettingsChanged(settings=self.settings), *changes]
         )
 
-    def _describe(self, ref: str) -> ModelSpec:
+    def describe(self, ref: str) -> ModelSpec:
         if not all(ref.partition("/")):
             raise ClawbusError(f"{ref[:80]!r} is not a model. Write provider/id, or an alias.")
         model, cap = self.resources.models.describe(ref), self.config.agents.defaults.context_tokens

@@ -1,26 +1,32 @@
 """One session's state, kept level with the log. It is a cache: dropping it loses nothing."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Protocol
 
 from clawbus_common.codec import Event, Record
 from clawbus_common.events.base import Origin
 from clawbus_common.events.forgetting import LoansErased, SessionForgotten
-from clawbus_common.log import BUS_ERRORS, Conflict
+from clawbus_common.events.forks import SessionForked
+from clawbus_common.events.imports import HistoryImported
+from clawbus_common.lineage import history_of
+from clawbus_common.log import BUS_ERRORS, Conflict, Log
 from clawbus_runner.borrowing import copied_lenders
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
 from clawbus_runner.core.state import Pending, State
+from clawbus_runner.snapshots import Snapshot, Snapshots
 
 BUS_RETRY_SECONDS = 0.2
 WATCH_AFTER_SECONDS = 0.3
 RECHECK_SECONDS = 10
+SNAPSHOT_EVERY = 1000
+"""In events, or imported messages."""
 
 
 class EventStore(Protocol):
-    def read(self, subject: str, *, after: int) -> AsyncIterator[Record]: ...
+    def read(self, subject: str, *, after: int) -> AsyncGenerator[Record]: ...
 
     def changes(self, subject: str, at_least_every: float) -> AsyncGenerator[None]: ...
 
@@ -37,12 +43,14 @@ class Journal:
         self._lock = asyncio.Lock()
         self._loans: dict[int, tuple[str, ...]] = {}
         """The lenders of the events whose borrowed text is still there."""
+        self._snapshots = Snapshots(log, subject) if isinstance(log, Log) else None
+        self._since_snapshot = 0
 
     async def include(self, record: Record) -> None:
         """Makes sure that the state has come as far as this event."""
         async with self._lock:
-            if record.after == self.state.head:
-                self.state = _fold(self.state, self._loans, record)
+            if record.after == self.state.head and not isinstance(record.event, SessionForked):
+                self._take(record)
             elif record.seq > self.state.head:
                 await self._read_tail()
 
@@ -58,10 +66,7 @@ class Journal:
             async for _ in changes:
                 with suppress(*BUS_ERRORS):
                     await self.refresh()
-                # On Python 3.11 the client drops a cancellation that ties with an answer.
-                if not self.state.pending_at(pending.seq) or (
-                    (task := asyncio.current_task()) and task.cancelling()
-                ):
+                if not self.state.pending_at(pending.seq):
                     return
 
     async def advance(self) -> None:
@@ -69,6 +74,9 @@ class Journal:
         async with self._lock:
             while decision := decide(self.state):
                 await self._try_append(decision.event, decision.origin)
+        if self._snapshots and self._since_snapshot >= SNAPSHOT_EVERY and self.state.turn is None:
+            self._since_snapshot = 0
+            await self._snapshots.save(Snapshot(self.state, dict(self._loans)))
 
     async def append_if(self, condition: Callable[[State], bool], event: Event, origin: Origin) -> bool:
         """Appends only to a log of which the condition is true."""
@@ -97,25 +105,38 @@ class Journal:
         except Conflict:
             await self._read_tail()
             return False
-        self.state = _fold(self.state, self._loans, record)
+        self._take(record)
         return True
 
+    def _take(self, record: Record) -> None:
+        self.state = _fold(self.state, self._loans, record)
+        self._since_snapshot += _weight(record)
+
     async def _read_tail(self) -> None:
+        if not self.state.head and self._snapshots and (snapshot := await self._snapshots.load()):
+            self.state, self._loans = snapshot.state, dict(snapshot.loans)
         async for record in self._log.read(self.subject, after=self.state.head):
-            if isinstance(record.event, LoansErased) and self._loans:
+            if isinstance(record.event, SessionForked) or (
+                isinstance(record.event, LoansErased) and self._loans
+            ):
                 return await self._read_again(record.seq)
-            self.state = _fold(self.state, self._loans, record)
+            self._take(record)
         return None
 
-    async def _read_again(self, erased_at: int) -> None:
-        """Folds from the start, to be rid of erased text. Until that is done, the old state stays in place."""
+    async def _read_again(self, since: int) -> None:
+        """Folds from the start, for what a fork inherits or to drop erased text. Meanwhile the old state stays."""
         state, loans = State(), dict[int, tuple[str, ...]]()
-        async for record in self._log.read(self.subject, after=0):
-            if isinstance(record.event, LoansErased) and record.seq > erased_at:
+        async for record in history_of(self._log, self.subject):
+            if isinstance(record.event, LoansErased) and record.seq > since:
                 return await self._read_again(record.seq)
             state = _fold(state, loans, record)
+            self._since_snapshot += _weight(record)
         self.state, self._loans = state, loans
         return None
+
+
+def _weight(record: Record) -> int:
+    return len(record.event.messages) if isinstance(record.event, HistoryImported) else 1
 
 
 def _fold(state: State, loans: dict[int, tuple[str, ...]], record: Record) -> State:

@@ -12,6 +12,7 @@ from clawbus_common.consumer import NotYet
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
+from clawbus_common.events.forks import RERUN_CHANNEL
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.session import (
     ContextLoaded,
@@ -38,13 +39,14 @@ from clawbus_common.service import Service
 from clawbus_common.tracing import within
 from clawbus_runner.attachments.reading import read_attachments
 from clawbus_runner.context import Context, Resources
-from clawbus_runner.core import letters
+from clawbus_runner.core import delegation, history, letters
 from clawbus_runner.core.prompt import Draft, rendered
 from clawbus_runner.core.state import Pending, State, Turn
 from clawbus_runner.core.tool_results import finished
 from clawbus_runner.hops import TooFar, count_hop
 from clawbus_runner.models.metered import Call
 from clawbus_runner.recall import recall
+from clawbus_runner.reruns import recorded_context, recorded_message, recorded_result
 from clawbus_runner.runner import Claim
 from clawbus_runner.skills.catalog import instructions
 from clawbus_runner.slash_commands import HANDLERS, Invocation
@@ -75,6 +77,10 @@ class RealPerformer:
                 return [TimerFired(request=request.id)]
             case CommandRequested():
                 return [await self._answer_command(state, request)]
+            case TurnStarted() if state.turn and state.turn.message.original:
+                return await self._load_recorded_context(state, state.turn)
+            case ToolRequested() if state.turn and state.turn.message.original:
+                return [await recorded_result(self._service.log, state, state.turn, request.id)]
             case TurnStarted():
                 assert state.turn
                 return await self._load_context(state, state.turn)
@@ -92,6 +98,8 @@ class RealPerformer:
                 assert_never(request)
 
     async def _forward(self, state: State, pending: Pending, reply: ReplyReady) -> None:
+        if reply.to.channel == RERUN_CHANNEL:
+            return
         if isinstance(pending.request, TurnEnded):
             await self._leave_summary(state, pending.origin, reply)
         if reply.to.channel == AGENT_CHANNEL:
@@ -140,6 +148,7 @@ class RealPerformer:
             message.session_key,
             (occasion and occasion.chat) or message.reply_to,
             delegation=message.delegation,
+            fork=letters.fork_behind(message),
         )
         return Context(self._resources, scope, state, message.options)
 
@@ -169,6 +178,19 @@ class RealPerformer:
             except ClawbusError as error:
                 return [ContextLoaded(request=turn.id, problem=str(error))]
 
+    async def _load_recorded_context(self, state: State, turn: Turn) -> list[Event]:
+        assert state.rerun
+        try:
+            # Which tools and files a prompt has depends on the session and the chat, so those are the original's.
+            message = await recorded_message(self._service.log, turn)
+            context = self._context(state, message, turn.origin)
+            events = await recorded_context(context, turn, state.rerun)
+            if state.rerun.todays_workspace and message.command == "skill":
+                events.append(_skill_note(context, message))
+            return [*events, ContextLoaded(request=turn.id)]
+        except ClawbusError as error:
+            return [ContextLoaded(request=turn.id, problem=str(error))]
+
     async def _notes(self, context: Context, turn: Turn, spoken: list[str]) -> list[NoteAdded]:
         if turn.message.pipeline or turn.messages[-1].message.report:
             return []
@@ -186,12 +208,16 @@ class RealPerformer:
         self, state: State, turn: Turn, request: ModelRequested
     ) -> ModelResponded | ModelFailed:
         log, message = self._service.log, turn.message
-        progress = Progress(to=message.reply_to, cause=message.id, kind="step")
+        live = message.options.live and request.purpose == "answer"
+        provisional = live and bool(
+            delegation.of_task(state, turn.task)
+            or any(note.notice for note in history.attachment_notes(state.history, turn.number))
+        )
+        progress = Progress(to=message.reply_to, cause=message.id, kind="step", provisional=provisional)
 
         async def show(text: str) -> None:
             await progress.model_copy(update={"kind": "text", "text": text}).publish(log)
 
-        live = message.options.live and request.purpose == "answer"
         # A chat shows that the agent is typing, whether or not it shows the draft.
         if live or (request.purpose == "answer" and message.queue_mode):
             await progress.publish(log)

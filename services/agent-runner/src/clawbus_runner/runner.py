@@ -16,6 +16,7 @@ from clawbus_common.codec import Event
 from clawbus_common.consumer import Delivery, LeaseLost
 from clawbus_common.events.session import RequestAbandoned, RequestRetried, ToolStarted
 from clawbus_common.log import BUS_ERRORS
+from clawbus_common.waiting_api import Waiting, WaitingWanted
 from clawbus_runner.core.decide import CRASHED, MOST_TRIES
 from clawbus_runner.core.recovery import course_for
 from clawbus_runner.core.state import Pending, State
@@ -59,6 +60,11 @@ class Runner:
         if pending := journal.state.pending_at(record.seq):
             await self._settle(journal, pending, delivery.count)
         await self._advance(journal, delivery.count)
+
+    async def waiting(self, wanted: WaitingWanted) -> Waiting:
+        journal = self._in_use.get(wanted.subject) or Journal(self._log, wanted.subject)
+        await journal.refresh()
+        return Waiting(count=len(journal.state.queue))
 
     async def _settle(self, journal: Journal, pending: Pending, delivery: int) -> None:
         request_id = pending.request.id

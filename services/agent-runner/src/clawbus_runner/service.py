@@ -4,16 +4,19 @@ import asyncio
 from contextlib import aclosing
 
 from clawbus_common import subjects
-from clawbus_common.consumer import Consumer
-from clawbus_common.search_api import EMBED
+from clawbus_common.consumer import Consumer, Delivery
+from clawbus_common.search_api import EMBED, Embeddings, EmbeddingsWanted
 from clawbus_common.service import Service
+from clawbus_common.waiting_api import WAITING
 from clawbus_runner.context import Resources
+from clawbus_runner.lull import Lull
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.litellm_adapter import LiteLLM
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.money.ledger import Ledger
 from clawbus_runner.performer import RealPerformer
 from clawbus_runner.runner import Runner
+from clawbus_runner.speech.answering import answer_speech
 
 # Timers count too, though they hold no worker.
 MOST_OPEN_EVENTS = 50_000
@@ -27,11 +30,28 @@ async def serve(service: Service) -> None:
         asyncio.TaskGroup() as tasks,
     ):
         mcp.problems()  # Starts the servers, so that the first turn finds their tools.
+        await adapter.prepare_speech()
         models = MeteredModels(service, adapter, ledger)
-        embedding = tasks.create_task(EMBED.serve(service.log, models.embed))
-        runner = Runner(service.log, RealPerformer(service, Resources(models, mcp)))
-        consumer = Consumer(
-            service.log, "runners", subjects.ALL_SESSIONS, runner.handle, at_once=MOST_OPEN_EVENTS
+        runner, lull = (
+            Runner(service.log, RealPerformer(service, Resources(service.log, models, mcp))),
+            Lull(),
         )
+
+        async def handle(delivery: Delivery) -> None:
+            lull.disturb()
+            await runner.handle(delivery)
+
+        async def embed(wanted: EmbeddingsWanted) -> Embeddings:
+            # Parsing a batch of vectors takes as long as a whole turn. A query comes alone.
+            if len(wanted.texts) > 1:
+                await lull.wait()
+            return await models.embed(wanted)
+
+        embedding = tasks.create_task(EMBED.serve(service.log, embed))
+        speaking = tasks.create_task(answer_speech(service, models))
+        counting = tasks.create_task(WAITING.serve(service.log, runner.waiting))
+        consumer = Consumer(service.log, "runners", subjects.ALL_SESSIONS, handle, at_once=MOST_OPEN_EVENTS)
         await consumer.run(service.ready.set)
         embedding.cancel()
+        speaking.cancel()
+        counting.cancel()

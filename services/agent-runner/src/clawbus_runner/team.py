@@ -1,46 +1,9 @@
 """Whom an agent may reach. The refusals and the prompt both come from here, so they cannot disagree."""
 
-from fnmatch import fnmatchcase
-
 from clawbus_common import session_keys
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.team_rules import may_run, why_not_reach, why_not_spawn
 from clawbus_runner.tools.tool import Scope
-
-
-def _listed(agent_id: str, patterns: list[str]) -> bool:
-    return any(fnmatchcase(agent_id, pattern.lower()) for pattern in patterns)
-
-
-def why_not_spawn(config: Config, agent: Agent, target: str) -> str | None:
-    if not config.agents.find(target):
-        return config.agents.unknown(target)
-    if target == agent.id or _listed(target, config.subagents(agent).allow_agents):
-        return None
-    return f"{agent.id} may not hire {target}. The owner can add it to subagents.allowAgents of {agent.id}."
-
-
-def why_not_reach(config: Config, agent: Agent, target: str) -> str | None:
-    """For writing to, or reading, the lasting sessions of an agent."""
-    visibility, between = config.tools.sessions.visibility, config.tools.agent_to_agent
-    if not config.agents.find(target):
-        return config.agents.unknown(target)
-    missing = []
-    if visibility not in (("agent", "all") if target == agent.id else ("all",)):
-        missing.append('set tools.sessions.visibility to "all"')
-    if target != agent.id and not between.enabled:
-        missing.append("set tools.agentToAgent.enabled to true")
-    if (
-        target != agent.id
-        and between.allow
-        and not all(_listed(each, between.allow) for each in (agent.id, target))
-    ):
-        missing.append(f"put both {agent.id} and {target} in tools.agentToAgent.allow")
-    return (
-        f"{agent.id} may not reach the sessions of {target}. The owner can {', and '.join(missing)}."
-        if missing
-        else None
-    )
 
 
 def why_not_see(scope: Scope, children: list[str], key: str) -> str | None:
@@ -54,12 +17,11 @@ def why_not_see(scope: Scope, children: list[str], key: str) -> str | None:
 
 def usable_pipelines(scope: Scope) -> list[str]:
     config, inside = scope.config.current, scope.delegation.pipelines if scope.delegation else ()
-    return [
-        name
-        for name in config.pipelines
-        if name not in inside
-        and not any(why_not_spawn(config, scope.agent, step.agent_id) for step in config.plan(name).steps)
-    ]
+    return [name for name in config.pipelines if name not in inside and may_run(config, scope.agent, name)]
+
+
+def order_of(config: Config, pipeline: str) -> str:
+    return " → ".join(step.agent_id for step in config.plan(pipeline).steps)
 
 
 def roster(scope: Scope, tools: list[str]) -> str:
@@ -77,7 +39,7 @@ def roster(scope: Scope, tools: list[str]) -> str:
             )
     if "pipeline" in tools:
         for name in usable_pipelines(scope):
-            order = " → ".join(step.agent_id for step in config.plan(name).steps)
+            order = order_of(config, name)
             lines.append(f"- {name} (pipeline: {order}): {config.pipelines[name].description}".rstrip(": "))
     how = "Reach these by agentId with the tools named, never with `message`. They see only what you write to them."
     return "\n".join([how, *lines]) if lines else ""

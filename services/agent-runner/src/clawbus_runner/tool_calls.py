@@ -14,7 +14,7 @@ from clawbus_common import images, subjects
 from clawbus_common.config.editing import editing
 from clawbus_common.config.source import dotted
 from clawbus_common.consumer import LeaseLost
-from clawbus_common.errors import ClawbusError
+from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events.base import Address
 from clawbus_common.events.session import Image, ToolFinished
 from clawbus_common.events.steering import ApprovalFiled, ApprovalNeeded
@@ -81,7 +81,7 @@ class ToolCallRun:
             except Exception as error:
                 if not isinstance(error, (ClawbusError, *BUS_ERRORS)):
                     logger.exception("The tool %s failed", tool.name)
-                output = Output(f"Error: {error or type(error).__name__}", failed=True)
+                output = Output(f"Error: {cause_of(error)}", failed=True)
             if output.failed:
                 mark_failed(span, "tool_error")
         if output.delegated:

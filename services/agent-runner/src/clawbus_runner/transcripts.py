@@ -6,6 +6,8 @@ from clawbus_common import subjects
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolFinished
+from clawbus_common.imported import unfolded
+from clawbus_common.lineage import history_of
 from clawbus_common.log import Log
 from clawbus_runner.core import tokens
 from clawbus_runner.core.state import State
@@ -19,7 +21,7 @@ async def last_messages(
     """The text, and the subjects that it comes from. Another audience's session is as good as missing."""
     subject = subjects.session(key)
     lines = deque[tuple[str, tuple[str, ...]]](maxlen=count)
-    async for record in log.read(subject):
+    async for record in unfolded(history_of(log, subject)):
         if record.origin.audience != audience:
             continue
         match event := record.event:

@@ -1,12 +1,17 @@
 """An agent's workspace: making what is missing from it, and reading the files that go into its prompt."""
 
+import os
 import re
+import stat
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
+
+from cachetools import LRUCache
 
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
@@ -28,6 +33,8 @@ MAKE_THE_AGENT = ("AGENTS.md", "SOUL.md", "IDENTITY.md")
 """Every audience gets these from the agent's workspace. The others tell of the owner."""
 
 LARGEST_FILE = 1024 * 1024
+SETTLED_NANOSECONDS = 2 * 10**9
+"""Some file systems give two writes within this time the same stamp."""
 FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 LEADING_COMMENT = re.compile(r"\A\s*<!--.*?-->", re.DOTALL)
 
@@ -43,6 +50,12 @@ class WorkspaceFile:
         return any(
             self == _parse(self.name, _templates(language).get(self.name, "")) for language in ("en", "zh")
         )
+
+
+Stamps = list[tuple[int, int, int] | None]
+_KNOWN: LRUCache[tuple[Path, str], tuple[Stamps, WorkspaceFile]] = LRUCache(
+    8 * LARGEST_FILE, lambda known: 1000 + len(known[1].body) + len(known[1].front_matter)
+)
 
 
 def prepare_workspace(config: Config, home: Home, agent: Agent) -> Path:
@@ -63,16 +76,58 @@ def prepare_workspace(config: Config, home: Home, agent: Agent) -> Path:
 
 
 def read_file(folders: Folders, name: str) -> WorkspaceFile:
+    """Each turn asks for every file, so one that has not changed is not read again."""
+    key, stamps = (folders.workspace, name), _stamps(folders.workspace, name)
+    if (known := _KNOWN.get(key)) and known[0] == stamps:
+        return known[1]
+    _KNOWN.pop(key, None)
+    try:
+        file = _read(folders, name)
+    except FileRefused as error:
+        return WorkspaceFile(name, f"[Not loaded: {error}]")
+    if stamps:
+        _KNOWN[key] = stamps, file
+    return file
+
+
+def _stamps(workspace: Path, name: str) -> Stamps | None:
+    """None where a change might not show in them: behind a symlink, or just after a write."""
+    stamps: Stamps = []
     for spelling in (name, name.lower()):
         try:
-            text = folders.read(spelling, LARGEST_FILE).decode("utf-8-sig", errors="replace")
+            status = os.lstat(f"{workspace}/{spelling}")
+        except FileNotFoundError:
+            stamps.append(None)
+            continue
+        except OSError:
+            return None
+        if not stat.S_ISREG(status.st_mode) or time.time_ns() - status.st_ctime_ns < SETTLED_NANOSECONDS:
+            return None
+        stamps.append((status.st_ino, status.st_ctime_ns, status.st_size))
+    return stamps
+
+
+def _read(folders: Folders, name: str) -> WorkspaceFile:
+    for spelling in (name, name.lower()):
+        try:
+            data = folders.read(spelling, LARGEST_FILE)
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            return _damaged(_parse(spelling, data.decode("utf-8-sig", errors="replace")))
         except FileMissing:
             continue
-        except FileRefused as error:
-            return WorkspaceFile(name, f"[Not loaded: {error}]")
         if (file := _parse(spelling, text)).body or file.front_matter or name != "MEMORY.md":
             return file
     return WorkspaceFile(name)
+
+
+def _damaged(file: WorkspaceFile) -> WorkspaceFile:
+    """One bad byte must not cost a whole memory, so what can be read stays."""
+    problem = f"{file.name} is not UTF-8 text. Save it as UTF-8."
+    # Going on without its lists would hand out tools that were to be withheld.
+    if file.name.upper() == "TOOLS.MD" and "\0" in file.body:
+        raise ClawbusError(problem)
+    return replace(file, body=f"[Parts of this are unreadable. Tell the user: {problem}]\n{file.body}")
 
 
 def claim_interview(home: Home, agent: Agent, interview: WorkspaceFile, conversation: str, now: bool) -> bool:
@@ -87,7 +142,7 @@ def claim_interview(home: Home, agent: Agent, interview: WorkspaceFile, conversa
 
 
 def _parse(name: str, text: str) -> WorkspaceFile:
-    text = text.replace("\r\n", "\n")
+    text = re.sub(r"\r\n?", "\n", text)
     front = FRONT_MATTER.match(text)
     # Elsewhere, text between two rules is part of what the user wrote.
     if front and name.upper() == "TOOLS.MD":

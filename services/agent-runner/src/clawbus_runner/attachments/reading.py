@@ -95,7 +95,8 @@ class Reader:
         config, scope = self._context.config, self._context.scope
         if not (model := config.terminals.speech.stt):
             raise ClawbusError(NO_STT)
-        recording = Recording(safe_name(attachment.name), attachment.media_type, data, attachment.seconds)
+        name, language = safe_name(attachment.name), config.terminals.speech.language
+        recording = Recording(name, attachment.media_type, data, attachment.seconds, language)
         words = await self._context.resources.models.transcribe(
             config.model_ref(model), recording, scope.agent.id, self._turn.origin
         )

@@ -1,11 +1,11 @@
 """A call that waits for the owner. It holds no worker: what it waits for is a missing event."""
 
-from dataclasses import replace
 from typing import Literal
 
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.steering import ApprovalNeeded, Verdict
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Approval, State, Turn
 
 REFUSALS = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from clawbus_common.events.session import ModelRequested
 from clawbus_common.requests import pack
-from clawbus_runner.core.prompt import Draft, rendered
+from clawbus_runner.core.prompt import Draft, digest_of
 from clawbus_runner.core.state import State, Turn
 
 
@@ -14,7 +14,7 @@ def request_for(state: State, turn: Turn, model: str, draft: Draft, **details: A
         model=model,
         pieces=pack(draft.sources, state.sent),
         tools_seq=draft.tools_seq,
-        digest=rendered(state, model, draft).digest(),
+        digest=digest_of(state, model, draft),
         input_tokens=draft.tokens,
         **details,
     )

@@ -28,6 +28,7 @@ from clawbus_runner.texts import TEXTS
 TRIM_FROM, CLEAR_FROM, COMPACT_FROM = 0.3, 0.5, 0.8
 WORTH_FREEING = 0.1
 RECENT_SHARE = 0.3
+IMPORTED_SHARE = 0.6
 
 UNPRUNED_STEPS = 3
 SUMMARY_TRIES = 2
@@ -52,6 +53,8 @@ def next_step(state: State, turn: Turn, settings: Settings) -> Step | None:
     crowded = size > room * COMPACT_FROM
     if pruning := _pruning(state, settings, room, size, crowded):
         return pruning
+    if crowded and (excess := _imported_excess(state.history, turn, room)):
+        return _without_summary(state, excess)
     cut = _cut(state, turn, settings, room, crowded)
     if cut is None:
         return None
@@ -86,6 +89,19 @@ def _pruning(state: State, settings: Settings, room: int, size: int, crowded: bo
     return None
 
 
+def _imported_excess(entries: History, turn: Turn, room: int) -> int:
+    """How many entries an imported session drops in its first turn. Summarising them could take many calls."""
+    if not all(entry.imported or history.is_pinned(entry, turn.number) for entry in entries):
+        return 0
+    excess = history.size(entries) - room * IMPORTED_SHARE
+    before = [0, *accumulate(0 if isinstance(e.event, Compacted) else e.tokens for e in entries)]
+    places = [place for place in cut_points(entries) if entries[place - 1].imported and before[place]]
+    # Where only the last exchange is too long, the request shortens it.
+    asked = [p for p in places if entries[p].imported and isinstance(entries[p].event, MessageAccepted)]
+    fitting = (place for place in places if before[place] >= excess and entries[place].imported)
+    return next(fitting, max(asked, default=0))
+
+
 def _cut(state: State, turn: Turn, settings: Settings, room: int, crowded: bool) -> int | None:
     """How many entries to summarise, if any."""
     entries = state.history
@@ -103,8 +119,8 @@ def _cut(state: State, turn: Turn, settings: Settings, room: int, crowded: bool)
             return cut
     limit = settings.history_limit
     # Half the limit goes at once, so that the prefix stays the same, and cached, for many turns.
-    if limit and turn.steps == 0 and len(entries) > limit:
-        spoken = [index for index, entry in enumerate(entries) if _is_spoken(entry)]
+    if limit and turn.steps == 0 and len(entries) > limit * 1.5:
+        spoken = [index for index, entry in enumerate(entries) if entry.spoken and not entry.imported]
         if len(spoken) > limit * 1.5:
             cut = next(
                 (i for i in spoken[-limit:] if isinstance(entries[i].event, MessageAccepted)), spoken[-limit]
@@ -123,13 +139,11 @@ def cut_points(entries: History) -> list[int]:
 
 
 def _freed(entries: History, turn: Turn) -> int:
-    lasting = (e for e in entries if history.is_pinned(e, turn.number) or isinstance(e.event, Compacted))
-    return history.size(entries) - history.size(tuple(lasting))
+    return sum(entry.tokens for entry in entries if not _lasts(entry, turn))
 
 
-def _is_spoken(entry: Entry) -> bool:
-    event = entry.event
-    return isinstance(event, MessageAccepted) or (isinstance(event, ModelResponded) and not event.calls)
+def _lasts(entry: Entry, turn: Turn) -> bool:
+    return history.is_pinned(entry, turn.number) or isinstance(entry.event, Compacted)
 
 
 def _summary_models(settings: Settings, turn: Turn) -> list[ModelSpec]:
@@ -151,8 +165,10 @@ def _summary_request(
     room = min(room, turn.compacting.room or room)
     lines = [_transcript_line(entry) for entry in entries[:cut]]
     # What does not fit is left to a further round, which starts from this one's summary.
-    places = [place for place in (*cut_points(entries[:cut]), cut) if _freed(entries[:place], turn)]
-    used = list(accumulate(tokens.count(line) + 1 for line in lines))
+    freed = [0, *accumulate(0 if _lasts(entry, turn) else entry.tokens for entry in entries[:cut])]
+    places = [place for place in (*cut_points(entries[:cut]), cut) if freed[place]]
+    measure = tokens.at_most if tokens.at_most("".join(lines)) + len(lines) <= room else tokens.count
+    used = list(accumulate(measure(line) + 1 for line in lines))
     cut = max((place for place in places if used[place - 1] <= room), default=places[0])
     transcript = tokens.shorten("\n\n".join(filter(None, lines[:cut])), room)
     messages = ({"role": "system", "content": rules}, {"role": "user", "content": transcript})

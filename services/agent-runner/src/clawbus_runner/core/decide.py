@@ -11,6 +11,7 @@ from clawbus_common.events.session import (
     ModelResponded,
     Pipeline,
     Settings,
+    ToolCall,
     ToolFinished,
     ToolRequested,
     TurnEnded,
@@ -18,14 +19,14 @@ from clawbus_common.events.session import (
 )
 from clawbus_common.events.steering import CommandRequested, ReplyRequested, TimerSet, TurnSteered
 from clawbus_common.events.work import PostRequested
-from clawbus_runner.core import compaction, delegation, history, pipelines, steering
+from clawbus_runner.core import compaction, delegation, history, pipelines, steering, tokens
 from clawbus_runner.core.approvals import REFUSALS
 from clawbus_runner.core.asking import request_for
 from clawbus_runner.core.fallback import is_over_budget, next_attempt, why_none_answered
 from clawbus_runner.core.prompt import build_prompt
 from clawbus_runner.core.state import State, Turn
 from clawbus_runner.core.tool_order import runnable
-from clawbus_runner.core.tool_results import finished
+from clawbus_runner.core.tool_results import call_of, finished
 
 MOST_TRIES = 3
 MOST_REPEATS = 5
@@ -35,6 +36,7 @@ CRASHED = (
     f"I set this message aside: working on it crashed {MOST_TRIES} times. "
     "The gateway's output may say why. You can send your next message."
 )
+UNRECORDED = "The model made a call that was never recorded, so it was not run: {call}"
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ def _continue_turn(state: State, turn: Turn) -> Event | None:
         return _next_call(state, turn, response)
     if any(map(turn.owns, state.pending)):
         return None
+    if unrecorded := next((result for result in turn.results if result.unrecorded), None):
+        return _end(turn, UNRECORDED.format(call=_spelled(call_of(state, unrecorded.request))), "refused")
     assert state.settings
     if turn.compacting.flushing:
         if (
@@ -114,6 +118,10 @@ def _continue_turn(state: State, turn: Turn) -> Event | None:
         or (_report_compaction(state, turn) if turn.message.command == "compact" else None)
         or _ask_model(state, turn, state.settings)
     )
+
+
+def _spelled(call: ToolCall) -> str:
+    return f"{call.name} {tokens.shorten(call.arguments, 100)}"
 
 
 def _continue_pipeline(state: State, turn: Turn, plan: Pipeline) -> Event | None:

@@ -1,13 +1,13 @@
 """Work that other sessions do for this one. Nothing waits for it but the state."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import timedelta
 
 from clawbus_common.events.session import MessageAccepted, ToolFinished
 from clawbus_common.events.steering import TimerSet
 from clawbus_common.events.work import WorkBegan
 from clawbus_runner.core import letters
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import State, Turn, Waiting, Work
 from clawbus_runner.core.tool_results import finished
 

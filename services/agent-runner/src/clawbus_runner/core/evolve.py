@@ -1,10 +1,11 @@
 """Folds one event into a session's state."""
 
-from dataclasses import replace
-from typing import assert_never
+from typing import TypeGuard, assert_never, get_args
 
-from clawbus_common.codec import Record
+from clawbus_common.codec import Event, Record
+from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import Compacted, FlushEnded, NoteAdded, ResultsPruned
+from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import (
     ContextLoaded,
     MessageAccepted,
@@ -34,20 +35,34 @@ from clawbus_common.events.steering import (
 from clawbus_common.events.unions import HistoryChange, Request, SessionEvent
 from clawbus_common.events.work import PostRequested, StepFinished, WorkBegan
 from clawbus_common.requests import unpack
-from clawbus_runner.core import approvals, delegation, history, pipelines, results, steering
+from clawbus_runner.core import (
+    approvals,
+    delegation,
+    forking,
+    history,
+    importing,
+    pipelines,
+    results,
+    retelling,
+    steering,
+)
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Pending, State, Turn, Waiting, Work
 
 # A channel repeats only what it has not confirmed: on Telegram, at most 100 updates.
 REMEMBERED_IDS = 256
 REMEMBERED_ASIDES = 10
 
+# `isinstance` would try the members of a union one by one.
+SESSION_EVENTS, REQUESTS = frozenset(get_args(SessionEvent)), frozenset(get_args(Request))
+
 
 def evolve(state: State, record: Record) -> State:
     event = record.event
     state = replace(state, head=record.seq, now=record.time)
-    if not isinstance(event, SessionEvent):
+    if not _is_of_session(event):
         return state
-    if isinstance(event, Request):
+    if _is_request(event):
         state = replace(state, pending={**state.pending, event.id: Pending(record.seq, event, record.origin)})
 
     match event:
@@ -62,6 +77,10 @@ def evolve(state: State, record: Record) -> State:
             return replace(
                 state, seen=(*state.seen, event.id)[-REMEMBERED_IDS:], queue=(*state.queue, waiting)
             )
+        case SessionForked():
+            return forking.after_fork(state, event)
+        case HistoryImported():
+            return importing.after_import(state, event, record.origin.audience)
         case TurnStarted():
             return _start_turn(replace(state, last_start=record.seq), event)
         case TurnSteered():
@@ -117,6 +136,14 @@ def evolve(state: State, record: Record) -> State:
             assert_never(event)
 
 
+def _is_of_session(event: Event) -> TypeGuard[SessionEvent]:
+    return type(event) in SESSION_EVENTS
+
+
+def _is_request(event: Event) -> TypeGuard[Request]:
+    return type(event) in REQUESTS
+
+
 def _turn(state: State) -> Turn:
     assert state.turn
     return state.turn
@@ -139,6 +166,7 @@ def _start_turn(state: State, event: TurnStarted) -> State:
     # When the config gives a chat to another audience, what was said to the former one stays behind.
     if event.fresh or state.audience not in (None, audience):
         state = steering.afresh(state)
+    state = retelling.adopt(state, event.messages[0])
     turn = Turn(state.turns + 1, state.now, event.messages[0], (), closed)
     return _take_messages(replace(state, audience=audience, turns=turn.number, turn=turn), event.messages)
 

@@ -1,11 +1,10 @@
 """The history that a model sees, and the ways in which it changes."""
 
-from dataclasses import replace
-
 from clawbus_common.events.history import Compacted, NoteAdded, ResultsPruned
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolFinished
 from clawbus_common.requests import message_of
 from clawbus_runner.core import tokens
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Entry, Said
 
 History = tuple[Entry, ...]
@@ -19,11 +18,20 @@ CLEARED = "[This old result was removed to save room. Call the tool again if you
 
 def entry_for(seq: int, turn: int, event: Said) -> Entry:
     images = len(event.images) if isinstance(event, ToolFinished | NoteAdded) else 0
-    return Entry(seq, turn, event, tokens.count_message(message_of(event)) + images * IMAGE_TOKENS)
+    response = event if isinstance(event, ModelResponded) else None
+    return Entry(
+        seq,
+        turn,
+        event,
+        tokens.count_message(message_of(event)) + images * IMAGE_TOKENS,
+        author=response.model if response else None,
+        spoken=not response.calls if response else isinstance(event, MessageAccepted),
+        pictured=images > 0,
+    )
 
 
 def size(history: History) -> int:
-    return sum(entry.tokens for entry in history)
+    return sum([entry.tokens for entry in history])
 
 
 def index_of(history: History, seq: int | None) -> int:

@@ -18,6 +18,13 @@ def work_id(turn: Turn, request: str) -> str:
     return subjects.token(f"{turn.message.session_key} {turn.origin.cause} {request}")[:12]
 
 
+def fork_behind(message: MessageAccepted) -> str | None:
+    """The fork for which a message's turn works: its own session, or the one that hired or scheduled it."""
+    occasion = message.options.occasion
+    keys = (message.session_key, occasion.chat.chat if occasion and occasion.chat else "")
+    return next(filter(session_keys.is_fork, keys), message.delegation.fork if message.delegation else None)
+
+
 def task_letter(
     turn: Turn, request: str, kind: WorkKind, to: str, text: str, models: Sequence[str] = (), **details: Any
 ) -> MessageAccepted:
@@ -30,6 +37,7 @@ def task_letter(
         root_chat=above.root_chat if above else message.reply_to,
         root_message=above.root_message if above else message.id,
         pipelines=(*above.pipelines, *running) if above else running,
+        fork=fork_behind(message),
     )
     is_colleague = kind == "colleague"
     return MessageAccepted(

@@ -1,7 +1,6 @@
 """A turn in which code, and no model, decides who works next."""
 
 import re
-from dataclasses import replace
 from datetime import timedelta
 
 from clawbus_common.commands import argument_of
@@ -9,6 +8,7 @@ from clawbus_common.events.session import Pipeline
 from clawbus_common.events.work import StepFinished, WorkBegan
 from clawbus_common.session_keys import key_for
 from clawbus_runner.core import delegation, history, letters
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import PipelineRun, State, Turn
 from clawbus_runner.texts import TEXTS
 

@@ -15,7 +15,7 @@ from clawbus_common.events.session import (
     ToolFinished,
     Written,
 )
-from clawbus_common.requests import Prompt, Source, image_part, message_of, render
+from clawbus_common.requests import Prompt, Source, hash_of, image_part, message_of, render
 from clawbus_runner.core import history, tokens
 from clawbus_runner.core.history import History
 from clawbus_runner.core.state import Entry, State
@@ -28,6 +28,8 @@ class Draft:
     sources: tuple[Source, ...]
     tools_seq: int | None = None
     tokens: int = 0
+    hashes: tuple[bytes, ...] = ()
+    """Of the first messages, as far as they are at hand."""
 
 
 def build_prompt(state: State, model: ModelSpec) -> Draft:
@@ -37,39 +39,66 @@ def build_prompt(state: State, model: ModelSpec) -> Draft:
     entries = state.history
     if not prompt.tools:
         entries = tuple(entry for entry in entries if not _about_tools(entry))
-    entries = _newest(entries, room, state.turns)
-    cap = largest_share([entry.tokens for entry in entries], room)
-    sources: list[Source] = [Referenced(seq=seq)]
+    cap, size = room, history.size(entries)
+    if size <= room:
+        plain = _plain_start(entries, model)
+    else:
+        entries, plain = _newest(entries, room, state.turns), ()
+        cap = largest_share([entry.tokens for entry in entries], room)
+        size = sum(min(entry.tokens, cap) for entry in entries)
+    sources: list[Source] = [_reference(seq, False), *[entry.reference for entry in plain]]
     images: list[Image] = []
-    portable = False
-    for entry in entries:
+    # A tiny model would copy the heading into its answer.
+    portable, without_headings = False, model.prompt_size == "brief"
+    for entry in entries[len(plain) :]:
         event = entry.event
-        if images and not isinstance(event, ToolFinished):
+        if images and type(event) is not ToolFinished:
             sources.append(_pictures(images, model))
             images = []
         # A result follows its call, so both get the same kind of id.
-        if isinstance(event, ModelResponded):
+        if type(event) is ModelResponded:
             portable = event.model != model.ref
-        elif not isinstance(event, ToolFinished):
-            # A tiny model would copy the heading into its answer.
-            portable = model.prompt_size == "brief"
+        elif type(event) is not ToolFinished:
+            portable = without_headings
         if entry.tokens > cap or entry.pruned is not None:
             sources.append(_altered(entry, portable, cap))
         else:
-            sources.append(_reference(entry.seq, portable))
-            images += event.images if isinstance(event, ToolFinished) else ()
-        if isinstance(event, NoteAdded) and event.images:
+            sources.append(
+                Written(message=message_of(event, portable=portable))
+                if entry.imported
+                else _reference(entry.seq, portable)
+            )
+            if type(event) is ToolFinished:
+                images += event.images
+        if type(event) is NoteAdded and event.images:
             sources.append(_attached_pictures(event.images, model, fit=entry.tokens <= cap))
     if images:
         sources.append(_pictures(images, model))
-    size = fixed_tokens(prompt) + sum(min(entry.tokens, cap) for entry in entries)
-    return Draft(tuple(sources), seq if prompt.tools else None, size)
+    hashes = (hash_of(prompt), *[entry.hash for entry in plain])
+    return Draft(tuple(sources), seq if prompt.tools else None, fixed_tokens(prompt) + size, hashes)
+
+
+def _plain_start(entries: History, model: ModelSpec) -> History:
+    """The first entries, usually all, that this model sees just as their events have them."""
+    if model.prompt_size == "brief":
+        return ()
+    authors = {None, model.ref}
+    for index, entry in enumerate(entries):
+        if entry.author not in authors or entry.pictured or entry.imported or entry.pruned is not None:
+            return entries[:index]
+    return entries
 
 
 def rendered(state: State, model: str, draft: Draft) -> Prompt:
     events: dict[int, Event] = {entry.seq: entry.event for entry in state.history}
     events.update(state.prompts.values())
     return render(model, draft.sources, draft.tools_seq, events)
+
+
+def digest_of(state: State, model: str, draft: Draft) -> str:
+    if len(draft.hashes) < len(draft.sources):
+        return rendered(state, model, draft).digest(draft.hashes)
+    return render(model, (), draft.tools_seq, dict(state.prompts.values())).digest(draft.hashes)
 
 
 def room_for(state: State, model: ModelSpec) -> int:
@@ -125,8 +154,6 @@ def _about_tools(entry: Entry) -> bool:
 def _newest(entries: History, room: int, turn: int) -> History:
     """Drops whole turns, then the running turn's older steps. The summary and the last step stay."""
     size = history.size(entries)
-    if size <= room:
-        return entries
     kept: list[Entry] = []
     last_step = max(
         (i for i, entry in enumerate(entries) if isinstance(entry.event, ModelResponded)), default=0

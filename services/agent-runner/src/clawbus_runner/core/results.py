@@ -1,11 +1,11 @@
 """Folds in what a model or a tool came back with."""
 
 import json
-from dataclasses import replace
 from hashlib import sha256
 
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ToolCall, ToolFinished
 from clawbus_runner.core import delegation, history, tokens
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.prompt import room_for
 from clawbus_runner.core.state import State, Turn
 

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Literal
 
 from clawbus_common.events.base import Audience, Origin, Usage
 from clawbus_common.events.channel import Failure, ReplyReady
+from clawbus_common.events.forks import Rerun
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.session import (
@@ -16,19 +18,20 @@ from clawbus_common.events.session import (
     ModelResponded,
     PromptChanged,
     PromptSize,
+    Referenced,
     Settings,
     ToolFinished,
 )
 from clawbus_common.events.steering import ApprovalNeeded, Preferences, Verdict
 from clawbus_common.events.unions import Request
 from clawbus_common.events.work import WorkBegan
-from clawbus_common.requests import Source
+from clawbus_common.requests import Source, hash_of
 
 Said = MessageAccepted | ModelResponded | ToolFinished | NoteAdded | Compacted
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry:
     """One message of the history."""
 
@@ -36,13 +39,29 @@ class Entry:
     turn: int
     event: Said
     tokens: int
+    author: str | None
+    """The model that wrote it."""
+    spoken: bool
+    """A message or an answer, and no step on the way to one."""
+    pictured: bool
     pruned: str | None = None
     """What the model sees in the place of the event's text and pictures."""
     borrowed: bool = False
     """Set on a summary that may repeat another session's text."""
+    imported: bool = False
+
+    # Each request needs these again. They follow from `seq` and `event`, which every copy shares.
+
+    @cached_property
+    def reference(self) -> Referenced:
+        return Referenced(seq=self.seq)
+
+    @cached_property
+    def hash(self) -> bytes:
+        return hash_of(self.event)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Waiting:
     """A user's message that has no answer yet."""
 
@@ -52,7 +71,7 @@ class Waiting:
     origin: Origin
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Pending:
     """A request that has no result yet."""
 
@@ -64,7 +83,7 @@ class Pending:
     """The delivery on which a tool with side effects was started."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Approval:
     seq: int
     needed: ApprovalNeeded
@@ -75,7 +94,7 @@ class Approval:
         return f"{self.needed.request}.expiry"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Compacting:
     """How far a turn has come in making room."""
 
@@ -91,7 +110,7 @@ class Compacting:
     """What is left of the room after a provider called a request too long."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Work:
     """What another session does for this one, until a turn has taken its report."""
 
@@ -108,7 +127,7 @@ class Work:
         return self.began.letter.id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PipelineRun:
     step: int = 0
     runs: int = 0
@@ -119,7 +138,7 @@ class PipelineRun:
     failure: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Turn:
     number: int
     began: datetime
@@ -174,7 +193,7 @@ class Turn:
         return next((approval for approval in self.approvals.values() if approval.verdict is None), None)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class State:
     head: int = 0
     """The sequence of the last event."""
@@ -213,6 +232,9 @@ class State:
     unsummarised_turns: int = 0
     """Turns in a row in which no summary could be had."""
     usage: Usage = field(default_factory=Usage)
+    inherited: frozenset[int] = frozenset()
+    """In a fork: the turns of the history that it began with."""
+    rerun: Rerun | None = None
 
     def pending_at(self, seq: int) -> Pending | None:
         return next((pending for pending in self.pending.values() if pending.seq == seq), None)

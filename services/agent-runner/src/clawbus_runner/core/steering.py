@@ -1,6 +1,5 @@
 """What becomes of the messages that wait: commands, the queue's modes, and stopping."""
 
-from dataclasses import replace
 from itertools import takewhile
 
 from clawbus_common.commands import COMMANDS, argument_of
@@ -9,6 +8,7 @@ from clawbus_common.events.channel import Failure, ReplyReady
 from clawbus_common.events.session import MessageAccepted, TurnStarted
 from clawbus_common.events.steering import CommandAnswered
 from clawbus_runner.core import approvals, delegation
+from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import State, Turn, Waiting
 
 STOPPED = "This was stopped before it had an answer."
@@ -115,16 +115,21 @@ def after_command(state: State, event: CommandAnswered) -> State:
 
 
 def _stop(state: State, command: Waiting) -> State:
-    """The user's `/stop` ends everything. Another session's ends only what it asked for, and wants no reply."""
+    """The user's `/stop` ends everything. One that names a message ends only the work on that."""
     only, turn = command.message.cancels, state.turn
     dropped = [w for w in state.queue if w.seq < command.seq and only in (None, w.message.id)]
-    works = [work for work in state.work.values() if only in (None, work.task)]
+    works = [work for work in state.work.values() if only in (None, work.task, work.caller.message.id)]
     between_turns = {work.task: work.caller for work in works if not (turn and turn.task == work.task)}
-    callers = [] if only else [w for w in (*dropped, *between_turns.values()) if w.message.queue_mode is None]
+    # A session that cancels its own request wants no reply.
+    callers = [
+        waiting
+        for waiting in (*dropped, *between_turns.values())
+        if waiting.message.queue_mode is None and not (only and waiting.message.delegation)
+    ]
     state = delegation.cancel(state, works)
     return replace(
         state,
-        turn=replace(turn, stopped=True) if turn and only in (None, turn.task) else turn,
+        turn=replace(turn, stopped=True) if turn and only in (None, turn.task, turn.message.id) else turn,
         queue=tuple(waiting for waiting in state.queue if waiting not in dropped),
         outbox=(*state.outbox, *(_reply(waiting, STOPPED, "stopped") for waiting in callers)),
         ongoing=state.ongoing if only else {},

@@ -9,8 +9,16 @@ from clawbus_common.events.session import Json
 PER_MESSAGE = 6
 
 # Tokenizers keep common words whole. They split long runs of letters, and digits and symbols more finely.
+# Each branch starts with one plain character, which lets `re` pass over it unentered.
 ASCII_TOKEN = re.compile(
-    r"[A-Z]?[a-z]{1,6}|[A-Z]{1,2}|[0-9]{1,2}|[!-/:-@\[-`{-~]{1,2}|\n+| {2,8}| (?=[0-9])|[\x00-\x1f]"
+    r"""[a-z][a-z]{0,5}+
+    | [ ] (?: [a-z]{1,6}+ | [ ]{1,7}+ | (?=[0-9]) )
+    | [A-Z] (?: [a-z]{1,6}+ | [A-Z] | )
+    | [0-9][0-9]?+
+    | [!-/:-@\[-`{-~][!-/:-@\[-`{-~]?+
+    | \n\n*+
+    | [\x00-\x1f]""",
+    re.VERBOSE,
 )
 BYTES_PER_OTHER_TOKEN = 2.4
 
@@ -19,6 +27,11 @@ def count(text: str) -> int:
     """A Chinese character counts as 1.25 tokens; providers range from 0.6 to about that."""
     other_bytes = len(text.encode(errors="replace")) - len(text.encode("ascii", errors="ignore"))
     return len(ASCII_TOKEN.findall(text)) + int(other_bytes / BYTES_PER_OTHER_TOKEN + 0.99)
+
+
+def at_most(text: str) -> int:
+    """No token is shorter than a byte, which often saves counting."""
+    return len(text.encode(errors="replace"))
 
 
 cached_count = lru_cache(maxsize=512)(count)
@@ -34,6 +47,8 @@ def count_message(message: Json) -> int:
 
 def shorten(text: str, limit: int) -> str:
     """Keeps the start and the end of a text, within `limit` tokens, and says how much is missing."""
+    if at_most(text) <= limit:
+        return text
     kept, shortened = len(text), text
     while (size := count(shortened)) > limit and kept > 0:
         kept = int(kept * min(0.9, max(limit, 0) / max(size, 1)))

@@ -13,14 +13,13 @@ import sys
 import threading
 from pathlib import Path
 
+from clawbus_common.child_process import private_stdout
 from clawbus_runner.local.catalog import profile
 
 
 def main(model_id: str, folder: Path) -> int:
     _exit_with_parent()
-    # Whatever the engine prints must not be taken for the report.
-    report = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
+    report = private_stdout()
     try:
         import uvicorn
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
 
+from clawbus_common.errors import cause_of
 from clawbus_runner.local.errors import LocalModelError
 
 # Given to every call: the library's own limit is absent from some, and the environment can raise the rest.
@@ -67,7 +68,7 @@ def refused(model_id: str, status: int) -> LocalModelError:
 
 def unreachable(model_id: str, error: Exception) -> LocalModelError:
     return LocalModelError(
-        f"Cannot download {model_id} from {constants.ENDPOINT} ({str(error) or type(error).__name__}). "
+        f"Cannot download {model_id} from {constants.ENDPOINT} ({cause_of(error)}). "
         "Check the network, or set HF_ENDPOINT to a mirror or HTTPS_PROXY to a proxy."
     )
 

@@ -9,6 +9,7 @@ from importlib.metadata import version
 import anyio
 import mcp.types
 from mcp import Client, MCPError
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.mcp import McpServer
@@ -97,7 +98,10 @@ class Connection:
                 tools = await _list(client)
                 connecting.reschedule(None)
                 self._client = client
-                await self._follow(client, tools)
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._listen, client)
+                    await self._follow(client, tools)
+                    tasks.cancel_scope.cancel()
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
@@ -107,6 +111,17 @@ class Connection:
                 error = ClawbusError(f"{error.message[:300].rstrip('.')}.")
             return transport.explain(error) or type(error).__name__
         return transport.explain(ClawbusError(self._lost))
+
+    async def _listen(self, client: Client) -> None:
+        """From protocol 2026-07-28 on, a server announces changes only to a client that asks for them."""
+        offered = client.server_capabilities.tools
+        if offered and offered.list_changed:
+            with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
+                async with client.listen(tools_list_changed=True) as changes:
+                    # One may have come since the first listing.
+                    self._look_again.set()
+                    async for _ in changes:
+                        self._look_again.set()
 
     async def _follow(self, client: Client, tools: list[mcp.types.Tool]) -> None:
         """Returns once the connection is lost."""

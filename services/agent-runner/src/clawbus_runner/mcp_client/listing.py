@@ -45,15 +45,19 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def _repaired(schema: Any) -> Any:
-    """Providers want `items` on each array, and no tuples in the older drafts' spelling."""
+    """Providers want `items` on each array, and neither tuples nor bounds in the older drafts' spelling."""
     if isinstance(schema, list):
         return [_repaired(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
     schema = {key: _repaired(value) for key, value in schema.items()}
-    if schema.get("type") == "array":
+    kinds = schema.get("type")
+    if "array" in (kinds if isinstance(kinds, list) else [kinds]):
         items = schema.get("items", {})
         schema["items"] = {"anyOf": items or [{}]} if isinstance(items, list) else items
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
     return schema
 
 

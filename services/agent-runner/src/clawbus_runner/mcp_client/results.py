@@ -13,9 +13,8 @@ from mcp.types import (
     TextResourceContents,
 )
 
+from clawbus_common.images import MEDIA_TYPES
 from clawbus_runner.tools.tool import Output
-
-IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 def output_of(result: CallToolResult) -> Output:
@@ -24,7 +23,7 @@ def output_of(result: CallToolResult) -> Output:
         match part := block.resource if isinstance(block, EmbeddedResource) else block:
             case TextContent() | TextResourceContents():
                 texts.append(part.text)
-            case ImageContent(data=data) | BlobResourceContents(blob=data) if part.mime_type in IMAGES:
+            case ImageContent(data=data) | BlobResourceContents(blob=data) if part.mime_type in MEDIA_TYPES:
                 images.append(base64.b64decode(data))
             case ResourceLink():
                 texts.append(f"[{part.name}]({part.uri})")

@@ -142,9 +142,14 @@ class Remote:
             if self._sse or response.request.method == "POST":
                 self.status = response.status_code
 
+        async def mark_lost_session(response: httpx2.Response) -> None:
+            # The protocol gives this answer one meaning, which the SDK reports only if it finds no JSON in it.
+            if response.status_code == 404 and "mcp-session-id" in response.request.headers:
+                response.headers.pop("content-type", None)
+
         return web_client(
             self._environment,
             headers=self._settings.headers,
             timeout=httpx2.Timeout(10, read=None),
-            event_hooks={"response": [note_status]},
+            event_hooks={"response": [note_status, mark_lost_session]},
         )

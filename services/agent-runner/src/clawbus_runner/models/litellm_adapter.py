@@ -28,20 +28,31 @@ from clawbus_runner.models.litellm_setup import (
     offer_to_responses_route,
     quiet_bookkeeper,
     rehearse,
+    rehearse_speech,
+    speech_client,
     transport_for,
 )
 from clawbus_runner.models.network import Network
 from clawbus_runner.models.routes import Routes, Target, key_variable
-from clawbus_runner.models.speech import Recording, price_by_the_second, usage_of
+from clawbus_runner.models.speech import (
+    USUAL_VOICES,
+    WAV_ROUTES,
+    Recording,
+    price_by_the_second,
+    price_of_speaking,
+    usage_of,
+)
 from clawbus_runner.models.spellings import through_openrouter
 from clawbus_runner.models.thinking import thinking_parameters
 from clawbus_runner.money.prices import Price, price_of
+from clawbus_runner.speech.local import Child, LocalSpeech, voice_source
 
 ASSUMED_WINDOW = 128_000
 ASSUMED_MAX_TOKENS = 8192
 LONGEST_DEFAULT_ANSWER = 16_384
 LOCAL_TIMEOUT_SECONDS = 900
 TRANSCRIPTION_SECONDS = 180
+SPEAKING_SECONDS = 60
 SAMPLING = {"temperature": "temperature", "topP": "top_p"}
 BROKEN_ENDINGS = ("error", "network_error", "insufficient_system_resource")
 
@@ -54,6 +65,7 @@ class LiteLLM:
         self._config = config
         self._routes = Routes(litellm)
         self._local = LocalModels()
+        self._local_speech = LocalSpeech(config)
         self._exported: Mapping[str, str] = {}
         self._http = httpx.AsyncClient(transport=Network(config, transport_for), trust_env=False)
         self._client = client_for(self._http)
@@ -68,6 +80,7 @@ class LiteLLM:
 
     async def aclose(self) -> None:
         await self._local.aclose()
+        await self._local_speech.aclose()
         await self._http.aclose()
         await self._litellm.close_litellm_async_clients()
 
@@ -174,6 +187,36 @@ class LiteLLM:
         except Exception as error:
             raise self._fault(error, ref, target) from None
 
+    async def prepare_speech(self) -> None:
+        """Loads what the config's speech models need, so that the first words are answered as fast as any."""
+        config = self._config.current
+        speech = config.terminals.speech
+        if speech.tts:
+            await rehearse_speech(self._litellm)
+        if speech.stt and self._is_local(ref := config.model_ref(speech.stt)):
+            await self._ears(ref)
+        if speech.tts and self._is_local(ref := config.model_ref(speech.tts)):
+            await self._mouth(ref, speech.voice)
+
+    async def _ears(self, ref: str) -> Child:
+        return await self._local_speech.child("stt", ref.removeprefix("local/"))
+
+    async def _mouth(self, ref: str, voice: str | None) -> Child:
+        language = self._config.current.terminals.speech.language
+        return await self._local_speech.child(
+            "tts", voice_source(ref.removeprefix("local/"), voice, language)
+        )
+
+    def _speech_client(self, target: Target) -> Any:
+        if (
+            target.route.partition("/")[0] == "openai"
+            and target.headers
+            and target.base_url
+            and target.api_key
+        ):
+            return speech_client(self._http, target.base_url, target.api_key, target.headers)
+        return None
+
     def speech_price(self, ref: str) -> Price | None:
         per_second = self._per_second(ref)
         return price_by_the_second(per_second) if per_second else self.price(ref)
@@ -185,7 +228,8 @@ class LiteLLM:
     async def transcribe(self, ref: str, recording: Recording) -> tuple[str, Usage]:
         """Raises `ProviderFault`."""
         if self._is_local(ref):
-            raise ProviderFault("unusable", "local models cannot transcribe.")
+            words = await (await self._ears(ref)).run(recording.data, recording.language)
+            return words.decode(), Usage()
         target = await self._target(ref)
         seconds = min(target.timeout_seconds, TRANSCRIPTION_SECONDS)
         try:
@@ -193,6 +237,9 @@ class LiteLLM:
                 response = await self._litellm.atranscription(
                     model=f"{target.route.partition('/')[0]}/{target.model_id}",
                     file=(recording.name, recording.data, recording.media_type),
+                    language=recording.language,
+                    client=self._speech_client(target),
+                    drop_params=True,
                     api_base=target.base_url,
                     api_key=target.api_key,
                     extra_headers=dict(target.headers) or None,
@@ -206,6 +253,38 @@ class LiteLLM:
         if (heard := getattr(reported, "input_tokens", 0)) and not self._per_second(ref):
             usage = Usage(input_tokens=heard, output_tokens=getattr(reported, "output_tokens", 0))
         return well_formed(response.text or "").strip(), usage
+
+    def speaking_price(self, ref: str) -> Price | None:
+        _, model = self._config.current.models.lookup(ref)
+        listed = None if model.cost else price_of_speaking(self._routes.catalogue_entry(ref))
+        return listed or self.price(ref)
+
+    async def speak(self, ref: str, text: str, voice: str | None) -> tuple[bytes, str]:
+        """The audio and its media type. Raises `ProviderFault`."""
+        if self._is_local(ref):
+            return await (await self._mouth(ref, voice)).run(text.encode(), None), "audio/wav"
+        target = await self._target(ref)
+        route, seconds = target.route.partition("/")[0], min(target.timeout_seconds, SPEAKING_SECONDS)
+        try:
+            async with asyncio.timeout(seconds):
+                answer = await self._litellm.aspeech(
+                    model=f"{route}/{target.model_id}",
+                    input=text,
+                    client=self._speech_client(target),
+                    voice=voice or USUAL_VOICES.get(route),
+                    response_format="wav" if route in WAV_ROUTES else None,
+                    api_base=target.base_url,
+                    api_key=target.api_key,
+                    extra_headers=dict(target.headers) or None,
+                    timeout=seconds,
+                    max_retries=0,
+                )
+                return await answer.aread(), answer.response.headers.get("content-type", "")
+        except Exception as error:
+            fault = self._fault(error, ref, target)
+        if not voice and "voice" in str(fault).lower():
+            raise ProviderFault(fault.fault, f"{fault} Set terminals.speech.voice.", billed=fault.billed)
+        raise fault
 
     def _fault(self, error: Exception, ref: str, target: Target) -> ProviderFault:
         name = ref.partition("/")[0]

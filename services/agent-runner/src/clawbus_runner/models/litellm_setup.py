@@ -1,10 +1,12 @@
 """Imports litellm with the settings that we need, and gets its first, slow call over with."""
 
+import asyncio
 import importlib
 import json
 import logging
 import os
 import sys
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -12,6 +14,9 @@ from uuid import uuid4
 
 import aiohttp
 import httpx
+
+from clawbus_common.footprint import defer_exports
+from clawbus_runner.speech.formats import as_pcm, as_wav
 
 SWITCHES = {
     # Otherwise the import fetches two files from the network and loads any `.env` that it finds.
@@ -23,10 +28,25 @@ SWITCHES = {
 }
 
 
+class _TokenizerOnDemand:
+    """litellm hands every call a tokenizer of 40 MB, which only a few providers' routes use."""
+
+    def __getattr__(self, name: str) -> Any:
+        from litellm.litellm_core_utils.default_encoding import encoding
+
+        return getattr(encoding, name)
+
+
 def import_litellm() -> Any:
     os.environ.update(SWITCHES)
+    defer_exports("openai.types")
     litellm: Any = importlib.import_module("litellm")
+    litellm.main.encoding = _TokenizerOnDemand()
+    # Another tokenizer's vocabulary, of 20 MB, left over from making a string of it.
+    vars(litellm.utils).pop("json_data", None)
     litellm.disable_hf_tokenizer_download = True
+    # Where a provider reports no usage, we make our own estimate, which loads no tokenizer.
+    litellm.disable_token_counter = True
     litellm.suppress_debug_info = True
     # A table or a row of zeros repeats one chunk legitimately, and `max_tokens` ends a real loop.
     litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
@@ -61,6 +81,16 @@ def client_for(http: httpx.AsyncClient) -> Any:
     from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 
     return AsyncHTTPHandler(client=http)
+
+
+def speech_client(http: httpx.AsyncClient, base_url: str, api_key: str, headers: Mapping[str, str]) -> Any:
+    """For OpenAI-style audio, where litellm would drop a provider's headers."""
+    from openai import AsyncOpenAI
+
+    transport: Any = http
+    return AsyncOpenAI(
+        base_url=base_url, api_key=api_key, default_headers=headers, http_client=transport, max_retries=0
+    )
 
 
 def offer_to_responses_route(litellm: Any, client: Any) -> None:
@@ -98,3 +128,24 @@ async def rehearse(litellm: Any) -> None:
         litellm.stream_chunk_builder(
             [chunk async for chunk in await litellm.acompletion(**request, stream=True)]
         )
+
+
+async def rehearse_speech(litellm: Any) -> None:
+    """The same for hearing and speaking."""
+    from litellm.llms.custom_httpx.http_handler import get_ssl_configuration
+
+    # It keeps the certificates, which take longer to read than all the rest.
+    await asyncio.to_thread(get_ssl_configuration)
+    silence = as_wav(bytes(320), 16_000)
+
+    def answer(request: httpx.Request) -> httpx.Response:
+        if request.url.path.endswith("speech"):
+            return httpx.Response(200, content=silence)
+        return httpx.Response(200, json={"text": "hi"})
+
+    async with httpx.AsyncClient(transport=httpx.MockTransport(answer), trust_env=False) as http:
+        client = speech_client(http, "http://rehearsal.invalid", "none", {})
+        request = {"model": "openai/none", "api_key": "none", "client": client}
+        await litellm.atranscription(**request, file=("speech.wav", silence, "audio/wav"))
+        await litellm.aspeech(**request, input="hi", voice="none")
+    await asyncio.to_thread(as_pcm, silence, "audio/wav", 24_000, 1)

@@ -17,14 +17,21 @@ from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResp
 from clawbus_common.requests import Prompt, message_of
 from clawbus_common.search_api import Embeddings, EmbeddingsWanted
 from clawbus_common.service import Service
+from clawbus_common.speech_api import SpeechWanted
 from clawbus_runner.core import tokens
 from clawbus_runner.models.answers import Answer, as_event
 from clawbus_runner.models.embedding import packed, providers_for
 from clawbus_runner.models.faults import ProviderFault
 from clawbus_runner.models.litellm_adapter import LiteLLM
-from clawbus_runner.models.speech import Recording
+from clawbus_runner.models.speech import (
+    LONGEST_SPEECH_SECONDS,
+    MOST_SECONDS_A_CHARACTER,
+    Recording,
+    usage_of_speaking,
+)
 from clawbus_runner.money.ledger import Ledger, OverBudget
 from clawbus_runner.money.spending import Spending, spend
+from clawbus_runner.speech.formats import as_pcm
 
 COOLDOWN_SECONDS = 60.0
 LONGEST_COOLDOWN_SECONDS = 3600.0
@@ -158,7 +165,7 @@ class MeteredModels:
         price, estimate = self._adapter.speech_price(model), recording.estimate
         try:
             async with spend(
-                self.ledger, price, charge, origin, estimate.input_tokens, estimate.output_tokens
+                self.ledger, price, charge, origin, estimate.input_tokens, estimate.output_tokens, whole=True
             ) as spending:
                 with self._span("transcription", charge, origin, spending):
                     words, usage = await self._adapter.transcribe(model, recording)
@@ -166,6 +173,28 @@ class MeteredModels:
         except ProviderFault as error:
             raise ClawbusError(f"{model} failed: {error}") from None
         return words
+
+    async def speak(self, model: str, voice: str | None, wanted: SpeechWanted) -> bytes:
+        """Mono 16-bit PCM. Raises `ClawbusError`."""
+        text, origin = wanted.text, wanted.origin
+        charge = self.charge(f"speech:{uuid.uuid4().hex}", wanted.agent_id, origin, model, "speech")
+        price = self._adapter.speaking_price(model)
+        most = usage_of_speaking(text, len(text) * MOST_SECONDS_A_CHARACTER)
+        try:
+            async with spend(
+                self.ledger, price, charge, origin, most.input_tokens, most.output_tokens, whole=True
+            ) as spending:
+                with self._span("speech", charge, origin, spending):
+                    audio = await self._adapter.speak(model, text, voice)
+                    try:
+                        pcm = await asyncio.to_thread(as_pcm, *audio, wanted.rate, LONGEST_SPEECH_SECONDS)
+                    except ClawbusError as error:
+                        reason = f"its answer cannot be played: {error}."
+                        raise ProviderFault("transient", reason, billed=True) from None
+                    spending.used(usage_of_speaking(text, len(pcm) / 2 / wanted.rate), most)
+        except ProviderFault as error:
+            raise ClawbusError(f"{model} failed: {error}") from None
+        return pcm
 
     async def _complete(self, call: Call, max_tokens: int) -> Answer:
         request = call.request

@@ -60,7 +60,8 @@ class Routes:
             raise ClawbusError(wrong)
         provider, model = models.lookup(ref)
         own = LITELLM_NAMES.get(name, name)
-        built_in, api = own in self._litellm.provider_list, model.api or provider.api
+        # People call a server of their own `custom`, and litellm has a format of that name.
+        built_in, api = own in self._litellm.provider_list and own != "custom", model.api or provider.api
         if not provider.base_url:
             if not built_in:
                 raise ClawbusError(

@@ -1,16 +1,25 @@
-"""Recordings, and how the ledger, which counts tokens, counts their seconds."""
+"""Speech, and how the ledger, which counts tokens, counts its seconds and characters."""
 
 import math
 from dataclasses import dataclass
 
 from clawbus_common.config.models import Cost
 from clawbus_common.events.base import Usage
+from clawbus_common.events.session import Json
 from clawbus_runner.money.prices import MILLION, ConfiguredPrice
 
 TOKENS_HEARD_A_SECOND = 25
 TOKENS_WRITTEN_A_SECOND = 8
 # Speech is seldom packed more tightly, so a recording of unknown length is not taken for shorter than it is.
 LEAST_BYTES_A_SECOND = 2000
+TOKENS_SPOKEN_A_SECOND = 25
+# Slow Chinese. Other scripts take less.
+MOST_SECONDS_A_CHARACTER = 0.4
+LONGEST_SPEECH_SECONDS = 1800
+# Other routes have a default of their own, or no voice that suits every model.
+USUAL_VOICES = {"openai": "alloy", "azure": "alloy", "elevenlabs": "alloy", "gemini": "Kore"}
+# It is the quickest to make and to read. Other routes have other names for it, or lack it.
+WAV_ROUTES = ("openai", "azure", "groq")
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class Recording:
     media_type: str
     data: bytes
     seconds: float | None = None
+    language: str | None = None
 
     @property
     def estimate(self) -> Usage:
@@ -35,3 +45,18 @@ def usage_of(seconds: float) -> Usage:
 
 def price_by_the_second(usd: float) -> ConfiguredPrice:
     return ConfiguredPrice(Cost(input=usd * MILLION / TOKENS_HEARD_A_SECOND))
+
+
+def usage_of_speaking(text: str, seconds: float) -> Usage:
+    """A character is a token, as most speech models are priced by the character."""
+    return Usage(input_tokens=len(text), output_tokens=math.ceil(seconds * TOKENS_SPOKEN_A_SECOND))
+
+
+def price_of_speaking(known: Json) -> ConfiguredPrice | None:
+    """By an entry of litellm's catalogue, unless that prices tokens."""
+    if usd := known.get("input_cost_per_character"):
+        return ConfiguredPrice(Cost(input=usd * MILLION))
+    if usd := known.get("output_cost_per_second"):
+        text = (known.get("input_cost_per_token") or 0) * MILLION
+        return ConfiguredPrice(Cost(input=text, output=usd * MILLION / TOKENS_SPOKEN_A_SECOND))
+    return None

@@ -55,7 +55,7 @@ class Reservation:
 class Ledger:
     def __init__(self, service: Service, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self._service = service
-        self._log = service.log
+        self.log = service.log
         self._clock = clock
         self._holder = uuid.uuid4().hex
         self._books = Books()
@@ -69,11 +69,11 @@ class Ledger:
         async def answer(ping: Msg) -> None:
             await ping.respond(b"")
 
-        totals = await self._log.last(LEDGER_TOTALS)
+        totals = await self.log.last(LEDGER_TOTALS)
         if totals and isinstance(totals.event, LedgerTotals):
             self._books = Books.from_totals(totals.event)
         await self.books()
-        subscription = await self._log.client.subscribe(f"ping.holder.{self._holder}", cb=answer)
+        subscription = await self.log.client.subscribe(f"ping.holder.{self._holder}", cb=answer)
         sweeping = asyncio.create_task(self._sweep())
         try:
             yield self
@@ -93,8 +93,13 @@ class Ledger:
             await self._catch_up()
         return self._books
 
-    async def reserve(self, charge: Charge, origin: Origin, quote: Quote, max_tokens: int) -> Reservation:
-        """Waits while others merely hold the money. Raises `OverBudget` once it is really gone."""
+    async def reserve(
+        self, charge: Charge, origin: Origin, quote: Quote, max_tokens: int, *, whole: bool = False
+    ) -> Reservation:
+        """Waits while others merely hold the money. Raises `OverBudget` once it is really gone.
+
+        `whole` is for a call whose output cannot be cut to fit.
+        """
         if quote.at(max_tokens) == 0:
             return Reservation(charge, origin, max_tokens, is_recorded=False)
         is_fresh = False
@@ -107,7 +112,7 @@ class Ledger:
                     await self._append(MoneySettled(charge=earlier.charge, outcome="unknown"), origin)
                     continue
                 # What is spent only grows, so books that are behind can refuse nothing wrongly.
-                affordable = self._affordable(limits, quote, max_tokens)
+                affordable = self._affordable(limits, quote, max_tokens, whole)
                 if all(
                     quote.output_within(self._left(each) - self._books.held(each.account), max_tokens)
                     >= affordable
@@ -139,8 +144,8 @@ class Ledger:
     def _left(self, limit: Limit) -> float:
         return limit.amount - self._books.spent.get(limit.account, 0)
 
-    def _affordable(self, limits: list[Limit], quote: Quote, wanted: int) -> int:
-        least = min(wanted, SHORTEST_ANSWER)
+    def _affordable(self, limits: list[Limit], quote: Quote, wanted: int, whole: bool) -> int:
+        least = wanted if whole else min(wanted, SHORTEST_ANSWER)
         for limit in limits:
             wanted = quote.output_within(self._left(limit), wanted)
             if wanted < least:
@@ -195,13 +200,13 @@ class Ledger:
         reply = ReplyReady(id=reply_id, to=chat, in_reply_to=(), text=text)
         while True:
             with suppress(*BUS_ERRORS):
-                return await self._log.send_reply(reply, Origin(cause=reply_id), since=since)
+                return await self.log.send_reply(reply, Origin(cause=reply_id), since=since)
             await asyncio.sleep(WAIT_SECONDS * 4)
 
     async def _save_totals(self) -> None:
         if self._since_totals >= TOTALS_EVERY:
             self._since_totals = 0
-            await self._log.append(LEDGER_TOTALS, self._books.totals(self.today), Origin(cause="ledger"))
+            await self.log.append(LEDGER_TOTALS, self._books.totals(self.today), Origin(cause="ledger"))
 
     async def _sweep(self) -> None:
         """Charges in full what dead runners had reserved, so that nobody waits for it for ever."""
@@ -223,7 +228,7 @@ class Ledger:
         if held.holder == self._holder:
             return held.charge.call not in self._in_hand
         try:
-            await self._log.client.request(f"ping.holder.{held.holder}", timeout=1)
+            await self.log.client.request(f"ping.holder.{held.holder}", timeout=1)
         except nats.errors.NoRespondersError:
             return True
         except TimeoutError:
@@ -232,7 +237,7 @@ class Ledger:
 
     async def _append(self, event: Event, origin: Origin) -> bool:
         try:
-            record = await self._log.append(LEDGER, event, origin, after=self._books.head)
+            record = await self.log.append(LEDGER, event, origin, after=self._books.head)
         except Conflict:
             await self._catch_up()
             return False
@@ -241,6 +246,6 @@ class Ledger:
         return True
 
     async def _catch_up(self) -> None:
-        async for record in self._log.read(LEDGER, after=self._books.head):
+        async for record in self.log.read(LEDGER, after=self._books.head):
             self._books.add(record.seq, record.event)
             self._since_totals += 1

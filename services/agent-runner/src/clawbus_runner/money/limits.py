@@ -62,13 +62,8 @@ def _scopes(config: Config, charge: Charge) -> Iterator[tuple[str, str, Limits]]
     yield EVERYONE, "budget", config.budget
     if agent := config.agents.find(charge.agent_id):
         yield f"agent:{agent.id}", f"agents.list[{config.agents.all.index(agent)}].budget", agent.budget
-    kind, _, who = charge.audience.partition(":")
-    section, listed = (
-        ("people", config.budget.people) if kind == "person" else ("groups", config.budget.groups)
-    )
-    name = next((name for name in (who, who.rpartition(":")[2], "*") if name in listed), None)
-    if name and kind != "owner":
-        yield charge.audience, f'budget.{section}["{name}"]', listed[name]
+    if found := config.budget.of_audience(charge.audience):
+        yield charge.audience, *found
 
 
 @dataclass(frozen=True)

@@ -38,13 +38,20 @@ class Spending:
 
 @asynccontextmanager
 async def spend(
-    ledger: Ledger, price: Price | None, charge: Charge, origin: Origin, input_tokens: int, max_tokens: int
+    ledger: Ledger,
+    price: Price | None,
+    charge: Charge,
+    origin: Origin,
+    input_tokens: int,
+    max_tokens: int,
+    *,
+    whole: bool = False,
 ) -> AsyncIterator[Spending]:
     most_input = int(input_tokens * INPUT_MARGIN)
     input_rate, output_rate = price.dearest_rates(most_input) if price else (1, 1)
     charge = charge.model_copy(update={"usd": 0.0 if price else None})
     reservation = await ledger.reserve(
-        charge, origin, Quote(most_input * input_rate, output_rate), max_tokens
+        charge, origin, Quote(most_input * input_rate, output_rate), max_tokens, whole=whole
     )
     spending = Spending(reservation.max_tokens)
     try:

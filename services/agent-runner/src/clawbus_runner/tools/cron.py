@@ -19,6 +19,7 @@ from clawbus_common.schedule_api import (
     JobsWanted,
     JobWanted,
 )
+from clawbus_runner.tools.device import device_chat
 from clawbus_runner.tools.message import check_recipient
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 
@@ -87,9 +88,18 @@ def _creator(context: ToolContext) -> Creator:
 
 
 def _recipient(arguments: CronArguments, context: ToolContext, creator: Creator) -> Address | None:
+    if context.fork and context.audience == OWNER:
+        if arguments.to:
+            raise ToolError("This conversation is a fork, which writes to no chat. Leave out to.")
+        return Address(channel="cli", chat=context.fork)
+    device = device_chat(context)
+    if device and not arguments.to and (context.audience == OWNER or arguments.mode == "announce"):
+        return device
     here = _chat(context)
     if context.audience != OWNER and not (here and creator.sender and arguments.mode == "announce"):
-        raise ToolError("Jobs here must be asked for in the Telegram chat, and their results go to it.")
+        raise ToolError(
+            "Jobs here must be asked for in a Telegram chat or at a device, and their results go there."
+        )
     if not arguments.to:
         return here
     config = context.config.current

@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from clawbus_common import session_keys, subjects
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.events.work import WorkBegan
+from clawbus_common.team_rules import why_not_spawn
 from clawbus_runner import team
 from clawbus_runner.core import letters
 from clawbus_runner.core.state import Turn
@@ -60,7 +61,7 @@ class SpawnArguments(Arguments):
 async def spawn(arguments: SpawnArguments, context: ToolContext) -> Output:
     config, turn = context.config.current, _turn(context)
     target = (arguments.agent_id or context.agent.id).lower().lstrip("@")
-    if refusal := team.why_not_spawn(config, context.agent, target):
+    if refusal := why_not_spawn(config, context.agent, target):
         raise ToolError(refusal)
     if arguments.model and context.audience.kind != "owner":
         raise ToolError("A model can be chosen only in the owner's sessions. Leave model out.")
@@ -142,7 +143,7 @@ async def run_pipeline(arguments: PipelineArguments, context: ToolContext) -> Ou
         raise ToolError(f"You are a step of the pipeline {name}, so starting it would be a cycle.")
     plan = config.plan(name)
     for step in plan.steps:
-        if refusal := team.why_not_spawn(config, context.agent, step.agent_id):
+        if refusal := why_not_spawn(config, context.agent, step.agent_id):
             raise ToolError(refusal)
     key = session_keys.key_for(context.agent.id, f"subagent:{letters.work_id(turn, context.call_id)}")
     letter = letters.task_letter(turn, context.call_id, "subagent", key, arguments.task, pipeline=plan)

@@ -68,14 +68,19 @@ def check_recipient(context: ToolContext, account: str, chat: str) -> None:
         raise ToolError(f"{chat} is not in allowFrom or groups of the Telegram account {account!r}.")
 
 
-async def _stored(path: str, arguments: MessageArguments, context: ToolContext) -> SentFile:
+async def read_media(path: str, context: ToolContext) -> bytes:
     if path.lower().startswith(("http://", "https://")):
         raise ToolError("media is a file's path. Download the file first, or put its address in message.")
     data = await asyncio.to_thread(context.folders.read, path, LARGEST_FILE + 1)
     if not data:
-        raise ToolError(f"{path} is empty, and Telegram takes no empty file.")
+        raise ToolError(f"{path} is empty, and an empty file cannot be sent.")
     if len(data) > LARGEST_FILE:
-        raise ToolError(f"{path} is larger than the 50 MB that Telegram takes from a bot.")
+        raise ToolError(f"{path} is larger than the 50 MB that can be sent.")
+    return data
+
+
+async def _stored(path: str, arguments: MessageArguments, context: ToolContext) -> SentFile:
+    data = await read_media(path, context)
     kind: FileKind
     match PurePath(path).suffix.lower():
         case ".ogg" | ".oga" | ".opus":
@@ -98,16 +103,25 @@ async def send(arguments: MessageArguments, context: ToolContext) -> str:
     to = _recipient(arguments, context)
     if not (arguments.message.strip() or arguments.media):
         raise ToolError("Give message, media or both.")
+    file = await _stored(arguments.media, arguments, context) if arguments.media else None
+    await queue(context, to, arguments.message, file)
+    return f"Queued for Telegram chat {to.chat}."
+
+
+async def queue(context: ToolContext, to: Address, text: str, file: SentFile | None = None) -> None:
+    if context.fork:
+        raise ToolError(
+            "Not sent: this conversation is a fork, which writes to no chat. Say it in your answer."
+        )
     reply = ReplyReady(
         id=f"message:{context.origin.cause}:{context.call_id}",
         to=to,
         in_reply_to=(),
-        text=arguments.message,
-        file=await _stored(arguments.media, arguments, context) if arguments.media else None,
+        text=text,
+        file=file,
         session_key=context.session_key,
     )
     await context.log.send_reply(reply, context.origin, since=await context.log.head())
-    return f"Queued for Telegram chat {to.chat}."
 
 
 MESSAGE = Tool(

@@ -74,7 +74,7 @@ def _lists_in(front_matter: str) -> tuple[tuple[str, ...] | None, tuple[str, ...
     try:
         # Every value stays a string, whatever it looks like.
         data = yaml.load(front_matter, yaml.BaseLoader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise ClawbusError(f"The front matter of TOOLS.md is not valid YAML ({cause}). Correct it.") from None
     lists = data.get("tools", data) if isinstance(data, dict) else {}

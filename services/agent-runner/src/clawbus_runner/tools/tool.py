@@ -46,6 +46,8 @@ class Scope:
     session_key: str
     reply_to: Address
     delegation: Delegation | None = field(default=None, kw_only=True)
+    fork: str | None = field(default=None, kw_only=True)
+    """The fork that the work is for. Nothing of it may reach a chat."""
 
     @property
     def is_subagent(self) -> bool:

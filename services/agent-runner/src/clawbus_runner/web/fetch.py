@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import httpx2
 
+from clawbus_common import images
 from clawbus_common.config.web import Fetch
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.web.download import Download, download
@@ -15,7 +16,6 @@ from clawbus_runner.web.guard import GuardedRoutes, Resolver, system_resolver
 ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.5"
 CONNECT_SECONDS = 8
 HTML = ("text/html", "application/xhtml+xml")
-IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?![0-9]+(/|$))", re.IGNORECASE)
 
 
@@ -70,7 +70,7 @@ async def fetch_page(
 
 def _page(answer: Download, settings: Fetch, markdown: bool) -> Page:
     url, kind = str(answer.url), answer.media_type
-    if kind in IMAGES:
+    if kind in images.MEDIA_TYPES:
         if answer.cut:
             raise ClawbusError(
                 f"The image has more than {settings.max_response_bytes} bytes "

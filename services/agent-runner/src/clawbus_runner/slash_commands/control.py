@@ -1,0 +1,88 @@
+"""The commands that begin, end or allow work."""
+
+from typing import get_args
+
+from clawbus_common.commands import COMMANDS
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.steering import CommandAnswered, Verdict
+from clawbus_runner import team, transcripts
+from clawbus_runner.shell.processes import stop_all
+from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
+from clawbus_runner.slash_commands.preferences import named_model
+from clawbus_runner.summaries import write_summary
+
+VERDICT_SPELLINGS = {
+    "allow-once": "once",
+    "allow": "once",
+    "yes": "once",
+    "allow-always": "always",
+    "no": "deny",
+}
+
+
+async def new(call: Invocation) -> CommandAnswered:
+    model = named_model(call) if call.argument else call.context.state.preferences.model
+    if call.context.state.audience == call.context.scope.audience:
+        await write_summary(call.context, call.context.state.history)
+    text = f"Started a new conversation, with {model}." if model else "Started a new conversation."
+    return call.answer(text, effect="reset", model=model)
+
+
+async def stop(call: Invocation) -> CommandAnswered:
+    state, scope = call.context.state, call.context.scope
+    assert state.command
+    # What a colleague cancels is its own request, and not what else runs in this session.
+    ends_all = scope.is_subagent or not call.message.cancels
+    if ends_all:
+        await stop_all(scope.config.home, scope.session_key)
+    dropped = sum(waiting.seq < state.command.seq for waiting in state.queue)
+    return call.answer(
+        "Stopped." + (f" Waiting messages dropped: {dropped}." if dropped else ""), effect="stop"
+    )
+
+
+async def subagents(call: Invocation) -> CommandAnswered:
+    state = call.context.state
+    match call.argument.split(maxsplit=1):
+        case [] | ["list"]:
+            return call.answer(transcripts.children_overview(state))
+        case ["kill", target]:
+            killed = transcripts.running_work(state, target)
+            return call.answer(f"Killed: {', '.join(killed)}.", kills=killed)
+        case ["log", target]:
+            keys = [key for work, (key, _) in state.children.items() if target in (work, key)]
+            if keys:
+                text, _ = await transcripts.last_messages(
+                    call.log, keys[0], call.context.scope.audience, 20, tools=True
+                )
+                return call.answer(text)
+            raise ClawbusError(
+                f"No sub-agent here is called {target[:80]!r}.\n{transcripts.children_overview(state)}"
+            )
+    raise ClawbusError(f"Use /subagents {COMMANDS['subagents'].usage}.")
+
+
+async def pipeline(call: Invocation) -> CommandAnswered:
+    """The router starts a pipeline, so this answers only where it could not."""
+    call.require_owner()
+    config = call.context.config
+    lines = [f"{name}: {team.order_of(config, name)}" for name in config.pipelines]
+    text = (
+        f"Run one with `/pipeline NAME TASK`.\n{listed(lines)}" if lines else "The config has no pipelines."
+    )
+    if call.argument:
+        raise ClawbusError(f"That needs a pipeline's name, and then a task. {text}")
+    return call.answer(text)
+
+
+async def approve(call: Invocation) -> CommandAnswered:
+    call.require_owner()
+    turn, words = call.context.state.turn, call.argument.lower().split()
+    words = [VERDICT_SPELLINGS.get(word, word) for word in words]
+    code = words.pop(0) if words and words[0] not in get_args(Verdict) else None
+    question = turn.question if turn else None
+    if question is None or code not in (None, question.needed.code):
+        raise ClawbusError("No such request is waiting. It may have been answered, or have expired.")
+    verdict: Verdict = choose(" ".join(words) or "once", get_args(Verdict))
+    said = {"once": "Approved, once.", "task": "Approved for this task.", "always": "Approved from now on."}
+    return call.answer(said.get(verdict, "Denied."), verdict=(question.needed.code, verdict))

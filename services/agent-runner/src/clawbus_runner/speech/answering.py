@@ -1,0 +1,46 @@
+"""Answers the questions of `speech_api`."""
+
+import asyncio
+
+from clawbus_common import speech_api
+from clawbus_common.config.speech import language_code
+from clawbus_common.errors import ClawbusError
+from clawbus_common.service import Service
+from clawbus_common.speech_api import HEARING_RATE, SpeechWanted, Spoken, Transcript, TranscriptWanted
+from clawbus_runner.models.metered import MeteredModels
+from clawbus_runner.models.speech import Recording
+from clawbus_runner.speech.formats import as_wav
+
+# Providers refuse less than a tenth of a second.
+FEWEST_BYTES = HEARING_RATE * 2 // 10
+
+
+async def answer_speech(service: Service, models: MeteredModels) -> None:
+    """Runs until it is cancelled."""
+
+    async def transcribe(wanted: TranscriptWanted) -> Transcript:
+        config = service.config.current
+        speech = config.terminals.speech
+        if not speech.stt:
+            raise ClawbusError("No model for hearing is set. Name one in terminals.speech.stt.")
+        if wanted.size < FEWEST_BYTES:
+            return Transcript(text="")
+        wav = as_wav(await speech_api.fetch_audio(service.log, wanted), HEARING_RATE)
+        language = language_code(wanted.language or "") or speech.language
+        recording = Recording("speech.wav", "audio/wav", wav, wanted.size / 2 / HEARING_RATE, language)
+        model = config.model_ref(speech.stt)
+        return Transcript(text=await models.transcribe(model, recording, wanted.agent_id, wanted.origin))
+
+    async def speak(wanted: SpeechWanted) -> Spoken:
+        config = service.config.current
+        speech = config.terminals.speech
+        if not speech.tts:
+            raise ClawbusError("No model for speaking is set. Name one in terminals.speech.tts.")
+        if not any(map(str.isalnum, wanted.text)):
+            return Spoken(size=0)
+        pcm = await models.speak(config.model_ref(speech.tts), speech.voice, wanted)
+        return await speech_api.hand_over_audio(service.log, wanted, pcm)
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(speech_api.TRANSCRIBE.serve(service.log, transcribe))
+        tasks.create_task(speech_api.SPEAK.serve(service.log, speak))
