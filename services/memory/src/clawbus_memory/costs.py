@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection
 
-from clawbus_common.cost_api import CostReport, CostWanted, Spent
+from clawbus_common.cost_api import CostReport, CostWanted, DailyCosts, Spent
 from clawbus_memory.queries import named
 
 DEAREST = 50
@@ -50,3 +50,9 @@ def cost_report(connection: DuckDBPyConnection, wanted: CostWanted) -> CostRepor
     return CostReport(
         total=rows(SUMS.format(name="'total'"))[0], by={group: grouped(group) for group in GROUPS}
     )
+
+
+def daily_costs(connection: DuckDBPyConnection, wanted: CostWanted) -> DailyCosts:
+    sums = SUMS.format(name=f"spending.agent_id, model, {GROUPS['day']}")
+    result = connection.execute(f"{sums} GROUP BY 1, 2, 3 ORDER BY 3, 1, 2", dict(wanted))
+    return DailyCosts.model_validate({"rows": named(result)})

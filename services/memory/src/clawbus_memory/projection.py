@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import shutil
+import uuid
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,6 +37,9 @@ class Projection:
         # With one thread, closing waits for a write that a cancelled task left running.
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="duckdb")
         self._busy = asyncio.Lock()
+        # Beside the folder, so that a rebuild takes no copy away from its query.
+        self._snapshots = folder.with_name(f"{folder.name}-snapshots")
+        shutil.rmtree(self._snapshots, ignore_errors=True)
 
     async def ask(self, query: Callable[[duckdb.DuckDBPyConnection], T], *, rebuild: bool = False) -> T:
         """Runs a query on rows that reflect every event stored before the call."""
@@ -59,6 +64,17 @@ class Projection:
                     f"Cannot build {self._database.file}: {_gist(error)}. "
                     "Check that the disk has room and that the folder is writable."
                 ) from None
+
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[Path]:
+        """A copy for another process to read, since DuckDB lets none open a file that is being written."""
+        file = self._snapshots / f"{uuid.uuid4().hex}.duckdb"
+        try:
+            await self.ask(lambda _: self._database.copy_to(file))
+            yield file
+        finally:
+            with suppress(OSError):
+                file.unlink()
 
     async def follow(self) -> None:
         """Works ahead of questions, so that they find little left to read. No failure here stops a turn."""

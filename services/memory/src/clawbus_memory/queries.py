@@ -2,36 +2,83 @@
 
 from duckdb import DuckDBPyConnection
 
-from clawbus_common.memory_api import RowCounts, SessionPage, SessionsWanted
+from clawbus_common import subjects
+from clawbus_common.memory_api import FoundSessions, RowCounts, SessionPage, SessionsSought, SessionsWanted
 
-SESSION_PAGE = """
+SNIPPET_LENGTH = 160
+BEFORE_THE_MATCH = 30
+
+# Of the sessions in `page`.
+SUMMARIES = """
+    SELECT
+        page.* EXCLUDE (created_at, parent), parents.key AS parent, coalesce(messages, 0) AS messages,
+        epoch(page.created_at) AS created_at, epoch(coalesce(last_said, page.created_at)) AS updated_at,
+        coalesce(tokens_in, 0) AS input_tokens, coalesce(tokens_out, 0) AS output_tokens
+    FROM page
+    LEFT JOIN (
+        SELECT subject, count(*) AS messages, max(time) AS last_said
+        FROM messages SEMI JOIN page USING (subject)
+        GROUP BY subject
+    ) USING (subject)
+    LEFT JOIN (
+        SELECT subject, sum(input_tokens) AS tokens_in, sum(output_tokens) AS tokens_out
+        FROM usage SEMI JOIN page USING (subject)
+        GROUP BY subject
+    ) USING (subject)
+    LEFT JOIN sessions AS parents ON parents.subject = page.parent
+"""
+SESSION_PAGE = f"""
     WITH page AS (
         FROM sessions
         WHERE first_seq > $after AND ($agent_id IS NULL OR agent_id = $agent_id)
         ORDER BY first_seq
         LIMIT $limit
-    ), said AS (
-        SELECT subject, count(*) AS messages, epoch(max(time)) AS updated_at
-        FROM messages SEMI JOIN page USING (subject)
-        GROUP BY subject
-    ), spent AS (
-        SELECT subject, sum(input_tokens) AS tokens_in, sum(output_tokens) AS tokens_out
-        FROM usage SEMI JOIN page USING (subject)
-        GROUP BY subject
     )
-    SELECT
-        first_seq, key, agent_id, audience, messages, epoch(created_at) AS created_at, updated_at,
-        coalesce(tokens_in, 0) AS input_tokens, coalesce(tokens_out, 0) AS output_tokens
-    FROM page JOIN said USING (subject) LEFT JOIN spent USING (subject)
-    ORDER BY first_seq
+    {SUMMARIES}
+    ORDER BY page.first_seq
 """
-FAMILY = """
-    WITH RECURSIVE family AS (
-        SELECT subject FROM sessions WHERE subject = $subject
-        UNION
-        SELECT child.subject FROM sessions AS child JOIN family ON child.parent = family.subject
+# The outer join leaves a row with the total even where the page is empty.
+FOUND_SESSIONS = f"""
+    WITH activity AS (
+        SELECT
+            subject,
+            max(seq) AS last_seq,
+            max(seq) FILTER (role <> 'tool' AND text <> '') AS last_said,
+            max(seq) FILTER ({{text_matches}}) AS last_match
+        FROM messages
+        GROUP BY subject
+    ), found AS (
+        SELECT sessions.*, coalesce(last_seq, first_seq) AS last_seq, coalesce(last_match, last_said) AS snippet_seq
+        FROM sessions LEFT JOIN activity USING (subject)
+        WHERE ($agent_id IS NULL OR agent_id = $agent_id)
+            AND ($key IS NULL OR key = $key)
+            AND ($parent IS NULL OR parent = $parent)
+            AND (last_match IS NOT NULL OR {{key_matches}})
+    ), page AS (
+        FROM found ORDER BY last_seq DESC LIMIT $limit OFFSET $offset
+    ), summaries AS ({SUMMARIES}), costs AS (
+        SELECT subject, round(sum(usd), 12) AS usd
+        FROM spending JOIN page USING (subject)
+        WHERE seq > first_seq AND outcome <> 'failed'
+        GROUP BY subject
+    ), snippets AS (
+        SELECT
+            seq,
+            greatest(instr(lower(text), lower($first_word)) - {BEFORE_THE_MATCH}, 1) AS start,
+            if(start > 1, '…', '') || substr(text, start, {SNIPPET_LENGTH})
+                || if(length(text) >= start + {SNIPPET_LENGTH}, '…', '') AS snippet
+        FROM messages SEMI JOIN page ON seq = snippet_seq
+        -- Imported messages share an event.
+        QUALIFY 1 = row_number() OVER (
+            PARTITION BY seq ORDER BY ({{text_matches}}) DESC, role <> 'tool' AND text <> '' DESC, time DESC
+        )
     )
-    SELECT subject, key FROM sessions SEMI JOIN family USING (subject) ORDER BY first_seq
+    SELECT total, summaries.*, if(costs.subject IS NULL, 0, usd) AS usd, coalesce(snippet, '') AS snippet
+    FROM (SELECT count(*) AS total FROM found)
+    LEFT JOIN summaries ON true
+    LEFT JOIN costs ON costs.subject = summaries.subject
+    LEFT JOIN snippets ON seq = snippet_seq
+    ORDER BY last_seq DESC
 """
 ROW_COUNTS = """
     SELECT
@@ -45,9 +92,21 @@ def session_page(connection: DuckDBPyConnection, wanted: SessionsWanted) -> Sess
     return SessionPage.model_validate({"sessions": named(connection.execute(SESSION_PAGE, dict(wanted)))})
 
 
-def family(connection: DuckDBPyConnection, subject: str) -> dict[str, str]:
-    """The keys of a session and its descendants, by subject."""
-    return dict(connection.execute(FAMILY, {"subject": subject}).fetchall())
+def find_sessions(connection: DuckDBPyConnection, sought: SessionsSought) -> FoundSessions:
+    words = {f"word{number}": word for number, word in enumerate(sought.text.split())}
+
+    def holds_the_words(column: str) -> str:
+        return " AND ".join(f"contains(lower({column}), lower(${name}))" for name in words)
+
+    query = FOUND_SESSIONS.format(
+        text_matches=holds_the_words("text") or "false", key_matches=holds_the_words("key") or "true"
+    )
+    parent = None if sought.parent is None else subjects.session(sought.parent)
+    values = sought.model_dump(exclude={"text"}) | {"parent": parent, "first_word": words.get("word0", "")}
+    rows = named(connection.execute(query, values | words))
+    return FoundSessions.model_validate(
+        {"total": rows[0]["total"], "sessions": [row for row in rows if row["key"] is not None]}
+    )
 
 
 def row_counts(connection: DuckDBPyConnection) -> RowCounts:

@@ -5,10 +5,13 @@ from datetime import date
 from typing import Self
 
 from clawbus_common import subjects
-from clawbus_common.codec import Record
+from clawbus_common.codec import Event, Record
 from clawbus_common.events.forgetting import ForgetPlanned
+from clawbus_common.events.forks import SessionForked
+from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.money import MoneySettled
-from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolFinished
+from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished
+from clawbus_memory.outlines import outline
 
 FULL_BATCH_EVENTS = 5000
 FULL_BATCH_CHARACTERS = 4_000_000
@@ -38,6 +41,8 @@ class Batch:
     usage: list[Row] = field(default_factory=list)
     kept_usage: list[Row] = field(default_factory=list)
     spending: list[Row] = field(default_factory=list)
+    outlines: list[Row] = field(default_factory=list)
+    tool_arguments: list[Row] = field(default_factory=list)
     last: Record | None = None
     events: int = 0
     characters: int = 0
@@ -49,41 +54,69 @@ class Batch:
     def add(self, record: Record) -> None:
         self.last = record
         self.events += 1
-        if isinstance(record.event, ForgetPlanned):
-            for cost in record.event.costs:
-                call = _place(Record(cost.seq, "", cost.time, cost.origin, None, record.event))
+        event, place = record.event, _place(record)
+        self.outlines.append(place | outline(record))
+        if isinstance(event, ForgetPlanned):
+            for cost in event.costs:
+                call = _place(Record(cost.seq, "", cost.time, cost.origin, None, event))
                 details: Row = {"subject": None, "agent_id": cost.agent_id, "model": cost.model}
-                self.kept_usage.append(call | details | dict(cost.usage))
-        if isinstance(record.event, MoneySettled):
-            self.spending.append(_spending(record, record.event))
-        if not record.subject.startswith("session."):
-            return
-        match event := record.event:
-            case MessageAccepted():
-                parent = event.parent and subjects.session(event.parent)
-                self.sessions.append(
-                    _place(record) | {"key": event.session_key, "agent_id": event.agent_id, "parent": parent}
-                )
-                self._add_message(record, event.id, "user", event.sender.id, event.text)
-            case ModelResponded():
-                self._add_message(record, event.request, "assistant", event.model, event.text)
-                self.usage.append(_place(record) | {"model": event.model} | dict(event.usage))
-            case ToolFinished():
-                self._add_message(record, event.request, "tool", event.name, event.text)
+                self.kept_usage.append(call | details | vars(cost.usage))
+        elif isinstance(event, MoneySettled):
+            self.spending.append(_spending(record, event))
+        elif record.subject.startswith("session."):
+            self._add_from_session(place, event)
 
-    def _add_message(self, record: Record, message_id: str, role: str, author: str, text: str) -> None:
-        self.messages.append(
-            _place(record) | {"id": message_id, "role": role, "author": author, "text": text}
-        )
+    def _add_from_session(self, place: Row, event: Event) -> None:
+        match event:
+            case MessageAccepted():
+                self.sessions.append(place | _session(event) | {"forked_at": None, "rerun": False})
+                self._add_message(place, event.id, "user", event.sender.id, event.text)
+            case SessionForked():
+                self.sessions.append(
+                    place | _session(event) | {"forked_at": event.at, "rerun": bool(event.rerun)}
+                )
+            case HistoryImported():
+                self._add_imported(place, event)
+            case ModelResponded():
+                self._add_message(place, event.request, "assistant", event.model, event.text)
+                self.usage.append(place | {"model": event.model} | vars(event.usage))
+                self._add_calls(place, event.calls)
+            case ToolFinished():
+                self._add_message(place, event.request, "tool", event.name, event.text)
+
+    def _add_imported(self, place: Row, event: HistoryImported) -> None:
+        """They used no tokens here, so they have no rows of usage."""
+        began: Row = {"time": event.messages[0].time} if event.messages else {}
+        self.sessions.append(place | began | _session(event) | {"forked_at": None, "rerun": False})
+        for said in event.new:
+            if said.role in ("user", "assistant", "tool"):
+                when: Row = {"time": said.time}
+                self._add_message(place | when, said.request or said.id, said.role, said.author, said.text)
+                self._add_calls(place, said.calls)
+        self.events += len(event.messages)
+
+    def _add_calls(self, place: Row, calls: tuple[ToolCall, ...]) -> None:
+        for call in calls:
+            row: Row = {"seq": place["seq"], "subject": place["subject"], "request": call.id}
+            self.tool_arguments.append(row | {"arguments": call.arguments})
+            self.characters += len(call.arguments)
+
+    def _add_message(self, place: Row, message_id: str, role: str, author: str, text: str) -> None:
+        self.messages.append(place | {"id": message_id, "role": role, "author": author, "text": text})
         self.characters += len(text)
 
 
+def _session(event: MessageAccepted | SessionForked | HistoryImported) -> Row:
+    parent = event.parent and subjects.session(event.parent)
+    return {"key": event.session_key, "agent_id": event.agent_id, "parent": parent}
+
+
 def _spending(record: Record, event: MoneySettled) -> Row:
-    place: Row = {"seq": record.seq, "time": record.time, "subject": event.charge.call.partition(" ")[0]}
+    subject, _, request = event.charge.call.partition(" ")
+    place: Row = {"seq": record.seq, "time": record.time, "subject": subject, "request": request}
     charge = event.charge.model_dump(exclude={"call", "per_turn"})
-    return (
-        place | charge | dict(event.usage) | event.model_dump(include={"outcome", "output_usd", "saved_usd"})
-    )
+    result: Row = {"outcome": event.outcome, "output_usd": event.output_usd, "saved_usd": event.saved_usd}
+    return place | charge | vars(event.usage) | result
 
 
 def _place(record: Record) -> Row:

@@ -11,7 +11,31 @@ CREATE TABLE sessions (
     agent_id VARCHAR NOT NULL,
     audience VARCHAR,
     created_at TIMESTAMPTZ NOT NULL,
-    parent VARCHAR            -- its subject
+    parent VARCHAR,           -- its subject
+    forked_at BIGINT,
+    rerun BOOLEAN NOT NULL
+);
+
+-- Every event in outline. Turns, calls and failures are read from these.
+CREATE TABLE events (
+    seq BIGINT NOT NULL,
+    subject VARCHAR NOT NULL,
+    time TIMESTAMPTZ NOT NULL,
+    audience VARCHAR,
+    cause VARCHAR NOT NULL,
+    type VARCHAR NOT NULL,
+    trace_id VARCHAR,
+    request VARCHAR,          -- the request that it makes or settles
+    name VARCHAR,             -- the model, the tool, the channel or the job
+    outcome VARCHAR,
+    reason VARCHAR            -- why it went wrong
+);
+
+CREATE TABLE tool_arguments (
+    seq BIGINT NOT NULL,
+    subject VARCHAR NOT NULL,
+    request VARCHAR NOT NULL,
+    arguments VARCHAR NOT NULL
 );
 
 CREATE TABLE messages (
@@ -46,6 +70,7 @@ CREATE TABLE spending (
     time TIMESTAMPTZ NOT NULL,
     day DATE NOT NULL,
     subject VARCHAR NOT NULL,
+    request VARCHAR NOT NULL, -- empty outside a session
     agent_id VARCHAR NOT NULL,
     audience VARCHAR NOT NULL,
     cause VARCHAR NOT NULL,

@@ -3,32 +3,41 @@
 import asyncio
 import fcntl
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 
+from duckdb import DuckDBPyConnection
+
 from clawbus_common.codec import Record
-from clawbus_common.cost_api import COSTS, CostReport, CostWanted
+from clawbus_common.cost_api import COSTS, DAILY_COSTS
 from clawbus_common.events.session import TurnEnded
 from clawbus_common.home import Home
 from clawbus_common.memory_api import (
+    FIND_SESSIONS,
     FORGET,
+    FORGET_IDLE,
     LIST_SESSIONS,
     NOTE_CHANGES,
     REBUILD,
+    RECENT_FAILURES,
+    RUNNING_TURNS,
+    SESSIONS_OF_CAUSE,
     Nothing,
     RebuildWanted,
     RowCounts,
-    SessionPage,
-    SessionsWanted,
 )
+from clawbus_common.rpc import Answer, Method, Question
 from clawbus_common.search_api import CONVERSATION_LINES, INDEX_STATUS, SEARCH
 from clawbus_common.service import Service
-from clawbus_memory import queries
-from clawbus_memory.costs import cost_report
+from clawbus_common.sql_api import SQL
+from clawbus_memory import activity, queries
+from clawbus_memory.costs import cost_report, daily_costs
 from clawbus_memory.forgetting.forgetter import Forgetter
 from clawbus_memory.projection import Projection
 from clawbus_memory.search.index import SearchIndex
 from clawbus_memory.shared.recorder import Recorder
+from clawbus_memory.sql.running import Queries
+from clawbus_memory.upkeep.chores import Chores
 
 logger = logging.getLogger(__name__)
 
@@ -53,11 +62,12 @@ async def serve(service: Service) -> None:
     ):
         index = SearchIndex(service)
 
-        async def list_sessions(wanted: SessionsWanted) -> SessionPage:
-            return await projection.ask(lambda connection: queries.session_page(connection, wanted))
-
-        async def costs(wanted: CostWanted) -> CostReport:
-            return await projection.ask(lambda connection: cost_report(connection, wanted))
+        def answer(
+            method: Method[Question, Answer], query: Callable[[DuckDBPyConnection, Question], Answer]
+        ) -> None:
+            tasks.create_task(
+                method.serve(log, lambda wanted: projection.ask(lambda connection: query(connection, wanted)))
+            )
 
         async def rebuild(_: RebuildWanted) -> RowCounts:
             await index.rebuild()
@@ -74,8 +84,16 @@ async def serve(service: Service) -> None:
         tasks.create_task(forgetter.resume())
         tasks.create_task(NOTE_CHANGES.serve(log, note_changes))
         tasks.create_task(FORGET.serve(log, forgetter.forget))
-        tasks.create_task(LIST_SESSIONS.serve(log, list_sessions))
-        tasks.create_task(COSTS.serve(log, costs))
+        tasks.create_task(FORGET_IDLE.serve(log, forgetter.forget_idle))
+        tasks.create_task(Chores(service.config, log, forgetter).run())
+        answer(LIST_SESSIONS, queries.session_page)
+        answer(FIND_SESSIONS, queries.find_sessions)
+        answer(SESSIONS_OF_CAUSE, activity.work_of_cause)
+        answer(RECENT_FAILURES, activity.recent_failures)
+        answer(RUNNING_TURNS, activity.running_turns)
+        answer(COSTS, cost_report)
+        answer(DAILY_COSTS, daily_costs)
+        tasks.create_task(SQL.serve(log, Queries(service, projection).run))
         tasks.create_task(REBUILD.serve(log, rebuild))
         tasks.create_task(SEARCH.serve(log, index.search))
         tasks.create_task(CONVERSATION_LINES.serve(log, index.conversation_lines))

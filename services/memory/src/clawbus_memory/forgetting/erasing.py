@@ -1,7 +1,7 @@
 """Takes events and blobs off the broker's disk. Every step may run twice."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from clawbus_common import subjects
@@ -38,7 +38,7 @@ async def _cover_newest(log: Log, subject: str, doomed: Sequence[int]) -> None:
             await log.append(subject, cover, ORIGIN, after=last.seq)
 
 
-async def erase_blobs(log: Log, plan: ForgetPlanned) -> None:
+async def erase_blobs(log: Log, plan: ForgetPlanned, forks_of: Callable[[str], Awaitable[list[str]]]) -> None:
     doomed = set(plan.blobs) - await blobs_in_use(log, plan.sessions)
     # A borrower may copy a loan once more before it hears of this, so go on until nothing is left.
     while blobs := [
@@ -51,6 +51,9 @@ async def erase_blobs(log: Log, plan: ForgetPlanned) -> None:
             await log.blobs.hide(blob)
             if blob.name not in doomed and blob.owner.startswith("session."):
                 borrowers[blob.owner].update(set(plan.sessions).intersection(blob.lenders))
+        for borrower, lenders in list(borrowers.items()):
+            for heir in set(await forks_of(borrower)).difference(plan.sessions):
+                borrowers[heir].update(lenders)
         for borrower, lenders in borrowers.items():
             if last := await log.last(borrower):
                 # The router takes a session's audience from its last event.
@@ -58,6 +61,7 @@ async def erase_blobs(log: Log, plan: ForgetPlanned) -> None:
                 await log.append(borrower, LoansErased(lenders=tuple(sorted(lenders))), origin)
         for blob in blobs:
             await log.blobs.erase(blob)
+    await log.blobs.erase_unfinished()
 
 
 async def blobs_in_use(log: Log, sessions: Sequence[str]) -> set[str]:

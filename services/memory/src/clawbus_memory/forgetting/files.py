@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawbus_common.attachments import inbox_of
-from clawbus_common.audiences import SUMMARIES, folders_for, summarised_session
+from clawbus_common.audiences import NOTE_SUFFIXES, SUMMARIES, folders_for, summarised_session
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.files import FileRefused, Folders
@@ -15,7 +15,6 @@ from clawbus_common.home import Home
 from clawbus_common.jobs import commands_folder, jobs_in
 from clawbus_memory.forgetting.traces import SessionTraces, Speaker
 
-MARKDOWN = (".md", ".markdown")
 STOP_SECONDS = 5
 
 
@@ -27,7 +26,7 @@ def markdown_written(config: LiveConfig, session: SessionTraces) -> Iterator[Pat
         except FileRefused:
             real = folders.workspace / path  # In a folder that the owner had granted.
         with suppress(OSError, ValueError):
-            if real.suffix.lower() in MARKDOWN and real.is_file():
+            if real.suffix.lower() in NOTE_SUFFIXES and real.is_file():
                 yield real
 
 

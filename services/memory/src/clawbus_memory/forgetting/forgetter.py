@@ -1,16 +1,17 @@
 """Takes each request to forget to its end: close the sessions, plan, erase.
 
-The request and the plan are in the log, so after a crash the same code simply runs again.
+The request and the plan are in the log, so after a crash the same code simply runs again. One plan serves
+all the requests before it, so the log is read as often for a thousand sessions as for one.
 """
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 
-from clawbus_common import subjects
+from clawbus_common import session_keys, subjects
 from clawbus_common.attachments import attached_blobs
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.errors import ClawbusError
+from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events.forgetting import (
     ForgetFinished,
     ForgetPlanned,
@@ -20,11 +21,11 @@ from clawbus_common.events.forgetting import (
 )
 from clawbus_common.events.session import ReplyForwarded
 from clawbus_common.log import BUS_ERRORS, Log
-from clawbus_common.memory_api import ForgetWanted, Forgotten
+from clawbus_common.memory_api import ForgetWanted, Forgotten, IdleWanted
 from clawbus_common.overheard import Overheard
-from clawbus_memory import queries
 from clawbus_memory.forgetting import erasing, files
 from clawbus_memory.forgetting.erasing import ORIGIN
+from clawbus_memory.forgetting.families import Families, idle_since
 from clawbus_memory.forgetting.notices import tell_those_waiting
 from clawbus_memory.forgetting.traces import SessionTraces, Traces
 from clawbus_memory.projection import EVENTS_AT_A_STRETCH, Projection
@@ -37,8 +38,8 @@ RETRY_SECONDS = 5.0
 # Telegram repeats at most 100 updates.
 REMEMBERED_IDS = 256
 
-Follower = Callable[[str], Awaitable[None]]
-"""Drops what it has derived from a session, given its subject."""
+Follower = Callable[[Collection[str]], Awaitable[None]]
+"""Drops what it has derived from some sessions, given their subjects."""
 
 
 class Forgetter:
@@ -55,25 +56,57 @@ class Forgetter:
     async def forget(self, wanted: ForgetWanted) -> Forgotten:
         subject = subjects.session(wanted.key)
         async with self._busy:
-            family = await self._family(subject)
-            if subject not in family:
+            family = (await self._projection.ask(Families)).of(subject)
+            if not family:
                 raise ClawbusError(
                     f"There is no session {wanted.key!r}. `clawbus sessions list` shows the keys."
                 )
-            written = set[str]()
-            for member in family:
-                session = await self._read(member, await self._log.head(member) + 1)
-                written.update(map(str, files.markdown_written(self._config, session)))
+            written = await self._files_written(family)
             if not wanted.dry_run:
-                await self._log.append(subjects.FORGETTING, ForgetRequested(session=subject), ORIGIN)
+                await self._request(subject)
+                await self._see_through()
+        return Forgotten(sessions=tuple(family.values()), files=written)
+
+    async def forget_idle(self, wanted: IdleWanted) -> Forgotten:
+        async with self._busy:
+            families, roots = await self._projection.ask(lambda rows: idle_since(rows, wanted.since))
+            written = await self._files_written(families.of(*roots))
+            if roots and not wanted.dry_run:
                 try:
-                    await self._work_off()
-                except Exception as error:
+                    roots = [root for root in roots if await self._request_if_still_idle(root, families)]
+                except BUS_ERRORS:
                     self._interrupted.set()
-                    raise ClawbusError(
-                        f"Erasing is not finished, and the gateway will keep trying: {error or repr(error)}"
-                    ) from error
-        return Forgotten(sessions=tuple(family.values()), files=tuple(sorted(written)))
+                    raise
+                await self._see_through()
+        return Forgotten(sessions=tuple(families.of(*roots).values()), files=written)
+
+    async def _files_written(self, members: Iterable[str]) -> tuple[str, ...]:
+        written, end = set[str](), await self._log.head() + 1
+        for member in members:
+            written.update(map(str, files.markdown_written(self._config, await self._read(member, end))))
+        return tuple(sorted(written))
+
+    async def _request(self, root: str) -> int:
+        return (await self._log.append(subjects.FORGETTING, ForgetRequested(session=root), ORIGIN)).seq
+
+    async def _request_if_still_idle(self, root: str, families: Families) -> bool:
+        for member in (members := families.of(root)):
+            if await self._log.head(member) > families.seen_until:
+                return False
+        # Closed at once, so that what is said while the others are prepared starts a new session.
+        end = SessionForgotten(request=await self._request(root))
+        for member in members:
+            await self._log.append(member, end, ORIGIN)
+        return True
+
+    async def _see_through(self) -> None:
+        try:
+            await self._work_off()
+        except Exception as error:
+            self._interrupted.set()
+            raise ClawbusError(
+                f"Erasing is not finished, and the gateway will keep trying: {cause_of(error)}"
+            ) from error
 
     async def resume(self) -> None:
         """Finishes what a crash or a failure left undone."""
@@ -90,35 +123,42 @@ class Forgetter:
                 await self._interrupted.wait()
 
     async def _work_off(self) -> None:
-        requests: dict[int, ForgetRequested | ForgetPlanned] = {}
+        roots: dict[int, str] = {}
+        plans: dict[int, ForgetPlanned] = {}
         async for record in self._log.read(subjects.FORGETTING):
             match event := record.event:
                 case ForgetRequested():
-                    requests[record.seq] = event
+                    roots[record.seq] = event.session
                 case ForgetPlanned():
-                    requests[event.request] = event
+                    plans[event.request] = event
+                    roots = {request: root for request, root in roots.items() if request > event.request}
                 case ForgetFinished():
-                    requests.pop(event.request, None)
-        for request, step in requests.items():
-            await self._erase(
-                step if isinstance(step, ForgetPlanned) else await self._plan(request, step.session)
-            )
+                    plans.pop(event.request, None)
+        for plan in plans.values():
+            await self._erase(plan)
+        if roots:
+            await self._erase(await self._plan(roots))
 
-    async def _family(self, subject: str) -> dict[str, str]:
-        return await self._projection.ask(lambda connection: queries.family(connection, subject))
+    async def _forks_of(self, subject: str) -> list[str]:
+        family = (await self._projection.ask(Families)).of(subject)
+        return [member for member, key in family.items() if session_keys.is_fork(key)]
 
-    async def _close(self, request: int, root: str) -> dict[str, int]:
+    async def _close(self, roots: Mapping[int, str]) -> dict[str, int]:
         """Ends the sessions' turns, and gives where each was closed. One may start a child until then."""
         ends: dict[str, int] = {}
-        while still_open := (await self._family(root)).keys() - ends.keys():
-            end, busy = SessionForgotten(request=request), False
+        while True:
+            families, busy = await self._projection.ask(Families), False
+            # Of two requests for one session, the later counts.
+            requests = {member: request for request, root in roots.items() for member in families.of(root)}
+            if not (still_open := requests.keys() - ends.keys()):
+                return ends
             for subject in still_open:
-                earlier = [r.seq async for r in self._log.read(subject, after=request) if r.event == end]
+                end = SessionForgotten(request=requests[subject])
+                earlier = [r.seq async for r in self._log.read(subject, after=end.request) if r.event == end]
                 last = await self._log.last(subject)
                 busy = busy or not (last and isinstance(last.event, ReplyForwarded))
                 ends[subject] = earlier[0] if earlier else (await self._log.append(subject, end, ORIGIN)).seq
             await asyncio.sleep(LET_GO_SECONDS if busy else 0)
-        return ends
 
     async def _read(self, subject: str, end: int) -> SessionTraces:
         session = SessionTraces()
@@ -127,20 +167,20 @@ class Forgetter:
                 session.add(record)
         return session
 
-    async def _plan(self, request: int, root: str) -> ForgetPlanned:
-        ends = await self._close(request, root)
+    async def _plan(self, roots: Mapping[int, str]) -> ForgetPlanned:
+        ends = await self._close(roots)
         sessions = {subject: await self._read(subject, end) for subject, end in ends.items()}
         blobs = [blob.name for blob in await self._log.blobs.all() if blob.owner in ends]
         traces = Traces(ends, sessions)
         # Not subject by subject: NATS 2.9 can overlook events on one that has had deletions.
         async for record in self._log.read(subjects.EVERYTHING):
-            if traces.add(record):
-                blobs += filter(None, (record.blob, *attached_blobs(record.event)))
+            for copy in traces.add(record):
+                blobs += filter(None, (copy.blob, *attached_blobs(copy.event)))
             if record.seq % EVENTS_AT_A_STRETCH == 0:
                 await asyncio.sleep(0)
 
         # These need the sessions' events, so they come before the plan, which lets those go.
-        await tell_those_waiting(self._log, traces, request)
+        await tell_those_waiting(self._log, traces, min(roots))
         await self._bar_repeats(traces)
         for chat in map(self._config.current.channels.first_address, traces.received):
             await asyncio.to_thread(Overheard(self._config.home, chat).erase)
@@ -151,7 +191,7 @@ class Forgetter:
 
         events = {subject: session.seqs for subject, session in sessions.items()} | traces.copies
         plan = ForgetPlanned(
-            request=request,
+            request=max(roots),
             sessions=tuple(ends),
             events={subject: tuple(seqs) for subject, seqs in events.items()},
             blobs=tuple(blobs),
@@ -172,10 +212,9 @@ class Forgetter:
         await self._projection.ask(lambda _: None)
         await erasing.erase_events(self._log, plan)
         # Before the loans, since until now a search could make new ones.
-        for subject in plan.sessions:
-            for follower in self._followers:
-                await follower(subject)
-        await erasing.erase_blobs(self._log, plan)
+        for follower in self._followers if plan.sessions else ():
+            await follower(frozenset(plan.sessions))
+        await erasing.erase_blobs(self._log, plan, self._forks_of)
         # Deleted rows would stay in DuckDB's free blocks and in its write-ahead log.
         await self._projection.ask(lambda _: None, rebuild=True)
         await self._log.append(subjects.FORGETTING, ForgetFinished(request=plan.request), ORIGIN)

@@ -1,9 +1,12 @@
 """Finds all that belongs to some sessions in the log. It changes nothing."""
 
 import json
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+
+from cachetools import LRUCache
 
 from clawbus_common import subjects
 from clawbus_common.codec import Record
@@ -13,6 +16,10 @@ from clawbus_common.events.delivery import DeliveryEvent
 from clawbus_common.events.forgetting import Cost
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished, TurnEnded
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
+from clawbus_common.events.tasks import TaskFinished, TaskStarted
+
+AWAITING_REFUSAL_BYTES = 50_000_000
+RECORD_BYTES = 2000
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class SessionTraces:
         match event:
             case MessageAccepted():
                 self.messages.add(event.id)
-                if not (event.report or event.cancels or event.aside):
+                if not (event.report or event.cancels or event.aside or event.original):
                     self.unanswered[event.id] = event, origin
                 self.causes.add(origin.cause)
                 if origin.audience:
@@ -84,6 +91,10 @@ def _written_by(call: ToolCall) -> str | None:
     return path if isinstance(path, str) else None
 
 
+def _size_of(record: Record) -> int:
+    return RECORD_BYTES + len(getattr(record.event, "text", ""))
+
+
 class Traces:
     """Takes the whole log in order. `ends` gives each session's subject, and where it was closed."""
 
@@ -93,27 +104,33 @@ class Traces:
         self._messages = {id_ for session in sessions.values() for id_ in session.messages}
         self._replies: set[int] = set()
         self._answered: set[str] = set()
+        self._others = LRUCache[str, Record](AWAITING_REFUSAL_BYTES, _size_of)
+        """Messages that no session of ours took. A full queue's refusal may still name one."""
         self.copies = defaultdict[str, list[int]](list)
         """What stands outside the sessions' own subjects."""
         self.received = defaultdict[Address, list[str]](list)
 
-    def add(self, record: Record) -> bool:
-        """Whether the event is a copy, and so is to be erased."""
-        event = record.event
-        if isinstance(event, ReplyReady):
+    def add(self, record: Record) -> list[Record]:
+        """The copies that this event shows up, which are to be erased: usually itself, or none."""
+        event, found = record.event, [record] if self._is_copy(record) else []
+        if isinstance(event, MessageReceived) and not found:
+            self._others[event.id] = record
+        elif isinstance(event, ReplyReady):
             self._answered.update(event.in_reply_to)
-        if not self._is_copy(record):
-            return False
-        self.copies[record.subject].append(record.seq)
-        if isinstance(event, ReplyReady):
-            self._replies.add(record.seq)
-        elif isinstance(event, MessageReceived):
-            self.received[event.address].append(event.id)
-        return True
+            asked = [self._others.pop(id_) for id_ in event.in_reply_to if id_ in self._others]
+            if found and event.failure == "refused":
+                found += asked
+        for copy in found:
+            insort(self.copies[copy.subject], copy.seq)
+            if isinstance(copy.event, ReplyReady):
+                self._replies.add(copy.seq)
+            elif isinstance(copy.event, MessageReceived):
+                self.received[copy.event.address].append(copy.event.id)
+        return found
 
     def _is_copy(self, record: Record) -> bool:
         match event := record.event:
-            case MessageReceived():
+            case MessageReceived() | TaskStarted() | TaskFinished():
                 # Not by its cause, which a sub-agent shares with its parent's message.
                 return event.id in self._messages
             case ReplyReady() | ApprovalFiled() if event.session_key:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import aclosing
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime, tzinfo
@@ -12,7 +12,9 @@ from pathlib import Path
 from clawbus_common import subjects
 from clawbus_common.codec import Record
 from clawbus_common.events.base import Audience
+from clawbus_common.events.forks import RERUN_CAUSE
 from clawbus_common.events.history import NoteAdded
+from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import MessageAccepted, ModelResponded
 from clawbus_common.log import Log
 from clawbus_common.search_api import CONVERSATIONS
@@ -41,6 +43,7 @@ class Message:
     role: str = ""
     time: str = ""
     text: str = ""
+    imported: bool = False
 
 
 @dataclass
@@ -84,8 +87,7 @@ class Conversations:
                     try:
                         async for record in records:
                             position = Position.at(record)
-                            if message := self._message(record, position):
-                                batch.append(message)
+                            batch += self._messages(record, position)
                             if record.seq % EVENTS_AT_A_STRETCH == 0:
                                 await asyncio.sleep(0)
                     finally:
@@ -102,15 +104,16 @@ class Conversations:
             del self._unsaved[: len(rows)]
             self._saved_seq = position.seq
 
-    async def forget(self, subject: str) -> None:
+    async def forget(self, sessions: Collection[str]) -> None:
         """The caller has the sole right to write."""
         async with self._busy:
-            await self._unshelve([place for place in self._all if place[0] == subject])
-            self._sessions.pop(subject, None)
-            self._heard = {heard for heard in self._heard if heard[0] != subject}
-            self._unsaved = [message for message in self._unsaved if message.subject != subject]
-            quoted = subject.replace("'", "''")
-            await asyncio.to_thread(self.table.delete, f"subject = '{quoted}'")
+            await self._unshelve([place for place in self._all if place[0] in sessions])
+            for subject in sessions:
+                self._sessions.pop(subject, None)
+            self._heard = {heard for heard in self._heard if heard[0] not in sessions}
+            self._unsaved = [message for message in self._unsaved if message.subject not in sessions]
+            quoted = ", ".join("'" + subject.replace("'", "''") + "'" for subject in sessions)
+            await asyncio.to_thread(self.table.delete, f"subject IN ({quoted})")
             await asyncio.to_thread(self.table.scrub)
 
     async def discard(self) -> None:
@@ -154,14 +157,28 @@ class Conversations:
         self.table.append(pyarrow.Table.from_pylist([asdict(message) for message in messages]))
         self.table.tend()
 
-    def _message(self, record: Record, position: Position) -> Message | None:
+    def _messages(self, record: Record, position: Position) -> list[Message]:
         subject, audience = record.subject, record.origin.audience
         if audience is None or not subject.startswith("session."):
-            return None
-        # Recall would bring routine checks, or a stranger's words, into the owner's turns.
-        if record.origin.cause.startswith(("heartbeat:", "hook:")):
-            return None
+            return []
+        # Recall would bring routine checks, or a stranger's words, into the owner's turns. A rerun only repeats.
+        if record.origin.cause.startswith(("heartbeat:", "hook:", RERUN_CAUSE)):
+            return []
         match event := record.event:
+            case HistoryImported():
+                self._sessions[subject] = event.session_key, event.agent_id
+                place = (
+                    position.seq,
+                    position.mark,
+                    subject,
+                    *self._sessions[subject],
+                    audience.model_dump_json(),
+                )
+                return [
+                    Message(*place, each.id, each.role.capitalize(), each.time.isoformat(), each.text, True)
+                    for each in event.new
+                    if each.role in ("user", "assistant", "summary") and each.text.strip()
+                ]
             case MessageAccepted() if not event.aside and (subject, event.id) not in self._heard:
                 self._sessions[subject] = event.session_key, event.agent_id
                 self._heard.add((subject, event.id))
@@ -174,10 +191,10 @@ class Conversations:
             case ModelResponded(purpose="answer") if event.text.strip() and subject in self._sessions:
                 said = (event.request, "Assistant", event.text)
             case _:
-                return None
+                return []
         (name, role, text), (key, agent_id) = said, self._sessions[subject]
         whose = (subject, key, agent_id, audience.model_dump_json())
-        return Message(position.seq, position.mark, *whose, name, role, record.time.isoformat(), text)
+        return [Message(position.seq, position.mark, *whose, name, role, record.time.isoformat(), text)]
 
     async def _shelve(self, messages: list[Message], zone: tzinfo) -> None:
         by_place: dict[tuple[str, str], list[Message]] = {}
@@ -207,7 +224,7 @@ class Conversations:
 def _continue(
     conversation: Conversation, messages: list[Message], zone: tzinfo
 ) -> tuple[list[Piece], Counter[str]]:
-    numbered = []
+    numbered, imported = [], set()
     for message in messages:
         if message.role == "User" and conversation.last_role != "User":
             conversation.turn_begins = len(conversation.lines) + 1
@@ -216,5 +233,9 @@ def _continue(
         for line in f"{message.role}: {message.text.strip()}".replace("\r\n", "\n").split("\n"):
             conversation.lines.append(line)
             numbered.append((len(conversation.lines), line, day))
+            if message.imported:
+                imported.add(len(conversation.lines))
     pieces = conversation.document.cut(numbered)
+    for piece in pieces:
+        piece.imported = piece.line in imported
     return pieces, count_terms(pieces)

@@ -32,6 +32,7 @@ class Piece:
     size: int
     label: str
     """Who speaks, or what the line is about, where it begins as in `Name: `."""
+    imported: bool = False
 
 
 @dataclass(slots=True, eq=False)

@@ -58,7 +58,7 @@ class ProviderEmbedder:
             texts=tuple(texts),
             timeout_seconds=seconds,
         )
-        answer = await EMBED.call(self._log, wanted, timeout=seconds + 1)
+        answer = await EMBED.call(self._log, wanted, timeout=seconds + 2)
         if answer.refusal is None:
             return _unit_vectors(answer.vectors, len(texts))
         if len(texts) == 1:

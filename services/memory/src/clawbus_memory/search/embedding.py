@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from clawbus_common.cancelling import stop
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
 from clawbus_memory.search.embedders import Embedder
@@ -51,7 +52,16 @@ class Embedding:
         return self.embedder.is_ready and self.problem is None
 
     def done(self, shelf: Shelf) -> int:
-        return len(shelf.vectors_of(self.identity).keys & shelf.holders.keys())
+        return len(shelf.holders) - sum(1 for _ in self._lacking(shelf))
+
+    def _lacking(self, shelf: Shelf) -> Iterator[int]:
+        """The last added first, so that an edit does not wait for a backlog. An import must cost nothing."""
+        have, is_free = shelf.vectors_of(self.identity).keys, self.embedder.is_free
+        return (
+            key
+            for key, pieces in reversed(shelf.holders.items())
+            if key not in have and (is_free or not (pieces[0].imported and pieces[-1].imported))
+        )
 
     def retry(self) -> None:
         if self.problem:
@@ -78,8 +88,7 @@ class Embedding:
         return vector
 
     async def aclose(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        await stop(self._task)
         await self.embedder.aclose()
 
     async def _work(self) -> None:
@@ -111,9 +120,7 @@ class Embedding:
     async def _embed_some(self, shelf: Shelf) -> bool:
         table = shelf.vectors_of(self.identity)
         await self._storage.write(table, lambda: None)
-        # The last added go first, so that an edit does not wait for a backlog.
-        lacking = (key for key in reversed(shelf.holders) if key not in table.keys)
-        texts = {key: shelf.holders[key][0].text for key in islice(lacking, MOST_LINES_A_ROUND)}
+        texts = {key: shelf.holders[key][0].text for key in islice(self._lacking(shelf), MOST_LINES_A_ROUND)}
         waiting, made, began = iter(texts), dict[int, "Vectors"](), time.monotonic()
         try:
             while time.monotonic() - began < ROUND_SECONDS and (

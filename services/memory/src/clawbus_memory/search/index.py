@@ -6,7 +6,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from clawbus_common.config.agents import Agent
@@ -155,13 +155,13 @@ class SearchIndex:
             ),
         )
 
-    async def forget(self, subject: str) -> None:
-        """Erases a session's conversation and summaries from disk: rows, vectors, old versions and index files.
+    async def forget(self, sessions: Collection[str]) -> None:
+        """Erases sessions' conversations and summaries from disk: rows, vectors, old versions and index files.
 
-        Call it after the session's events and summary files are gone, or they would be indexed again.
+        Call it after their events and summary files are gone, or they would be indexed again.
         It may run twice.
         """
-        await self._library.forget(subject)
+        await self._library.forget(sessions)
 
     async def rebuild(self) -> None:
         """Throws the tables away. Keywords go on working while they are made anew in the background."""
@@ -181,7 +181,12 @@ class SearchIndex:
         with_conversations = not wanted.unasked and "sessions" in sources
         if with_conversations:
             reading.append(library.read_conversations())
-        is_fresh = await _finished(reading, RECALL_PATIENCE_SECONDS if wanted.unasked else PATIENCE_SECONDS)
+        patience = PATIENCE_SECONDS
+        if wanted.unasked:
+            # Counted from the start of the reading, so that a long one holds up no turn after the first.
+            began = max((each.reading_since for each in notes), default=0)
+            patience = max(began + RECALL_PATIENCE_SECONDS - time.monotonic(), 0)
+        is_fresh = await _finished(reading, patience)
         shelves = [each.shelf for each in notes]
         if with_conversations and (said := library.conversations.shelves.get((agent.id, wanted.audience))):
             shelves.append(said)

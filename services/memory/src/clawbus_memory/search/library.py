@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from clawbus_common import audiences
 from clawbus_common.config.agents import Agent
@@ -136,17 +136,17 @@ class Library:
         for embedding in self._embeddings.values():
             embedding.wake.set()
 
-    async def forget(self, subject: str) -> None:
+    async def forget(self, sessions: Collection[str]) -> None:
         agents = self._config.current.agents.all
         await self.read_everything(agents)
         async with self._storage.writing:
-            await self.conversations.forget(subject)
+            await self.conversations.forget(sessions)
             in_use: dict[Shelf, set[str]] = {}
             for agent in agents:
                 for shelf in self.all_shelves_of(agent):
                     in_use.setdefault(shelf, set()).update(filter(None, [self._model_of(agent)]))
             for shelf in self._shelves():
-                for summary in [each for each in shelf.documents.values() if each.source == subject]:
+                for summary in [each for each in shelf.documents.values() if each.source in sessions]:
                     shelf.remove(summary, count_terms(summary.pieces))
                 # What nobody uses any more is not worth cleaning, and goes altogether.
                 models = in_use.get(shelf, set())

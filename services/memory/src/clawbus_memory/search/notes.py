@@ -16,7 +16,7 @@ from datetime import date, datetime, tzinfo
 from pathlib import Path
 
 from clawbus_common import audiences
-from clawbus_common.audiences import NotePlace
+from clawbus_common.audiences import NOTE_SUFFIXES, NotePlace
 from clawbus_common.files import FileRefused, Folders
 from clawbus_memory.search.documents import Document, Piece, count_terms, give_way
 from clawbus_memory.search.shelf import Shelf
@@ -67,19 +67,21 @@ class Notes:
         self.is_level = False
         """Whether the shelf has been filled."""
         self._seen: dict[str, tuple[str, Stamp]] = {}
-        self._scanned_at = float("-inf")
+        self.reading_since = float("-inf")
+        self._level_at = float("-inf")
         self._scan_seconds = float("inf")
         self._reading: asyncio.Task[None] | None = None
 
     def refresh(self, zone: tzinfo, *, surely: bool = False) -> "asyncio.Task[None] | None":
         """Returns what to wait for, unless the shelf is known to be fresh."""
+        is_small = self._scan_seconds < QUICK_SCAN_SECONDS
+        if not (surely or is_small) and time.monotonic() - self._level_at < STALEST_SECONDS:
+            return None
         if self._reading and not self._reading.done():
             return self._reading
-        if self._scan_seconds < QUICK_SCAN_SECONDS:
-            if self._scan() == self._seen:
-                return None
-        elif not surely and time.monotonic() - self._scanned_at < STALEST_SECONDS:
+        if is_small and self._scan() == self._seen:
             return None
+        self.reading_since = time.monotonic()
         self._reading = asyncio.create_task(self._read_changes(zone))
         return self._reading
 
@@ -116,12 +118,12 @@ class Notes:
                     self.shelf.remove(old, old_counts)
             if pieces:
                 self.shelf.extend(new, pieces, counts)
-        self._seen, self.is_level = found, True
+        self._seen, self.is_level, self._level_at = found, True, self.reading_since
         if changed:
             self.shelf.touch()
 
     def _scan(self) -> dict[str, tuple[str, Stamp]]:
-        began, self._scanned_at = time.thread_time(), time.monotonic()
+        began = time.thread_time()
         found: dict[str, tuple[str, Stamp]] = {}
         waiting = [(place.name, str(place.path)) for place in reversed(self.area.places)]
         while waiting:
@@ -131,9 +133,10 @@ class Notes:
                 if stat.S_ISDIR(status.st_mode) and name not in self.area.others:
                     children = sorted(os.listdir(path), reverse=True)  # noqa: PTH208 - pathlib is far slower
                     waiting += ((f"{name}/{each}", f"{path}/{each}") for each in children if each[0] != ".")
-                elif name.lower().endswith((".md", ".markdown")) or stat.S_ISLNK(status.st_mode):
-                    with suppress(OSError):
-                        status = os.stat(path)  # noqa: PTH116
+                elif name.lower().endswith(NOTE_SUFFIXES) or stat.S_ISLNK(status.st_mode):
+                    if stat.S_ISLNK(status.st_mode):
+                        with suppress(OSError):
+                            status = os.stat(path)  # noqa: PTH116
                     stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
                     # On a disk that ignores case, both spellings are one file.
                     if name != "memory.md" or stamp != found.get("MEMORY.md", ("", None))[1]:
@@ -144,7 +147,7 @@ class Notes:
     def _read(
         self, note: Document, path: str, stamp: Stamp, zone: tzinfo
     ) -> tuple[list[Piece], Counter[str]]:
-        if os.path.isdir(path) or not note.path.lower().endswith((".md", ".markdown")):  # noqa: PTH112
+        if os.path.isdir(path) or not note.path.lower().endswith(NOTE_SUFFIXES):  # noqa: PTH112
             raise FileRefused("It is a symlink to something other than a note.")
         text = _text_of(self.area.read(path))
         if note.path.lower() in IN_EVERY_PROMPT:

@@ -1,5 +1,6 @@
 """Scores lines for a question, from 0 to 1. It is pure."""
 
+import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +20,7 @@ Scored = Iterator[tuple[float, Piece]]
 LENT = {1: (0.7, 0.15), -1: (0.4, 0.35), 2: (0.35, 0.3), -2: (0.25, 0.1)}
 LENT_BY_DOCUMENT = 0.2
 LENDERS = 120
+LEADING_LINES = 5
 # Many lines come close to the best cosine and few to the best BM25, which would otherwise be drowned.
 KEYWORD_GAIN = 2.0
 STEEPNESS = 1.3
@@ -41,36 +43,50 @@ def rank(
 ) -> Scored:
     """The best line's score says how well it fits, and the others' are in proportion."""
     share = vector_share if cosines else 0
-    terms = {piece: _term_scores(query, piece) for piece in {*matching, *cosines}}
-    own = _blend(terms, cosines, share)
+    # Ties go by the text, so that the order does not depend on how the lines were found.
+    pieces = sorted({*matching, *cosines}, key=attrgetter("key"))
+    terms = {piece: _term_scores(query, piece) for piece in pieces}
+    meanings = _meaning_scores(cosines, share)
+    own = _blend(terms, meanings, share)
     lenders = _best_first(own)[:LENDERS]
-    blended = _blend(_with_neighbours_terms(terms, lenders), cosines, share)
+    if not lenders:
+        return iter(())
+    neighbours = cache(_neighbours)
+    blended = _blend(
+        _with_neighbours_terms(terms, {piece: neighbours(piece) for piece in lenders}), meanings, share
+    )
 
     scores = defaultdict(float, blended)
     by_score = _best_first(blended)
     of_document = {piece.document: blended[piece] for piece in reversed(by_score)}
     for piece in by_score[: 2 * LENDERS]:
-        for step, near in _neighbours(piece):
+        for step, near in neighbours(piece):
             scores[near] += LENT[step][1] * blended[piece]
 
     is_named = cache(
         lambda label: bool(label and re.search(rf"(?<![a-z]){re.escape(label)}(?![a-z])", query.text))
     )
     closeness = cache(query.period.closeness if query.period else lambda _: 0.0)
-    best = max(blended.values(), default=0)
+    # "Sounds great!" is like much, and tells nothing.
+    substance = cache(lambda size: min(size / query.usual_size, 2) ** SUBSTANCE)
+    best = blended[by_score[0]]
     for piece, score in scores.items():
-        timely = closeness(piece.date)
-        score += LENT_BY_DOCUMENT * of_document[piece.document] + NAMED_PERIOD_BASE * timely * best
-        gains = (1 + NAMED_SPEAKER_GAIN * is_named(piece.label)) * (1 + NAMED_PERIOD_GAIN * timely)
-        # "Sounds great!" is like much, and tells nothing.
-        scores[piece] = score * gains * min(piece.size / query.usual_size, 2) ** SUBSTANCE
+        score += LENT_BY_DOCUMENT * of_document[piece.document]
+        if timely := closeness(piece.date):
+            score = (score + NAMED_PERIOD_BASE * timely * best) * (1 + NAMED_PERIOD_GAIN * timely)
+        if is_named(piece.label):
+            score *= 1 + NAMED_SPEAKER_GAIN
+        scores[piece] = score * substance(piece.size)
 
     # Context never outranks the best of the lines that it is context to.
-    ceiling = max((scores[piece] for piece in lenders[:5]), default=0)
-    scores.update({piece: min(score, 0.95 * ceiling) for piece, score in scores.items() if piece not in own})
-    top = max(scores.values(), default=0)
-    fit = max((_fit(query, piece, cosines) for piece in lenders[:10]), default=0)
-    return _in_order({piece: fit * score / top for piece, score in scores.items()})
+    ceiling = 0.95 * max(scores[piece] for piece in lenders[:5])
+    scores.update({piece: ceiling for piece, score in scores.items() if score > ceiling and piece not in own})
+    # Nor does a run of look-alikes, which all lend to each other, bury the line that is best by itself.
+    last_leading = heapq.nlargest(LEADING_LINES, scores.values())[-1]
+    if scores[lenders[0]] < last_leading:
+        scores[lenders[0]] = 1.001 * last_leading
+    scale = max(_fit(query, piece, cosines) for piece in lenders[:10]) / max(scores.values())
+    return ((scale * score, piece) for score, piece in _in_order(scores))
 
 
 def clearly_fitting(query: Query, matching: Iterable[Piece], cosines: Mapping[Piece, float]) -> Scored:
@@ -89,16 +105,14 @@ def clearly_fitting(query: Query, matching: Iterable[Piece], cosines: Mapping[Pi
 
 
 def _best_first(scores: Mapping[Piece, float]) -> list[Piece]:
-    """Ties go by the text, so that the order does not depend on how the lines were found."""
-    return sorted(sorted(scores, key=attrgetter("key")), key=scores.__getitem__, reverse=True)
+    return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
 def _in_order(scores: Mapping[Piece, float]) -> Scored:
     def newer_first(piece: Piece) -> tuple[int, str, int]:
         return -piece.date.toordinal(), piece.document.path, piece.position
 
-    by_score = sorted(scores, key=scores.__getitem__, reverse=True)
-    for _, tied in groupby(by_score, lambda piece: round(scores[piece], 9)):
+    for _, tied in groupby(_best_first(scores), lambda piece: round(scores[piece], 9)):
         for piece in sorted(tied, key=newer_first):
             yield scores[piece], piece
 
@@ -114,11 +128,11 @@ def _term_scores(query: Query, piece: Piece) -> dict[str, float]:
 
 
 def _with_neighbours_terms(
-    terms: Mapping[Piece, dict[str, float]], lenders: list[Piece]
+    terms: Mapping[Piece, dict[str, float]], lenders: Mapping[Piece, list[tuple[int, Piece]]]
 ) -> dict[Piece, dict[str, float]]:
     widened = dict(terms)
-    for piece in lenders:
-        for step, near in _neighbours(piece) if terms[piece] else ():
+    for piece, neighbours in lenders.items():
+        for step, near in neighbours if terms[piece] else ():
             held = widened[near] = dict(widened.get(near, ()))
             part = LENT[step][0]
             for term, score in terms[piece].items():
@@ -127,30 +141,40 @@ def _with_neighbours_terms(
     return widened
 
 
-def _blend(
-    terms: Mapping[Piece, dict[str, float]], cosines: Mapping[Piece, float], share: float
-) -> dict[Piece, float]:
-    words = {piece: sum(scores.values()) for piece, scores in terms.items()}
-    per_word = (1 - share) * KEYWORD_GAIN / (max(words.values(), default=0) or 1)
+def _meaning_scores(cosines: Mapping[Piece, float], share: float) -> dict[Piece, float]:
     # Models differ in what they give unrelated texts, and the worst of several candidates shows it.
     floor = max(min(cosines.values()) if len(set(cosines.values())) > 2 else 0, UNRELATED_COSINE)
     best = max(cosines.values(), default=0)
     # The best of some poor likenesses must not outrank an exact word.
     span, share = max(best - floor, 0.01), share * _likeness(best)
     return {
-        piece: score
-        for piece, bm25 in words.items()
-        if (score := per_word * bm25 + share * (max(cosines.get(piece, 0) - floor, 0) / span) ** STEEPNESS)
+        piece: share * ((cosine - floor) / span) ** STEEPNESS
+        for piece, cosine in cosines.items()
+        if cosine > floor
     }
 
 
-def _neighbours(piece: Piece) -> Iterator[tuple[int, Piece]]:
-    pieces = piece.document.pieces
-    for step in LENT:
-        if 0 <= piece.position + step < len(pieces):
-            near = pieces[piece.position + step]
-            if near.date == piece.date and abs(near.line - piece.line) <= abs(step) + 1:
-                yield step, near
+def _blend(
+    terms: Mapping[Piece, dict[str, float]], meanings: Mapping[Piece, float], share: float
+) -> dict[Piece, float]:
+    words = list(map(sum, map(dict.values, terms.values())))
+    per_word = (1 - share) * KEYWORD_GAIN / (max(words, default=0) or 1)
+    return {
+        piece: score
+        for piece, bm25 in zip(terms, words, strict=True)
+        if (score := per_word * bm25 + meanings.get(piece, 0))
+    }
+
+
+def _neighbours(piece: Piece) -> list[tuple[int, Piece]]:
+    pieces, at = piece.document.pieces, piece.position
+    return [
+        (step, near)
+        for step in LENT
+        if 0 <= at + step < len(pieces)
+        and (near := pieces[at + step]).date == piece.date
+        and abs(near.line - piece.line) <= abs(step) + 1
+    ]
 
 
 def _coverage(query: Query, piece: Piece) -> float:

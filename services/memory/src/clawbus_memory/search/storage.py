@@ -44,6 +44,8 @@ class Storage:
         revision, live = shelf.revision, dict(shelf.holders)
 
         def level_terms() -> None:
+            if not shelf.terms.is_wanted(len(live)):
+                return
             shelf.terms.remove(shelf.terms.keys - live.keys())
             if keys := list(live.keys() - shelf.terms.keys):
                 shelf.terms.add(keys, [live[key][0].terms for key in keys])

@@ -1,13 +1,16 @@
 """The LanceDB tables. Every call blocks, and only one that writes may run at a time."""
 
-import ctypes
+import heapq
 import os
 import shutil
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
+
+from clawbus_common.footprint import defer_exports, return_memory
 
 WRITES_BETWEEN_COMPACTIONS = 32
 # Full files are left alone. With the default, each compaction would write the whole table again.
@@ -20,15 +23,10 @@ MEGABYTE = 1024 * 1024
 @cache
 def _lancedb() -> Any:
     os.environ.setdefault("LANCEDB_LOG", "error")
+    defer_exports("lance_namespace_urllib3_client")
     import lancedb
 
     return lancedb
-
-
-def _return_memory() -> None:
-    """glibc keeps what each of LanceDB's threads has freed, which adds up to hundreds of megabytes."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 def remove_folder(folder: Path) -> None:
@@ -96,8 +94,8 @@ class Table:
             covered = self._table.index_stats(index.name).num_indexed_rows if index else 0
             if rows > 2 * covered:
                 self._build_index(rows)
-                _return_memory()
-            elif rows - covered > self.indexed_from // 8 and not growing:
+                return_memory()
+            elif rows - covered > self._most_unindexed() and not growing:
                 is_due = True
         if is_due:
             self._table.optimize(
@@ -106,11 +104,14 @@ class Table:
                 compaction_options={"target_rows_per_fragment": ROWS_PER_FILE, "num_threads": 1},
             )
             self._writes = 0
-            _return_memory()
+            return_memory()
 
     def discard(self) -> None:
         self._table = None
         remove_folder(self.folder)
+
+    def _most_unindexed(self) -> int:
+        return (self.indexed_from or 0) // 8
 
     def _build_index(self, rows: int) -> None:
         raise NotImplementedError
@@ -160,11 +161,15 @@ class KeyedTable(Table):
 
 
 class TermTable(KeyedTable):
-    indexed_from = 1000
+    indexed_from: ClassVar[int] = 1000
     _has_index = False
 
     def add(self, keys: Sequence[int], terms: Sequence[str]) -> None:
         self._add(keys, terms=terms)
+
+    def is_wanted(self, rows: int) -> bool:
+        """Only its index is ever searched, so a small shelf has no table and need not load LanceDB."""
+        return rows >= self.indexed_from or self.folder.exists()
 
     @property
     def is_indexed(self) -> bool:
@@ -204,18 +209,53 @@ class VectorTable(KeyedTable):
     indexed_from = 8000
     rows_per_partition = 4000
     partitions_probed = 8
+    longest_tail = 2000
+    _tail: "tuple[list[int], Any] | None" = None
+    """The rows that the index lacks, while few. LanceDB takes 5 ms to add even one to a search."""
+
+    def open(self) -> None:
+        self._tail = None
+        super().open()
+
+    def append(self, rows: Any) -> None:
+        if self._table is None:
+            self._tail = None
+        super().append(rows)
+
+    def tend(self, *, growing: bool = False) -> None:
+        super().tend(growing=growing)
+        indices = () if self._table is None else self._table.list_indices()
+        if indices and not self._table.index_stats(indices[0].name).num_unindexed_rows:
+            self._tail = [], None
 
     def add(self, keys: Sequence[int], vectors: Any) -> None:
+        import numpy
         import pyarrow
 
         self._add(keys, vector=pyarrow.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]))
+        if self._tail is not None:
+            held, earlier = self._tail
+            fits = len(held) + len(keys) <= self.longest_tail
+            self._tail = (
+                ([*held, *keys], numpy.vstack([earlier, vectors]) if held else vectors) if fits else None
+            )
 
     def nearest(self, vector: Any, limit: int) -> dict[int, float]:
         """Keys, and their cosines."""
         if (table := self._table) is None:
             return {}
         query = table.search(vector).distance_type("l2").nprobes(self.partitions_probed)
-        return {key: 1 - squared / 2 for key, squared in self._best(query, "_distance", limit).items()}
+        if (tail := self._tail) is not None:
+            query = query.fast_search()
+        cosines = {key: 1 - squared / 2 for key, squared in self._best(query, "_distance", limit).items()}
+        if tail and tail[0]:
+            scored = zip(tail[0], (tail[1] @ vector).tolist(), strict=True)
+            cosines.update((key, cosine) for key, cosine in scored if key in self.keys)
+            return dict(heapq.nlargest(limit, cosines.items(), key=itemgetter(1)))
+        return cosines
+
+    def _most_unindexed(self) -> int:
+        return 0 if self._tail is None else super()._most_unindexed()
 
     def _build_index(self, rows: int) -> None:
         from lancedb.index import IvfSq

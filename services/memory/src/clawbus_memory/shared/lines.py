@@ -1,6 +1,6 @@
 """A file's lines with the session that wrote each, and the diff from one version to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from hashlib import sha256
@@ -45,6 +45,6 @@ def revise(old: Sequence[Line], texts: Sequence[str], session: str | None) -> Re
     return Revision(new, diff, sessions)
 
 
-def without(session: str, lines: Sequence[Line]) -> list[Line]:
+def without(sessions: Collection[str], lines: Sequence[Line]) -> list[Line]:
     """The digests stay, so that the user can remove these lines without bringing them back into the log."""
-    return [Line(line.digest, FORGOTTEN) if line.session == session else line for line in lines]
+    return [Line(line.digest, FORGOTTEN) if line.session in sessions else line for line in lines]

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -78,11 +78,11 @@ class Recorder:
             for file in ended.keys() - self._in_background:
                 file.unlink()
 
-    async def forget(self, session: str) -> None:
+    async def forget(self, sessions: Collection[str]) -> None:
         await self.note_changes()
         async with self._busy:
             self._seen = {
-                path: Seen(stamp=seen.stamp, lines=without(session, seen.lines))
+                path: Seen(stamp=seen.stamp, lines=without(sessions, seen.lines))
                 for path, seen in self._seen.items()
             }
             await asyncio.to_thread(self._save)

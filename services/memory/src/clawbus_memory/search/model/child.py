@@ -8,20 +8,18 @@ import json
 import os
 import signal
 import sys
-import threading
-import time
 
+from clawbus_common.child_process import exit_when_orphaned, private_stdout
 from clawbus_common.errors import ClawbusError
+from clawbus_common.footprint import return_memory
 from clawbus_memory.search.model.download import model_folder
 
 LOW_PRIORITY = 5
 
 
 def main(source: str) -> int:
-    threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    # Whatever a library prints must not be taken for an answer.
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
+    exit_when_orphaned()
+    answers = private_stdout()
     try:
         folder = model_folder(source)
         os.nice(LOW_PRIORITY)
@@ -33,18 +31,12 @@ def main(source: str) -> int:
         told = cause if isinstance(error, ClawbusError) else f"Cannot load it: {cause}."
         print(json.dumps({"error": told}), file=answers)
         return 1
+    return_memory()
     print(json.dumps({"vectors": ""}), file=answers)
     for line in sys.stdin:
         vectors = b"".join(encoder.embed(text).astype("<f2").tobytes() for text in json.loads(line))
         print(json.dumps({"vectors": base64.b64encode(vectors).decode()}), file=answers)
     return 0
-
-
-def _exit_with_parent(parent: int) -> None:
-    """A download reads no input, and so would not notice its end."""
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ class Graph:
     def _dense(self, name: str, state: str) -> str:
         matrix = self._weights[f"{name}.weight"].T
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-9) / LARGEST_WEIGHT
-        operands = (
+        operands: tuple[NDArray[Any], ...] = (
             np.rint(matrix / scales).astype(np.int8),
             scales,
             np.zeros(len(scales), np.int8),

@@ -1,0 +1,1 @@
+"""`clawbus sql`: each query runs in a process of its own, on a copy of the tables."""

@@ -1,0 +1,70 @@
+"""Gives a query its process and its copy of the tables, so that nothing it does can reach the service."""
+
+import asyncio
+import json
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from clawbus_common.errors import ClawbusError
+from clawbus_common.service import Service
+from clawbus_common.sql_api import SqlResult, SqlWanted
+from clawbus_memory.projection import Projection
+
+MOST_AT_ONCE = 4
+STARTING_SECONDS = 60
+# Of the largest message that the broker takes. The child only estimates the size.
+USABLE_SHARE = 0.8
+
+
+class Queries:
+    def __init__(self, service: Service, projection: Projection) -> None:
+        self._service = service
+        self._projection = projection
+        self._slots = asyncio.Semaphore(MOST_AT_ONCE)
+
+    async def run(self, wanted: SqlWanted) -> SqlResult:
+        async with self._slots, self._projection.snapshot() as file:
+            output = await self._in_child(wanted, file)
+        return await asyncio.to_thread(_result, output)
+
+    async def _in_child(self, wanted: SqlWanted, file: Path) -> bytes:
+        job = dict(wanted) | {
+            "file": str(file),
+            "zone": self._service.config.current.agents.defaults.user_timezone,
+            "most_bytes": int(self._service.log.client.max_payload * USABLE_SHARE),
+        }
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "clawbus_memory.sql.child"),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        too_slow = ClawbusError(
+            f"The query was stopped after {wanted.seconds:g} s. Ask for less, or allow more with --timeout."
+        )
+        try:
+            async with asyncio.timeout(wanted.seconds + STARTING_SECONDS):
+                output, complaints = await child.communicate(json.dumps(job).encode())
+        except TimeoutError:
+            raise too_slow from None
+        finally:
+            with suppress(ProcessLookupError):
+                child.kill()
+            await child.wait()
+        if child.returncode == -signal.SIGALRM:
+            raise too_slow
+        if child.returncode:
+            last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2][:300]
+            raise ClawbusError(
+                f"The query's process ended with status {child.returncode}, perhaps for lack of memory. {last_words}"
+            )
+        return output
+
+
+def _result(output: bytes) -> SqlResult:
+    answer = json.loads(output)
+    if "error" in answer:
+        raise ClawbusError(answer["error"])
+    return SqlResult.model_validate(answer)
