@@ -25,7 +25,7 @@ class Posted(Frozen):
 
 class Leftovers:
     def __init__(self, log: Log) -> None:
-        self._jetstream = log.jetstream
+        self._log = log
 
     async def add(self, posted: Posted) -> None:
         with suppress(*BUS_ERRORS):
@@ -37,7 +37,7 @@ class Leftovers:
 
     async def all(self) -> list[Posted]:
         try:
-            bucket = await self._jetstream.key_value(BUCKET)
+            bucket = await self._log.jetstream.key_value(BUCKET)
             return [
                 Posted.model_validate_json((await bucket.get(key)).value or b"")
                 for key in await bucket.keys()
@@ -46,7 +46,4 @@ class Leftovers:
             return []
 
     async def _bucket(self) -> KeyValue:
-        try:
-            return await self._jetstream.key_value(BUCKET)
-        except BucketNotFoundError:
-            return await self._jetstream.create_key_value(bucket=BUCKET, ttl=KEPT_SECONDS)
+        return await self._log.bucket(BUCKET, KEPT_SECONDS)

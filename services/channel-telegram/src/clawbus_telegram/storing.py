@@ -1,11 +1,13 @@
 """Puts one bot's messages on the log, each with its files."""
 
 import asyncio
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from opentelemetry.trace import SpanKind
 
 from clawbus_common import subjects
+from clawbus_common.disk import DiskFull
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import MessageReceived, TurnOptions
 from clawbus_common.events.forgetting import MessagesForgotten
@@ -14,30 +16,53 @@ from clawbus_common.service import Service
 from clawbus_common.tracing import within
 from clawbus_telegram.content import files_in
 from clawbus_telegram.downloads import Downloads
-from clawbus_telegram.failures import Trouble
+from clawbus_telegram.failures import CallFailed, Trouble
 from clawbus_telegram.incoming import CHANNEL, received
 from clawbus_telegram.intake import Part, whole_message
 from clawbus_telegram.migrations import follow_migration
+from clawbus_telegram.parts import Text
 
 if TYPE_CHECKING:
     from clawbus_telegram.bot_api import BotApi, User
+
+ROOM_SECONDS = 2
+DISK_FULL = {
+    "en": "My disk is full, so I cannot take messages now. Telegram keeps yours for a day, "
+    "and I will answer if there is room by then.",
+    "zh": "磁盘已满，暂时无法接收消息。Telegram 会把你的消息保留一天，在此期间腾出空间后我就会回复。",
+}
 
 
 class Storing:
     def __init__(self, service: Service, account: str, api: "BotApi") -> None:
         self._service = service
         self._account = account
+        self._api = api
         self._gate = Gate(service)
         self._downloads = Downloads(api, service.log.blobs)
 
     async def store(self, parts: list[Part], me: "User") -> None:
         """Tries for as long as it takes: until then, Telegram keeps the updates."""
         trouble = Trouble(f"Storing Telegram update {parts[0].update_id}")
+        is_told = False
         while True:
             try:
                 return await self._store(parts, me)
+            except DiskFull:
+                trouble.failed("The disk is full.")
+                if not is_told:
+                    is_told = True
+                    await self._tell_of_full_disk(parts[0], me)
+                await asyncio.sleep(ROOM_SECONDS)
             except Exception as error:
                 await asyncio.sleep(trouble.failed(repr(error)))
+
+    async def _tell_of_full_disk(self, part: Part, me: "User") -> None:
+        """Not through the log, which has no room for it."""
+        if message := received(part.update_id, part.message, self._account, me):
+            text = Text(DISK_FULL[self._service.config.current.language])
+            with suppress(CallFailed):
+                await self._api.output.silently(message.address, text)
 
     async def _store(self, parts: list[Part], me: "User") -> None:
         # Again, since a group counts as known only once its earlier messages are stored.

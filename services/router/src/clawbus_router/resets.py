@@ -10,7 +10,7 @@ from clawbus_common.events.channel import MessageReceived
 def reset_before(config: Config, message: MessageReceived, now: datetime) -> datetime | None:
     """A session that nobody has written to since this time is stale."""
     rule = _rule(config, message)
-    if rule.mode == "none":
+    if rule.mode == "none" or message.continues:
         return None
     limits = [now - timedelta(minutes=rule.idle_minutes)] if rule.idle_minutes else []
     if rule.mode == "daily" or (rule.mode is None and "at_hour" in rule.model_fields_set):

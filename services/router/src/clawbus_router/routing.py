@@ -13,8 +13,8 @@ from clawbus_common.events.channel import MessageReceived
 from clawbus_common.session_keys import key_for, split
 
 MENTION = re.compile(r"\s*@([a-zA-Z0-9_-]+)[\s:：,，]*")
-OWNERS_DOORS = ("http", "cli")
-"""Channels that check the owner's own credentials before they store a message."""
+OWNERS_DOORS = ("http", "cli", "task", "xiaozhi")
+"""Channels that check a credential of the owner's. Their sender is `owner`, or whom the config ties it to."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Refusal:
     """For the owner, in the service's log."""
     notice: str | None = None
     """For the sender."""
+    session_key: str | None = None
+    """The session that it was meant for, with which `forget` erases it."""
 
 
 def route(config: Config, message: MessageReceived) -> Route | Refusal:
@@ -59,7 +61,9 @@ def _route_door(config: Config, message: MessageReceived, binding: Binding | Non
     agent_id = message.agent_id or (binding.agent_id if binding else config.agents.default.id)
     if not config.agents.find(agent_id):
         return Refusal(config.agents.unknown(agent_id), config.agents.unknown(agent_id))
-    return Route(agent_id, key_for(agent_id, split(message.session_key or "main")[1]), OWNER, from_owner=True)
+    audience = config.audience_of(message.sender.id)
+    key = key_for(agent_id, split(message.session_key or "main")[1])
+    return Route(agent_id, key, audience, from_owner=audience == OWNER)
 
 
 def _route_telegram(config: Config, message: MessageReceived, binding: Binding | None) -> Route | Refusal:
@@ -81,8 +85,7 @@ def place_in_telegram(config: Config, message: MessageReceived, binding: Binding
         group = Audience(kind="group", id=f"{address.channel}:{chat}")
         return Route(agent_id, key, group, from_owner=person in config.owners)
 
-    linked = next((name for name, ids in config.session.identity_links.items() if person in ids), None)
-    audience = OWNER if person in config.owners else Audience(kind="person", id=linked or person)
+    linked, audience = config.linked_name(person), config.audience_of(person)
     scope = (binding and binding.session.dm_scope) or config.session.dm_scope
     rest = _direct_session(scope, message, (linked or message.sender.id).lower(), audience)
     return Route(agent_id, key_for(agent_id, rest), audience, from_owner=audience == OWNER)

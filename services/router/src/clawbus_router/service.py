@@ -9,17 +9,21 @@ from cachetools import LRUCache
 from clawbus_common import access, subjects
 from clawbus_common.attachments import copies_for
 from clawbus_common.codec import Record
-from clawbus_common.commands import argument_of, command_in, takes_material
+from clawbus_common.commands import COMMANDS, argument_of, command_in, takes_material
 from clawbus_common.consumer import Consumer, Delivery
 from clawbus_common.events.base import OWNER, Address, Audience, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
+from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.events.steering import ApprovalFiled
+from clawbus_common.lineage import first_of
 from clawbus_common.log import Conflict
 from clawbus_common.overheard import Overheard
 from clawbus_common.service import Service
 from clawbus_common.tracing import within
 from clawbus_router.group_context import aside_for
+from clawbus_router.place import Place
+from clawbus_router.queue_limit import NOTICES, QueueLimit
 from clawbus_router.resets import reset_before
 from clawbus_router.routing import OWNERS_DOORS, Refusal, Route, route
 from clawbus_router.schedules.wiring import start_schedules
@@ -28,59 +32,85 @@ logger = logging.getLogger(__name__)
 
 
 async def serve(service: Service) -> None:
+    place = Place(service.log)
+    router = Router(service, place)
     # With one unacknowledged event at most, a second router is a standby and order holds.
-    consumer = Consumer(service.log, "router", subjects.ALL_INBOUND, Router(service).handle, at_once=1)
+    consumer = Consumer(service.log, "router", subjects.ALL_INBOUND, router.handle, at_once=1)
     async with asyncio.TaskGroup() as tasks:
         start_schedules(service, tasks)
+        tasks.create_task(place.keep_noting())
         await consumer.run(service.ready.set)
 
 
 class Router:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, place: Place) -> None:
         self._service = service
+        self._place = place
         self._used: LRUCache[tuple[Address, Audience], dict[str, Route]] = LRUCache(1000)
+        self._queues = QueueLimit(service.log)
 
     async def handle(self, delivery: Delivery) -> None:
         record, message = delivery.record, delivery.record.event
         if not isinstance(message, MessageReceived) or message.address.channel == subjects.HOOK_CHANNEL:
             return
+        if await self._place.is_past(record):
+            return
         attributes = {"clawbus.channel": message.address.channel}
         with self._service.tracer.span("route", record.origin.trace, attributes) as span:
             origin = within(span, record.origin)
             outcome = route(self._service.config.current, message)
+            # A message that comes again may be in its session already.
+            if isinstance(outcome, Route) and delivery.count == 1:
+                outcome = await self._unless_full(message, outcome)
             if isinstance(outcome, Refusal):
                 await self._refuse(record, message, outcome, origin)
             else:
                 span.set_attribute("gen_ai.agent.id", outcome.agent_id)
                 for to in self._recipients(message, outcome):
                     await self._accept(record, message, to, origin)
+        await self._place.reach(record)
+
+    async def _unless_full(self, message: MessageReceived, to: Route) -> Route | Refusal:
+        config, command = self._service.config.current, command_in(to.text or message.text)
+        most = config.messages.queue.max_waiting
+        if (
+            message.cancels
+            or (command and COMMANDS[command].timing == "at_once")
+            or await self._queues.takes_one(subjects.session(to.session_key), most)
+        ):
+            return to
+        return Refusal(
+            "a session's queue is full.", NOTICES[config.language].format(most=most), to.session_key
+        )
 
     def _recipients(self, message: MessageReceived, to: Route) -> list[Route]:
         """A bare `/stop` also reaches the agents that this chat called by name or keyword. One reply goes out."""
-        if to.text or command_in(message.text) != "stop":
+        if to.text or message.cancels or command_in(message.text) != "stop":
             return [to]
         used = self._used.pop((message.address, to.audience), {}) | {to.session_key: to}
         return [replace(to, agent_id=each.agent_id, session_key=key) for key, each in used.items()]
 
     async def _accept(self, record: Record, message: MessageReceived, to: Route, origin: Origin) -> None:
         log, config = self._service.log, self._service.config.current
-        text = to.text or message.text
+        text = "/stop" if message.cancels else to.text or message.text
         command = (
             "new"
             if text.strip().lower() in map(str.lower, config.session.reset_triggers)
             else command_in(text)
         )
-        pipeline = to.pipeline
+        pipeline = None if message.cancels else to.pipeline
         if command == "pipeline" and to.from_owner and len(words := text.split(maxsplit=2)) == 3:
             pipeline = words[1] if words[1] in config.pipelines else None
         if not command or pipeline:
             self._used.setdefault((message.address, to.audience), {})[to.session_key] = to
         if command == "approve" and to.from_owner:
             to = await self._where_asked(message) or to
+        if message.session_key:
+            to = replace(to, session_key=await self._as_imported(to.session_key))
         subject = subjects.session(to.session_key)
         # The owner can name anyone's session, which must not bring the owner's files into it.
         last = await log.last(subject)
-        if message.session_key and last and last.origin.audience:
+        if message.session_key and to.from_owner and last and last.origin.audience:
             to = replace(to, audience=last.origin.audience)
         heading = f"{record.time.astimezone(config.timezone):%a %Y-%m-%d %H:%M %Z}"
         options = message.options
@@ -103,6 +133,7 @@ class Router:
             options=options,
             from_owner=to.from_owner,
             command=command,
+            cancels=message.cancels,
             queue_mode=None if channel in OWNERS_DOORS else queue.by_channel.get(channel, queue.mode),
             reset_before=reset_before(config, message, record.time),
         )
@@ -114,6 +145,14 @@ class Router:
                 after = await self._append(aside_for(accepted, remarks, config.timezone), origin, after)
                 await asyncio.to_thread(notes.drop, remarks)
         await self._append(accepted, origin, after)
+
+    async def _as_imported(self, key: str) -> str:
+        """OpenClaw stored keys in lower case, so the caller `Ann` goes on in the imported session of `ann`."""
+        log = self._service.log
+        if key == key.lower() or await log.head(subjects.session(key)):
+            return key
+        first = await first_of(log, subjects.session(key.lower()))
+        return key.lower() if first and isinstance(first.event, HistoryImported) else key
 
     async def _append(self, message: MessageAccepted, origin: Origin, after: int) -> int:
         log, subject = self._service.log, subjects.session(message.session_key)
@@ -142,6 +181,7 @@ class Router:
                 in_reply_to=(message.id,),
                 text=refusal.notice,
                 failure="refused",
+                session_key=refusal.session_key,
             )
             await self._service.log.send_reply(reply, origin, since=record.seq)
 

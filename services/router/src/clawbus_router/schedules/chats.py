@@ -3,6 +3,7 @@
 from clawbus_common.bindings import best_binding
 from clawbus_common.config.schedules import chat_address
 from clawbus_common.config.schema import Config
+from clawbus_common.device_api import DEVICE_CHANNEL, chat_of, said_in
 from clawbus_common.events.base import OWNER, Address, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.schedules import Job
@@ -36,6 +37,9 @@ def as_if_written(chat: Address, sender: str | None = None, text: str = "") -> M
 
 def next_turn_in(config: Config, chat: Address) -> Route | None:
     """Where a message written in this chat would go."""
+    if chat.channel == DEVICE_CHANNEL:
+        place = route(config, said_in(config, chat))
+        return None if isinstance(place, Refusal) else place
     if chat.channel != "telegram":
         return Route(chat.chat.split(":")[1], chat.chat, OWNER, from_owner=True)
     bot = config.channels.telegram.bots.get(chat.account)
@@ -54,6 +58,13 @@ def why_paused(config: Config, job: Job) -> str | None:
 
 def _has_access(config: Config, job: Job) -> bool:
     creator = job.creator
+    if job.to and job.to.channel == DEVICE_CHANNEL:
+        place = next_turn_in(config, job.to) if job.to == chat_of(config, job.to.chat) else None
+        return bool(
+            place
+            and place.audience == creator.audience
+            and (place.from_owner or place.agent_id == job.agent_id)
+        )
     if creator.audience == OWNER:
         return creator.sender is None or f"telegram:{creator.sender}" in config.owners
     if job.to is None:

@@ -90,7 +90,8 @@ class Desk:
         schedule = calendar.parse(
             wanted.at, wanted.every, wanted.cron, wanted.zone or str(config.timezone), self._clock()
         )
-        if wanted.to and wanted.to.account not in config.channels.telegram.bots:
+        bots = config.channels.telegram.bots
+        if wanted.to and wanted.to.channel == "telegram" and wanted.to.account not in bots:
             raise ClawbusError(f"There is no Telegram account {wanted.to.account!r} in channels.telegram.")
         if not wanted.session and (wanted.model or wanted.quiet):
             raise ClawbusError(
@@ -102,11 +103,7 @@ class Desk:
         place = wanted.to and chats.next_turn_in(config, wanted.to)
         agent_id = (wanted.agent_id or (place.agent_id if place else config.agents.default.id)).lower()
         to = wanted.to or chats.chat_for(config, agent_id)
-        if (
-            to.channel != "telegram"
-            and creator.session_key
-            and not session_keys.is_reserved(creator.session_key)
-        ):
+        if to.channel == "cli" and creator.session_key and not session_keys.is_reserved(creator.session_key):
             to = chats.terminal(creator.session_key)
         # "In 20 minutes" is another job when it is asked for in another message.
         occasion = wanted.origin.cause if wanted.at and calendar.is_relative(wanted.at) else ""
@@ -180,7 +177,7 @@ class Desk:
         run, ended, result = standing.run, standing.ended, None
         if run is None:
             return None
-        if ended and ended.reply_seq and to and to.channel != "telegram":
+        if ended and ended.reply_seq and to and to.channel == "cli":
             async with aclosing(self._log.read(subjects.outbound(to), after=ended.reply_seq - 1)) as records:
                 record = await anext(records, None)
             if record and record.seq == ended.reply_seq and isinstance(record.event, ReplyReady):
@@ -221,6 +218,6 @@ def _check_room(config: Config, job: Job, jobs: Jobs) -> None:
 
 
 def _spelt(chat: Address | None) -> str | None:
-    if chat is None or chat.channel != "telegram":
+    if chat is None or chat.channel == "cli":
         return f"session {chat.chat}" if chat else None
-    return f"telegram:{chat.chat}" + (f":topic:{chat.thread}" if chat.thread else "")
+    return f"{chat.channel}:{chat.chat}" + (f":topic:{chat.thread}" if chat.thread else "")

@@ -51,7 +51,7 @@ class Runs:
         record, run = delivery.record, delivery.record.event
         if not isinstance(run, RunStarted):
             return
-        if delivery.count > 1 and (await Standing.of(self._log, run.job)).seq != record.seq:
+        if (await Standing.of(self._log, run.job)).seq != record.seq:
             return
         job = (await self._book.jobs(as_of=record.seq)).get(run.job)
         config = self._service.config.current
@@ -66,12 +66,14 @@ class Runs:
         with suppress(Conflict):
             await self._log.append(record.subject, ended, record.origin, after=record.seq)
         # Any other job that is over stays in the list for a while, to show its failure or its result.
-        if job and job.to and job.to.channel == "telegram" and not run.next_due and ended.outcome == "ok":
+        if job and job.to and job.to.channel != "cli" and not run.next_due and ended.outcome == "ok":
             await self._book.remove(job.id, record.origin)
 
     async def handle_hook(self, delivery: Delivery) -> None:
         record, call = delivery.record, delivery.record.event
         if not isinstance(call, MessageReceived):
+            return
+        if await self._log.head(subjects.runs(call.id)):
             return
         config, name = self._service.config.current, call.address.account
         run = RunStarted(job=call.id, due=record.time, at=record.time, failures=name in self._failing_hooks)
@@ -92,7 +94,8 @@ class Runs:
             origin = within(span, start.origin).model_copy(update={"audience": errand.audience})
             ended = await self._attempt(errand, run, origin, start.seq)
             if ended.went_wrong:
-                logger.warning("The run %s ended as %s. %s", origin.cause, ended.outcome, ended.reason)
+                # The reason may quote a message, and `forget` does not reach the log file.
+                logger.warning("The run %s ended as %s. See `clawbus events`.", origin.cause, ended.outcome)
                 if not run.failures:
                     await self._give_notice(errand, ended, origin, start.seq)
         return ended
