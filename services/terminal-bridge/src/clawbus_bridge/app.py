@@ -1,21 +1,32 @@
 """The routes of the HTTP port."""
 
-from fastapi import FastAPI, Request
+from collections.abc import Iterable
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge import openapi
+from clawbus_bridge.errors import ApiError, no_room
 from clawbus_bridge.guard import Guard
 from clawbus_bridge.hooks import Hooks
 from clawbus_bridge.memory import search_memory
-from clawbus_bridge.responses import create_response
+from clawbus_common.config.source import dotted
+from clawbus_common.disk import DiskFull, require_room
 from clawbus_common.service import Service, missing_for_a_turn
 
 
-def build_app(service: Service) -> Guard:
-    app = FastAPI(title="Clawbus", docs_url=None, redoc_url=None)
+def build_app(service: Service, doors: Iterable[APIRouter]) -> Guard:
+    app = FastAPI(openapi_url=None)
     hooks = Hooks(service)
+    for door in doors:
+        app.include_router(door)
+
+    @app.get("/openapi.json")
+    async def description() -> JSONResponse:
+        return JSONResponse(openapi.document())
 
     @app.get("/healthz")
     async def health() -> JSONResponse:
@@ -24,11 +35,11 @@ def build_app(service: Service) -> Guard:
     @app.get("/readyz")
     async def readiness() -> JSONResponse:
         missing = await missing_for_a_turn(service.log)
+        try:
+            require_room(service.config)
+        except DiskFull:
+            missing.append("disk space")
         return JSONResponse({"ready": not missing, "waitingFor": missing}, 503 if missing else 200)
-
-    @app.post("/v1/responses")
-    async def responses(request: Request) -> JSONResponse:
-        return await create_response(service, request)
 
     @app.post("/api/memory/search")
     async def memory_search(request: Request) -> JSONResponse:
@@ -42,10 +53,21 @@ def build_app(service: Service) -> Guard:
     async def refuse(_: Request, error: ApiError) -> Response:
         return error.response
 
+    @app.exception_handler(DiskFull)
+    async def disk_full(_: Request, error: DiskFull) -> Response:
+        return no_room(error).response
+
     @app.exception_handler(HTTPException)
     async def no_such_route(request: Request, error: HTTPException) -> Response:
         message = f"{error.detail}: {request.method} {request.url.path[:200]}."
         return ApiError(error.status_code, message, headers=error.headers).response
+
+    @app.exception_handler(RequestValidationError)
+    async def not_valid(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        place = () if first["type"] == "json_invalid" else first["loc"][1:]
+        name = dotted(place) if place else None
+        return ApiError(400, f"{name or 'The body'}: {first['msg']}.", param=name).response
 
     @app.exception_handler(ClientDisconnect)
     async def hung_up(*_: object) -> Response:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from fastapi.responses import JSONResponse
 
+from clawbus_common.disk import DiskFull
+
 
 class ApiError(Exception):
     def __init__(
@@ -13,18 +15,18 @@ class ApiError(Exception):
         *,
         kind: str = "invalid_request_error",
         param: str | None = None,
+        code: str | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
-        self.response = JSONResponse(
-            {
-                "error": {
-                    "message": message.encode(errors="replace").decode(),
-                    "type": kind,
-                    "param": param,
-                    "code": None,
-                }
-            },
-            status,
-            headers,
-        )
+        printable = message.encode(errors="replace").decode()
+        self.body = {"error": {"message": printable, "type": kind, "param": param, "code": code}}
+        self.response = JSONResponse(self.body, status, headers)
+
+
+def too_many(cause: str) -> ApiError:
+    return ApiError(429, f"{cause} Try again soon.", kind="rate_limit_error", headers={"Retry-After": "1"})
+
+
+def no_room(error: DiskFull) -> ApiError:
+    return ApiError(507, str(error), kind="server_error", code="disk_full")

@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 
 from clawbus_bridge.errors import ApiError
 from clawbus_common import subjects
+from clawbus_common.disk import require_room
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.log import BUS_ERRORS, Conflict
@@ -36,6 +37,7 @@ class Hooks:
         )
         try:
             if not (key and await self._is_repeat(message)):
+                require_room(self._service.config)
                 self._count(name)
                 await self._store(message)
         except BUS_ERRORS:

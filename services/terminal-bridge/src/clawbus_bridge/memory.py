@@ -1,5 +1,6 @@
 """`POST /api/memory/search`: what `memory_search` gives an agent in the owner's chat."""
 
+from codecs import BOM_UTF8
 from typing import Annotated
 
 from fastapi import Request
@@ -15,7 +16,7 @@ from clawbus_common.search_api import LONGEST_QUERY, SEARCH, SearchWanted
 from clawbus_common.service import Service
 
 
-class Body(BaseModel):
+class SearchBody(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
     agent_id: str | None = None
@@ -26,7 +27,7 @@ class Body(BaseModel):
 
 async def search_memory(service: Service, request: Request) -> JSONResponse:
     try:
-        body = Body.model_validate_json(await request.body())
+        body = SearchBody.model_validate_json((await request.body()).removeprefix(BOM_UTF8))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         name = dotted(first["loc"]) if first["loc"] else None

@@ -4,14 +4,24 @@ import asyncio
 import errno
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 
 import uvicorn
+from starlette.types import ASGIApp
 
+from clawbus_bridge.address import address
 from clawbus_bridge.app import build_app
+from clawbus_bridge.connections import Connection, allow_enough_sockets
+from clawbus_bridge.dashboard.door import door as dashboard
+from clawbus_bridge.devices.door import door as devices
+from clawbus_bridge.devices.wire import LARGEST_FRAME
+from clawbus_bridge.openai_api.door import door as openai_api
+from clawbus_bridge.tasks.door import door as tasks
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.service import Service
+
+DOORS = (openai_api, tasks, devices, dashboard)
 
 
 class Server(uvicorn.Server):
@@ -22,9 +32,23 @@ class Server(uvicorn.Server):
 
 
 async def serve(service: Service) -> None:
+    async with AsyncExitStack() as stack:
+        doors = [await stack.enter_async_context(door(service)) for door in DOORS]
+        await _serve_port(service, build_app(service, doors))
+
+
+async def _serve_port(service: Service, app: ASGIApp) -> None:
     options = uvicorn.Config(
-        build_app(service), lifespan="off", log_config=None, access_log=False, proxy_headers=False, ws="none"
+        app,
+        http=Connection,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        ws="websockets-sansio",
+        ws_max_size=2 * LARGEST_FRAME,
     )
+    allow_enough_sockets()
     server = Server(options)
     with _listen(service.config) as listener:
         serving = asyncio.create_task(server.serve([listener]))
@@ -37,16 +61,6 @@ async def serve(service: Service) -> None:
             await serving
             for connection in list(server.server_state.connections):
                 connection.transport.abort()
-
-
-def address(config: LiveConfig) -> tuple[str, int]:
-    if override := config.environment.get("CLAWBUS_LISTEN"):
-        host, _, port = override.rpartition(":")
-        if not port.isdecimal():
-            raise ClawbusError("CLAWBUS_LISTEN must be host:port, such as 127.0.0.1:18789.")
-        return host, int(port)
-    gateway = config.current.gateway
-    return "0.0.0.0" if gateway.bind == "lan" else "127.0.0.1", gateway.port
 
 
 def _listen(config: LiveConfig) -> socket.socket:

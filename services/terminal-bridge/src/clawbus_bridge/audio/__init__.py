@@ -1,0 +1,1 @@
+"""Audio to and from voice terminals."""

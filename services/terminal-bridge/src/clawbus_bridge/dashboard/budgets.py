@@ -1,0 +1,51 @@
+"""How the budgets stand, for the pages that show them."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from clawbus_common.config.budget import Limits
+from clawbus_common.config.schema import Config
+from clawbus_common.cost_api import CostReport, Spent
+from clawbus_common.events.base import Frozen
+
+Scope = Literal["everyone", "agent", "audience"]
+
+
+class Standing(Frozen):
+    scope: Scope
+    name: str
+    kind: Literal["day", "month", "tokens"]
+    used: float
+    limit: float
+
+
+def spent_by(report: CostReport, scope: Scope, name: str | None) -> Spent | None:
+    if scope == "everyone":
+        return report.total
+    return next(
+        (row for row in report.by["agent" if scope == "agent" else "person"] if row.name == name), None
+    )
+
+
+def standings(config: Config, today: CostReport, month: CostReport) -> Iterator[Standing]:
+    for scope, name, limits in _limits(config, month):
+        in_day, in_month = spent_by(today, scope, name), spent_by(month, scope, name)
+        if limits.daily_usd is not None:
+            used = in_day.usd if in_day else 0
+            yield Standing(scope=scope, name=name, kind="day", used=used or 0, limit=limits.daily_usd)
+        if limits.monthly_usd is not None:
+            used = in_month.usd if in_month else 0
+            yield Standing(scope=scope, name=name, kind="month", used=used or 0, limit=limits.monthly_usd)
+        # It counts only models of unknown price, which most homes never use.
+        if limits.daily_tokens is not None and in_month and in_month.unpriced_calls:
+            used = in_day.unpriced_tokens if in_day else 0
+            yield Standing(scope=scope, name=name, kind="tokens", used=used, limit=limits.daily_tokens)
+
+
+def _limits(config: Config, month: CostReport) -> Iterator[tuple[Scope, str, Limits]]:
+    yield "everyone", "", config.budget
+    for agent in config.agents.all:
+        yield "agent", agent.id, agent.budget
+    for spent in month.by["person"]:
+        if found := config.budget.of_audience(spent.name):
+            yield "audience", spent.name, found[1]

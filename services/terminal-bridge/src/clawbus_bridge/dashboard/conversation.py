@@ -1,0 +1,162 @@
+"""What the Chat page shows, folded from a session's events and those of the owner's chat with it."""
+
+from datetime import datetime
+from typing import Literal
+
+from clawbus_common.codec import Record
+from clawbus_common.commands import command_in
+from clawbus_common.events.base import Frozen
+from clawbus_common.events.channel import MessageReceived, ReplyReady
+from clawbus_common.events.forgetting import SessionForgotten
+from clawbus_common.events.imports import HistoryImported
+from clawbus_common.events.session import (
+    MessageAccepted,
+    ModelResponded,
+    Outcome,
+    ToolFinished,
+    TurnEnded,
+    TurnStarted,
+)
+from clawbus_common.events.steering import ApprovalNeeded, CommandAnswered, ReplyRequested
+from clawbus_common.imported import unfold
+
+MOST_ENTRIES = 300
+LONGEST_DETAIL = 4000
+
+
+class Entry(Frozen):
+    id: str
+    kind: Literal["message", "remark", "tool", "reply"]
+    """A remark is what a model wrote beside its tool calls."""
+    time: datetime
+    cause: str
+    text: str
+    """For a tool, its arguments."""
+    name: str | None = None
+    """The sender unless that is the owner, the tool, or the model."""
+    session_key: str | None = None
+    files: tuple[str, ...] = ()
+    failure: str | None = None
+    approval: str | None = None
+    outcome: Outcome | None = None
+    result: str | None = None
+
+
+class Update(Frozen):
+    kind: Literal["update"] = "update"
+    entries: tuple[Entry, ...]
+    """The new and the changed ones; with `afresh`, all of them."""
+    afresh: bool
+    clipped: bool
+    busy: bool
+    asking: str | None
+    """The code of the approval that waits."""
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._changed: set[str] = set()
+        self._afresh, self._clipped, self._in_turn = True, False, False
+        self._unanswered: set[str] = set()
+        self._scheduled: set[str] = set()
+        self._question: ReplyReady | None = None
+        self._asked_call: str | None = None
+
+    def take_update(self) -> Update:
+        update = Update(
+            entries=tuple(entry for entry in self._entries.values() if entry.id in self._changed),
+            afresh=self._afresh,
+            clipped=self._clipped,
+            busy=self._in_turn or bool(self._unanswered),
+            asking=self._question.approval if self._question else None,
+        )
+        self._changed, self._afresh = set(), False
+        return update
+
+    def add(self, record: Record) -> None:
+        match event := record.event:
+            case SessionForgotten():
+                self._start()
+            case HistoryImported():
+                for each in unfold(record):
+                    if isinstance(said := each.event, ModelResponded) and not said.calls:
+                        self._put(_entry(each, said.request, "reply", said.text, name=said.model))
+                    else:
+                        self.add(each)
+            case MessageReceived():
+                if command_in(event.text) == "stop":
+                    self._unanswered.clear()
+                self._unanswered.add(event.id)
+                self._add_message(record, event)
+            case MessageAccepted() if event.options.occasion:
+                # Its checks may be silent. What it has to say comes to the chat by itself.
+                self._scheduled.add(record.origin.cause)
+            case MessageAccepted() if not (event.aside or event.report):
+                self._add_message(record, event)
+            case TurnStarted():
+                self._in_turn = True
+            case ModelResponded() if event.calls and event.purpose == "answer":
+                if event.text.strip():
+                    self._add_step(record, event.request, "remark", event.text)
+                for call in event.calls:
+                    self._add_step(record, call.id, "tool", call.arguments[:LONGEST_DETAIL], call.name)
+            case ApprovalNeeded() if not self._question:
+                self._asked_call = event.request
+            case ToolFinished():
+                if event.request == self._asked_call:
+                    self._question = None
+                if entry := self._entries.get(event.request):
+                    result = {"outcome": event.outcome, "result": event.text[:LONGEST_DETAIL]}
+                    self._put(entry.model_copy(update=result))
+            case CommandAnswered() if event.verdict:
+                self._question = None
+            case TurnEnded():
+                self._in_turn, self._question = False, None
+                if not event.held and record.origin.cause not in self._scheduled:
+                    self._add_reply(record, event.reply)
+            case ReplyRequested():
+                self._add_reply(record, event.reply)
+            case ReplyReady():
+                self._add_reply(record, event)
+
+    def _add_message(self, record: Record, message: MessageReceived | MessageAccepted) -> None:
+        if message.id not in self._entries:
+            sender = message.sender
+            name = None if sender.id == "owner" else sender.name or sender.id
+            files = tuple(attachment.name for attachment in message.attachments)
+            self._put(_entry(record, message.id, "message", message.text, name=name, files=files))
+
+    def _add_step(self, record: Record, id_: str, kind: str, text: str, name: str | None = None) -> None:
+        if record.origin.cause not in self._scheduled:
+            self._put(_entry(record, id_, kind, text, name=name))
+
+    def _add_reply(self, record: Record, reply: ReplyReady) -> None:
+        self._unanswered -= set(reply.in_reply_to)
+        if reply.id in self._entries or not (reply.text or reply.file):
+            return
+        if reply.approval:
+            self._question = reply
+        elif self._question and reply.model and reply.session_key == self._question.session_key:
+            # The question was that of an agent called by name, whose session is not watched here.
+            self._question = None
+        details = {"session_key": reply.session_key, "failure": reply.failure, "approval": reply.approval}
+        files = (reply.file.name,) if reply.file else ()
+        self._put(_entry(record, reply.id, "reply", reply.text, name=reply.model, files=files, **details))
+
+    def _put(self, entry: Entry) -> None:
+        self._entries[entry.id] = entry
+        self._changed.add(entry.id)
+        if len(self._entries) > MOST_ENTRIES:
+            oldest = next(iter(self._entries))
+            del self._entries[oldest]
+            self._changed.discard(oldest)
+            self._clipped = True
+
+
+def _entry(record: Record, id_: str, kind: str, text: str, **details: object) -> Entry:
+    basics = {"id": id_, "kind": kind, "time": record.time, "cause": record.origin.cause, "text": text}
+    return Entry.model_validate(basics | details)

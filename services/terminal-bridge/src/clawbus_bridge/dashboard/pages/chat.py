@@ -1,0 +1,160 @@
+"""The Chat page. It shares the terminal's chat with a session, so what schedules leave there shows here too."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, aclosing, suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+from pydantic import BaseModel, StringConstraints
+
+from clawbus_bridge.dashboard.conversation import Conversation, Update
+from clawbus_bridge.dashboard.live import live
+from clawbus_bridge.openai_api.content import Message
+from clawbus_bridge.openai_api.question import question_in
+from clawbus_common import session_keys, subjects
+from clawbus_common.codec import Record
+from clawbus_common.commands import COMMANDS
+from clawbus_common.disk import require_room
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.base import Address, Origin, Sender
+from clawbus_common.events.channel import MessageReceived, TurnOptions
+from clawbus_common.events.session import MessageAccepted
+from clawbus_common.log import BUS_ERRORS, STORING_SECONDS, Log
+from clawbus_common.memory_api import all_sessions
+from clawbus_common.progress import Progress
+from clawbus_common.service import Service
+from clawbus_common.tracing import within
+
+OWN_SESSIONS = "dashboard:"
+MOST_LISTED = 30
+TITLE_LENGTH = 60
+RECHECK_SECONDS = 3.0
+
+
+class Sending(BaseModel):
+    key: str
+    id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16,64}$")]
+    """The page's own, so that sending again after a lost answer starts no second turn."""
+    message: Message
+
+
+def routes(service: Service) -> APIRouter:
+    router, log = APIRouter(), service.log
+
+    def chat_of(key: str) -> tuple[str, Address]:
+        agents = service.config.current.agents
+        agent_id, rest = session_keys.split(key)
+        session_keys.check_chosen(rest)
+        if not (agent := agents.find(agent_id or agents.default.id)):
+            raise ClawbusError(agents.unknown(agent_id or ""))
+        return agent.id, Address(channel="cli", chat=session_keys.key_for(agent.id, rest))
+
+    @router.get("/about")
+    async def about(key: str = "main") -> dict[str, object]:
+        agent_id, address = chat_of(key)
+        commands = [{"name": name, "en": each.english, "zh": each.chinese} for name, each in COMMANDS.items()]
+        return {"agent_id": agent_id, "key": address.chat, "commands": commands}
+
+    @router.get("/conversations")
+    async def conversations(agent: str) -> list[dict[str, str]]:
+        prefix = session_keys.key_for(agent, OWN_SESSIONS)
+        keys = [session.key for session in await all_sessions(log, agent) if session.key.startswith(prefix)]
+        return [{"key": key, "title": await _title(log, key)} for key in keys[:MOST_LISTED]]
+
+    @router.get("/watch")
+    async def watch(key: str, request: Request) -> Response:
+        return live(request, _watch(log, chat_of(key)[1]))
+
+    @router.post("/send")
+    async def send(sending: Sending) -> dict[str, str]:
+        agent_id, address = chat_of(sending.key)
+        question, inbound = question_in([sending.message], "message"), subjects.inbound(address)
+        require_room(service.config, sum(len(upload.data) for upload in question.uploads))
+        attachments = [
+            upload.attachment.model_copy(update={"blob": await log.blobs.put(inbound, upload.data)})
+            for upload in question.uploads
+        ]
+        message = MessageReceived(
+            id=f"web_{sending.id}",
+            address=address,
+            sender=Sender(id="owner"),
+            text=question.text,
+            attachments=tuple(attachments),
+            agent_id=agent_id,
+            session_key=address.chat,
+            options=TurnOptions(live=True),
+        )
+        with service.tracer.span("send message", None) as span:
+            await log.append(inbound, message, within(span, Origin(cause=message.id)), key=message.id)
+        return {"id": message.id}
+
+    return router
+
+
+async def _title(log: Log, key: str) -> str:
+    async with aclosing(log.read(subjects.session(key))) as records:
+        async for record in records:
+            if isinstance(message := record.event, MessageAccepted):
+                text = message.text or ", ".join(attachment.name for attachment in message.attachments)
+                return " ".join(text[:TITLE_LENGTH].split())
+    return ""
+
+
+async def _watch(log: Log, address: Address) -> AsyncGenerator[Update | Progress]:
+    stored = (subjects.inbound(address), subjects.outbound(address), subjects.session(address.chat))
+    conversation, seen = Conversation(), 0
+    news: asyncio.Queue[Progress | None] = asyncio.Queue()
+
+    async def hear(message: Msg) -> None:
+        if message.subject in stored:
+            # A subscriber hears of an event just before it is stored. A slow disk gets a second look.
+            for delay in (STORING_SECONDS, 10 * STORING_SECONDS):
+                asyncio.get_running_loop().call_later(delay, news.put_nowait, None)
+        else:
+            news.put_nowait(Progress.model_validate_json(message.data))
+
+    async with AsyncExitStack() as stack:
+        for subject in (*stored, subjects.live(address)):
+            stack.push_async_callback(_unsubscribe, await log.client.subscribe(subject, cb=hear))
+        heard: list[Progress | None] = [None]
+        while True:
+            has_changed = not seen
+            if None in heard:
+                head = await log.head()
+                async for record in _merged(log, stored, seen, head):
+                    conversation.add(record)
+                    has_changed = True
+                seen = head
+            # Text that was streamed goes first, or it would follow the reply that it is the draft of.
+            later = [news.get_nowait() for _ in range(news.qsize())]
+            for progress in filter(None, (*heard, *later)):
+                yield progress
+            if has_changed:
+                yield conversation.take_update()
+            heard = [None]
+            if None not in later:
+                with suppress(TimeoutError):
+                    heard = [await asyncio.wait_for(news.get(), RECHECK_SECONDS)]
+
+
+async def _merged(log: Log, names: tuple[str, ...], after: int, last: int) -> AsyncIterator[Record]:
+    """The subjects' events in the log's order. Stopping all at `last` leaves no gap for the next read."""
+    async with AsyncExitStack() as stack:
+        readers = [await stack.enter_async_context(aclosing(log.read(name, after=after))) for name in names]
+        fronts = {reader: record for reader in readers if (record := await anext(reader, None))}
+        while fronts:
+            reader = min(fronts, key=lambda each: fronts[each].seq)
+            if fronts[reader].seq > last:
+                return
+            yield fronts.pop(reader)
+            if record := await anext(reader, None):
+                fronts[reader] = record
+
+
+async def _unsubscribe(subscription: Subscription) -> None:
+    with suppress(*BUS_ERRORS):
+        await subscription.unsubscribe()

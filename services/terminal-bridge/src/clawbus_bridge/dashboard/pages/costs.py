@@ -1,0 +1,51 @@
+"""What was spent, by day, agent and model, and how the budgets stand."""
+
+from datetime import date, datetime, timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from clawbus_bridge.dashboard.budgets import Scope, Standing, spent_by, standings
+from clawbus_common.cost_api import COSTS, DAILY_COSTS, CostReport, CostWanted, Spent, SpentInADay
+from clawbus_common.events.base import Frozen
+from clawbus_common.memory_api import CATCH_UP_SECONDS
+from clawbus_common.service import Service
+
+
+class Costs(Frozen):
+    since: date
+    until: date
+    period: CostReport
+    daily: tuple[SpentInADay, ...]
+    today: Spent | None
+    month: Spent | None
+    budgets: tuple[Standing, ...]
+    """All of them, whichever agent is chosen."""
+
+
+def routes(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    async def report(wanted: CostWanted) -> CostReport:
+        return await COSTS.call(service.log, wanted, timeout=CATCH_UP_SECONDS)
+
+    @router.get("/report")
+    async def costs(days: Annotated[int, Query(ge=1, le=366)] = 30, agent: str | None = None) -> Costs:
+        config = service.config.current
+        until = datetime.now(config.timezone).date()
+        since = until - timedelta(days - 1)
+        wanted = CostWanted(since=since, until=until, agent_id=agent)
+        today = await report(CostWanted(since=until, until=until))
+        month = await report(CostWanted(since=until.replace(day=1), until=until))
+        scope: Scope = "everyone" if agent is None else "agent"
+        return Costs(
+            since=since,
+            until=until,
+            period=await report(wanted),
+            daily=(await DAILY_COSTS.call(service.log, wanted, timeout=CATCH_UP_SECONDS)).rows,
+            today=spent_by(today, scope, agent),
+            month=spent_by(month, scope, agent),
+            budgets=tuple(standings(config, today, month)),
+        )
+
+    return router

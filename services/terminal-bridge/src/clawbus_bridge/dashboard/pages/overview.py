@@ -1,0 +1,92 @@
+"""The Overview page. A part whose service is away is `None`, and the rest is still shown."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+
+from clawbus_bridge.dashboard.budgets import Standing, standings
+from clawbus_bridge.dashboard.live import live
+from clawbus_common.channel_api import Health, HealthWanted, health_of
+from clawbus_common.config.schema import Config
+from clawbus_common.cost_api import COSTS, CostWanted, Spent
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.base import Frozen
+from clawbus_common.log import Log
+from clawbus_common.memory_api import RECENT_FAILURES, RUNNING_TURNS, FailuresWanted, Nothing
+from clawbus_common.queues import queues
+from clawbus_common.service import Service, is_ready, readiness
+
+Part = TypeVar("Part")
+
+REFRESH_SECONDS = 3
+PATIENCE_SECONDS = 5
+RECENT = timedelta(days=7)
+MOST_FAILURES = 8
+
+
+class Spending(Frozen):
+    today: Spent
+    month: Spent
+    budgets: tuple[Standing, ...]
+
+
+def routes(service: Service) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/watch")
+    async def watch(request: Request) -> Response:
+        async def reports() -> AsyncGenerator[object]:
+            while True:
+                yield await _report(service.log, service.config.current)
+                await asyncio.sleep(REFRESH_SECONDS)
+
+        return live(request, reports())
+
+    return router
+
+
+async def _report(log: Log, config: Config) -> dict[str, object]:
+    recent = FailuresWanted(since=datetime.now(UTC) - RECENT, limit=MOST_FAILURES)
+    parts: dict[str, Awaitable[object]] = {
+        "services": readiness(log),
+        "channels": asyncio.gather(*(_channel(log, account) for account in config.channels.telegram.bots)),
+        "queues": queues(log),
+        "spending": _spending(log, config),
+        "running": RUNNING_TURNS.call(log, Nothing(), timeout=PATIENCE_SECONDS),
+        "failures": RECENT_FAILURES.call(log, recent, timeout=PATIENCE_SECONDS),
+    }
+    return dict(zip(parts, await asyncio.gather(*map(_if_there, parts.values())), strict=True))
+
+
+async def _if_there(part: Awaitable[Part]) -> Part | None:
+    try:
+        return await part
+    except ClawbusError:
+        return None
+
+
+async def _channel(log: Log, account: str) -> dict[str, object]:
+    health = await _if_there(
+        health_of("telegram", account).call(log, HealthWanted(), timeout=PATIENCE_SECONDS)
+    )
+    health = health or Health(state="starting" if await is_ready(log, "channel-telegram") else "stopped")
+    return {"account": account, **dict(health)}
+
+
+async def _spending(log: Log, config: Config) -> Spending:
+    date = datetime.now(config.timezone).date()
+    today, month = [
+        await COSTS.call(log, CostWanted(since=since), timeout=PATIENCE_SECONDS)
+        for since in (date, date.replace(day=1))
+    ]
+    # The Costs page has the rest.
+    budgets = tuple(
+        each
+        for each in standings(config, today, month)
+        if each.scope != "audience" and (each.kind != "tokens" or each.used)
+    )
+    return Spending(today=today.total, month=month.total, budgets=budgets)

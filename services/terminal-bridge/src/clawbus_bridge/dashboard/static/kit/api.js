@@ -1,0 +1,99 @@
+import { translator } from "./language.js";
+import { search } from "./routes.js";
+
+const t = translator({
+  en: { away: "The gateway is not answering. Check that it is running.", failed: "The request failed ({status})." },
+  zh: { away: "网关没有响应，请确认它正在运行。", failed: "请求失败（{status}）。" },
+});
+const STORED = "clawbus.credential";
+const RETRY_MS = 1500;
+
+export class ApiError extends Error {
+  constructor(message, status = 0, code = null) {
+    super(message);
+    Object.assign(this, { status, code });
+  }
+}
+
+export const isSignedIn = () => localStorage.getItem(STORED) !== null;
+
+export async function signIn(code) {
+  const response = await request("POST", "sign-in", { body: { code } });
+  localStorage.setItem(STORED, (await response.json()).credential);
+}
+
+export async function signOut() {
+  await api.post("sign-out");
+  dropCredential();
+}
+
+function dropCredential() {
+  localStorage.removeItem(STORED);
+  dispatchEvent(new Event("signedout"));
+}
+
+async function request(method, path, { query, body, signal }) {
+  const credential = localStorage.getItem(STORED);
+  const headers = { Authorization: `Bearer ${credential}`, "Content-Type": "application/json" };
+  const options = { method, headers, signal, body: JSON.stringify(body), credentials: "same-origin" };
+  const response = await fetch(path + search(query), options).catch((error) => {
+    throw error.name === "AbortError" ? error : new ApiError(t("away"));
+  });
+  if (response.ok) return response;
+  const { error } = await response.json().catch(() => ({}));
+  if (response.status === 401 && path !== "sign-in" && credential === localStorage.getItem(STORED)) dropCredential();
+  throw new ApiError(error?.message ?? t("failed", response), response.status, error?.code);
+}
+
+async function json(method, path, options) {
+  const response = await request(method, `api/${path}`, options);
+  return response.status === 204 ? null : response.json();
+}
+
+/** Paths start below /dashboard/api/. A failure throws an ApiError, which is shown as a toast unless it is caught. */
+export const api = {
+  get: (path, query, options) => json("GET", path, { query, ...options }),
+  post: (path, body = {}, options) => json("POST", path, { body, ...options }),
+  put: (path, body = {}, options) => json("PUT", path, { body, ...options }),
+  delete: (path, query, options) => json("DELETE", path, { query, ...options }),
+  blob: async (path, query, options) => (await request("GET", `api/${path}`, { query, ...options })).blob(),
+};
+
+/**
+ * Calls onValue for each value of a `live` route until the signal aborts, and reconnects by itself.
+ * The query may be a function, to go on from the last value seen. A hidden tab lets go of its
+ * connection, since a browser allows only six to one host.
+ */
+export async function live(path, query, onValue, signal) {
+  while (!signal.aborted) {
+    if (document.hidden) await new Promise((shown) => document.addEventListener("visibilitychange", shown, { once: true }));
+    const attempt = new AbortController();
+    const either = AbortSignal.any([signal, attempt.signal]);
+    document.addEventListener("visibilitychange", () => attempt.abort(), { signal: either });
+    try {
+      const options = { query: typeof query === "function" ? query() : query, signal: either };
+      const response = await request("GET", `api/${path}`, options);
+      dispatchEvent(new CustomEvent("connection", { detail: true }));
+      for await (const line of lines(response)) if (line && !either.aborted) onValue(JSON.parse(line));
+    } catch (error) {
+      if (either.aborted) continue;
+      if (!(error instanceof ApiError) || (error.status >= 400 && error.status < 500)) throw error;
+      dispatchEvent(new CustomEvent("connection", { detail: false }));
+    } finally {
+      attempt.abort();
+    }
+    await new Promise((resume) => setTimeout(resume, RETRY_MS));
+  }
+}
+
+async function* lines(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  while (true) {
+    const { done, value } = await reader.read().catch(() => Promise.reject(new ApiError(t("away"))));
+    if (done) return;
+    const parts = (rest + value).split("\n");
+    rest = parts.pop();
+    yield* parts;
+  }
+}

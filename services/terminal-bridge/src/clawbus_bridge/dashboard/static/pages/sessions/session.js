@@ -1,0 +1,85 @@
+import { api, avatar, badge, button, compact, dialog, empty, fill, h, href, icon, live, money, number } from "../../kit.js";
+import { fork, rerun } from "./again.js";
+import { kindOf, sessionRow } from "./list.js";
+import { t } from "./strings.js";
+import { Timeline } from "./timeline.js";
+import { showWaterfall } from "./waterfall.js";
+
+export async function showSession(view, key, query, signal) {
+  const get = (path, more) => api.get(`sessions/${path}`, { key, ...more }, { signal });
+  const at = Number(query.at) || null;
+  let page = await get("events");
+  const isOld = at && at < page.events[0].seq && page.earlier;
+  if (isOld) page = await get("events", { until: at });
+
+  const timeline = new Timeline(key, signal);
+  const facts = h("div.row.muted.small");
+  const related = h("div.row.related");
+  const isLive = h("span.badge.good.wide-only", { hidden: true }, h("span.dot.good"), t("live"));
+  const earlier = button(t("earlier"), showEarlier, { hidden: !page.earlier });
+  const later = button(t("later"), showLater, { hidden: true });
+  // It is laid out from its end, so it stays at the newest event by itself, and its scrollTop is negative.
+  const scroller = h("div.scroller", { tabindex: 0, role: "region", "aria-label": t("conversation") }, h("div.stack", earlier, timeline.element, later));
+  const tabs = ["conversation", "allEvents"].map((name, index) =>
+    h("button", { type: "button", "aria-pressed": !index, onclick: () => showBookkeeping(index) }, t(name)));
+  view.classList.add("one-session");
+  fill(view,
+    h("header.page-header",
+      h("a.button.ghost.square", { href: href("sessions"), "aria-label": t("title") }, icon("back")),
+      avatar(key.split(":")[1] ?? key),
+      h("div.grow", h("h1.truncate", { title: key }, key), facts),
+      h("div.row", button(t("fork"), () => fork(key), { icon: "fork" }), button(t("rerun"), () => rerun(key, signal), { icon: "refresh" }))),
+    h("div.row", h("div.tabs", tabs), isLive, related),
+    scroller);
+
+  timeline.append(page.events);
+  if (isOld) await showLater();
+  else follow();
+  if (at) timeline.reveal(at);
+  describe();
+  if (query.cause) showWaterfall(query.cause, signal);
+
+  function showBookkeeping(chosen) {
+    tabs.forEach((tab, index) => (tab.ariaPressed = String(index === chosen)));
+    timeline.element.classList.toggle("everything", Boolean(chosen));
+  }
+
+  async function showEarlier() {
+    page = await get("events", { until: page.earlier });
+    timeline.prepend(page.events);
+    earlier.hidden = !page.earlier;
+  }
+
+  async function showLater() {
+    const { events, more } = await get("later", { after: timeline.newest });
+    const top = scroller.scrollHeight + scroller.scrollTop;
+    timeline.append(events);
+    later.hidden = !more;
+    scroller.scrollTop = top - scroller.scrollHeight;
+    if (!more) follow();
+  }
+
+  function follow() {
+    isLive.hidden = false;
+    live("sessions/live", () => ({ key, after: timeline.newest }), (event) => {
+      if (event.type === "session.forgotten") return fill(view, empty("trash", t("forgotten")));
+      // Text that came from a forgotten session must leave the screen too.
+      if (event.type === "loans.erased") return location.reload();
+      timeline.append([event]);
+      if (event.type === "turn.ended") describe();
+    }, signal);
+  }
+
+  async function describe() {
+    const [{ sessions: [session] }, children] = await Promise.all([{ key }, { parent: key }].map((sought) => api.get("sessions", sought, { signal })));
+    if (!session) return;
+    const tokens = compact(session.input_tokens + session.output_tokens);
+    fill(facts, kindOf(session), session.audience && badge(session.audience === "owner" ? t("owner") : session.audience),
+      h("span", [t("messages", { count: number(session.messages) }), t("tokens", { count: tokens }), session.usd != null && money(session.usd)].filter(Boolean).join(" · ")));
+    const title = t("related", { count: number(children.total) });
+    fill(related,
+      session.parent && h("a.button.small.ghost", { href: href("sessions", session.parent, { at: session.forked_at || null }) }, t("parent")),
+      children.total > 0 && button(title, () => dialog({ title, wide: true, body: h("div.sessions-related", children.sessions.map((child) => sessionRow(child))) }), { kind: "small ghost", icon: "team" }),
+      session.forked_at != null && h("a.button.small.primary", { href: href("chat", key) }, icon("chat"), t("continue")));
+  }
+}

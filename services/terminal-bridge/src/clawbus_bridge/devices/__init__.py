@@ -1,0 +1,1 @@
+"""Voice terminals that connect to us, in the xiaozhi protocol."""

@@ -1,0 +1,185 @@
+"""Puts what a device's user said into the log, and hands the answers to the speaker as they are written."""
+
+import asyncio
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.resources import files
+
+from nats.aio.msg import Msg
+from starlette.websockets import WebSocketDisconnect
+
+from clawbus_bridge.devices.inbox import Inbox
+from clawbus_bridge.devices.sentences import Sentence, Sentences, for_display
+from clawbus_bridge.devices.speaker import RATE, Speaker, Speech
+from clawbus_bridge.devices.wire import Wire
+from clawbus_common import speech_api, subjects
+from clawbus_common.bindings import best_binding
+from clawbus_common.codec import Record
+from clawbus_common.commands import command_in
+from clawbus_common.device_api import language_at, said_in, settings_of
+from clawbus_common.disk import require_room
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.base import Address, Origin
+from clawbus_common.events.channel import ReplyReady, TurnOptions
+from clawbus_common.log import BUS_ERRORS
+from clawbus_common.progress import Progress
+from clawbus_common.service import Service
+from clawbus_common.tracing import within
+
+INSTRUCTIONS = (files("clawbus_bridge.devices") / "instructions.md").read_text().strip()
+MOST_UNANSWERED = 8
+# A full stop ends its sentence when more text says so, or when none comes for this long.
+STALL_SECONDS = 0.15
+NO_LOG = "The event log is not answering. Try again."
+GREETING = {"en": "Yes?", "zh": "我在。"}
+
+
+@dataclass
+class Draft:
+    """What one model call has written so far."""
+
+    speech: Speech
+    text: str = ""
+    sentences: Sentences = field(default_factory=Sentences)
+    said: set[Sentence] = field(default_factory=set)
+    stall: asyncio.TimerHandle | None = None
+
+
+class Dialogue:
+    def __init__(self, service: Service, chat: Address, wire: Wire) -> None:
+        self._service = service
+        self._chat = chat
+        self._wire = wire
+        self._unanswered: dict[str, Draft] = {}
+        self.last_reply = 0.0
+        self.inbox = Inbox(service.log, chat, self._take_reply)
+        self.speaker = Speaker(wire, self._synthesise, self.inbox.save)
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._unanswered)
+
+    async def run(self) -> None:
+        live = await self._service.log.client.subscribe(subjects.live(self._chat), cb=self._take_progress)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.inbox.run())
+                tasks.create_task(self.speaker.run())
+        finally:
+            with suppress(*BUS_ERRORS):
+                await live.unsubscribe()
+
+    async def hear(self, said: str | bytes, spoken_over: Speech | None) -> None:
+        """Takes typed text or an utterance, and what was being said when that ended."""
+        with self._service.tracer.span("hear device", None) as span:
+            speech = self._speech(within(span, Origin(cause=f"device_{uuid.uuid4().hex}")))
+            try:
+                if isinstance(said, str) and self._is_wake_word(said):
+                    self._greet(said, speech)
+                elif text := (
+                    said if isinstance(said, str) else await self._transcribe(said, speech)
+                ).strip():
+                    # Only words interrupt, and not a cough.
+                    if isinstance(said, bytes) and spoken_over and spoken_over is self.speaker.current:
+                        self.speaker.abort()
+                    await self._ask(text, speech)
+            except (ClawbusError, *BUS_ERRORS) as error:
+                self._unanswered.pop(speech.origin.cause, None)
+                problem = str(error) if isinstance(error, ClawbusError) else NO_LOG
+                with suppress(WebSocketDisconnect):
+                    await self._wire.alert(problem)
+
+    async def _transcribe(self, pcm: bytes, speech: Speech) -> str:
+        language = settings_of(self._service.config.current, self._chat.chat).language
+        return await speech_api.transcribe(self._service.log, pcm, speech.agent_id, speech.origin, language)
+
+    def _is_wake_word(self, text: str) -> bool:
+        words = settings_of(self._service.config.current, self._chat.chat).wake_words
+        return _letters(text) in map(_letters, words)
+
+    def _greet(self, wake_word: str, speech: Speech) -> None:
+        if not self.speaker.is_busy:
+            greeting = GREETING[language_at(self._service.config.current, self._chat.chat, wake_word)]
+            self.speaker.say(
+                speech, Sentences().finish(greeting) if self._has_voice else [Sentence(greeting)]
+            )
+
+    async def _ask(self, text: str, speech: Speech) -> None:
+        if len(self._unanswered) >= MOST_UNANSWERED and command_in(text) != "stop":
+            raise ClawbusError(f"{MOST_UNANSWERED} requests are waiting already. Ask again later.")
+        require_room(self._service.config)
+        options = TurnOptions(instructions=INSTRUCTIONS, live=self._has_voice, unattended=True)
+        message = said_in(self._service.config.current, self._chat, text).model_copy(
+            update={"id": speech.origin.cause, "options": options}
+        )
+        self._unanswered[message.id] = Draft(speech)
+        with suppress(WebSocketDisconnect):
+            await self._wire.send("stt", text=text[:500])
+        origin = speech.origin.model_copy(update={"audience": None})
+        await self._service.log.append(subjects.inbound(self._chat), message, origin)
+
+    async def _take_progress(self, live: Msg) -> None:
+        progress = Progress.model_validate_json(live.data)
+        if not (draft := self._unanswered.get(progress.cause)):
+            return
+        if progress.kind == "step":
+            self._flush(draft)
+            draft.speech.is_growing = False
+            self._unanswered[progress.cause] = Draft(self._speech(draft.speech.origin))
+        elif progress.kind == "text":
+            draft.text, draft.speech.is_growing = draft.text + progress.text, True
+            self._say(draft, draft.sentences.feed(progress.text))
+            if draft.stall:
+                draft.stall.cancel()
+            draft.stall = asyncio.get_running_loop().call_later(STALL_SECONDS, self._flush, draft)
+
+    def _flush(self, draft: Draft) -> None:
+        if draft.speech.is_growing and draft.sentences.seems_ended:
+            self._say(draft, draft.sentences.finish())
+
+    def _say(self, draft: Draft, sentences: list[Sentence]) -> None:
+        if sentences:
+            draft.said.update(sentences)
+            self.speaker.say(draft.speech, sentences)
+
+    def _take_reply(self, record: Record) -> None:
+        reply = record.event
+        assert isinstance(reply, ReplyReady)
+        self.last_reply = time.monotonic()
+        drafts = [draft for id_ in reply.in_reply_to if (draft := self._unanswered.pop(id_, None))]
+        for each in drafts:
+            each.speech.is_growing = False
+        draft = drafts[0] if drafts else Draft(self._speech(record.origin))
+        speech = draft.speech
+        if not (self._has_voice or draft.text):
+            rest = for_display(reply.text)
+        # The log keeps an answer's leading blanks, which a draft never has.
+        elif (answer := reply.text.lstrip()).startswith(draft.text):
+            rest = draft.sentences.finish(answer[len(draft.text) :])
+        else:
+            # Some of the draft was lost, or this is another text, such as the report of delegated work.
+            rest = [each for each in Sentences().finish(reply.text) if each not in draft.said]
+            speech = self._speech(record.origin)
+        self.speaker.say(speech, rest, partial(self.inbox.heard, record))
+
+    async def _synthesise(self, text: str, speech: Speech) -> bytes:
+        return await speech_api.speak(self._service.log, text, speech.agent_id, speech.origin, RATE)
+
+    @property
+    def _has_voice(self) -> bool:
+        return bool(self._service.config.current.terminals.speech.tts)
+
+    def _speech(self, origin: Origin) -> Speech:
+        """Speech is charged to the device's agent and to its user, like their turns."""
+        config, person = self._service.config.current, self._chat.account
+        message = said_in(config, self._chat)
+        binding = best_binding(config, message)
+        agent_id = message.agent_id or (binding.agent_id if binding else config.agents.default.id)
+        return Speech(agent_id, origin.model_copy(update={"audience": config.audience_of(person)}))
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))

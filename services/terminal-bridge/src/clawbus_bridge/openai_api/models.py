@@ -1,0 +1,25 @@
+"""`/v1/models`: the agents, as the models that a front end offers."""
+
+from typing import Any
+
+from clawbus_bridge.errors import ApiError
+from clawbus_bridge.openai_api.targets import agent_and_session
+from clawbus_common.config.schema import Config
+
+
+def listing(config: Config, created: int) -> dict[str, Any]:
+    # Front ends choose the first.
+    agents = sorted(config.agents.all, key=lambda agent: agent.id != config.agents.default.id)
+    return {"object": "list", "data": [_model(f"clawbus/{agent.id}", created) for agent in agents]}
+
+
+def named(config: Config, name: str, created: int) -> dict[str, Any]:
+    try:
+        agent_and_session(config, {}, name, "main")
+    except ApiError as error:
+        raise ApiError(404, str(error), param="model", code="model_not_found") from None
+    return _model(name, created)
+
+
+def _model(name: str, created: int) -> dict[str, Any]:
+    return {"id": name, "object": "model", "created": created, "owned_by": "clawbus"}

@@ -1,0 +1,1 @@
+"""Tasks, and the three ways in for MCP."""

@@ -1,0 +1,29 @@
+"""What the three ways in ask of the bridge. Light, so that `clawbus mcp` can ask over the bus."""
+
+from typing import Any
+
+from clawbus_common.events.base import Frozen
+from clawbus_common.rpc import Method
+
+OWNER = "owner"
+
+
+class Caller(Frozen):
+    name: str
+    """Callers with one name and sender share their latest task."""
+    sender: str = OWNER
+    agent_id: str | None = None
+
+
+class ToolCall(Frozen):
+    caller: Caller
+    tool: str
+    arguments: dict[str, Any]
+
+
+class Receipt(Frozen):
+    text: str
+    failed: bool = False
+
+
+CALL = Method("terminal-bridge", "task", ToolCall, Receipt)

@@ -1,0 +1,128 @@
+"""Takes each task to its end: the turn, the files, Telegram and the receipt.
+
+Every step may run twice. The message is its chat's only one, an identical file counts as saved, and a reply
+is looked for before it is sent.
+"""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clawbus_bridge import output_dirs
+from clawbus_bridge.tasks import products, receipts
+from clawbus_bridge.tasks.calls import OWNER
+from clawbus_common import session_keys, subjects
+from clawbus_common.asking import ask
+from clawbus_common.codec import Record
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.schema import Config
+from clawbus_common.consumer import Delivery
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.base import Address
+from clawbus_common.events.channel import ReplyReady, SentFile
+from clawbus_common.events.tasks import TaskFinished, TaskStarted
+from clawbus_common.log import Conflict
+from clawbus_common.service import Service
+
+MOST_FILES = 200
+LARGEST_FILE = 200_000_000
+MOST_FILES_ON_TELEGRAM = 10
+MOST_BYTES_ON_TELEGRAM = 50_000_000
+
+
+@dataclass
+class Outcome:
+    saved: list[Path] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    for_telegram: list[tuple[str, bytes]] = field(default_factory=list)
+
+    def take(self, config: LiveConfig, folder: str | None, place: Path, data: bytes, *, sent: bool) -> None:
+        room = MOST_BYTES_ON_TELEGRAM - sum(len(data) for _, data in self.for_telegram)
+        if not sent and 0 < len(data) <= room and len(self.for_telegram) < MOST_FILES_ON_TELEGRAM:
+            self.for_telegram.append((place.name, data))
+        try:
+            if folder:
+                self.saved.append(output_dirs.save(config, str(folder / place.parent), place.name, data))
+        except ClawbusError as error:
+            self.problems.append(str(error))
+
+
+async def deliver(service: Service, delivery: Delivery) -> None:
+    record, task = delivery.record, delivery.record.event
+    if isinstance(task, TaskStarted) and await service.log.head(record.subject) == record.seq:
+        await carry_out(service, record, task)
+
+
+async def carry_out(service: Service, record: Record, task: TaskStarted) -> None:
+    log = service.log
+    reply = await ask(log, task.message, record.origin, sole=True)
+    if reply.failure or not reply.session_key:
+        outcome, receipt = Outcome(), receipts.failure(task.language, reply.text)
+    else:
+        doings = await products.doings_for(log, reply.session_key, record)
+        outcome = await asyncio.to_thread(_save, service.config, task, reply.text, doings)
+        limit = service.config.current.terminals.tasks.receipt_bytes
+        receipt = receipts.success(task, reply.text, outcome.saved, outcome.problems, limit)
+    # A task that was forgotten meanwhile must leave no new text behind.
+    if not await log.holds(record.seq):
+        return
+    await _send_to_telegram(service, record, task, reply, receipt, outcome)
+    end = TaskFinished(
+        id=task.id,
+        receipt=receipt,
+        failed=bool(reply.failure or outcome.problems),
+        files=tuple(map(str, outcome.saved)),
+    )
+    with suppress(Conflict):
+        await log.append(record.subject, end, record.origin, after=record.seq)
+
+
+def _save(config: LiveConfig, task: TaskStarted, answer: str, doings: list[products.Doings]) -> Outcome:
+    outcome, made = Outcome(), products.products_of(config, doings)
+    if not made and answer.strip():
+        name = receipts.title(answer, task.message.text).replace("/", " ")
+        outcome.take(config, task.folder, Path(f"{name}.md"), f"{answer.strip()}\n".encode(), sent=False)
+    for count, (product, place) in enumerate(zip(made, products.places(made), strict=True)):
+        try:
+            if count >= MOST_FILES:
+                raise ClawbusError(f"A task delivers {MOST_FILES} files. The rest stay in the workspace.")
+            data = product.folders.read(str(product.path), LARGEST_FILE + 1)
+            if len(data) > LARGEST_FILE:
+                raise ClawbusError(
+                    f"{place.name} is over {LARGEST_FILE // 10**6} MB, and stays in the workspace."
+                )
+            outcome.take(config, task.folder, place, data, sent=product.sent)
+        except ClawbusError as error:
+            outcome.problems.append(str(error))
+    return outcome
+
+
+async def _send_to_telegram(
+    service: Service, record: Record, task: TaskStarted, reply: ReplyReady, receipt: str, outcome: Outcome
+) -> None:
+    log, key = service.log, reply.session_key
+    to = key and _chat_of(service.config.current, task.message.sender.id, session_keys.split(key)[0] or "")
+    if not (key and to):
+        return
+    files: list[SentFile | None] = [
+        SentFile(kind="document", name=name, blob=await log.blobs.put(subjects.session(key), data))
+        for name, data in outcome.for_telegram
+    ]
+    for index, file in enumerate(files or [None]):
+        text = "" if index else receipt
+        copy = ReplyReady(
+            id=f"{task.id}:{index}", to=to, in_reply_to=(), text=text, file=file, session_key=key
+        )
+        await log.send_reply(copy, record.origin, since=record.seq)
+
+
+def _chat_of(config: Config, sender: str, agent_id: str) -> Address | None:
+    """Someone else's task goes to them, and not to the owner."""
+    if not config.terminals.tasks.telegram:
+        return None
+    if sender == OWNER:
+        return config.owners_chat(agent_id)
+    channel, _, chat = sender.partition(":")
+    account = config.bot_of(agent_id)
+    return Address(channel=channel, account=account, chat=chat) if account and channel == "telegram" else None

@@ -1,0 +1,29 @@
+"""`clawbus mcp`: a process of the client's, which passes each call to the running bridge."""
+
+from mcp.server.stdio import stdio_server
+
+from clawbus_bridge.tasks.calls import CALL, Caller, Receipt, ToolCall
+from clawbus_bridge.tasks.mcp_server import build_server
+from clawbus_common.bus import open_log
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError, cause_of
+from clawbus_common.log import BUS_ERRORS
+
+GRACE_SECONDS = 10
+
+
+async def serve_stdio(config: LiveConfig, caller: Caller) -> None:
+    async def answer(call: ToolCall) -> Receipt:
+        timeout = config.current.terminals.tasks.wait_seconds + GRACE_SECONDS
+        try:
+            # A connection for each call, since a desktop client starts before the gateway and outlives it.
+            async with open_log(config, "mcp") as log:
+                return await CALL.call(log, call, timeout=timeout)
+        except ClawbusError as error:
+            return Receipt(text=str(error), failed=True)
+        except BUS_ERRORS as error:
+            return Receipt(text=f"The gateway did not take the call ({cause_of(error)}).", failed=True)
+
+    server = build_server(answer, lambda _: caller)
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
