@@ -23,11 +23,14 @@ ARG PACKAGE_INDEX=https://pypi.org/simple
 ARG UV_DEFAULT_INDEX=$PACKAGE_INDEX
 ARG UV_COMPILE_BYTECODE=1
 ARG UV_NO_CACHE=1
+# `speech` adds local speech models.
+ARG EXTRAS=
 WORKDIR /usr/src/clawbus
 COPY pyproject.toml uv.lock ./
 RUN pip install --no-cache-dir --index-url "$PACKAGE_INDEX" uv \
     && uv venv /opt/clawbus \
-    && uv export --quiet --frozen --no-dev --no-emit-project --output-file requirements.txt \
+    && uv export --quiet --frozen --no-dev --no-emit-project ${EXTRAS:+--extra $EXTRAS} \
+        --output-file requirements.txt \
     && uv pip install --python /opt/clawbus --require-hashes --requirements requirements.txt
 
 COPY . .

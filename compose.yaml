@@ -1,6 +1,7 @@
 # `docker compose up` needs no preparation. Settings are in .env.example; the manual is docs/deployment.md.
 
 x-home: &home ${CLAWBUS_HOME:-./home}:/clawbus
+x-desktop: &desktop ${CLAWBUS_DESKTOP:-./desktop}:/home/clawbus/Desktop
 x-cache: &cache cache:/home/clawbus/.cache
 
 x-confined: &confined
@@ -21,6 +22,7 @@ x-clawbus: &clawbus
     CLAWBUS_HOME: /clawbus
     CLAWBUS_BUS_URL: nats://nats:4222
     CLAWBUS_LISTEN: 0.0.0.0:18789
+    CLAWBUS_PUBLISHED: ${CLAWBUS_BIND:-127.0.0.1}:${CLAWBUS_PORT:-18789}
     TZ: ${TZ:-UTC}
 
 x-service: &service
@@ -49,15 +51,16 @@ services:
         PACKAGE_INDEX: ${CLAWBUS_PACKAGE_INDEX:-https://pypi.org/simple}
         DEBIAN_MIRROR: ${CLAWBUS_DEBIAN_MIRROR:-}
         USER_ID: ${CLAWBUS_UID:-}
+        EXTRAS: ${CLAWBUS_EXTRAS:-}
         # Shells do not export UID, but sudo and systemd each export something that holds it.
         LOGIN: ${SUDO_UID:-${XDG_RUNTIME_DIR:-}}
     # Root only to hand over the folders that Docker has just made; the command itself runs as clawbus.
     user: root
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, SETGID, SETUID]
     entrypoint: [container-init]
-    command: [clawbus, service, init]
+    command: [clawbus, service, init, --desktop]
     restart: "no"
-    volumes: [*home, *cache, "log:/data", "./compose.yaml:/checkout/compose.yaml:ro"]
+    volumes: [*home, *cache, *desktop, "log:/data", "./compose.yaml:/checkout/compose.yaml:ro"]
 
   nats:
     <<: *confined
@@ -105,10 +108,22 @@ services:
   terminal-bridge:
     <<: *service
     command: [clawbus, service, run, terminal-bridge]
-    ports: ["127.0.0.1:${CLAWBUS_PORT:-18789}:18789"]
+    volumes: [*home, *cache, *desktop]
+    ports: ["${CLAWBUS_BIND:-127.0.0.1}:${CLAWBUS_PORT:-18789}:18789"]
     healthcheck:
       <<: *health
       test: [CMD, clawbus, service, health, terminal-bridge]
+
+  # Only with `--profile traces`; docs/operations.md has the one setting that sends spans here.
+  traces:
+    <<: *confined
+    profiles: [traces]
+    image: ${CLAWBUS_TRACES_IMAGE:-jaegertracing/jaeger:2.15.0}
+    restart: unless-stopped
+    # It keeps its traces in memory.
+    mem_limit: 1g
+    # It has no sign-in, so CLAWBUS_BIND does not apply.
+    ports: ["127.0.0.1:${CLAWBUS_TRACES_PORT:-16686}:16686"]
 
 volumes:
   # The event log. `docker compose down --volumes` erases every conversation.

@@ -61,7 +61,9 @@ need_packages() {
         [ "$(cat "$venv/clawbus-synced" 2>/dev/null)" = "$(wanted_packages)" ]; then
         return
     fi
-    sync_packages --frozen --no-dev --inexact
+    # The speech extra, once it is there, is kept up to date with the rest.
+    if [ -x "$venv/bin/piper" ]; then set -- --extra speech; else set --; fi
+    sync_packages --frozen --no-dev --inexact "$@"
 }
 
 need_nats_server() {
@@ -79,6 +81,24 @@ need_nats_server() {
     else
         fail "nats-server is missing, and so are apt-get and Homebrew. Put it on the PATH: https://nats.io/download/"
     fi
+}
+
+# Debian 12's nats-server is too old for a cluster. Debian 13's is unpacked for those tests, and not installed.
+need_cluster_server() {
+    local version apt="$tools/nats-apt"
+    version=$(nats-server --version)
+    [ "$(printf '%s\n' 2.10.27 "${version##* v}" | sort -V | head -n 1)" != 2.10.27 ] || return 0
+    [ ! -x "$tools/nats/usr/sbin/nats-server" ] || return 0
+    say "Unpacking Debian 13's nats-server into $tools/nats."
+    mkdir -p "$apt/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main" \
+        >"$apt/sources.list"
+    set -- -qq -o "Dir::Etc::SourceList=$apt/sources.list" -o Dir::Etc::SourceParts=- \
+        -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt"
+    (cd "$apt" && apt-get "$@" update && apt-get "$@" download nats-server/trixie &&
+        dpkg-deb --extract nats-server_*.deb "$tools/nats") ||
+        say "Found no nats-server 2.10.27 or newer, so a cluster will not be tested."
+    rm -rf "$apt"
 }
 
 # compose.yaml has an optional env_file, which Compose reads from 2.24 on.
@@ -124,5 +144,17 @@ need_telegram_emulator() {
         npm install --prefix "$folder" --ignore-scripts --no-audit --no-fund --loglevel error telegram-test-api@4.2.1 ||
             fail "npm could not install telegram-test-api; its reason is above."
         touch "$folder/installed"
+    fi
+}
+
+# For the dashboard's tests. Ubuntu has Chromium only as a snap, so it takes Playwright's build, as macOS does.
+need_chromium() {
+    if have chromium; then
+        return
+    elif grep -qsx 'ID=debian' /etc/os-release; then
+        apt_install chromium
+    else
+        "$venv/bin/playwright" install --with-deps --only-shell chromium ||
+            fail "Playwright could not install Chromium. Put a chromium on the PATH, then try again."
     fi
 }

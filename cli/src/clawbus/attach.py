@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.errors import ClawbusError
+from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.home import Home
 from clawbus_common.log import BUS_ERRORS, Log
 
@@ -20,6 +20,6 @@ def with_log(action: Callable[[LiveConfig, Log], Awaitable[Result]]) -> Result:
             async with open_log(config, "cli") as log:
                 return await action(config, log)
         except BUS_ERRORS as error:
-            raise ClawbusError(f"The gateway's event log stopped answering ({error or 'timeout'}).") from None
+            raise ClawbusError(f"The gateway's event log stopped answering ({cause_of(error)}).") from None
 
     return asyncio.run(attached())

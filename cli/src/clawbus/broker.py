@@ -1,6 +1,7 @@
 """The `nats-server` that the gateway runs as its child."""
 
 import asyncio
+import errno
 import fcntl
 import json
 import logging
@@ -15,15 +16,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
+from clawbus.backoff import Backoff
+from clawbus.broker_health import until_stuck, wait_for_room
 from clawbus.broker_repair import repair_indexes
 from clawbus.children import tie_to_parent
 from clawbus.setup import write_private
+from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 
 logger = logging.getLogger(__name__)
 
 FIRST_VERSION_THAT_SYNCS = (2, 10)
+FIRST_RESTART_PAUSE = 0.05
+MOST_FAILED_STARTS = 8
+STOP_SECONDS = 15
+GO_SETTINGS = {
+    # More threads only wake each other, and take the CPU from the turns.
+    "GOMAXPROCS": "1",
+    # Reading an old session loads several files of 8 MiB. This soft limit gives their room back soon.
+    "GOMEMLIMIT": "96MiB",
+}
 
 
 def find_server() -> str:
@@ -45,6 +58,8 @@ def server_config(listen: str, store: Path, token: str, *, syncs: bool) -> str:
         f"authorization {{ token: {json.dumps(token)} }}\n"
         "jetstream {\n"
         f"  store_dir: {json.dumps(str(store), ensure_ascii=False)}\n"
+        # Its own choice is 75% of what is free at its start, which a log that is there already can exceed.
+        "  max_file_store: 1000TB\n"
         f"{'  sync_interval: always' if syncs else ''}\n"
         "}\n"
     )
@@ -72,24 +87,64 @@ class Broker:
         ).stdout
         syncs = tuple(map(int, re.findall(r"\d+", version)[:2])) >= FIRST_VERSION_THAT_SYNCS
         home.log.mkdir(mode=0o700, exist_ok=True)
-        token = home.bus_token_file.read_text().strip()
+        self._token = home.bus_token_file.read_text().strip()
         write_private(
-            self._config_file, server_config(f"127.0.0.1:{self._port}", home.log, token, syncs=syncs)
+            self._config_file, server_config(f"127.0.0.1:{self._port}", home.log, self._token, syncs=syncs)
         )
-        home.bus_url_file.write_text(f"nats://127.0.0.1:{self._port}")
+        self._url = f"nats://127.0.0.1:{self._port}"
+        home.bus_url_file.write_text(self._url)
         await self._spawn()
 
     async def keep_running(self) -> None:
+        """Gives up on a server that will not start, since only a new gateway can choose another port."""
+        backoff, failed_starts = Backoff(FIRST_RESTART_PAUSE), 0
         while True:
-            while self._process.poll() is None:
+            await self._until_ended()
+            pause = backoff.pause()
+            logger.error(
+                "nats-server ended with status %s; starting it again in %g s.",
+                self._process.returncode,
+                pause,
+            )
+            await asyncio.sleep(pause)
+            await wait_for_room(self._home.log)
+            try:
+                await self._spawn()
+                failed_starts = 0
+            except ClawbusError as error:
+                failed_starts += 1
+                if failed_starts == MOST_FAILED_STARTS:
+                    raise
+                logger.error("%s", error)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                logger.error("The disk is too full to start nats-server.")
+
+    async def _until_ended(self) -> None:
+        stuck = asyncio.create_task(until_stuck(self._url, self._token, self._home.log))
+        try:
+            while self._process.poll() is None and not stuck.done():
                 await asyncio.sleep(0.2)
-            logger.error("nats-server ended with status %s; starting it again.", self._process.returncode)
-            await self._spawn()
+            if self._process.poll() is None:
+                stuck.result()
+                logger.error("nats-server no longer answers, as can happen after a full disk. Ending it.")
+                await self._kill()
+        finally:
+            stuck.cancel()
 
     async def stop(self) -> None:
         self._process.terminate()
-        await asyncio.to_thread(self._process.wait)
+        try:
+            await asyncio.to_thread(self._process.wait, STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            # One that is stuck never ends by itself.
+            await self._kill()
         self._lock.close()
+
+    async def _kill(self) -> None:
+        self._process.kill()
+        await asyncio.to_thread(self._process.wait)
 
     async def _take_over_store(self) -> TextIO:
         """The server inherits this lock, so one that outlived a killed gateway shows here, and is ended."""
@@ -111,14 +166,15 @@ class Broker:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                # More threads only wake each other, and take the CPU from the turns.
-                env={"GOMAXPROCS": "1"},
+                env=GO_SETTINGS,
                 pass_fds=[self._lock.fileno()],
                 preexec_fn=tie_to_parent,
             )
         self._lock.truncate(0)
-        print(self._process.pid, file=self._lock, flush=True)
+        os.write(self._lock.fileno(), f"{self._process.pid}\n".encode())
         while "Server is ready" not in (said := self._output_file.read_text(errors="replace")):
             if self._process.poll() is not None:
                 raise ClawbusError(f"nats-server could not start. It said:\n{said[-1000:]}")
+            if disk_space(self._home.log, low_below=1).low:
+                return  # A full disk would swallow that line.
             await asyncio.sleep(0.01)

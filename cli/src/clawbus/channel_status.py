@@ -13,7 +13,7 @@ from clawbus_common.bus import NoGateway, open_log
 from clawbus_common.channel_api import Health, HealthWanted, health_of
 from clawbus_common.codec import Record
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.errors import ClawbusError
+from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.delivery import SendDeferred, SendRefused
 from clawbus_common.log import BUS_ERRORS, Log
@@ -62,7 +62,7 @@ async def gather_status(config: LiveConfig) -> list[AccountStatus]:
     except NoGateway as error:
         accounts |= {a: _status(a, Health(state="stopped", cause=str(error))) for a in telegram.bots}
     except BUS_ERRORS as error:
-        raise ClawbusError(f"The gateway's event log stopped answering ({error or 'timeout'}).") from None
+        raise ClawbusError(f"The gateway's event log stopped answering ({cause_of(error)}).") from None
     return list(accounts.values())
 
 

@@ -11,30 +11,25 @@ from string import Template
 import dotenv
 
 from clawbus.output import note
+from clawbus.presets import MODEL_FOR_KEY
+from clawbus_common.config.editing import editing
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE, read_environment
 from clawbus_common.home import Home
 from clawbus_runner.local import catalog
 from clawbus_runner.workspace import prepare_workspace
 
-MODEL_FOR_KEY = {
-    "ANTHROPIC_API_KEY": "anthropic/claude-sonnet-5-5",
-    "OPENAI_API_KEY": "openai/gpt-5.4-mini",
-    "GEMINI_API_KEY": "gemini/gemini-3.8-flash",
-    "DEEPSEEK_API_KEY": "deepseek/deepseek-flash",
-    "DASHSCOPE_API_KEY": "dashscope/qwen3.7-plus",
-    "MOONSHOT_API_KEY": "moonshot/kimi-k2.6",
-    "OPENROUTER_API_KEY": "openrouter/openai/gpt-5.4-mini",
-}
+LOCAL_MODELS = {"primary": f"local/{catalog.DEFAULT_MODEL}", "fallbacks": [f"local/{catalog.FALLBACK_MODEL}"]}
 
 
-def prepare_home(home: Home, language: str | None = None) -> LiveConfig:
+def prepare_home(home: Home, language: str | None = None, *, model: str | None = None) -> LiveConfig:
+    """`language` and `model` are for a new config. Left out, they follow the environment."""
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.run.mkdir(mode=0o700, exist_ok=True)
     if not home.bus_token_file.exists():
         write_private(home.bus_token_file, _new_token())
     if not home.config_file.exists():
-        _write_first_config(home, language)
+        _write_first_config(home, language, model)
     if not (ignore_file := home.root / ".gitignore").exists():
         ignore_file.write_bytes(files("clawbus").joinpath("home.gitignore").read_bytes())
     config = LiveConfig(home)
@@ -43,6 +38,19 @@ def prepare_home(home: Home, language: str | None = None) -> LiveConfig:
     for agent in config.current.agents.all:
         prepare_workspace(config.current, home, agent)
     return config
+
+
+def desktop_folder() -> str:
+    """Linux names it in the user's language."""
+    names = ("Desktop", "桌面")
+    return f"~/{next((name for name in names if (Path.home() / name).is_dir()), names[0])}"
+
+
+def allow_output(home: Home, folder: str, *, unless_set: bool = False) -> None:
+    key = ("terminals", "outputDirs")
+    with editing(home) as edit:
+        if not (unless_set and edit.get(key) is not None):
+            edit.append(key, folder)
 
 
 def write_private(path: Path, text: str) -> None:
@@ -67,26 +75,25 @@ def _new_token() -> str:
     return f"cb{secrets.token_hex(24)}"
 
 
-def _write_first_config(home: Home, language: str | None) -> None:
-    environment = read_environment(home)
-    variable, model = _choose_model(environment)
-    if variable:
-        # The gateway may later be started from a shell that lacks the key.
-        save_secret(home, variable, environment[variable])
-        note(f"Found {variable}, so the model is {model['primary']}. The key is saved in {home.env_file}.")
-    else:
-        note(f"Found no provider's key, so the model will run on this machine: {model['primary']}.")
+def language_of(environment: Mapping[str, str]) -> str:
     locale = environment.get("LC_ALL") or environment.get("LANG") or ""
-    language = language or ("zh" if locale.startswith("zh") else "en")
+    return "zh" if locale.startswith("zh") else "en"
+
+
+def _write_first_config(home: Home, language: str | None, model: str | None) -> None:
+    environment = read_environment(home)
+    choice = {"primary": model} if model else _model_from(environment, home)
     template = Template(files("clawbus").joinpath("first_config.json5").read_text(encoding="utf-8"))
-    write_private(home.config_file, template.substitute(model=json.dumps(model), language=language))
+    text = template.substitute(model=json.dumps(choice), language=language or language_of(environment))
+    write_private(home.config_file, text)
 
 
-def _choose_model(environment: Mapping[str, str]) -> tuple[str | None, dict[str, object]]:
+def _model_from(environment: Mapping[str, str], home: Home) -> Mapping[str, object]:
     for variable, ref in MODEL_FOR_KEY.items():
         if variable in environment:
-            return variable, {"primary": ref}
-    return None, {
-        "primary": f"local/{catalog.DEFAULT_MODEL}",
-        "fallbacks": [f"local/{catalog.FALLBACK_MODEL}"],
-    }
+            # The gateway may later be started from a shell that lacks the key.
+            save_secret(home, variable, environment[variable])
+            note(f"Found {variable}, so the model is {ref}. The key is saved in {home.env_file}.")
+            return {"primary": ref}
+    note(f"Found no provider's key, so the model will run on this machine: {LOCAL_MODELS['primary']}.")
+    return LOCAL_MODELS

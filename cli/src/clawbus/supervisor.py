@@ -1,21 +1,28 @@
 """Runs services in this process until it is told to stop."""
 
 import asyncio
+import faulthandler
 import fcntl
 import gc
 import logging
+import os
 import signal
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, suppress
+import sys
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
 import uvloop
 
+from clawbus.backoff import Backoff
 from clawbus.broker import Broker
+from clawbus.claims import claim
+from clawbus.log_file import LogFile
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
+from clawbus_common.footprint import return_memory
 from clawbus_common.redaction import RedactingFormatter
 from clawbus_common.service import Service, connect
 
@@ -28,41 +35,63 @@ SERVICES = {
     "memory": "clawbus_memory.service",
     "channel-telegram": "clawbus_telegram.service",
 }
-LONGEST_RESTART_PAUSE = 30
 GRACE_SECONDS = 5
+YOUNG_OBJECTS_AT_START = 3_000_000
+"""More than the imports make. They leave next to no garbage, and looking for it is a quarter of a start."""
 YOUNG_OBJECTS = 20_000
 """Between collections. A turn makes thousands, and at Python's 700 would pay for several."""
+SWITCH_SECONDS = 0.0003
+"""A turn waits this long for a busy thread at each of its hundred reads and writes. Python's is 5 ms."""
 
 
-def run_gateway(config: LiveConfig) -> None:
+def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
     """All five services, and the broker too unless the config names one."""
-    with (config.home.run / "gateway.lock").open("w") as lock:
+    home = config.home
+
+    def announce() -> None:
+        home.gateway_failure.unlink(missing_ok=True)
+        claim(home, "ready")
+
+    if not claim(home, "gateway"):
+        raise ClawbusError(f"A gateway is already running for {home.root}. `clawbus gateway stop` ends it.")
+    with (home.run / "gateway.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise ClawbusError(f"A gateway is already running for {config.home.root}.") from None
-        broker = None if outside_url(config) else Broker(config.home)
-        _until_signalled(config, _run(config, list(SERVICES), broker))
+            raise ClawbusError(
+                f"A backup, restore or import is using {home.root}. Wait for it to end."
+            ) from None
+        broker = None if outside_url(config) else Broker(home)
+        with _silenced() if watched else nullcontext():
+            _until_signalled(config, _run(config, list(SERVICES), broker, announce))
 
 
 def run_service(config: LiveConfig, name: str) -> None:
     _until_signalled(config, _run(config, [name], None))
 
 
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """What libraries print is neither bounded nor redacted, so the watcher gets only the cause of the end."""
+    watcher = os.dup(sys.stderr.fileno())
+    faulthandler.enable(watcher, all_threads=False)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(nowhere, stream.fileno())
+    try:
+        yield
+    finally:
+        os.dup2(watcher, sys.stderr.fileno())
+
+
 def _until_signalled(config: LiveConfig, work: Coroutine[Any, Any, None]) -> None:
     async def main() -> None:
         task, loop = asyncio.create_task(work), asyncio.get_running_loop()
 
-        def insist() -> None:
-            for straggler in asyncio.all_tasks():
-                straggler.cancel()
-            loop.call_later(1, insist)
-
         def end() -> None:
             if not task.cancelling():
                 task.cancel()
-                # On Python 3.11 a library can drop a cancellation.
-                loop.call_later(GRACE_SECONDS, insist)
+                loop.call_later(GRACE_SECONDS, _insist, [task], set())
 
         for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(stop) != signal.SIG_IGN or stop != signal.SIGHUP:
@@ -70,47 +99,94 @@ def _until_signalled(config: LiveConfig, work: Coroutine[Any, Any, None]) -> Non
         with suppress(asyncio.CancelledError):
             await task
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(RedactingFormatter(lambda: config.redactor))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    handlers = [logging.StreamHandler(), LogFile(config.home)]
+    for handler in handlers:
+        handler.setFormatter(RedactingFormatter(lambda: config.redactor))
+    logging.basicConfig(level=logging.WARNING, handlers=handlers)
+    logging.captureWarnings(True)
     for package in ("clawbus", "clawbus_common", *(module.split(".")[0] for module in SERVICES.values())):
         logging.getLogger(package).setLevel(logging.INFO)
     for warning in config.warnings:
         logger.warning("%s", warning)
+    sys.setswitchinterval(SWITCH_SECONDS)
     try:
         uvloop.run(main())
-    except* ClawbusError as errors:
-        raise errors.exceptions[0] from None
+    except Exception as error:
+        cause = error
+        while isinstance(cause, ExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, ClawbusError):
+            cause.args = (config.redactor.text(str(cause)),)
+            raise cause from None
+        logger.exception("Crashed.")
+        raise ClawbusError(
+            config.redactor.text(f"It crashed with {cause!r}. `clawbus logs` says where.")
+        ) from None
+    logger.info("Stopped.")
 
 
-async def _run(config: LiveConfig, names: Sequence[str], broker: Broker | None) -> None:
-    entries = [import_module(SERVICES[name]).serve for name in names]
+async def _run(
+    config: LiveConfig,
+    names: Sequence[str],
+    broker: Broker | None,
+    on_ready: Callable[[], None] = lambda: None,
+) -> None:
+    owners = asyncio.all_tasks()
+    gc.set_threshold(YOUNG_OBJECTS_AT_START)
+    # httpx does without its command line, which would load rich, click and pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     async with AsyncExitStack() as stack:
-        if broker:
-            await broker.start()
+        starting = asyncio.create_task(broker.start()) if broker else None
+        # The broker's process is now under way, and reads its store while this one imports.
+        await asyncio.sleep(0)
+        entries = [import_module(SERVICES[name]).serve for name in names]
+        if broker and starting:
+            await starting
             stack.push_async_callback(broker.stop)
         services = [await stack.enter_async_context(connect(name, config)) for name in names]
         async with asyncio.TaskGroup() as tasks:
+            work = [_keep_serving(*pair) for pair in zip(services, entries, strict=True)]
             if broker:
-                tasks.create_task(broker.keep_running())
-            for service, serve in zip(services, entries, strict=True):
-                tasks.create_task(_keep_serving(service, serve))
+                work.append(broker.keep_running())
+            _end_together([tasks.create_task(each) for each in work], spared=owners)
             for service in services:
                 await service.ready.wait()
             # What was imported stays for good; walking it in each full collection would stall turns.
             gc.freeze()
             gc.set_threshold(YOUNG_OBJECTS)
+            return_memory()
             logger.info("Ready: %s.", ", ".join(names))
+            on_ready()
+
+
+def _end_together(running: Sequence[asyncio.Task[None]], spared: set[asyncio.Task[Any]]) -> None:
+    """When one fails, another that drops its cancellation must not keep the cause from being told."""
+
+    def notice(task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            task.get_loop().call_later(GRACE_SECONDS, _insist, running, spared)
+
+    for task in running:
+        task.add_done_callback(notice)
+
+
+def _insist(ending: Sequence[asyncio.Task[None]], spared: set[asyncio.Task[Any]]) -> None:
+    """A failure on the way out can take a cancellation's place, and be retried."""
+    if not all(task.done() for task in ending):
+        for straggler in asyncio.all_tasks() - spared:
+            straggler.cancel()
+        asyncio.get_running_loop().call_later(1, _insist, ending, spared)
 
 
 async def _keep_serving(service: Service, serve: Callable[[Service], Awaitable[None]]) -> None:
-    pause = 1
+    backoff = Backoff()
     while True:
         try:
             await serve(service)
+            pause = backoff.pause()
         except Exception as error:
             if isinstance(error, ClawbusError) and not service.ready.is_set():
                 raise
+            pause = backoff.pause()
             logger.exception("%s failed; starting it again in %d s.", service.name, pause)
         await asyncio.sleep(pause)
-        pause = min(pause * 2, LONGEST_RESTART_PAUSE)

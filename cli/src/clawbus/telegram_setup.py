@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from clawbus.roster import ACCOUNTS, TELEGRAM, add_bot, check_token, keep_the_rest, variable_for
 from clawbus.setup import prepare_home
@@ -22,7 +22,7 @@ TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
 
 @dataclass(frozen=True)
 class Wanted:
-    token: str | None
+    token: str | None = field(repr=False)
     """`None` keeps the account's own."""
     owner: str | None
     agent: str | None
@@ -42,33 +42,51 @@ class Added:
 def add_telegram(home: Home, wanted: Wanted) -> Added:
     if wanted.token is not None:
         check_token(wanted.token)
-    owner = wanted.owner and wanted.owner.strip().lower().removeprefix("telegram:").removeprefix("tg:")
-    if owner is not None and not re.fullmatch(r"[1-9][0-9]{0,18}", owner):
-        raise ClawbusError("--owner takes your numeric Telegram id. Leave it out to get a link instead.")
+    owner_id(wanted.owner)
     if not home.config_file.exists():
         prepare_home(home)
-    account = wanted.agent.lower() if wanted.agent else DEFAULT_ACCOUNT
     with editing(home) as edit:
-        if wanted.token:
-            _save_token(edit, home, account, wanted.token, replace=wanted.replace)
-        elif account not in edit.loaded().config.channels.telegram.bots:
-            raise ClawbusError("Give the token from @BotFather with --token, or pipe it to `--token -`.")
-        place = _place_of(edit, account)
-        for key in (TELEGRAM, place):
-            if edit.get((*key, "enabled")) is False:
-                edit.set((*key, "enabled"), True)
-        if wanted.api_root:
-            edit.set((*place, "apiRoot"), literal(wanted.api_root))
-        if wanted.proxy:
-            edit.set((*place, "proxy"), _proxy_as_saved(edit, account, wanted.proxy))
-        if owner:
-            save_owner(edit, Address(channel="telegram", account=account, chat=owner), owner)
+        account = put_bot(edit, home, wanted)
         loaded = edit.loaded()
-        bot = loaded.config.channels.telegram.bots[account]
-        username = asyncio.run(_username(connection_for(bot, loaded.environment)))
+        connection = connection_for(loaded.config.channels.telegram.bots[account], loaded.environment)
+        try:
+            username = asyncio.run(username_of(connection))
+        except CallFailed as failure:
+            hint = "" if connection.proxy or was_answered(failure) else " To use a proxy, add --proxy."
+            raise ClawbusError(f"Nothing was saved. {failure}{hint}") from None
     owners = sorted(loaded.config.owners)
-    link = None if owners else f"https://t.me/{username}?start={Pairing(home).invite()}"
-    return Added(account, f"@{username}", owners, link)
+    return Added(account, f"@{username}", owners, None if owners else owners_link(home, username))
+
+
+def owner_id(given: str | None, option: str = "--owner") -> str | None:
+    owner = given and given.strip().lower().removeprefix("telegram:").removeprefix("tg:")
+    if owner is not None and not re.fullmatch(r"[1-9][0-9]{0,18}", owner):
+        raise ClawbusError(f"{option} takes your numeric Telegram id. Leave it out to get a link instead.")
+    return owner
+
+
+def owners_link(home: Home, username: str) -> str:
+    return f"https://t.me/{username}?start={Pairing(home).invite()}"
+
+
+def put_bot(edit: Edit, home: Home, wanted: Wanted) -> str:
+    """Returns its account. Telegram is not asked."""
+    account = wanted.agent.lower() if wanted.agent else DEFAULT_ACCOUNT
+    if wanted.token:
+        _save_token(edit, home, account, wanted.token, replace=wanted.replace)
+    elif account not in edit.loaded().config.channels.telegram.bots:
+        raise ClawbusError("Give the token from @BotFather with --token, or pipe it to `--token -`.")
+    place = _place_of(edit, account)
+    for key in (TELEGRAM, place):
+        if edit.get((*key, "enabled")) is False:
+            edit.set((*key, "enabled"), True)
+    if wanted.api_root:
+        edit.set((*place, "apiRoot"), literal(wanted.api_root))
+    if wanted.proxy:
+        edit.set((*place, "proxy"), _proxy_as_saved(edit, account, wanted.proxy))
+    if owner := owner_id(wanted.owner):
+        save_owner(edit, Address(channel="telegram", account=account, chat=owner), owner)
+    return account
 
 
 def _place_of(edit: Edit, account: str) -> Key:
@@ -95,7 +113,8 @@ def _save_token(edit: Edit, home: Home, account: str, token: str, *, replace: bo
     old = telegram.bots[account].bot_token if account in telegram.bots else None
     if old and old.partition(":")[0] != token.partition(":")[0] and not replace:
         raise ClawbusError(
-            f"The account {account} has another bot. Add --replace, or give this one to an agent with --agent."
+            f"The account {account} has another bot. `clawbus channels add telegram` takes its place "
+            "with --replace, or gives this one to an agent with --agent."
         )
     variable = named[1] if named else TOKEN_VARIABLE if account == DEFAULT_ACCOUNT else None
     # The shell's value would win over the one in .env, and a variable that is in use may be another bot's.
@@ -116,14 +135,16 @@ def _proxy_as_saved(edit: Edit, account: str, proxy: str) -> str:
     return f"${{{variable}}}"
 
 
-async def _username(connection: Connection) -> str:
+async def username_of(connection: Connection) -> str:
+    """Raises `CallFailed`."""
     from clawbus_telegram.bot_api import BotApi
 
     api = BotApi(*connection)
     try:
         return (await api.me()).username or ""
-    except CallFailed as failure:
-        hint = "" if connection.proxy or "Telegram said" in str(failure) else " To use a proxy, add --proxy."
-        raise ClawbusError(f"Nothing was saved. {failure}{hint}") from None
     finally:
         await api.close()
+
+
+def was_answered(failure: CallFailed) -> bool:
+    return "Telegram said" in str(failure)

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from clawbus.attach import with_log
 from clawbus.children import tie_to_parent
+from clawbus.claims import holder
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.service import missing_for_a_turn
@@ -16,10 +17,12 @@ from clawbus_common.service import missing_for_a_turn
 
 @contextmanager
 def gateway_for_now(config: LiveConfig) -> Iterator[None]:
+    while holder(config.home, "gateway") is not None and holder(config.home, "ready") is None:
+        time.sleep(0.1)  # Another gateway is starting.
     if _serving():
         yield
         return
-    output_file = config.home.run / "gateway.log"
+    output_file = config.home.run / "temporary-gateway.out"
     with output_file.open("wb") as output:
         gateway = subprocess.Popen(
             [sys.executable, "-P", "-m", "clawbus", "gateway", "run"],

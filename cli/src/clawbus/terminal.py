@@ -10,6 +10,7 @@ from clawbus_common import session_keys, subjects
 from clawbus_common.asking import ask
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.disk import require_room
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, ReplyReady, TurnOptions
@@ -46,6 +47,7 @@ class Conversation:
     ) -> ReplyReady:
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
             raise ClawbusError(f"A message must have 1 to {LONGEST_TEXT:,} characters.")
+        require_room(self._config)
         message = MessageReceived(
             id=f"cli_{uuid.uuid4().hex}",
             address=self._address,
@@ -80,11 +82,7 @@ class Conversation:
         self._mentioned_model = reply.model
         note(f"(Answered by {reply.model}.)")
         if reply.model.startswith("local/"):
-            home = self._config.home
-            note(
-                f"For better answers, add a key such as DEEPSEEK_API_KEY to {home.env_file}, and set "
-                f'agents.defaults.model in {home.config_file} to a model such as "deepseek/deepseek-flash".'
-            )
+            note("For better answers, run `clawbus init`, which asks for a provider and its key.")
 
     def fetch_local_model(self) -> None:
         """The runner would download it too, but the progress bar belongs where the user is waiting."""

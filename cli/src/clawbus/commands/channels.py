@@ -61,7 +61,7 @@ def add(
         print(harmless(f"  {added.link}"))
     else:
         print(f"Its owner is {', '.join(added.owners)}.")
-    print("It answers while `clawbus gateway run` is running.")
+    print("It answers while the gateway runs: `clawbus gateway start`.")
 
 
 @app.command()

@@ -1,7 +1,6 @@
 """`clawbus cron`."""
 
-import uuid
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -9,9 +8,6 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.config.schema import Config
-    from clawbus_common.events.base import Address, Origin
-    from clawbus_common.events.schedules import Creator
     from clawbus_common.rpc import Method
     from clawbus_common.schedule_api import JobChosen, JobStatus
 
@@ -42,13 +38,15 @@ def add(
     from clawbus.attach import with_log
     from clawbus_common.config.live import LiveConfig
     from clawbus_common.log import Log
-    from clawbus_common.schedule_api import ADD_JOB, JobStatus, JobWanted
+    from clawbus_common.schedule_api import ADD_JOB, BY_OWNER, JobStatus, JobWanted, owners_origin, recipient
+
+    if account and to is None:
+        raise ClawbusError("--account needs --to.")
 
     async def ask(config: LiveConfig, log: Log) -> JobStatus:
-        creator, origin = _owner()
         wanted = JobWanted(
-            creator=creator,
-            origin=origin,
+            creator=BY_OWNER,
+            origin=owners_origin("cli"),
             name=name,
             text=message,
             at=at,
@@ -58,7 +56,7 @@ def add(
             session=session,
             model=model,
             agent_id=agent,
-            to=_address(config.current, to, account, agent),
+            to=None if to is None else recipient(config.current, to, account, agent),
         )
         return await ADD_JOB.call(log, wanted)
 
@@ -70,11 +68,11 @@ def add(
 def list_jobs(as_json: JsonFlag = False) -> None:
     """List the jobs, each with its next run and how its last one ended."""
     from clawbus.attach import with_log
-    from clawbus_common.schedule_api import LIST_JOBS, JobsWanted
+    from clawbus_common.schedule_api import BY_OWNER, LIST_JOBS, JobsWanted
 
-    jobs = with_log(lambda _, log: LIST_JOBS.call(log, JobsWanted(by=_owner()[0]))).jobs
+    jobs = with_log(lambda _, log: LIST_JOBS.call(log, JobsWanted(by=BY_OWNER))).jobs
     if as_json:
-        print_json([_as_json(job) for job in jobs])
+        print_json([job.as_json() for job in jobs])
     elif jobs:
         print(harmless("\n".join(job.summary() for job in jobs)))
     else:
@@ -101,41 +99,14 @@ def run(job: JobArgument, as_json: JsonFlag = False) -> None:
 
 def _call(method: "Method[JobChosen, JobStatus]", job: str) -> "JobStatus":
     from clawbus.attach import with_log
-    from clawbus_common.schedule_api import JobChosen
+    from clawbus_common.schedule_api import BY_OWNER, JobChosen, owners_origin
 
-    creator, origin = _owner()
-    return with_log(lambda _, log: method.call(log, JobChosen(by=creator, origin=origin, job=job)))
-
-
-def _owner() -> "tuple[Creator, Origin]":
-    from clawbus_common.events.base import OWNER, Origin
-    from clawbus_common.events.schedules import Creator
-
-    return Creator(audience=OWNER), Origin(cause=f"cli_{uuid.uuid4().hex}", audience=OWNER)
-
-
-def _address(config: "Config", to: str | None, account: str | None, agent: str | None) -> "Address | None":
-    from clawbus_common.config.schedules import chat_address
-
-    if to is None:
-        if account:
-            raise ClawbusError("--account needs --to.")
-        return None
-    account = account or config.bot_of((agent or config.agents.default.id).lower())
-    try:
-        return chat_address(to.strip(), account or config.channels.telegram.default_bot)
-    except ValueError as error:
-        raise ClawbusError(f"Cannot send to {to[:80]!r}: {error}.") from None
+    chosen = JobChosen(by=BY_OWNER, origin=owners_origin("cli"), job=job)
+    return with_log(lambda _, log: method.call(log, chosen))
 
 
 def _print(job: "JobStatus", text: str, as_json: bool) -> None:
     if as_json:
-        print_json(_as_json(job))
+        print_json(job.as_json())
     else:
         print(harmless(text))
-
-
-def _as_json(job: "JobStatus") -> dict[str, Any]:
-    from pydantic.alias_generators import to_camel
-
-    return {to_camel(name): value for name, value in job.model_dump().items()}

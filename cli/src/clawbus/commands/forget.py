@@ -10,17 +10,31 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.memory_api import Forgotten
+    from clawbus_common.memory_api import ForgetWanted, Forgotten, IdleWanted
 
 
 def forget(
-    key: Annotated[str, typer.Argument(help=KEY_HELP)],
+    key: Annotated[str | None, typer.Argument(help=KEY_HELP)] = None,
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Instead of KEY: every session idle for this long, such as 90d."),
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Erase a session from disk, with its children and what others borrowed from it. This cannot be undone."""
+    """Erase a session from disk, with its children and what others borrowed from it. This cannot be undone.
+
+    Example: clawbus forget --older-than 90d
+    """
+    wanted = _wanted(key, older_than)
     # Asked first, so that the files can still be named if the erasing is interrupted.
-    found = _call(key, dry_run=True)
+    found = _call(wanted, dry_run=True)
+    if not found.sessions:
+        if as_json:
+            print_json(found.model_dump())
+        else:
+            print(f"No session has been idle for {older_than}. Nothing was erased.")
+        return
     if not yes:
         note(_listed("This erases for good:", found.sessions))
         if not sys.stdin.isatty():
@@ -28,7 +42,7 @@ def forget(
         if not typer.confirm("Erase?", err=True):
             raise ClawbusError("Nothing was erased.")
     try:
-        found = _call(key, dry_run=False)
+        found = _call(wanted, dry_run=False)
     except ClawbusError:
         note("If erasing has begun, the gateway finishes it by itself, after a restart too.")
         if found.files:
@@ -42,11 +56,27 @@ def forget(
         print(_files(found))
 
 
-def _call(key: str, *, dry_run: bool) -> "Forgotten":
-    from clawbus.attach import with_log
-    from clawbus_common.memory_api import ForgetWanted, forget_session
+def _wanted(key: str | None, older_than: str | None) -> "ForgetWanted | IdleWanted":
+    from datetime import UTC, datetime, timedelta
 
-    return with_log(lambda _, log: forget_session(log, ForgetWanted(key=key, dry_run=dry_run)))
+    from clawbus_common.config.upkeep import period_seconds
+    from clawbus_common.memory_api import ForgetWanted, IdleWanted
+
+    if (key is None) == (older_than is None):
+        raise ClawbusError("Give either a session's key or --older-than, such as --older-than 90d.")
+    if key is not None:
+        return ForgetWanted(key=key)
+    try:
+        return IdleWanted(since=datetime.now(UTC) - timedelta(seconds=period_seconds(older_than)))
+    except ValueError as error:
+        raise ClawbusError(f"--older-than {older_than!r}: {error}.") from None
+
+
+def _call(wanted: "ForgetWanted | IdleWanted", *, dry_run: bool) -> "Forgotten":
+    from clawbus.attach import with_log
+    from clawbus_common.memory_api import forget_session
+
+    return with_log(lambda _, log: forget_session(log, wanted.model_copy(update={"dry_run": dry_run})))
 
 
 def _files(found: "Forgotten") -> str:

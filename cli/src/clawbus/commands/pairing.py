@@ -1,6 +1,6 @@
 """`clawbus pairing`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -8,9 +8,6 @@ from clawbus.commands.channels import known_channel
 from clawbus.output import JsonFlag, note, print_json
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
-
-if TYPE_CHECKING:
-    from clawbus_common.pairing import Request
 
 app = typer.Typer(help="Let in people who have written to a bot.", no_args_is_help=True)
 
@@ -25,7 +22,7 @@ def list_requests(
     known_channel(channel)
     requests = Pairing(Home.from_environment()).waiting()
     if as_json:
-        print_json([_summary(request) for request in requests])
+        print_json([request.as_json() for request in requests])
         return
     for request in requests:
         to, until = request.chat, request.expires.astimezone()
@@ -41,34 +38,21 @@ def approve(
     as_json: JsonFlag = False,
 ) -> None:
     """Let someone write to that bot in private. It holds at once in a running gateway."""
-    from clawbus_common.config.loading import load
     from clawbus_common.pairing import Pairing
 
     if len(words) > 2:
         raise ClawbusError("Give one code: `clawbus pairing approve telegram CODE`.")
     if len(words) == 2:
         known_channel(words[0])
-    home = Home.from_environment()
-    before = load(home).config.owners
-    request = Pairing(home).approve(words[-1], as_owner=owner)
-    after, person = load(home).config.owners, f"{request.chat.channel}:{request.sender}"
+    admission = Pairing(Home.from_environment()).approve(words[-1], as_owner=owner)
+    request, person = admission.request, admission.request.person
     if as_json:
-        print_json(_summary(request) | {"owner": person in after})
+        print_json(admission.as_json())
     elif owner:
         print(f"{person} is the owner, and may write to the bot now.")
     else:
         print(f"{person} may now write to the bot {request.chat.account} in private, as a guest.")
-    for former in sorted(before - after):
+    for former in admission.former_owners:
         note(f"{former} was the owner by being first in allowFrom, and is now a guest.")
-    if not after:
+    if not admission.owners:
         note(f"There is no owner yet. If this is you: clawbus channels add telegram --owner {request.sender}")
-
-
-def _summary(request: "Request") -> dict[str, Any]:
-    return {
-        "code": request.code,
-        "channel": request.chat.channel,
-        "accountId": request.chat.account,
-        "id": request.sender,
-        "expiresAt": request.expires,
-    }

@@ -35,13 +35,25 @@ def health(name: Name) -> None:
 
 
 @app.command()
-def init() -> None:
+def init(
+    desktop: Annotated[
+        bool, typer.Option(help="Unless terminals.outputDirs is set, allow ~/Desktop.")
+    ] = False,
+    bus_only: Annotated[bool, typer.Option(help="Leave the home empty, for `clawbus restore`.")] = False,
+) -> None:
     """Set up the home, and write run/nats-stack.conf for the stack's NATS server."""
     from clawbus.broker import server_config
-    from clawbus.setup import prepare_home, write_private
+    from clawbus.offline import prepare_bus_token
+    from clawbus.setup import allow_output, prepare_home, write_private
     from clawbus_common.home import Home
 
-    home = prepare_home(Home.from_environment()).home
+    home = Home.from_environment()
+    if bus_only:
+        prepare_bus_token(home)
+    else:
+        prepare_home(home)
+        if desktop:
+            allow_output(home, "~/Desktop", unless_set=True)
     settings = server_config(
         "0.0.0.0:4222", Path("/data"), home.bus_token_file.read_text().strip(), syncs=True
     )

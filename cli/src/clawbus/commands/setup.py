@@ -1,46 +1,106 @@
 """`clawbus init` and `clawbus start`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+import sys
+from typing import Annotated, Literal
 
 import typer
 
 from clawbus.commands.chat import AgentOption, MessageOption, chat
 from clawbus.output import note
+from clawbus_common.errors import ClawbusError
 
-if TYPE_CHECKING:
-    from clawbus_common.home import Home
+ProviderName = Literal[
+    "anthropic", "openai", "gemini", "deepseek", "qwen", "kimi", "openrouter", "ollama", "custom", "local"
+]
 
 
 def init(
-    team: Annotated[
-        Literal["solo", "trio", "seven"], typer.Option(help="A ready-made team, added to what is there.")
-    ] = "solo",
-    language: Annotated[
-        Literal["en", "zh"] | None, typer.Option(help="For a new home or a team; else from LANG.")
+    *,
+    language: Annotated[Literal["en", "zh"] | None, typer.Option(help="Else from LANG.")] = None,
+    provider: Annotated[
+        ProviderName | None,
+        typer.Option(help="`custom` is any OpenAI-compatible address.", case_sensitive=False),
     ] = None,
+    model: Annotated[str | None, typer.Option(help="The provider's name for it; else the preset's.")] = None,
+    api_key: Annotated[
+        str | None, typer.Option(help="Goes to .env. - reads a line of standard input.")
+    ] = None,
+    base_url: Annotated[
+        str | None, typer.Option(help="For ollama and custom, or another address for a preset.")
+    ] = None,
+    region: Annotated[
+        Literal["china", "international"] | None, typer.Option(help="Where a Qwen or Kimi key was issued.")
+    ] = None,
+    check: Annotated[bool, typer.Option(help="Try the key with one tiny request.")] = True,
+    team: Annotated[
+        Literal["solo", "trio", "seven"] | None,
+        typer.Option(help="A ready-made team, added to what is there."),
+    ] = None,
+    telegram: Annotated[bool | None, typer.Option(help="Whether to connect a bot.")] = None,
+    telegram_token: Annotated[
+        str | None, typer.Option(help="From @BotFather. - reads a line, after the key's.")
+    ] = None,
+    telegram_owner: Annotated[
+        str | None, typer.Option(help="Your numeric id; else you get a link to open.")
+    ] = None,
+    telegram_proxy: Annotated[
+        str | None, typer.Option(help="http://host:port or socks5://host:port.")
+    ] = None,
+    telegram_api_root: Annotated[str | None, typer.Option(help="A Bot API server of your own.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Such as Asia/Shanghai; else the machine's.")] = None,
+    budget: Annotated[str | None, typer.Option(help="Dollars a day, or `none`. A new home has 10.")] = None,
+    desktop: Annotated[
+        bool | None, typer.Option(help="Let terminals' tasks put files on the desktop.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing, as without a terminal.")] = False,
 ) -> None:
-    """Make the home: a config, the tokens and a workspace. What you wrote or set stays."""
-    from clawbus.setup import prepare_home
+    """Set up the home, with a few questions. Each has a flag, and what you wrote or set stays."""
+    from clawbus.interview.answers import Flags
+    from clawbus.interview.dialogue import Dialogue
+    from clawbus.interview.questions import gather, look_at
+    from clawbus.interview.saving import save
     from clawbus_common.home import Home
 
-    config = prepare_home(Home.from_environment(), language)
-    if team != "solo":
-        _add_team(config.home, team, language)
-    model = config.current.model_chain(config.current.agents.default)[0]
-    print(f"{config.home.root} is ready, with the model {model}.")
-    print("Run `clawbus gateway run`, then `clawbus chat` in another terminal. `clawbus start` does both.")
+    existing = look_at(Home.from_environment())
+    can_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
+    talk = Dialogue(language or existing.config.language, can_ask)
+    try:
+        flags = Flags(
+            language=language,
+            provider=provider,
+            model=model,
+            api_key=_secret("--api-key", api_key),
+            base_url=base_url,
+            region=region,
+            team=team,
+            telegram=telegram,
+            telegram_token=_secret("--telegram-token", telegram_token),
+            telegram_owner=telegram_owner,
+            telegram_proxy=telegram_proxy,
+            telegram_api_root=telegram_api_root,
+            timezone=timezone,
+            budget=budget,
+            desktop=desktop,
+        )
+        answers = gather(talk, existing, flags, check=check)
+    except (KeyboardInterrupt, EOFError):
+        note(talk.words("\nStopped. Nothing was saved.", "\n已退出，没有保存任何内容。"))
+        raise typer.Exit(130) from None
+    save(talk, existing.home, answers)
 
 
-def _add_team(home: "Home", team: str, language: str | None) -> None:
-    from clawbus.teams.install import install_team
-    from clawbus.teams.roles import TEAMS
+def _secret(option: str, given: str | None) -> str | None:
+    from getpass import getpass
 
-    for remark in install_team(home, team, language):
-        note(remark)
-    print(f"The team is {', '.join(role.id for role in TEAMS[team])}.")
-    print("Each role uses a tier, which is the default model until you set it in models.tiers.")
-    if team == "trio":
-        print("To give one its own Telegram bot: `clawbus agents add work --bot-token TOKEN`.")
+    from clawbus.interview.dialogue import as_pasted
+
+    if given is None:
+        return None
+    if given == "-":
+        given = getpass(f"{option}: ") if sys.stdin.isatty() else sys.stdin.readline()
+    if not (secret := as_pasted(given)):
+        raise ClawbusError(f"{option} is empty.")
+    return secret
 
 
 def start(message: MessageOption = None, agent: AgentOption = None) -> None:

@@ -1,0 +1,41 @@
+"""`clawbus export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clawbus.commands.history import KEY_HELP
+from clawbus.output import JsonFlag, harmless, print_json
+
+
+class Format(StrEnum):
+    events = "events"
+    openclaw = "openclaw"
+    markdown = "markdown"
+
+
+def export(
+    key: Annotated[str, typer.Argument(help=KEY_HELP)],
+    out: Annotated[Path, typer.Option("--out", "-o", dir_okay=False, help="The file to write.")],
+    form: Annotated[
+        Format, typer.Option("--format", help="`replay --file` reads events, which hold everything.")
+    ] = Format.events,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a session to a file: as events to replay, as OpenClaw's transcript, or as Markdown."""
+    from clawbus.attach import with_log
+    from clawbus.exports import events_file, markdown, openclaw
+    from clawbus.exports.saving import save
+
+    if form is Format.events:
+        with_log(lambda _, log: save(events_file.lines(log, key), out))
+    elif form is Format.openclaw:
+        with_log(lambda _, log: save(openclaw.lines(log, key), out))
+    else:
+        with_log(lambda config, log: save(markdown.lines(log, key, config.current.timezone), out))
+    if as_json:
+        print_json({"key": key, "format": form, "out": str(out)})
+    else:
+        print(harmless(f"Wrote {key} to {out}."))

@@ -1,0 +1,52 @@
+"""`clawbus import`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus_common.errors import ClawbusError
+
+app = typer.Typer(help="Move in from another assistant.", no_args_is_help=True)
+
+
+@app.command()
+def openclaw(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="OpenClaw's state folder, or a copy of it.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Report what would come, and write nothing.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Bring over config, secrets, workspaces, skills, schedules and conversations. DIR is never changed."""
+    import asyncio
+    from dataclasses import asdict
+
+    from pydantic.alias_generators import to_camel
+
+    from clawbus.importing.openclaw import import_openclaw
+    from clawbus_common.home import Home
+
+    try:
+        report = asyncio.run(import_openclaw(folder, Home.from_environment(), dry_run, _show_progress))
+    except KeyboardInterrupt:
+        raise ClawbusError("The import was interrupted. Run it again to go on.") from None
+    except OSError as error:
+        raise ClawbusError(f"The import stopped: {error}. Mend that, and run it again to go on.") from None
+    if as_json:
+        print_json({to_camel(name): value for name, value in asdict(report).items()})
+    else:
+        print(harmless(report.text()))
+
+
+def _show_progress(step: str, done: int, total: int) -> None:
+    """One line that changes in a terminal, and a line for each tenth elsewhere."""
+    if not done or not total:
+        return
+    line = f"{step}: {done:,} of {total:,}"
+    if sys.stderr.isatty():
+        print(f"\r{line}", end="\n" if done == total else "", file=sys.stderr, flush=True)
+    elif done == total or (total > 20 and done * 10 // total > (done - 1) * 10 // total):
+        note(line)

@@ -1,0 +1,84 @@
+"""Finds bindings that no message can ever fall under."""
+
+import re
+
+from clawbus.doctor.findings import Finding, warnings_or_ok
+from clawbus_common.access import rules_for
+from clawbus_common.config.channels import Account, Match, Peer
+from clawbus_common.config.schema import Config
+from clawbus_common.events.base import Address
+
+CHANNELS = ("telegram", "xiaozhi", "http", "cli", "task")
+
+
+def check_bindings(config: Config) -> list[Finding]:
+    warnings, first = [], dict[object, int]()
+    for index, binding in enumerate(config.bindings):
+        earlier = first.setdefault(_meaning(config, binding.match), index)
+        shadowed = (
+            earlier != index and f"bindings[{earlier}] has the same match, and comes first. Remove one."
+        )
+        if cause := _why_never(config, binding.match) or shadowed:
+            warnings.append(f"bindings[{index}], for {binding.agent_id}, can never match: {cause}")
+    return warnings_or_ok("bindings", warnings, "Every binding can match." if first else "There are none.")
+
+
+def _account(config: Config, match: Match) -> str:
+    is_telegram = match.channel.lower() == "telegram"
+    return match.account_id or (config.channels.telegram.default_bot if is_telegram else "*")
+
+
+def _meaning(config: Config, match: Match) -> object:
+    peer = match.peer and (match.peer.kind in ("direct", "dm"), match.peer.id)
+    keywords = frozenset(word.lower() for word in match.keywords)
+    never = bool(match.guild_id or match.team_id or match.roles)
+    return match.channel.lower(), _account(config, match), peer, keywords, never
+
+
+def _why_never(config: Config, match: Match) -> str | None:
+    channel, account, bots = match.channel.lower(), _account(config, match), config.channels.telegram.bots
+    if channel not in ("*", *CHANNELS):
+        return f"there is no channel {match.channel!r}. The channels are: {', '.join(CHANNELS)}."
+    if match.guild_id or match.team_id or match.roles:
+        return "no channel here has guildId, teamId or roles. Remove them."
+    if channel != "telegram":
+        return None
+    if not bots:
+        return "no Telegram bot is enabled. Add one with `clawbus channels add telegram`."
+    if account != "*" and account not in bots:
+        return f"there is no enabled account {account!r}. The accounts are: {', '.join(bots)}."
+    if not match.peer:
+        return None
+    causes = [
+        _why_not_peer(config, name, bot, match.peer) for name, bot in bots.items() if account in ("*", name)
+    ]
+    return causes[0] if all(causes) else None
+
+
+def _why_not_peer(config: Config, account: str, bot: Account, peer: Peer) -> str | None:
+    if peer.kind in ("direct", "dm"):
+        if not re.fullmatch(r"\*|[0-9]+", peer.id):
+            return f"{peer.id!r} is not a person's Telegram id, which is a positive number."
+        if bot.dm_policy == "disabled":
+            return f'the dmPolicy of {account} is "disabled".'
+        is_listed = not {"*", peer.id}.isdisjoint(bot.allow_from + bot.dm_allow_from)
+        is_owner = f"telegram:{peer.id}" in config.owners and not bot.allow_from
+        if bot.dm_policy == "allowlist" and peer.id != "*" and not (is_listed or is_owner):
+            return f"{account} does not answer {peer.id}. Add that id to its allowFrom."
+        return None
+    if not (found := re.fullmatch(r"(\*|-[0-9]+)(?::topic:([0-9]+))?", peer.id)):
+        return f"{peer.id!r} is not a group's Telegram id, which is a negative number."
+    if peer.id == "*":
+        return (
+            None
+            if bot.groups or bot.group_policy == "open"
+            else f"{account} serves no group. List some in its `groups`."
+        )
+    address = Address(channel="telegram", account=account, chat=found[1], thread=found[2])
+    rules = rules_for(config, address)
+    is_named = not bot.groups.keys().isdisjoint(("*", *config.channels.ids_of(address)))
+    if not (is_named or (rules.group_policy == "open" and not bot.groups)):
+        return f"{account} does not serve {found[1]}. Add it to that account's `groups`."
+    is_closed = rules.group_policy == "disabled" or not rules.enabled
+    has_own_topics = not found[2] and any(group.topics for group in bot.groups.values())
+    return f"{peer.id} is disabled for {account}." if is_closed and not has_own_topics else None

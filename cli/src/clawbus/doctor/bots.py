@@ -1,0 +1,54 @@
+"""Checks each Telegram bot. It never asks for updates, which would take them from whoever polls."""
+
+import asyncio
+
+from clawbus.channel_status import AccountStatus, gather_status
+from clawbus.doctor.findings import Finding
+from clawbus_common.config.live import LiveConfig
+from clawbus_telegram.connection import connection_for
+from clawbus_telegram.failures import CallFailed
+
+PATIENCE_SECONDS = 20
+
+
+async def check_bots(config: LiveConfig, *, offline: bool) -> list[Finding]:
+    if not (bots := config.current.channels.telegram.bots):
+        return [Finding("bots", "ok", "No bot is set up.")]
+    statuses = [status for status in await gather_status(config) if status.account_id in bots]
+    findings = list(await asyncio.gather(*(_check(config, status, offline) for status in statuses)))
+    for status in statuses:
+        if lost := len(status.undeliverable):
+            problem = (
+                f"{status.account_id} has undeliverable replies ({lost}). See `clawbus channels status`."
+            )
+            findings.append(Finding("bots", "warning", problem))
+    if not config.current.owners:
+        problem = (
+            "Nobody on Telegram is the owner. Write to the bot, and run `clawbus pairing approve --owner`."
+        )
+        findings.append(Finding("bots", "warning", problem))
+    return findings
+
+
+async def _check(config: LiveConfig, status: AccountStatus, offline: bool) -> Finding:
+    account = status.account_id
+    if status.state == "connected":
+        return Finding("bots", "ok", f"{account} is connected as {status.name}.")
+    if status.state == "failing":
+        return Finding("bots", "error", f"{account}: {status.cause}")
+    if offline:
+        return Finding("bots", "skipped", f"{account} was not contacted.")
+    from clawbus_telegram.bot_api import BotApi
+
+    api = BotApi(*connection_for(config.current.channels.telegram.bots[account], config.environment))
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            return Finding("bots", "ok", f"Telegram knows {account} as @{(await api.me()).username}.")
+    except CallFailed as failure:
+        return Finding("bots", "error", f"{account}: {failure}")
+    except TimeoutError:
+        return Finding(
+            "bots", "error", f"{account}: Telegram does not answer. Check the network, or set `proxy`."
+        )
+    finally:
+        await api.close()

@@ -1,0 +1,102 @@
+"""Checks the home's files: who can read them, and whether Clawbus can."""
+
+import io
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from clawbus.doctor.findings import Finding, warnings_or_ok
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.loading import read_config, secrets_in
+from clawbus_common.config.source import ConfigError, read_text
+from clawbus_common.home import Home
+from clawbus_runner.skills.catalog import skills_for
+from clawbus_runner.workspace import IN_ORDER, LARGEST_FILE
+
+ALL_BY_OTHERS, WRITING_BY_OTHERS = 0o077, 0o022
+
+
+def too_open(home: Home) -> Iterator[tuple[Path, int, int]]:
+    """Each path that other users have too many rights to, with its mode and the one that it should have."""
+    read, has_secrets = list[Path](), True
+    with suppress(ConfigError):
+        has_secrets = any(secrets_in(read_config(home, read)))
+    unwanted = dict.fromkeys(read, ALL_BY_OTHERS if has_secrets else WRITING_BY_OTHERS)
+    private = (home.root, home.env_file, home.run, home.bus_token_file, home.log)
+    for path, rights in (dict.fromkeys(private, ALL_BY_OTHERS) | unwanted).items():
+        if path.exists() and (mode := stat.S_IMODE(path.stat().st_mode)) & rights:
+            yield path, mode, mode & ~rights
+
+
+def check_permissions(home: Home) -> Iterator[Finding]:
+    if not home.root.exists():
+        return
+    for path in (home.root, home.run, home.log, home.projections):
+        if path.exists() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            yield Finding(
+                "permissions", "error", f"You cannot write in {path}. Check its owner and its mode."
+            )
+    warnings = (
+        f"{path} is open to other users (mode {mode:o}). `clawbus doctor --fix` sets {wanted:o}."
+        for path, mode, wanted in too_open(home)
+    )
+    yield from warnings_or_ok("permissions", warnings, "Other users cannot read the secrets or the log.")
+
+
+def check_env_file(home: Home) -> Iterator[Finding]:
+    text = ""
+    with suppress(ConfigError):  # The config's own check names that.
+        text = read_text(home.env_file)
+    for entry in parse_stream(io.StringIO(text)):
+        written = entry.original.string
+        line = entry.original.line + written[: len(written) - len(written.lstrip())].count("\n")
+        if entry.error or (entry.key and (entry.value is None or not entry.key.isascii())):
+            yield Finding("config", "warning", f".env:{line}: it is not NAME=value, so it sets nothing.")
+        elif (entry.value or "").startswith(("“", "‘", "”")):
+            yield Finding(
+                "config",
+                "warning",
+                f".env:{line}: the curly quotes count as part of {entry.key}. Remove them.",
+            )
+
+
+def check_workspaces(config: LiveConfig) -> list[Finding]:
+    errors, warnings = [], []
+    for agent in config.current.agents.all:
+        workspace = config.current.workspace(config.home, agent)
+        nearest = next(place for place in (workspace, *workspace.parents) if os.path.exists(place))  # noqa: PTH110
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            errors.append(
+                f"{agent.id} cannot write in {workspace}. Correct its `workspace`, or remove that key."
+            )
+            continue
+        if nearest not in (workspace, workspace.parent) and not workspace.is_relative_to(config.home.root):
+            warnings.append(
+                f"{workspace.parent} does not exist. Is the workspace of {agent.id} another machine's?"
+            )
+        for file in sorted(workspace.glob("*")):
+            if file.name.upper() in map(str.upper, IN_ORDER) and file.is_file() and not _is_utf8(file):
+                warnings.append(
+                    f"{file} is not UTF-8 text, so {agent.id} cannot read all of it. Save it as UTF-8."
+                )
+        warnings += [
+            f"{skill.file}: {skill.reason}." for skill in skills_for(config, agent) if not skill.description
+        ]
+    findings = warnings_or_ok("workspaces", warnings, "The workspaces and their skills can be read.")
+    return [Finding("workspaces", "error", each) for each in errors] + (
+        findings if warnings or not errors else []
+    )
+
+
+def _is_utf8(file: Path) -> bool:
+    # A larger one is not loaded at all, and the agent is told so.
+    if file.stat().st_size <= LARGEST_FILE:
+        try:
+            file.read_text(encoding="utf-8")
+        except UnicodeDecodeError:
+            return False
+    return True

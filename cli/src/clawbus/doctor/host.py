@@ -1,0 +1,77 @@
+"""Checks the machine: its disk, its means of confining commands, and its NATS server."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from clawbus.broker import FIRST_VERSION_THAT_SYNCS, find_server
+from clawbus.doctor.findings import Finding
+from clawbus_common.bus import outside_url
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.disk import LOW_BYTES, disk_space
+from clawbus_common.home import Home
+from clawbus_runner.shell.reach import landlock_version
+
+
+def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:
+    space = disk_space(home.root, config.current.log.low_disk_bytes if config else LOW_BYTES)
+    if space.low:
+        yield Finding(
+            "disk", "warning", f"Only {space}. Make room, or run `clawbus forget --older-than 90d`."
+        )
+    else:
+        yield Finding("disk", "ok", f"{space}.")
+
+
+def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
+    if (version := landlock_version()) is None:
+        yield Finding(
+            "confinement",
+            "warning",
+            "Commands cannot be confined here, so each asks for approval. Linux 5.13 or newer with Landlock can.",
+        )
+    else:
+        means = "Seatbelt" if sys.platform == "darwin" else f"Landlock {version} and seccomp"
+        yield Finding("confinement", "ok", f"Commands can be confined, by {means}.")
+    if not config:
+        return
+    shared = config.current.tools.exec
+    for agent in config.current.agents.all:
+        mode = agent.tools.exec.chosen_mode or shared.chosen_mode
+        is_granted = any(
+            grant.unconfined and not grant.prefix for grant in shared.grants + agent.tools.exec.grants
+        )
+        if mode == "full" or (is_granted and mode != "deny"):
+            fix = (
+                'Set tools.exec.mode to "auto".' if mode == "full" else "Give its unconfined grant a prefix."
+            )
+            yield Finding(
+                "confinement",
+                "warning",
+                f"{agent.id} runs commands unconfined, and can read your keys. {fix}",
+            )
+
+
+def check_broker_program(config: LiveConfig | None) -> Iterator[Finding]:
+    if config and outside_url(config):
+        return
+    program = find_server()
+    said = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
+    if not (version := re.search(r"(\d+)\.(\d+)[\d.]*", said)):
+        yield Finding("broker", "error", f"{program} does not run. Install nats-server again.")
+    elif (int(version[1]), int(version[2])) < FIRST_VERSION_THAT_SYNCS:
+        yield Finding("broker", "warning", cannot_sync(version[0]))
+    else:
+        yield Finding(
+            "broker",
+            "ok",
+            f"nats-server {version[0]} syncs each event, so the log is durable in a power cut.",
+        )
+
+
+def cannot_sync(version: str) -> str:
+    return (
+        f"nats-server {version} cannot sync each event. The log is durable in a crash, "
+        "but a power cut can lose the latest messages. Install 2.10 or newer."
+    )

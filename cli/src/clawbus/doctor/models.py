@@ -1,0 +1,64 @@
+"""Checks that each model has a provider and a price, and tries one model of each provider."""
+
+from collections.abc import Iterator
+
+from clawbus.doctor.findings import Finding
+from clawbus.key_trial import try_keys
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.schema import Config
+from clawbus_common.errors import ClawbusError
+from clawbus_runner.models.litellm_setup import import_litellm
+from clawbus_runner.models.routes import Routes
+from clawbus_runner.models.spellings import through_openrouter
+from clawbus_runner.money.prices import price_of
+
+
+async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
+    config, litellm = live.current, import_litellm()
+    findings, first_of_provider, needed = [], dict[str, str](), set[str]()
+    in_use = {ref for agent in config.agents.all for ref in config.model_chain(agent)}
+    for named in dict.fromkeys(_models_named(config)):
+        ref = through_openrouter(named, config.models, live.environment)
+        provider = ref.partition("/")[0]
+        if provider == "local" and provider not in config.models.providers:
+            findings.append(Finding("models", "ok", f"{ref} runs on this machine, for free."))
+            continue
+        try:
+            Routes(litellm).route(ref, config.models)
+        except ClawbusError as error:
+            findings.append(Finding("models", "error" if named in in_use else "warning", f"{ref}: {error}"))
+            continue
+        first_of_provider.setdefault(provider, ref)
+        needed |= {provider} if named in in_use else set()
+        if price_of(litellm, config.models, ref):
+            findings.append(Finding("models", "ok", f"{ref} has a price."))
+        else:
+            problem = (
+                f"{ref} has no known price, so only budget.dailyTokens limits it. "
+                f"Check its name, or give it a `cost` in models.providers.{provider}.models."
+            )
+            findings.append(Finding("models", "warning", problem))
+    for agent in config.agents.all:
+        if (embedder := config.memory_search(agent).model_ref or "").endswith("/"):
+            problem = f"{agent.id} has no embedding model of {embedder[:-1]}. Set memorySearch.model."
+            findings.append(Finding("models", "warning", problem))
+    if offline:
+        return [*findings, Finding("keys", "skipped", "No provider was contacted.")]
+    for ref, refusal in (await try_keys(live, first_of_provider.values())).items():
+        if refusal:
+            is_needed = ref.partition("/")[0] in needed
+            findings.append(Finding("keys", "error" if is_needed else "warning", f"{ref}: {refusal.reason}"))
+        else:
+            findings.append(Finding("keys", "ok", f"{ref} answered."))
+    return findings
+
+
+def _models_named(config: Config) -> Iterator[str]:
+    """Those that agents answer with come first."""
+    names = [*config.known_models, config.budget.downgrade_to, config.agents.defaults.compaction.model]
+    names += [config.agents.defaults.heartbeat.model, *(hook.model for hook in config.hooks.values())]
+    for agent in config.agents.all:
+        hired = config.subagents(agent).model
+        names += [agent.budget.downgrade_to, hired.primary, *(hired.fallbacks or ())]
+        names += [agent.heartbeat.model] if agent.heartbeat else []
+    return (ref for name in names if name for ref in config.models_named(name))

@@ -1,0 +1,206 @@
+"""Copies workspaces and skills. A file that was changed or deleted in the home stays so."""
+
+import filecmp
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from clawbus.importing.layout import Move, target_of
+from clawbus.importing.ledger import Ledger
+from clawbus.importing.source import Source
+from clawbus_common.audiences import SHARED
+from clawbus_common.config.schema import Config
+from clawbus_common.files import Folders
+from clawbus_common.home import Home
+from clawbus_runner.workspace import IN_ORDER, LARGEST_FILE, read_file
+
+SYSTEM_PROMPT = "SYSTEM_PROMPT.md"
+OLD_COPIES = "shared-before-import"
+BESIDE = ".from-openclaw"
+
+
+@dataclass(frozen=True)
+class Item:
+    file: Path
+    target: Path
+    top: Path
+    """The folder that the target may not leave."""
+    content: bytes | None = None
+    """Set where it differs from the file's."""
+    link: str | None = None
+
+    def digest(self) -> str:
+        if self.content is not None:
+            return hashlib.sha256(self.content).hexdigest()
+        return f"link {self.link}" if self.link else _digest(self.file)
+
+
+class Copier:
+    def __init__(self, source: Source, home: Home, config: Config, moves: list[Move], ledger: Ledger) -> None:
+        self._source = source
+        self._report = source.report
+        self._home = home
+        self._writer = config.shared_writer.id
+        self._shared = config.workspace(home, config.shared_writer)
+        self._moves = moves
+        self._ledger = ledger
+        self._whole = {move.folder for move in moves if not move.only} | {source.root, home.root}
+
+    def copy(self, on_progress: Callable[[int, int], None]) -> None:
+        items = self._plan()
+        for done, item in enumerate(items, 1):
+            try:
+                self._bring(item)
+            except OSError as error:
+                self._report.problems.append(f"Cannot copy {item.file}: {error.strerror}.")
+            on_progress(done, len(items))
+        if not self._report.dry_run:
+            self._end_interviews(items)
+
+    def _plan(self) -> list[Item]:
+        items: dict[Path, Item] = {}
+        for move in self._moves:
+            tops = [path for pattern in move.only for path in sorted(move.folder.glob(pattern))]
+            for file in (file for top in (tops if move.only else [move.folder]) for file in self._walk(top)):
+                if (item := self._item(move, file)) and items.setdefault(item.target, item) != item:
+                    target = item.target.with_name(f"{item.target.name}{BESIDE}")
+                    items[target] = replace(item, target=target)
+                    self._report.problems.append(f"Two files would be {item.target}. One is {target.name}.")
+        for item in list(items.values()):
+            if item.target == item.top / SYSTEM_PROMPT and (prompt := self._source.text(item.file)):
+                target = item.top / "AGENTS.md"
+                own = self._source.text(items[target].file) if target in items else ""
+                if own is not None:
+                    items[target] = Item(
+                        item.file, target, item.top, f"{own.rstrip()}\n\n{prompt}".lstrip().encode()
+                    )
+                    self._report.converted.append(
+                        f"{item.file} is now the end of {target}, which the prompt holds."
+                    )
+        return list(items.values())
+
+    def _walk(self, path: Path) -> Iterator[Path]:
+        if path.is_symlink() or path.is_file():
+            yield path
+        elif path.is_dir():
+            try:
+                children = sorted(path.iterdir())
+            except OSError as error:
+                self._report.problems.append(f"Cannot read {path}: {error.strerror}.")
+                return
+            for child in children:
+                if child not in self._whole:
+                    yield from self._walk(child)
+
+    def _item(self, move: Move, file: Path) -> Item | None:
+        name = file.relative_to(move.folder)
+        if move.agent_id and move.target != self._shared and name.is_relative_to(SHARED):
+            originals = [each.folder / name for each in self._moves if each.agent_id == self._writer]
+            if any(_is_same(original, file) for original in originals):
+                self._report.converted.append(
+                    f"{move.agent_id} reads the one {SHARED}/, in the place of its copy."
+                )
+                return None
+            name = OLD_COPIES / name.relative_to(SHARED)
+            self._report.problems.append(
+                f"{file} differs from the shared memory of {self._writer}. It is kept as {move.target / name}."
+            )
+        target, link = move.target / name, None
+        if file.is_symlink():
+            real = Path(os.path.realpath(file))
+            moved = target_of(real, self._moves)
+            if real.is_file() and not (moved and moved.is_relative_to(move.target)) and real.suffix == ".md":
+                # An agent's tools follow no link out of its folders, so a shared SOUL.md becomes a copy.
+                return Item(real, target, move.target)
+            link = os.path.relpath(moved, target.parent) if moved else str(real)
+            if not moved and not {"node_modules", ".venv", "venv"} & set(name.parts):
+                self._report.problems.append(f"{target} is a link to {real}, which was not copied.")
+        return Item(file, target, move.target, link=link)
+
+    def _bring(self, item: Item) -> None:
+        target, digest = item.target, item.digest()
+        name = os.fsencode(os.path.relpath(target, self._home.root)).decode(errors="backslashreplace")
+        before = self._ledger.files.get(name)
+        if before == digest:
+            return
+        folder = target.parent.resolve()
+        if folder.is_relative_to(self._source.root) or not folder.is_relative_to(item.top.resolve()):
+            self._report.problems.append(f"Did not copy {item.file}: {target.parent} leads to {folder}.")
+            return
+        present = _digest(target) if os.path.lexists(target) else None
+        if present is not None and present != digest and ".git" in target.parts:
+            # Two histories cannot be merged file by file.
+            return
+        if present != digest:
+            if present not in (None, before) and not _is_template(target):
+                target = target.with_name(f"{target.name}{BESIDE}")
+                self._report.problems.append(
+                    f"{item.target} differs, and was kept. OpenClaw's is {target.name}."
+                )
+            self._check_text(item)
+            if not self._report.dry_run:
+                _write(item, target)
+            self._report.files += 1
+            self._report.skills += target.name.upper() == "SKILL.MD"
+        self._ledger.files[name] = digest
+
+    def _check_text(self, item: Item) -> None:
+        if item.link or item.file.suffix != ".md" or item.file.stat().st_size > LARGEST_FILE:
+            return
+        try:
+            text = item.file.read_text(encoding="utf-8")
+        except UnicodeDecodeError:
+            self._report.problems.append(
+                f"{item.target} is not UTF-8 text, so agents cannot read it. Save it so."
+            )
+            return
+        if item.target.name in (*IN_ORDER, "SKILL.md") and (".openclaw/" in text or ".openclaw\\" in text):
+            self._report.problems.append(
+                f"{item.target} names paths in .openclaw, which agents cannot reach."
+            )
+
+    def _end_interviews(self, items: list[Item]) -> None:
+        """`init` left a first-run interview, which an agent with a past does not need."""
+        for top in {
+            item.top for item in items if item.target.parent == item.top and item.target.name in IN_ORDER
+        }:
+            if (file := top / "BOOTSTRAP.md").is_file() and _is_template(file):
+                file.unlink()
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    if one.is_file() and other.is_file():
+        return filecmp.cmp(one, other, shallow=False)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _is_template(file: Path) -> bool:
+    return file.name in IN_ORDER and read_file(Folders(file.parent.resolve()), file.name).is_template
+
+
+def _digest(file: Path) -> str:
+    if file.is_symlink():
+        return f"link {file.readlink()}"
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _write(item: Item, target: Path) -> None:
+    """Whole or not at all."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(".importing")
+    draft.unlink(missing_ok=True)
+    if item.link:
+        draft.symlink_to(item.link)
+    else:
+        status = item.file.stat()
+        if item.content is None:
+            shutil.copyfile(item.file, draft)
+        else:
+            draft.write_bytes(item.content)
+        draft.chmod(status.st_mode & 0o777 | 0o600)
+        os.utime(draft, ns=(status.st_atime_ns, status.st_mtime_ns))
+    draft.replace(target)

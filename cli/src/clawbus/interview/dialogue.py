@@ -1,0 +1,82 @@
+"""Questions in the user's language. With nobody to ask, each takes its default."""
+
+import getpass
+import unicodedata
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from clawbus.output import harmless, note
+from clawbus_common.errors import ClawbusError
+
+T = TypeVar("T")
+YES = ("y", "yes", "是", "好")
+NO = ("n", "no", "否", "不")
+
+
+class BadAnswer(ClawbusError):
+    """Never quotes the answer, which may be a key pasted in the wrong place."""
+
+
+@dataclass
+class Dialogue:
+    language: str
+    can_ask: bool
+
+    def words(self, english: str, chinese: str) -> str:
+        return chinese if self.language == "zh" else english
+
+    def say(self, english: str, chinese: str) -> None:
+        print(harmless(self.words(english, chinese)), flush=True)
+
+    def ask(self, question: str, default: str | None, parse: Callable[[str], T]) -> T:
+        """Asks until `parse` raises no `BadAnswer`."""
+        if not self.can_ask:
+            return parse(default or "")
+        while True:
+            answer = _plain(input(harmless(f"{question} [{default}]: " if default else f"{question}: ")))
+            try:
+                return parse(default if default and answer.lower() in ("", *YES) else answer)
+            except BadAnswer as error:
+                note(str(error))
+
+    def choose(self, question: str, labels: Mapping[str, str], default: str) -> str:
+        """Takes a choice's number, name or label."""
+        if not self.can_ask:
+            return default
+        print(f"\n{question}")
+        spellings: dict[str, str] = {}
+        for number, (name, label) in enumerate(labels.items(), 1):
+            print(harmless(f"  {number:>2}. {label}"))
+            spellings |= dict.fromkeys((str(number), name, _plain(label).lower()), name)
+
+        def parse(answer: str) -> str:
+            if answer.lower() not in spellings:
+                last = len(labels)
+                raise BadAnswer(
+                    self.words(f"Type a number from 1 to {last}.", f"请输入 1 到 {last} 的数字。")
+                )
+            return spellings[answer.lower()]
+
+        return self.ask(self.words("Choice", "请选择"), str(list(labels).index(default) + 1), parse)
+
+    def confirm(self, question: str, *, default: bool) -> bool:
+        while self.can_ask and (answer := _plain(input(f"\n{question} [{'Y/n' if default else 'y/N'}]: "))):
+            if answer.lower() in YES + NO:
+                return answer.lower() in YES
+            note(self.words("Type y or n.", "请输入 y 或 n。"))
+        return default
+
+    def secret(self, question: str) -> str:
+        if not self.can_ask:
+            return ""
+        return as_pasted(getpass.getpass(question + self.words(" (not shown): ", "（输入不显示）: ")))
+
+
+def as_pasted(secret: str) -> str:
+    return secret.strip().strip("\ufeff\u200b\"'“”").strip()
+
+
+def _plain(answer: str) -> str:
+    """A Chinese keyboard may give full-width digits and letters."""
+    return unicodedata.normalize("NFKC", answer).strip()

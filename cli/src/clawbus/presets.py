@@ -1,0 +1,63 @@
+"""The providers that set-up offers. Each hosted model here has a price in litellm's catalogue."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+OLLAMA_URL = "http://127.0.0.1:11434"
+OLLAMA_WINDOW = 32_768
+"""Ollama sets memory aside for the whole window, and the usual guess of 128,000 is too much at home."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    label: str
+    label_zh: str
+    provider: str
+    model: str | None = None
+    """`None` where only the user can know it."""
+    keys_at: str | None = None
+    """Where to get a key, for a provider that needs one."""
+    regions: dict[str, str | None] = field(default_factory=dict)
+    """A key works only in the region that issued it. `None` is litellm's own address."""
+
+
+PRESETS = {
+    "anthropic": Preset("Anthropic", "Anthropic", "anthropic", "claude-sonnet-5-5", "console.anthropic.com"),
+    "openai": Preset("OpenAI", "OpenAI", "openai", "gpt-5.4-mini", "platform.openai.com"),
+    "gemini": Preset("Gemini", "Gemini", "gemini", "gemini-3.8-flash", "aistudio.google.com"),
+    "deepseek": Preset(
+        "DeepSeek", "DeepSeek（深度求索）", "deepseek", "deepseek-flash", "platform.deepseek.com"
+    ),
+    "qwen": Preset(
+        "Qwen",
+        "Qwen（通义千问）",
+        "dashscope",
+        "qwen3.7-plus",
+        "Alibaba Cloud Model Studio",
+        {"china": None, "international": "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"},
+    ),
+    "kimi": Preset(
+        "Kimi",
+        "Kimi（月之暗面）",
+        "moonshot",
+        "kimi-k2.6",
+        "platform.moonshot.cn, platform.moonshot.ai",
+        {"china": "https://api.moonshot.cn/v1", "international": None},
+    ),
+    "openrouter": Preset("OpenRouter", "OpenRouter", "openrouter", "openai/gpt-5.4-mini", "openrouter.ai"),
+    "ollama": Preset("Ollama", "Ollama", "ollama"),
+    "custom": Preset("Another OpenAI-compatible address", "其他兼容 OpenAI 的地址", "custom"),
+    "local": Preset(
+        "A small model on this machine (no key, 4 GB)", "本机小模型（无需密钥，约 4 GB）", "local"
+    ),
+}
+
+MODEL_FOR_KEY = {
+    f"{preset.provider.upper()}_API_KEY": f"{preset.provider}/{preset.model}"
+    for preset in PRESETS.values()
+    if preset.keys_at
+}
+
+
+def models_with_keys(environment: Container[str]) -> list[str]:
+    return [ref for variable, ref in MODEL_FOR_KEY.items() if variable in environment]

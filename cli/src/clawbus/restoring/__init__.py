@@ -1,0 +1,1 @@
+"""Turns a backup into a home."""

@@ -1,0 +1,1 @@
+"""What `clawbus config` does to one key."""

@@ -1,0 +1,126 @@
+"""Sets and removes one setting. Each gives back the key's full name, and notes for the user."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from clawbus_common.config.editing import Edit, editing
+from clawbus_common.config.keys import Node, find_key, unknown_key, value_at
+from clawbus_common.config.loading import STARTING_ENVIRONMENT, InvalidConfig, environment_with
+from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, parse
+from clawbus_common.home import Home
+
+SECRET_KEYS = ("apiKey", "botToken", "token")
+NEED_RESTART: tuple[Key, ...] = (
+    ("gateway", "port"),
+    ("gateway", "bind"),
+    ("bus",),
+    ("agents", "defaults", "maxConcurrent"),
+)
+
+
+def set_setting(home: Home, name: str, text: str) -> tuple[str, list[str]]:
+    with _changing(home, name) as (edit, key, node, notes):
+        value = _value(text, node)
+        if isinstance(value, dict | list):
+            # So that no secret in it replaces a variable which another part of it still names.
+            _put(edit, key, value)
+        _put(edit, key, _without_secrets(home, edit, key, node, value, notes))
+    return dotted(key), notes
+
+
+def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
+    with _changing(home, name) as (edit, key, node, notes):
+        is_short = key[-1] == "primary" and isinstance(edit.get(key[:-1]), str)
+        if not edit.remove(key[:-1] if is_short else key):
+            raise ConfigError(f"{dotted(key)} is not set in the config.") if node else unknown_key(key)
+    return dotted(key), notes
+
+
+@contextmanager
+def _changing(home: Home, name: str) -> Iterator[tuple[Edit, Key, Node | None, list[str]]]:
+    """A valid config must stay valid. A broken one takes any change that is not wrong itself."""
+    with editing(home, checked=False) as edit:
+        key, node = find_key(name, edit.get(()))
+        before, notes = {(problem.key, problem.message) for problem in edit.problems()}, list[str]()
+        yield edit, key, node, notes
+        after = edit.problems()
+        is_removal = value_at(edit.get(()), key) is None
+        caused = [
+            problem
+            for problem in after
+            if not before
+            or (problem.key[: len(key)] == key and not is_removal)
+            or (_overlap(problem.key, key) and (problem.key, problem.message) not in before)
+        ]
+        if caused:
+            raise InvalidConfig(home, caused, "Nothing was changed, because with the change ")
+        notes += [f"Still wrong: {problem.shown_in(home)}" for problem in after]
+        if not after:
+            notes += [
+                line for line in edit.loaded().warnings if f"{dotted(key)}.".startswith(f"{line.split()[0]}.")
+            ]
+        if any(_overlap(key, other) for other in NEED_RESTART):
+            notes.append("A running gateway needs `clawbus gateway restart` for this.")
+
+
+def _overlap(one: Key, other: Key) -> bool:
+    return one[: len(other)] == other[: len(one)]
+
+
+def _value(text: str, node: Node | None) -> Any:
+    """Where only text can stand, 1e5 and true are text."""
+    if node and set(node.types) - {"null"} == {"string"} and not re.fullmatch(r'null|".*"', text):
+        return text
+    try:
+        value = parse(text)
+        json.dumps(value, allow_nan=False)
+    except (ValueError, RecursionError):
+        if text.lstrip().startswith(("{", "[")):
+            raise ConfigError(
+                "The value is not valid JSON5. Put all of it in single quotes, and each text in it in double ones."
+            ) from None
+        return text
+    return value
+
+
+def _without_secrets(
+    home: Home, edit: Edit, key: Key, node: Node | None, value: Any, notes: list[str]
+) -> Any:
+    """Moves each key and token in a value to `.env`."""
+    if node and isinstance(value, dict | list):
+        for part in list(value) if isinstance(value, dict) else range(len(value)):
+            value[part] = _without_secrets(home, edit, (*key, part), node.child(part), value[part], notes)
+    elif node and key[-1] in SECRET_KEYS and value and isinstance(value, str) and not VARIABLE.search(value):
+        variable = _variable_for(home, edit, key)
+        edit.set_variable(variable, value)
+        notes.append(f"{dotted(key)} is saved as {variable} in {home.env_file}.")
+        return f"${{{variable}}}"
+    return value
+
+
+def _put(edit: Edit, key: Key, value: Any) -> None:
+    parent = edit.get(key[:-1])
+    if key[-1] in ("primary", "fallbacks") and isinstance(parent, str):
+        edit.set(key[:-1], {"primary": parent, key[-1]: value})
+    elif isinstance(key[-1], int) and isinstance(parent, list | None) and key[-1] == len(parent or ()):
+        edit.append(key[:-1], value)
+    elif parent is None and any(isinstance(part, int) for part in key[:-1]) and isinstance(key[-1], str):
+        _put(edit, key[:-1], {key[-1]: value})
+    else:
+        edit.set(key, value)
+
+
+def _variable_for(home: Home, edit: Edit, key: Key) -> str:
+    """The one that only this key names, unless the shell's value would win. Otherwise a new one."""
+    named = VARIABLE.fullmatch(str(edit.get(key)))
+    if named and named[2] not in STARTING_ENVIRONMENT and json.dumps(edit.get(())).count(named[0]) == 1:
+        return named[2]
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", dotted(key), flags=re.ASCII).upper()
+    taken = environment_with(edit.texts[home.env_file].removeprefix("\ufeff"))
+    # The number goes first, since a secret is known by the end of its name.
+    names = (words if number == 1 else f"_{number}_{words}" for number in count(1))
+    return next(name for name in names if name not in taken)
