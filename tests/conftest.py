@@ -9,13 +9,27 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--record-log", action="store_true", help="Record this release's log in tests/replay/logs."
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "damages_log: the test breaks its log on purpose, so it is not replayed"
+    )
+
+
 @pytest.fixture
-async def clawbus(tmp_path):
-    """A configured home in which nothing runs yet."""
+async def clawbus(tmp_path, request):
+    """A configured home in which nothing runs yet. Whatever log the test leaves there must replay."""
     async with home_with_provider(tmp_path) as clawbus:
         yield clawbus
         print(clawbus.output)
         assert clawbus.provider.faults == []
+        if not request.node.get_closest_marker("damages_log"):
+            await clawbus.end_with_replay()
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +37,7 @@ async def shared_gateway(tmp_path_factory):
     async with home_with_provider(tmp_path_factory.mktemp("shared")) as clawbus:
         await clawbus.start()
         yield clawbus
-        await clawbus.assert_replays()
+        await clawbus.end_with_replay()
 
 
 @pytest.fixture

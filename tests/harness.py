@@ -5,6 +5,7 @@ import inspect
 import itertools
 import json
 import os
+import random
 import re
 import signal
 import socket
@@ -17,10 +18,12 @@ import httpx
 import psutil
 
 from clawbus.broker import find_server
+from clawbus.replaying import replay_all
 from clawbus.terminal import Conversation
 from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home import Home
+from tests.bare_broker import stored_log
 from tests.fakes.provider import API_KEY, FakeProvider, Reply
 
 TOKEN = "gateway-token-0123456789"
@@ -30,9 +33,21 @@ AGENT_NUMBERS = itertools.count(1)
 NOT_INHERITED = re.compile(r"_API_KEY$|^CLAWBUS_|^OTEL_|^TELEGRAM_|_proxy$", re.IGNORECASE)
 
 
+def ports_of_this_worker():
+    """Below those that the kernel hands out, so that nobody takes one before its server has started."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(20_000 + worker, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    # Shuffled, since another run may be under way.
+    return itertools.cycle(random.sample(ports, len(ports)))
+
+
+PORTS = ports_of_this_worker()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", next(PORTS))) as probe:
+            return probe.getsockname()[1]
 
 
 async def until(condition, timeout=90):
@@ -78,7 +93,7 @@ class Clawbus:
         self.http = httpx.AsyncClient(
             base_url=self.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120, trust_env=False
         )
-        self._output = root / "output.log"
+        self.output_file = root / "output.log"
         self.configure()
 
     def configure(self, **sections):
@@ -108,10 +123,10 @@ class Clawbus:
     @property
     def output(self):
         """What all long-running processes have printed."""
-        return self._output.read_text() if self._output.exists() else ""
+        return self.output_file.read_text() if self.output_file.exists() else ""
 
     async def spawn(self, *command):
-        with self._output.open("ab") as output:
+        with self.output_file.open("ab") as output:
             process = await asyncio.create_subprocess_exec(
                 *command, env=self.env, stdin=asyncio.subprocess.DEVNULL, stdout=output, stderr=output
             )
@@ -226,6 +241,16 @@ class Clawbus:
     async def assert_replays(self):
         result = await self.run("replay", "--all", "--strict")
         assert result.code == 0, result.out + result.err
+
+    async def end_with_replay(self):
+        """Kills what still runs, and checks what `replay --all --strict` does, without a gateway."""
+        await self.kill()
+        if (self.home.log / "jetstream").is_dir():
+            async with stored_log(self.home.log) as log:
+                faults = [
+                    (r.key, fault) async for r in replay_all(log) if (fault := r.damage or r.difference)
+                ]
+            assert faults == []
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ import sys
 from contextlib import aclosing, suppress
 from types import SimpleNamespace
 
+import mcp.types
 import psutil
 import pytest
 from aiohttp import web
@@ -13,7 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.mcp import ToolFilter
 from clawbus_common.events.base import OWNER, Audience
+from clawbus_runner.mcp_client.listing import usable
 from clawbus_runner.mcp_client.names import tool_name
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.tools.tool import ToolError
@@ -23,12 +26,16 @@ from tests.harness import free_port, until
 
 SDK_SERVER = """
 import sys
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 server = MCPServer("sdk")
 @server.tool()
 def add(a: int, b: int) -> int:
     return a + b
-server.run(sys.argv[1], port=int(sys.argv[2]))
+@server.tool()
+async def grow(context: Context) -> None:
+    server.add_tool(add, name="grown")
+    await context.notify_tools_changed()
+server.run(sys.argv[1], **{"port": int(port) for port in sys.argv[2:]})
 """
 RUNNER = """
 import asyncio, sys
@@ -132,6 +139,21 @@ async def test_a_servers_tools_are_offered_in_order_with_their_schemas(host):
     assert [failing.available(scope) for scope in scopes] == [True, True, False]
 
 
+@pytest.mark.parametrize(
+    ("written", "offered"),
+    [
+        ({"type": ["array", "null"]}, {"type": ["array", "null"], "items": {}}),
+        ({"minimum": 0, "exclusiveMinimum": True}, {"exclusiveMinimum": 0}),
+        ({"maximum": 9, "exclusiveMaximum": False}, {"maximum": 9}),
+        ({"minimum": 0, "exclusiveMinimum": 1}, {"minimum": 0, "exclusiveMinimum": 1}),
+    ],
+)
+def test_a_schema_in_another_spelling_is_offered_as_providers_want_it(written, offered):
+    tool = mcp.types.Tool(name="t", input_schema={"type": "object", "properties": {"a": written}})
+    listed, faults = usable([tool], ToolFilter())
+    assert ([each.parameters["properties"] for each in listed], faults) == ([{"a": offered}], [])
+
+
 async def test_arguments_text_images_failures_and_new_tools_get_through(host):
     host.configure(s=program())
     arguments = {"text": "你好", "snake_case": [1, None], "model_config": 2.5}
@@ -231,7 +253,15 @@ async def test_a_remote_server_is_found_once_it_is_up_whichever_transport_it_spe
     await until(lambda: "sdk" in host.servers.problems())
 
 
-async def test_headers_are_sent_and_a_forgotten_session_is_renewed_unnoticed(host):
+async def test_a_server_of_the_newest_protocol_is_asked_to_announce_its_new_tools(host, monkeypatch):
+    monkeypatch.setattr("clawbus_runner.mcp_client.connection.RELIST_SECONDS", 3600)
+    host.configure(sdk={"command": sys.executable, "args": ["-c", SDK_SERVER, "stdio"]})
+    await host.call("sdk__grow")
+    assert (await host.call("sdk__grown", a=2, b=3)).text == "5"
+
+
+@pytest.mark.parametrize("explained", [False, True])
+async def test_headers_are_sent_and_a_forgotten_session_is_renewed_unnoticed(host, explained):
     session, calls = ["first"], []
 
     async def endpoint(request):
@@ -241,7 +271,10 @@ async def test_headers_are_sent_and_a_forgotten_session_is_renewed_unnoticed(hos
             return web.Response(status=405)
         message = await request.json()
         if message["method"] != "initialize" and request.headers.get("Mcp-Session-Id") != session[0]:
-            return web.Response(status=404 if "Mcp-Session-Id" in request.headers else 400)
+            status = 404 if "Mcp-Session-Id" in request.headers else 400
+            # The official SDK's servers explain themselves like this.
+            error = {"jsonrpc": "2.0", "id": None, "error": {"code": -32600, "message": "Session not found"}}
+            return web.json_response(error, status=status) if explained else web.Response(status=status)
         calls.append(message["method"])
         reply = mcp_server.answer(message)
         return web.json_response(reply, headers={"Mcp-Session-Id": session[0]}, status=200 if reply else 202)

@@ -64,7 +64,7 @@ async def test_pasting_a_token_and_opening_the_link_makes_the_owner(clawbus, tel
     assert bot.token in clawbus.home.env_file.read_text()
     assert bot.token not in clawbus.home.config_file.read_text()
     (stopped,) = (await clawbus.run("channels", "status", "--json")).json()
-    assert stopped["state"] == "stopped" and "gateway run" in stopped["cause"]
+    assert stopped["state"] == "stopped" and "gateway start" in stopped["cause"]
     start = f"/start {link.partition('=')[2]}"
     for chat, text in [(666, "/start guess"), (42, start), (667, start), (42, "hello")]:
         bot.say(chat, text)

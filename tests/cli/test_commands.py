@@ -61,6 +61,7 @@ async def test_events_prompt_and_replay_show_a_turn_as_it_happened(gateway, user
     assert_clear_failure(await gateway.run("prompt", "agent:main:nothing"), "no session")
 
 
+@pytest.mark.damages_log
 async def test_replay_finds_a_missing_event_and_the_gateway_ends_cleanly(clawbus):
     await clawbus.start()
     await clawbus.ask("hi", user="a")
@@ -92,7 +93,7 @@ async def test_events_follow_prints_what_happens_later(gateway, user):
     "command", [["chat", "-m", "hi"], ["sessions", "list", "--json"], ["replay", "--all"]]
 )
 async def test_a_command_that_needs_the_log_says_that_no_gateway_runs(clawbus, command):
-    assert_clear_failure(await clawbus.run(*command), "clawbus gateway run")
+    assert_clear_failure(await clawbus.run(*command), "clawbus gateway start")
 
 
 @pytest.mark.parametrize("command", [["config", "validate"], ["gateway", "run"], ["start", "-m", "hi"]])

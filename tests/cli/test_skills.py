@@ -12,7 +12,7 @@ import pytest
 from clawbus.skills.contents import from_zip
 from clawbus.skills.needs import grants_for
 from clawbus.skills.sources import fetch, source_for
-from clawbus_common.config.editing import append_value
+from clawbus_common.config.editing import editing
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_common.errors import ClawbusError
@@ -116,7 +116,8 @@ async def test_a_terminal_is_asked_once_for_the_grants_and_the_key(clawbus, hub)
 
 async def test_removing_leaves_the_grants_of_the_owner_and_of_other_skills(clawbus, tmp_path):
     own = {"prefix": "gh", "network": True}
-    append_value(clawbus.home, ("tools", "exec", "grants"), own)
+    with editing(clawbus.home) as edit:
+        edit.append(("tools", "exec", "grants"), own)
     for name in ("one", "two"):
         write_skill(tmp_path / name, more="metadata: {openclaw: {requires: {bins: [gh, curl]}}}")
         await clawbus.run("skills", "install", str(tmp_path / name), "--grant")

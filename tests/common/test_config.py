@@ -1,9 +1,12 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
+from clawbus_common.config.outline import keys_in
 from clawbus_common.config.source import ConfigError
 from clawbus_common.home import Home
 from clawbus_common.redaction import Redactor
@@ -40,6 +43,7 @@ def write(home, config):
             {"bindings": [{"agentId": "codr", "match": {"channel": "telegram"}}]},
             "bindings[0].agentId: There is no agent 'codr'. The agents are: main.",
         ),
+        ({"terminals": {"devices": {"3c:84:27": {"person": "telegram:7"}}}}, "the device's MAC address"),
         ({"agents": {}}, "agents.defaults.model: no model is set"),
         ({"agents": {"defaults": {"model": "gpt-4o"}}}, "must be provider/id"),
         ({"agents": {"defaults": {"model": "a/b", "workspace": "."}}}, "holds the Clawbus home"),
@@ -58,6 +62,16 @@ def write(home, config):
         ({"$include": "missing.json"}, "missing.json: No such file"),
         ('{\n  gateway: {\n    port: 1 bind: "lan" } }', "not valid JSON5: line 3"),
         ("{ gateway: {}, gateway: {} }", 'Duplicate key "gateway"'),
+        (
+            "{ gateway: {},\n gateway: {} }",
+            'clawbus.json:2: Duplicate key "gateway". Merge it into the one on line 1',
+        ),
+        ('{"a": 1, "a": 2}', 'Duplicate key "a"'),
+        ("{ language: “zh” }", "full-width or curly"),
+        ('"tools": {}', "Put { before it"),
+        ("", "clawbus init"),
+        ('{\n\n gateway: { $include: "no.json" } }', "clawbus.json:3: $include"),
+        ({"channels": {"telegram": {"tokenFile": "none"}}}, "channels.telegram.tokenFile: Cannot read"),
         ("[]", "must hold one object"),
     ],
 )
@@ -66,6 +80,49 @@ def test_a_wrong_config_names_the_key_and_the_fix(home, config, message):
     with pytest.raises(ConfigError) as error:
         load(home)
     assert message in str(error.value)
+
+
+def test_a_problem_is_placed_in_the_file_that_holds_it(home):
+    write(
+        home,
+        '{\n  // gateway: { prot: 0 },\n  gateway: { $include: "网关 1.json5",\n bind: 1 },\n bindings: [\n{}] }',
+    )
+    (home.root / "网关 1.json5").write_text(
+        "/* a\n b */ {\n  'prot': 1,\n}", encoding="utf-8-sig", newline="\r\n"
+    )
+    with pytest.raises(ConfigError) as error:
+        load(home)
+    assert {(each.file.name, each.line, each.key[-1]) for each in error.value.problems} == {
+        ("网关 1.json5", 3, "prot"),
+        ("clawbus.json", 4, "bind"),
+        ("clawbus.json", 6, "agentId"),
+        ("clawbus.json", 6, "match"),
+    }
+    assert "网关 1.json5:3: gateway.prot: unknown key" in str(error.value)
+
+
+AWKWARD = st.text(alphabet="a/*\"'\\{[,:\n中", max_size=4)
+
+
+@given(st.recursive(AWKWARD | st.integers(), lambda inner: st.lists(inner) | st.dictionaries(AWKWARD, inner)))
+def test_the_outline_has_every_key_once(value):
+    def keys(value, key):
+        items = (
+            value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+        )
+        return [found for name, item in items for found in [(*key, name), *keys(item, (*key, name))]]
+
+    assert [key for key, _ in keys_in(json.dumps(value))] == keys(value, ())
+
+
+def test_an_escaped_emoji_is_one_character(home):
+    write(home, r'{ agents: { list: [{ id: "a", model: "a/b", name: "\ud83e\udd9e" }] } }')
+    assert load(home).config.agents.default.name == "🦞"
+
+
+def test_a_schema_may_be_named(home):
+    write(home, {"$schema": "./clawbus.schema.json"})
+    assert load(home).warnings == ()
 
 
 def test_a_config_as_windows_saves_it_is_the_same_config(home):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from clawbus_common.config import json5_text
 from clawbus_common.config.draft import Draft
-from clawbus_common.config.editing import agent_key, append_value, editing, literal, remove_value, set_value
+from clawbus_common.config.editing import agent_key, editing, literal, set_value
 from clawbus_common.config.loading import load
 from clawbus_common.config.source import ConfigError, read_tree
 from clawbus_common.home import Home
@@ -28,6 +28,16 @@ CONFIG = """\
     },
 }
 """
+
+
+def append_value(home, key, value):
+    with editing(home) as edit:
+        return edit.append(key, value)
+
+
+def remove_value(home, key):
+    with editing(home) as edit:
+        return edit.remove(key)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from clawbus.broker import find_server
+from clawbus_common.tracing import otlp_endpoint
 from tests.deployment.shell import CHECKOUT, find_tool, run
 from tests.harness import CLAWBUS, SERVICES, free_port, until
 
@@ -94,6 +95,13 @@ def test_only_the_bridge_is_published_and_runners_can_multiply(read_stack):
     assert not {"container_name", "hostname", "network_mode"} & set(stack["agent-runner"])
 
 
+def test_only_the_bridge_gets_the_desktop(read_stack, clone):
+    for variables, folder in (({}, clone / "desktop"), ({"CLAWBUS_DESKTOP": "/srv/out"}, "/srv/out")):
+        stack = read_stack(**variables)
+        found = {name: mounts(service).get("/home/clawbus/Desktop") for name, service in stack.items()}
+        assert found == dict.fromkeys(stack) | dict.fromkeys(("init", "terminal-bridge"), str(folder))
+
+
 def test_the_broker_is_the_official_image_and_keeps_the_log_in_a_volume(read_stack):
     stack = read_stack()
     minor = re.fullmatch(r"nats:2\.(\d+)-alpine", stack["nats"]["image"])[1]
@@ -112,7 +120,7 @@ def test_the_example_settings_all_take_effect(read_stack, clone):
         assert (environment["OPENAI_API_KEY"], environment["TZ"]) == ("sk-mine", "Asia/Shanghai")
         assert mounts(stack[name])[environment["CLAWBUS_HOME"]] == str(clone / "mine")
     assert "environment" not in stack["nats"]
-    assert ports(stack) == [("terminal-bridge", "127.0.0.1", "2000", 18789)]
+    assert ports(stack) == [("terminal-bridge", "0.0.0.0", "2000", 18789)]
     assert stack["nats"]["image"].startswith("registry.example.com/library/nats:")
     arguments = stack["init"]["build"]["args"]
     assert arguments == {
@@ -120,11 +128,23 @@ def test_the_example_settings_all_take_effect(read_stack, clone):
         "PACKAGE_INDEX": "https://pypi.example.com/simple",
         "DEBIAN_MIRROR": "http://debian.example.com",
         "USER_ID": "1000",
+        "EXTRAS": "speech",
         "LOGIN": "",
     }
     assert set(arguments) <= set(
         re.findall(r"^ARG (\w+)", (CHECKOUT / "Dockerfile").read_text(), re.MULTILINE)
     )
+
+
+def test_the_trace_viewer_is_optional_and_never_on_the_lan(read_stack, clone):
+    setting = re.search(r"^#(OTEL_\w+_TRACES_ENDPOINT=.*)", (CHECKOUT / ".env.example").read_text(), re.M)[1]
+    (clone / ".env").write_text(f"{setting}\nCLAWBUS_BIND=0.0.0.0\n")
+    assert "traces" not in read_stack()
+    stack = read_stack(COMPOSE_PROFILES="traces")
+    assert ports({"traces": stack["traces"]}) == [("traces", "127.0.0.1", "16686", 16686)]
+    for name in SERVICES:
+        assert otlp_endpoint("traces", stack[name]["environment"]) == "http://traces:4318/v1/traces"
+        assert not otlp_endpoint("metrics", stack[name]["environment"])
 
 
 def test_the_build_learns_who_the_user_is(read_stack):
@@ -162,6 +182,7 @@ async def test_the_stacks_commands_answer_a_message_as_separate_processes(read_s
 
     init = await run(clawbus, *on_this_machine(stack["init"]["command"]))
     assert init.code == 0, init.err
+    assert "~/Desktop" in clawbus.home.config_file.read_text()
     written = (clawbus.home.run / "nats-stack.conf").read_text()
     (tmp_path / "nats.conf").write_text(localised_broker_config(written, bus_port, tmp_path / "log"))
     await clawbus.spawn(find_server(), "--config", tmp_path / "nats.conf")

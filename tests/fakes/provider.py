@@ -2,9 +2,13 @@
 
 import asyncio
 import inspect
+import io
 import itertools
 import json
+import math
 import re
+import struct
+import wave
 import zlib
 from dataclasses import dataclass, field
 
@@ -12,6 +16,21 @@ import psutil
 from aiohttp import web
 
 API_KEY = "sk-fake-provider-key-0123456789"
+
+
+def tone(seconds, rate=16_000, peak=10_000):
+    """400 Hz, as mono 16-bit PCM."""
+    period = rate // 400
+    cycle = b"".join(struct.pack("<h", round(peak * math.sin(math.tau * n / period))) for n in range(period))
+    return cycle * round(seconds * 400)
+
+
+def wav(pcm, rate):
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, rate, 0, "NONE", ""))
+        writer.writeframes(pcm)
+    return file.getvalue()
 
 
 @dataclass
@@ -158,6 +177,14 @@ class FakeProvider:
         """Takes a recording, and gives its words or a `Failure`."""
         self.transcribed = []
         """(model, file name) pairs."""
+        self.languages = []
+        """What each transcription named as its language."""
+        self.speaker = lambda text: wav(tone(0.3, 24_000), 24_000)
+        """Takes a text, and gives a WAV file, an (audio, media type) pair or a `Failure`. It may be async."""
+        self.audio_headers = []
+        """Those of each request to hear or to speak."""
+        self.spoken = []
+        """(model, voice, text) triples."""
         self.most_texts = 2048
         self.embedded = []
         """(model, text) pairs."""
@@ -172,6 +199,7 @@ class FakeProvider:
         app.router.add_post("/v1/chat/completions", self._complete)
         app.router.add_post("/v1/embeddings", self._embed)
         app.router.add_post("/v1/audio/transcriptions", self._transcribe)
+        app.router.add_post("/v1/audio/speech", self._speak)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -185,6 +213,7 @@ class FakeProvider:
         if http.headers.get("Authorization") != f"Bearer {API_KEY}":
             return web.json_response({"error": {"message": "Incorrect API key provided"}}, status=401)
         form = await http.post()
+        self.audio_headers.append(http.headers)
         with form["file"].file as file:
             words = self.transcriber(file.read())
         if not form["file"].filename.endswith((".ogg", ".mp3", ".m4a", ".wav", ".webm", ".flac")):
@@ -192,7 +221,33 @@ class FakeProvider:
         if isinstance(words, Failure):
             return web.Response(status=words.status, text=words.body, content_type="application/json")
         self.transcribed.append((form["model"], form["file"].filename))
+        self.languages.append(form.get("language"))
         return web.json_response({"text": words})
+
+    async def _speak(self, http):
+        if http.headers.get("Authorization") != f"Bearer {API_KEY}":
+            return web.json_response({"error": {"message": "Incorrect API key provided"}}, status=401)
+        body = await http.json()
+        if not (
+            body.keys()
+            <= {"model", "input", "voice", "response_format", "speed", "instructions", "stream_format"}
+            and all(
+                isinstance(body.get(key), str) and body[key].strip() for key in ("model", "input", "voice")
+            )
+            and len(body["input"]) <= 4096
+            and body.get("response_format", "mp3") in ("mp3", "opus", "aac", "flac", "wav", "pcm")
+        ):
+            self.faults.append("a request for speech is malformed")
+            return web.json_response({"error": {"message": self.faults[-1]}}, status=400)
+        self.audio_headers.append(http.headers)
+        self.spoken.append((body["model"], body["voice"], body["input"]))
+        audio = self.speaker(body["input"])
+        if inspect.isawaitable(audio):
+            audio = await audio
+        if isinstance(audio, Failure):
+            return web.Response(status=audio.status, text=audio.body, content_type="application/json")
+        data, media_type = audio if isinstance(audio, tuple) else (audio, "audio/wav")
+        return web.Response(body=data, headers={"Content-Type": media_type})
 
     async def _embed(self, http):
         if http.headers.get("Authorization") != f"Bearer {API_KEY}":

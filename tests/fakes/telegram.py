@@ -66,6 +66,7 @@ class Sent:
     """Each label with its data."""
     file: tuple | None = None
     """Kind, name and bytes."""
+    time: float = field(default_factory=time.time, compare=False)
 
 
 @dataclass

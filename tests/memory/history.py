@@ -1,10 +1,21 @@
 """Writes sessions into a log, and reads the rows that they became."""
 
+from datetime import date
+
 import duckdb
 
 from clawbus_common import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender, Usage
-from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolFinished, TurnStarted
+from clawbus_common.events.channel import ReplyReady
+from clawbus_common.events.forks import SessionForked
+from clawbus_common.events.money import LEDGER, Charge, MoneySettled
+from clawbus_common.events.session import (
+    MessageAccepted,
+    ModelResponded,
+    ToolFinished,
+    TurnEnded,
+    TurnStarted,
+)
 
 
 async def say(log, key, message_id, text="Hello", audience=OWNER):
@@ -33,6 +44,40 @@ async def turn(log, key, message_id, audience=OWNER):
         await log.append(subjects.session(key), event, Origin(cause=message_id, audience=audience))
 
 
+async def add(log, key, cause, *events):
+    for event in events:
+        record = await log.append(subjects.session(key), event, Origin(cause=cause, audience=OWNER))
+    return record
+
+
+def ended(turn_id, failure=None, text=""):
+    to = Address(channel="http", chat="c")
+    reply = ReplyReady(id=turn_id, to=to, in_reply_to=(), text=text, failure=failure)
+    return TurnEnded(id=f"{turn_id}.reply", reply=reply)
+
+
+async def fork(log, key, parent, at):
+    return await add(log, key, "fork", SessionForked(session_key=key, agent_id="main", parent=parent, at=at))
+
+
+async def charge(
+    log, key, request, cause, usd, outcome="reported", *, day=date(2026, 3, 1), model="a/b", usage=None
+):
+    charged = Charge(
+        call=f"{subjects.session(key)} {request}",
+        agent_id=key.split(":")[1],
+        audience="owner",
+        cause=cause,
+        model=model,
+        purpose="answer",
+        day=day,
+        usd=usd,
+    )
+    await log.append(
+        LEDGER, MoneySettled(charge=charged, outcome=outcome, usage=usage or Usage()), Origin(cause=cause)
+    )
+
+
 def database_file(config):
     return config.home.projections / "duckdb" / "sessions.duckdb"
 
@@ -46,5 +91,5 @@ def sql(config, statement):
 def all_rows(config):
     return {
         table: sql(config, f"SELECT COLUMNS(*)::VARCHAR FROM {table}")
-        for table in ("sessions", "messages", "usage", "position")
+        for table in ("sessions", "messages", "usage", "events", "tool_arguments", "position")
     }

@@ -100,7 +100,7 @@ async def test_forgetting_leaves_nothing_of_a_session_on_disk(config, log, embed
         summary.unlink()
 
     async def forget(index):
-        await index.forget(secret.subject)
+        await index.forget([secret.subject])
         # Older files hold the words and vectors in forms that a search for bytes would miss.
         assert not [file for file in held if file.exists()]
         assert not [file for file in stored_files(config) if b"qzxjvkw" in file.read_bytes()]
@@ -153,8 +153,31 @@ def test_a_table_is_compacted_as_it_grows(tmp_path, kind):
     assert table._table.stats()["fragment_stats"]["num_fragments"] < 33
 
 
+def test_vectors_newer_than_the_index_are_found_until_they_are_removed(tmp_path):
+    import numpy as np
+
+    vectors = np.random.default_rng(3).normal(size=(VectorTable.indexed_from + 2, 16)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    kept, removed = VectorTable.indexed_from, VectorTable.indexed_from + 1
+    table = VectorTable(tmp_path / "table")
+    table.add(range(kept), vectors[:kept])
+    table.tend()
+    table.add([kept, removed], vectors[kept:])
+    table.tend()
+    assert list(table.nearest(vectors[removed], 1)) == [removed]
+    table.remove([removed])
+    for _ in ("running", "restarted"):
+        assert table.nearest(vectors[kept], 1) == {kept: pytest.approx(1, abs=0.01)}
+        assert list(table.nearest(vectors[7], 1)) == [7]
+        assert removed not in table.nearest(vectors[removed], 5)
+        table = VectorTable(tmp_path / "table")
+        table.open()
+
+
 def test_the_service_starts_without_its_heavy_libraries():
-    check = "import sys, clawbus_memory.service; print({'lancedb', 'onnxruntime'} & set(sys.modules))"
+    check = (
+        "import sys, clawbus_memory.service; print({'lancedb', 'onnxruntime', 'pyarrow'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
 
 

@@ -40,6 +40,17 @@ async def test_the_weights_decide_between_a_word_and_a_meaning(gateway):
         assert (await memory.paths("tom"))[0] == f"memory/{first}.md"
 
 
+async def test_many_look_alikes_do_not_bury_the_one_line_that_has_the_word(gateway):
+    gateway.provider.embedder = by_topic
+    memory = Memory(gateway, **FAKE_MODEL)
+    memory.write(
+        "memory/list.md", "\n".join(f"Parcel {n} went out by post on a working day." for n in range(300))
+    )
+    memory.write("memory/one.md", "QX7731")
+    await memory.indexed()
+    assert "memory/one.md" in await memory.paths("QX7731")
+
+
 async def test_only_what_changed_is_embedded_again_until_the_model_changes(gateway):
     memory = Memory(gateway, **FAKE_MODEL)
     note = memory.write("memory/a.md", "one\ntwo\n")

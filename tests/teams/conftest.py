@@ -9,4 +9,4 @@ async def shared_gateway(tmp_path_factory):
     async with home_with_provider(tmp_path_factory.mktemp("teams")) as clawbus:
         await clawbus.start()
         yield clawbus
-        await clawbus.assert_replays()
+        await clawbus.end_with_replay()

@@ -43,7 +43,7 @@ async def init_team(clawbus, team, *options):
 def contents(root):
     """Every file of a home that a person would look at."""
     files = (path for path in root.rglob("*") if path.is_file())
-    inner = ("log", "run", "projections", "state")
+    inner = ("log", "logs", "run", "projections", "state")
     return {
         str(path.relative_to(root)): path.read_bytes()
         for path in files

@@ -1,15 +1,12 @@
 import asyncio
-import os
 import re
-import signal
-import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
 from tests.fakes.provider import Reply, call
 from tests.harness import until
+from tests.service_forks import service_forks
 from tests.teams.scripts import (
     TIERS,
     contents,
@@ -161,11 +158,6 @@ async def test_each_role_has_only_its_own_tools_and_three_read_the_design_styles
 async def test_the_outcome_is_the_same_when_the_runner_is_killed_at_every_model_call(clawbus):
     clawbus.configure(**TIERS)
     await init_team(clawbus, "seven")
-    pipe = asyncio.subprocess.PIPE
-    forks = await asyncio.create_subprocess_exec(
-        sys.executable, Path(__file__).with_name("runner_forks.py"), env=clawbus.env, stdin=pipe, stdout=pipe
-    )
-    clawbus.processes.append(forks)
     await clawbus.start_broker()
     await asyncio.gather(*map(clawbus.start_service, ("router", "terminal-bridge")))
     play, hanging, killed, answered = following(COMPLEX), set(), set(), set()
@@ -191,20 +183,19 @@ async def test_the_outcome_is_the_same_when_the_runner_is_killed_at_every_model_
             and len(await clawbus.records("session.>")) == len(before)
         )
 
-    async def kill_at_each_step():
+    async def kill_at_each_step(forks):
         while True:
-            forks.stdin.write(b"\n")
-            runner = int(await forks.stdout.readline())
+            runner = await forks.start(clawbus, "agent-runner")
             await until(all_wait_for_the_model)
-            os.kill(runner, signal.SIGKILL)
+            runner.kill()
             killed.update(hanging)
             hanging.clear()
 
     outcome = Outcome(clawbus)
     clawbus.provider.script = hang_the_first_time
     clawbus.http.timeout = 360
-    async with asyncio.TaskGroup() as tasks:
-        killer = tasks.create_task(kill_at_each_step())
+    async with service_forks("agent-runner") as forks, asyncio.TaskGroup() as tasks:
+        killer = tasks.create_task(kill_at_each_step(forks))
         assert await clawbus.ask("Build a status page") == ANSWER
         killer.cancel()
     outcome.assert_complex(times=2)
