@@ -10,13 +10,14 @@ import random
 import statistics
 import tempfile
 import time
-from collections.abc import Awaitable
+import zlib
 from datetime import date, timedelta
 from pathlib import Path
 
 import numpy as np
 import psutil
 
+from benchmarks.timing import timed
 from tests.harness import SERVICES, Clawbus, home_with_provider, until
 
 LINES_PER_DAY = 100
@@ -30,7 +31,8 @@ DIRECTIONS = np.random.default_rng(1).integers(-9, 10, (len(WORDS), DIMENSIONS),
 
 
 def embed(text: str) -> list[float]:
-    return DIRECTIONS[[PLACES.get(word, 0) for word in set(text.split())]].sum(axis=0).astype(float).tolist()
+    places = [PLACES.get(word, zlib.crc32(word.encode()) % len(WORDS)) for word in set(text.split())]
+    return DIRECTIONS[places].sum(axis=0).astype(float).tolist()
 
 
 def write_notes(folder: Path, count: int) -> list[str]:
@@ -40,12 +42,6 @@ def write_notes(folder: Path, count: int) -> list[str]:
         note = folder / f"{date(2020, 1, 1) + timedelta(day)}.md"
         note.write_text("\n".join(lines[start : start + LINES_PER_DAY]), encoding="utf-8")
     return lines
-
-
-async def timed(work: Awaitable[object]) -> float:
-    began = time.perf_counter()
-    await work
-    return (time.perf_counter() - began) * 1000
 
 
 def report(name: str, times: list[float]) -> None:
@@ -75,7 +71,7 @@ async def main(lines: int, searches: int, keywords_only: bool) -> None:
             began, peak, turns = time.monotonic(), 0, []
             indexing = asyncio.create_task(clawbus.run("memory", "index", "--json"))
             while not indexing.done():
-                turns.append(await timed(clawbus.ask("hello", user="during")))
+                turns.append(await timed(clawbus.ask("hello", user=next(users))))
                 peak = max(peak, memory.memory_info().rss)
                 await asyncio.sleep(0.5)
             print(

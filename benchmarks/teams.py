@@ -16,7 +16,9 @@ from tests.fakes.provider import Reply, Request, call
 from tests.harness import Clawbus, home_with_provider, until
 
 CHILDREN = 8
-TURNS = 60
+TURNS = 120
+SETTLE_SECONDS = 8
+TRIALS_AT_START = 3
 
 
 class Team:
@@ -71,7 +73,8 @@ async def main(parents: int, trials: int) -> None:
             await clawbus.start()
             team = Team()
             clawbus.provider.script = team.script
-            await fan_out(clawbus)
+            first = [await fan_out(clawbus) for _ in range(TRIALS_AT_START)]
+            print(f"while the gateway still loads its search index: worst {max(first):.2f} s")
             seconds = [await fan_out(clawbus) for _ in range(trials)]
             print(
                 f"{CHILDREN} children of 1 s, from the request to the final answer: "
@@ -90,11 +93,13 @@ async def main(parents: int, trials: int) -> None:
                     for _ in range(parents)
                 ]
                 await until(lambda: team.waiting == parents)
-                await asyncio.sleep(3)  # Lets the last children start.
+                await asyncio.sleep(SETTLE_SECONDS)  # The last children start, and the projections catch up.
                 print(f"while they wait, the gateway uses {await share_of_a_core(clawbus):.0%} of a core")
                 print(f"another chat, beside {parents} waiting parents: {await chat(clawbus, 'beside')}")
                 team.release.set()
                 answered = sum("1 done" in response.text for response in await asyncio.gather(*asking))
+            await asyncio.sleep(SETTLE_SECONDS)
+            print(f"another chat, alone again: {await chat(clawbus, 'again')}")
             print(f"{answered} of {parents} parents then got their result. Load: {os.getloadavg()[0]:.1f}")
 
 
