@@ -90,6 +90,8 @@ async def compare(kept: Path, sessions: int, rounds: int) -> None:
                     figures["cold turn in an old session, ms"][side].extend(
                         await timed_turns(homes[side], user_of(user), 1)
                     )
+            for side, clawbus in enumerate(homes):
+                figures["  the broker then, MiB"][side].append(memory(clawbus)[1])
             async with full.log() as log:
                 events = await log.head()
             for clawbus in homes:
