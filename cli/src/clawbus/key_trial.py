@@ -34,8 +34,7 @@ class Refusal:
 
 async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal | None]:
     """`None` for each `provider/id` that answered. Local models have no key, and are left out."""
-    own_server = "local" in config.current.models.providers
-    remote = [ref for ref in dict.fromkeys(refs) if own_server or not ref.startswith("local/")]
+    remote = [ref for ref in dict.fromkeys(refs) if not config.current.models.is_local(ref)]
     if not remote:
         return {}
     from clawbus_runner.models.litellm_adapter import LiteLLM

@@ -30,7 +30,7 @@ async def serve(service: Service) -> None:
         asyncio.TaskGroup() as tasks,
     ):
         mcp.problems()  # Starts the servers, so that the first turn finds their tools.
-        await adapter.prepare_speech()
+        await adapter.speech.prepare()
         models = MeteredModels(service, adapter, ledger)
         runner, lull = (
             Runner(service.log, RealPerformer(service, Resources(service.log, models, mcp))),

@@ -82,6 +82,10 @@ class Models(Section):
     connect_timeout_seconds: PositiveFloat = 4
     """The time that connecting to a provider may take."""
 
+    def is_local(self, ref: str) -> bool:
+        # People also give the name `local` to a server of their own.
+        return ref.startswith("local/") and "local" not in self.providers
+
     def lookup(self, ref: str) -> tuple[Provider, Model]:
         """What the config says about `provider/id`, which may be nothing."""
         name, _, model_id = ref.partition("/")

@@ -162,13 +162,13 @@ class MeteredModels:
     async def transcribe(self, model: str, recording: Recording, agent_id: str, origin: Origin) -> str:
         """Raises `ClawbusError`."""
         charge = self.charge(f"speech:{uuid.uuid4().hex}", agent_id, origin, model, "transcription")
-        price, estimate = self._adapter.speech_price(model), recording.estimate
+        price, estimate = self._adapter.speech.speech_price(model), recording.estimate
         try:
             async with spend(
                 self.ledger, price, charge, origin, estimate.input_tokens, estimate.output_tokens, whole=True
             ) as spending:
                 with self._span("transcription", charge, origin, spending):
-                    words, usage = await self._adapter.transcribe(model, recording)
+                    words, usage = await self._adapter.speech.transcribe(model, recording)
                     spending.used(usage, estimate)
         except ProviderFault as error:
             raise ClawbusError(f"{model} failed: {error}") from None
@@ -178,14 +178,14 @@ class MeteredModels:
         """Mono 16-bit PCM. Raises `ClawbusError`."""
         text, origin = wanted.text, wanted.origin
         charge = self.charge(f"speech:{uuid.uuid4().hex}", wanted.agent_id, origin, model, "speech")
-        price = self._adapter.speaking_price(model)
+        price = self._adapter.speech.speaking_price(model)
         most = usage_of_speaking(text, len(text) * MOST_SECONDS_A_CHARACTER)
         try:
             async with spend(
                 self.ledger, price, charge, origin, most.input_tokens, most.output_tokens, whole=True
             ) as spending:
                 with self._span("speech", charge, origin, spending):
-                    audio = await self._adapter.speak(model, text, voice)
+                    audio = await self._adapter.speech.speak(model, text, voice)
                     try:
                         pcm = await asyncio.to_thread(as_pcm, *audio, wanted.rate, LONGEST_SPEECH_SECONDS)
                     except ClawbusError as error:

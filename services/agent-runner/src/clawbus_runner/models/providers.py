@@ -1,0 +1,81 @@
+"""What every kind of call through litellm needs: its address, its key, its connections and its errors."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.session import Json
+from clawbus_runner.local.errors import LocalModelError
+from clawbus_runner.local.pool import LocalModels
+from clawbus_runner.models.faults import ProviderFault, classify
+from clawbus_runner.models.litellm_setup import transport_for
+from clawbus_runner.models.network import Network
+from clawbus_runner.models.routes import Routes, Target, key_variable
+from clawbus_runner.money.prices import Price, price_of
+
+LOCAL_TIMEOUT_SECONDS = 900
+
+
+class Providers:
+    def __init__(self, litellm: Any, config: LiveConfig) -> None:
+        self.routes = Routes(litellm)
+        self.http = httpx.AsyncClient(transport=Network(config, transport_for), trust_env=False)
+        self._litellm = litellm
+        self._config = config
+        self._local = LocalModels()
+        self._exported: Mapping[str, str] = {}
+        litellm.aclient_session = self.http
+
+    async def aclose(self) -> None:
+        await self._local.aclose()
+        await self.http.aclose()
+        await self._litellm.close_litellm_async_clients()
+
+    def is_local(self, ref: str) -> bool:
+        return self._config.current.models.is_local(ref)
+
+    def price(self, ref: str) -> Price | None:
+        return price_of(self._litellm, self._config.current.models, ref)
+
+    async def target(self, ref: str) -> Target:
+        models = self._config.current.models
+        self.export_environment()
+        try:
+            if not self.is_local(ref):
+                return self.routes.target(ref, models, self._config.environment)
+            model_id = ref.partition("/")[2]
+            endpoint = await self._local.endpoint(model_id)
+        except (ClawbusError, LocalModelError) as error:
+            raise ProviderFault("unusable", str(error)) from None
+        return Target("openai", model_id, LOCAL_TIMEOUT_SECONDS, endpoint.base_url, endpoint.api_key)
+
+    def fault(self, error: Exception, ref: str, target: Target) -> ProviderFault:
+        name = ref.partition("/")[0]
+        place = urlsplit(target.base_url or "").netloc.rpartition("@")[2] or name
+        listed = name in self._config.current.models.providers
+        hint = f"models.providers.{name}.apiKey" if listed else f"{key_variable(name)} in the home's .env"
+        return classify(error, place, hint, self._config.redactor)
+
+    def export_environment(self) -> None:
+        """litellm finds a cloud's credentials and addresses only in the process's environment."""
+        environment = self._config.environment
+        if self._exported is not environment:
+            for name in self._exported.keys() - environment.keys():
+                os.environ.pop(name, None)
+            os.environ.update(environment)
+            self._exported = environment
+
+
+def call_options(target: Target, seconds: float) -> Json:
+    return {
+        "api_base": target.base_url,
+        "api_key": target.api_key,
+        "extra_headers": dict(target.headers) or None,
+        "timeout": seconds,
+        "max_retries": 0,
+    }
