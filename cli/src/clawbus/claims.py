@@ -8,6 +8,8 @@ import fcntl
 import os
 import struct
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 from clawbus_common.home import Home
@@ -42,3 +44,14 @@ def holder(home: Home, name: Claim) -> int | None:
         return None
     lock: dict[str, int] = dict(zip(FIELDS, struct.unpack(LAYOUT, answer), strict=True))
     return None if lock["type"] == fcntl.F_UNLCK else max(lock["pid"], 0)
+
+
+@contextmanager
+def sole_use(home: Home, refusal: Exception) -> Iterator[None]:
+    """Keeps a gateway, and the commands that open its log without one, apart."""
+    with home.gateway_lock.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise refusal from None
+        yield

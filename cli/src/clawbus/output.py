@@ -9,6 +9,8 @@ import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
+LINE_WIDTH = 100
+
 # Text from users and models could otherwise move the cursor, retitle the window or write the clipboard.
 CONTROL_CHARACTERS = dict.fromkeys([*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0)])
 
@@ -23,3 +25,8 @@ def harmless(text: str) -> str:
 
 def note(text: str) -> None:
     print(harmless(text), file=sys.stderr, flush=True)
+
+
+def one_line(text: str) -> str:
+    line = " ".join(harmless(text[: LINE_WIDTH * 4]).split())
+    return line if len(line) <= LINE_WIDTH else line[: LINE_WIDTH - 1] + "…"

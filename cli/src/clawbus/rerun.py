@@ -6,14 +6,12 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from clawbus.output import harmless, note, print_json
+from clawbus.output import harmless, note, one_line, print_json
 from clawbus_common.comparison import Comparison, TurnComparison, TurnRun
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.fork_api import rerun
 from clawbus_common.log import Log
-
-LONGEST_LINE = 100
 
 
 async def print_rerun(
@@ -54,10 +52,10 @@ def _report(comparison: Comparison) -> str:
 
 
 def _turn(number: int, turn: TurnComparison) -> str:
-    lines = [f"Turn {number} (event {turn.seq}): {_one_line(turn.question)}"]
+    lines = [f"Turn {number} (event {turn.seq}): {one_line(turn.question)}"]
     for name, run in (("before", turn.before), ("after", turn.after)):
         lines.append(f"  {name:6}  {run.model or 'no model'}: {_figures([run])}")
-        lines += (f"    > {_one_line(f'{call.name} {call.arguments}')}" for call in run.tools)
+        lines += (f"    > {one_line(f'{call.name} {call.arguments}')}" for call in run.tools)
         repeats = name == "after" and turn.same_answer
         lines.append(indent("(the same answer)" if repeats else run.answer or "(no answer)", "    "))
     return "\n".join(lines)
@@ -71,8 +69,3 @@ def _figures(runs: Sequence[TurnRun]) -> str:
         f"{sum(run.output_tokens for run in runs):,} out, {sum(run.seconds for run in runs):.1f} s "
         f"({sum(run.model_seconds for run in runs):.1f} s in the model)"
     )
-
-
-def _one_line(text: str) -> str:
-    line = " ".join(text[: LONGEST_LINE * 4].split())
-    return line if len(line) <= LONGEST_LINE else line[: LONGEST_LINE - 1] + "…"

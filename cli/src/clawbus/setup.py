@@ -25,9 +25,7 @@ LOCAL_MODELS = {"primary": f"local/{catalog.DEFAULT_MODEL}", "fallbacks": [f"loc
 def prepare_home(home: Home, language: str | None = None, *, model: str | None = None) -> LiveConfig:
     """`language` and `model` are for a new config. Left out, they follow the environment."""
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    home.run.mkdir(mode=0o700, exist_ok=True)
-    if not home.bus_token_file.exists():
-        write_private(home.bus_token_file, _new_token())
+    prepare_bus_token(home)
     if not home.config_file.exists():
         _write_first_config(home, language, model)
     if not (ignore_file := home.root / ".gitignore").exists():
@@ -38,6 +36,12 @@ def prepare_home(home: Home, language: str | None = None, *, model: str | None =
     for agent in config.current.agents.all:
         prepare_workspace(config.current, home, agent)
     return config
+
+
+def prepare_bus_token(home: Home) -> None:
+    home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not home.bus_token_file.exists():
+        write_private(home.bus_token_file, _new_token())
 
 
 def desktop_folder() -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import faulthandler
-import fcntl
 import gc
 import logging
 import os
@@ -17,7 +16,7 @@ import uvloop
 
 from clawbus.backoff import Backoff
 from clawbus.broker import Broker
-from clawbus.claims import claim
+from clawbus.claims import claim, sole_use
 from clawbus.log_file import LogFile
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
@@ -54,13 +53,8 @@ def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
 
     if not claim(home, "gateway"):
         raise ClawbusError(f"A gateway is already running for {home.root}. `clawbus gateway stop` ends it.")
-    with (home.run / "gateway.lock").open("w") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ClawbusError(
-                f"A backup, restore or import is using {home.root}. Wait for it to end."
-            ) from None
+    busy = ClawbusError(f"A backup, restore or import is using {home.root}. Wait for it to end.")
+    with sole_use(home, busy):
         broker = None if outside_url(config) else Broker(home)
         with _silenced() if watched else nullcontext():
             _until_signalled(config, _run(config, list(SERVICES), broker, announce))

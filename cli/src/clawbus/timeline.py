@@ -2,13 +2,11 @@
 
 from datetime import tzinfo
 
-from clawbus.output import harmless
+from clawbus.output import one_line
 from clawbus_common import imported
 from clawbus_common.codec import Event, Record
 from clawbus_common.events import forks, history, imports, session, steering, work
 from clawbus_common.events.channel import MessageReceived, ReplyReady
-
-SUMMARY_WIDTH = 100
 
 # The lines around these already say what they would.
 PLUMBING = (
@@ -28,9 +26,7 @@ def print_step(record: Record, zone: tzinfo) -> None:
 
 
 def line(record: Record, zone: tzinfo) -> str:
-    summary = " ".join(harmless(_summary(record.event)[: SUMMARY_WIDTH * 4]).split())
-    if len(summary) > SUMMARY_WIDTH:
-        summary = summary[: SUMMARY_WIDTH - 1] + "…"
+    summary = one_line(_summary(record.event))
     return (
         f"{record.seq:>6}  {record.time.astimezone(zone):%m-%d %H:%M:%S}  {record.event.type:<18} {summary}"
     )

@@ -43,8 +43,7 @@ def init(
 ) -> None:
     """Set up the home, and write run/nats-stack.conf for the stack's NATS server."""
     from clawbus.broker import server_config
-    from clawbus.offline import prepare_bus_token
-    from clawbus.setup import allow_output, prepare_home, write_private
+    from clawbus.setup import allow_output, prepare_bus_token, prepare_home, write_private
     from clawbus_common.home import Home
 
     home = Home.from_environment()

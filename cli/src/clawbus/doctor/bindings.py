@@ -4,6 +4,7 @@ import re
 
 from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus_common.access import rules_for
+from clawbus_common.bindings import account_in, is_for_another_app
 from clawbus_common.config.channels import Account, Match, Peer
 from clawbus_common.config.schema import Config
 from clawbus_common.events.base import Address
@@ -23,23 +24,17 @@ def check_bindings(config: Config) -> list[Finding]:
     return warnings_or_ok("bindings", warnings, "Every binding can match." if first else "There are none.")
 
 
-def _account(config: Config, match: Match) -> str:
-    is_telegram = match.channel.lower() == "telegram"
-    return match.account_id or (config.channels.telegram.default_bot if is_telegram else "*")
-
-
 def _meaning(config: Config, match: Match) -> object:
     peer = match.peer and (match.peer.kind in ("direct", "dm"), match.peer.id)
     keywords = frozenset(word.lower() for word in match.keywords)
-    never = bool(match.guild_id or match.team_id or match.roles)
-    return match.channel.lower(), _account(config, match), peer, keywords, never
+    return match.channel.lower(), account_in(config, match), peer, keywords, is_for_another_app(match)
 
 
 def _why_never(config: Config, match: Match) -> str | None:
-    channel, account, bots = match.channel.lower(), _account(config, match), config.channels.telegram.bots
+    channel, account, bots = match.channel.lower(), account_in(config, match), config.channels.telegram.bots
     if channel not in ("*", *CHANNELS):
         return f"there is no channel {match.channel!r}. The channels are: {', '.join(CHANNELS)}."
-    if match.guild_id or match.team_id or match.roles:
+    if is_for_another_app(match):
         return "no channel here has guildId, teamId or roles. Remove them."
     if channel != "telegram":
         return None

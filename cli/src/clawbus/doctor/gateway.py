@@ -15,7 +15,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.log import BUS_ERRORS, Log
 from clawbus_common.search_api import INDEX_STATUS, IndexStatus, StatusWanted
-from clawbus_common.service import SERVICES, is_ready
+from clawbus_common.service import SERVICES, readiness
 
 NO_INDEX = Finding("index", "skipped", "It needs a running gateway.")
 
@@ -23,7 +23,7 @@ NO_INDEX = Finding("index", "skipped", "It needs a running gateway.")
 async def check_gateway(config: LiveConfig) -> list[Finding]:
     try:
         async with open_log(config, "doctor") as log:
-            down = [name for name in SERVICES if not await is_ready(log, name)]
+            down = [name for name, ready in (await readiness(log)).items() if not ready]
             index = [NO_INDEX] if "memory" in down else await _check_index(config, log)
             return [*await _check_log(config, log), _of_services(config, down), *index]
     except NoGateway as error:

@@ -12,7 +12,7 @@ from clawbus.importing.pruning import checked, prune
 from clawbus.importing.shapes import Tree, at
 from clawbus.importing.source import Source
 from clawbus.importing.variables import Variables, in_env_file
-from clawbus.setup import write_private
+from clawbus.setup import language_of, write_private
 from clawbus_common.config.editing import editing
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE
 from clawbus_common.config.schema import Config, Gateway
@@ -78,10 +78,7 @@ def plan_config(source: Source, home: Home, ledger: Ledger) -> Plan:
     changes = list(
         merge.changes(before, ours, _with_our_owner(tree, ours, variables, home) if is_first else tree)
     )
-    if (
-        not ours
-        and (variables.environment.get("LC_ALL") or variables.environment.get("LANG", ""))[:2] == "zh"
-    ):
+    if not ours and language_of(variables.environment) == "zh":
         changes.append(("set", ("language",), "zh"))
     for change in changes:
         merging.apply(ours, *copy.deepcopy(change))

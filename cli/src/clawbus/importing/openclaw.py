@@ -78,7 +78,7 @@ async def _fill_log(source: Source, plan: Plan, log: Log | None, on_progress: Pr
 def _refuse_while_running(home: Home) -> None:
     """A running gateway would start the bots at once, and act on half a conversation."""
     try:
-        with (home.run / "gateway.lock").open() as lock:
+        with home.gateway_lock.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
         return

@@ -22,6 +22,22 @@ def best_binding(config: Config, message: MessageReceived) -> Binding | None:
     return config.bindings[min(ranked)[-1]] if ranked else None
 
 
+def agent_at_door(config: Config, message: MessageReceived, binding: Binding | None) -> str:
+    """For a message whose caller may name the agent."""
+    return message.agent_id or (binding.agent_id if binding else config.agents.default.id)
+
+
+def account_in(config: Config, match: Match) -> str:
+    """The account that a binding means, or `*` for any."""
+    is_telegram = match.channel.lower() == "telegram"
+    return match.account_id or (config.channels.telegram.default_bot if is_telegram else "*")
+
+
+def is_for_another_app(match: Match) -> bool:
+    """It asks for something of Discord's or Slack's, so it never matches."""
+    return bool(match.guild_id or match.team_id or match.roles)
+
+
 def _has_keyword(match: Match, message: MessageReceived) -> bool:
     """An English keyword is a whole word. Chinese has no spaces, so there it may stand anywhere."""
     if not match.keywords:
@@ -44,14 +60,11 @@ def peer_id(message: MessageReceived, chat: str) -> str:
 
 
 def _tier(config: Config, match: Match, message: MessageReceived) -> int | None:
-    address, default_account = message.address, config.channels.telegram.default_bot
+    address, account = message.address, account_in(config, match)
     if match.channel.lower() not in ("*", address.channel):
         return None
-    account = match.account_id or (default_account if match.channel.lower() == "telegram" else "*")
-    if account not in ("*", address.account):
+    if account not in ("*", address.account) or is_for_another_app(match):
         return None
-    if match.guild_id or match.team_id or match.roles:
-        return None  # Telegram has none of these.
     if match.peer is None:
         return ANY_ACCOUNT if account == "*" else ACCOUNT
     if (match.peer.kind in ("direct", "dm")) != (message.chat_kind == "direct"):

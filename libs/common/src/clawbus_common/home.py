@@ -41,6 +41,10 @@ class Home:
         return self.root / "logs" / "gateway.log"
 
     @property
+    def gateway_lock(self) -> Path:
+        return self.run / "gateway.lock"
+
+    @property
     def gateway_failure(self) -> Path:
         """Why the gateway last ended, until it is ready again."""
         return self.run / "gateway.failure"

@@ -99,7 +99,7 @@ def _piece_size(log: Log) -> int:
 async def _exchange(log: Log, inbox: str, data: bytes) -> bytes:
     try:
         return (await log.client.request(inbox, data, PIECE_SECONDS)).data
-    except (*BUS_ERRORS, TimeoutError):
+    except BUS_ERRORS:
         raise ClawbusError("The audio was lost on its way between the services.") from None
 
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from clawbus_common import access
-from clawbus_common.bindings import best_binding, peer_id
+from clawbus_common.bindings import agent_at_door, best_binding, peer_id
 from clawbus_common.commands import command_in
 from clawbus_common.config.channels import Binding, DmScope
 from clawbus_common.config.schema import Config
@@ -58,7 +58,7 @@ def route(config: Config, message: MessageReceived) -> Route | Refusal:
 
 
 def _route_door(config: Config, message: MessageReceived, binding: Binding | None) -> Route | Refusal:
-    agent_id = message.agent_id or (binding.agent_id if binding else config.agents.default.id)
+    agent_id = agent_at_door(config, message, binding)
     if not config.agents.find(agent_id):
         return Refusal(config.agents.unknown(agent_id), config.agents.unknown(agent_id))
     audience = config.audience_of(message.sender.id)

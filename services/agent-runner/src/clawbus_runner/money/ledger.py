@@ -55,7 +55,7 @@ class Reservation:
 class Ledger:
     def __init__(self, service: Service, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self._service = service
-        self.log = service.log
+        self._log = service.log
         self._clock = clock
         self._holder = uuid.uuid4().hex
         self._books = Books()
@@ -69,11 +69,11 @@ class Ledger:
         async def answer(ping: Msg) -> None:
             await ping.respond(b"")
 
-        totals = await self.log.last(LEDGER_TOTALS)
+        totals = await self._log.last(LEDGER_TOTALS)
         if totals and isinstance(totals.event, LedgerTotals):
             self._books = Books.from_totals(totals.event)
         await self.books()
-        subscription = await self.log.client.subscribe(f"ping.holder.{self._holder}", cb=answer)
+        subscription = await self._log.client.subscribe(f"ping.holder.{self._holder}", cb=answer)
         sweeping = asyncio.create_task(self._sweep())
         try:
             yield self
@@ -200,13 +200,13 @@ class Ledger:
         reply = ReplyReady(id=reply_id, to=chat, in_reply_to=(), text=text)
         while True:
             with suppress(*BUS_ERRORS):
-                return await self.log.send_reply(reply, Origin(cause=reply_id), since=since)
+                return await self._log.send_reply(reply, Origin(cause=reply_id), since=since)
             await asyncio.sleep(WAIT_SECONDS * 4)
 
     async def _save_totals(self) -> None:
         if self._since_totals >= TOTALS_EVERY:
             self._since_totals = 0
-            await self.log.append(LEDGER_TOTALS, self._books.totals(self.today), Origin(cause="ledger"))
+            await self._log.append(LEDGER_TOTALS, self._books.totals(self.today), Origin(cause="ledger"))
 
     async def _sweep(self) -> None:
         """Charges in full what dead runners had reserved, so that nobody waits for it for ever."""
@@ -228,7 +228,7 @@ class Ledger:
         if held.holder == self._holder:
             return held.charge.call not in self._in_hand
         try:
-            await self.log.client.request(f"ping.holder.{held.holder}", timeout=1)
+            await self._log.client.request(f"ping.holder.{held.holder}", timeout=1)
         except nats.errors.NoRespondersError:
             return True
         except TimeoutError:
@@ -237,7 +237,7 @@ class Ledger:
 
     async def _append(self, event: Event, origin: Origin) -> bool:
         try:
-            record = await self.log.append(LEDGER, event, origin, after=self._books.head)
+            record = await self._log.append(LEDGER, event, origin, after=self._books.head)
         except Conflict:
             await self._catch_up()
             return False
@@ -246,6 +246,6 @@ class Ledger:
         return True
 
     async def _catch_up(self) -> None:
-        async for record in self.log.read(LEDGER, after=self._books.head):
+        async for record in self._log.read(LEDGER, after=self._books.head):
             self._books.add(record.seq, record.event)
             self._since_totals += 1

@@ -16,7 +16,7 @@ from clawbus_bridge.devices.sentences import Sentence, Sentences, for_display
 from clawbus_bridge.devices.speaker import RATE, Speaker, Speech
 from clawbus_bridge.devices.wire import Wire
 from clawbus_common import speech_api, subjects
-from clawbus_common.bindings import best_binding
+from clawbus_common.bindings import agent_at_door, best_binding
 from clawbus_common.codec import Record
 from clawbus_common.commands import command_in
 from clawbus_common.device_api import language_at, said_in, settings_of
@@ -176,8 +176,7 @@ class Dialogue:
         """Speech is charged to the device's agent and to its user, like their turns."""
         config, person = self._service.config.current, self._chat.account
         message = said_in(config, self._chat)
-        binding = best_binding(config, message)
-        agent_id = message.agent_id or (binding.agent_id if binding else config.agents.default.id)
+        agent_id = agent_at_door(config, message, best_binding(config, message))
         return Speech(agent_id, origin.model_copy(update={"audience": config.audience_of(person)}))
 
 

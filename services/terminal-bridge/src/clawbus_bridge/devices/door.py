@@ -9,6 +9,7 @@ from functools import partial
 from fastapi import APIRouter, WebSocket
 
 from clawbus_bridge import output_dirs
+from clawbus_bridge.dashboard.sign_in import bearer
 from clawbus_bridge.devices.connection import Connection
 from clawbus_bridge.devices.ota import Ota, mac_of
 from clawbus_bridge.devices.wire import Wire
@@ -67,10 +68,10 @@ class Visits:
                 del self._latest[mac]
 
     def _credentials(self, socket: WebSocket) -> tuple[str, str]:
-        scheme, _, token = socket.headers.get("authorization", "").partition(" ")
+        token = bearer(socket.headers.get("authorization", ""))
         with suppress(ApiError):
-            if scheme.lower() == "bearer" and self._devices.admits(mac := mac_of(socket), token.strip()):
-                return mac, token.strip()
+            if token and self._devices.admits(mac := mac_of(socket), token):
+                return mac, token
         raise ApiError(
             401,
             "Send the MAC address of a paired device as Device-Id, with that device's own token. "

@@ -8,6 +8,8 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import BaseModel, BeforeValidator, WithJsonSchema, model_validator
 
+from clawbus_common import images
+from clawbus_common.blobs import Blobs
 from clawbus_common.events.channel import Attachment
 
 NO_CLIENT_TOOLS = (
@@ -21,6 +23,9 @@ TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 class Upload:
     attachment: Attachment
     data: bytes
+
+    async def stored(self, blobs: Blobs, owner: str) -> Attachment:
+        return self.attachment.model_copy(update={"blob": await blobs.put(owner, self.data)})
 
 
 def _part(raw: Any) -> str | Upload:
@@ -68,7 +73,7 @@ def _upload(kind: Literal["picture", "voice", "file"], given: str, name: object 
         raise ValueError(f"the {kind} is empty")
     name = str(name or f"{kind}{mimetypes.guess_extension(media_type) or ''}")[-255:]
     media_type = (media_type or mimetypes.guess_type(name)[0] or "application/octet-stream")[:255]
-    if media_type in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+    if media_type in images.MEDIA_TYPES:
         kind = "picture"
     return Upload(Attachment(kind=kind, name=name, media_type=media_type), data)
 

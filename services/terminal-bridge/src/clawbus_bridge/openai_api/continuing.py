@@ -8,7 +8,7 @@ from clawbus_bridge.openai_api.question import MOST_FILES, Question, as_heard
 from clawbus_bridge.openai_api.targets import agent_and_session
 from clawbus_bridge.openai_api.turns import CHANNEL, Call, Sent, Turn, find, reaching_the_log
 from clawbus_common import session_keys, subjects
-from clawbus_common.bindings import best_binding
+from clawbus_common.bindings import agent_at_door, best_binding
 from clawbus_common.events.channel import Attachment, Exchange, MessageReceived, ReplyReady
 from clawbus_common.events.session import MessageAccepted, ReplyForwarded, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ReplyRequested
@@ -55,8 +55,7 @@ async def send_if_latest(
 ) -> Turn | None:
     """Sends a message that has no history with it, if it will find its session as `previous` left that."""
     config = call.service.config.current
-    binding = best_binding(config, message)
-    agent_id = message.agent_id or (binding.agent_id if binding else config.agents.default.id)
+    agent_id = agent_at_door(config, message, best_binding(config, message))
     session_key = session_keys.key_for(agent_id, session_keys.split(message.session_key or "")[1])
     may_name_an_agent = message.text.lstrip().startswith("@")
     if (

@@ -233,10 +233,7 @@ async def _append(
     # A file is stored for its chat and for its session, and saved in the workspace.
     require_room(service.config, 3 * sum(len(upload.data) for upload in uploads))
     if uploads:
-        files = [
-            upload.attachment.model_copy(update={"blob": await log.blobs.put(inbound, upload.data)})
-            for upload in uploads
-        ]
+        files = [await upload.stored(log.blobs, inbound) for upload in uploads]
         message = message.model_copy(update={"attachments": (*message.attachments, *files)})
     return await log.append(inbound, message, origin, after=after)
 

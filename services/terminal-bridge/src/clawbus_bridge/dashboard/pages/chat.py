@@ -74,10 +74,7 @@ def routes(service: Service) -> APIRouter:
         agent_id, address = chat_of(sending.key)
         question, inbound = question_in([sending.message], "message"), subjects.inbound(address)
         require_room(service.config, sum(len(upload.data) for upload in question.uploads))
-        attachments = [
-            upload.attachment.model_copy(update={"blob": await log.blobs.put(inbound, upload.data)})
-            for upload in question.uploads
-        ]
+        attachments = [await upload.stored(log.blobs, inbound) for upload in question.uploads]
         message = MessageReceived(
             id=f"web_{sending.id}",
             address=address,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fastapi import APIRouter
 
 from clawbus_common import team_rules
+from clawbus_common.bindings import account_in, is_for_another_app
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.channels import Binding
 from clawbus_common.config.schema import Config
@@ -68,16 +69,14 @@ def _places(config: Config) -> Iterator[tuple[str | None, Json]]:
 
 def _binding(config: Config, binding: Binding) -> Json:
     match, peer = binding.match, binding.match.peer
-    channel = match.channel.lower()
     return {
         "kind": "chats" if not peer else "direct" if peer.kind in ("direct", "dm") else "group",
-        "channel": channel,
-        "account": match.account_id
-        or (config.channels.telegram.default_bot if channel == "telegram" else "*"),
+        "channel": match.channel.lower(),
+        "account": account_in(config, match),
         "peer": peer and peer.id,
         "keywords": match.keywords,
         "pipeline": binding.pipeline,
-        "unused": bool(match.guild_id or match.team_id or match.roles),
+        "unused": is_for_another_app(match),
     }
 
 
