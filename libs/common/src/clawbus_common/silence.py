@@ -1,0 +1,52 @@
+"""The one rule for when a model has chosen to say nothing, in chats, heartbeats, jobs and hooks."""
+
+import re
+
+MARKERS = ("NO_REPLY", "HEARTBEAT_OK")
+# Long runs of punctuation would make the patterns slow, and no marker is dressed in so much.
+EDGE = 100
+
+MARKER = "(?:" + "|".join(marker.replace("_", r"\\?_") for marker in MARKERS) + ")"
+BEGUN = "(?:" + "|".join(marker[:size] for marker in MARKERS for size in range(len(marker), 0, -1)) + ")"
+DRESS = r"""[\s*_`~"'“”‘’「」【】\[\]()（）<>{}#.,!。，！…:：;；—-]"""
+OPENING, CLOSING = r"[*_\[(（【<]*", r"[*_\])）】>]*"
+
+WHOLE = re.compile(rf"""{DRESS}*(?:(?:action|reply|text){DRESS}+)?(?:{MARKER}{DRESS}*)+""", re.IGNORECASE)
+MAYBE_WHOLE = re.compile(rf"{DRESS}*(?:{MARKER}{DRESS}*)*{BEGUN}?", re.IGNORECASE)
+# Beside other words, a marker is in capitals and not quoted, and does not run on into a sentence or a name.
+FIRST = re.compile(
+    rf"\s*(?:`{MARKER}`(?=\s*\n)|{OPENING}{MARKER}{CLOSING}(?![A-Za-z0-9_@=]| [a-z]|\.[a-z]))"
+    r"[.,!。，！:：]*(?: [—–-](?= ))?\s*"
+)
+LAST = re.compile(rf"\s*(?:\n`{MARKER}`|(?<![A-Za-z0-9_=`]){OPENING}{MARKER}{CLOSING})[.!。！]*\s*\Z")
+MAYBE_LAST = re.compile(rf"\s*(?:(?<![A-Za-z0-9_])`?{OPENING}{BEGUN}?{CLOSING}`?[.!。！]*)?\s*\Z")
+
+
+def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
+    """The answer without markers of silence at its ends, or `""` if it is silence.
+
+    A marker also silences up to `most_beside_marker` characters beside it, as in "HEARTBEAT_OK All is well."
+    """
+    bare = answer.strip()
+    if not bare or (len(bare) <= EDGE and WHOLE.fullmatch(bare)):
+        return ""
+    rest = _without_first(answer)
+    while found := LAST.search(rest, max(0, len(rest) - EDGE)):
+        rest = rest[: found.start()]
+    return "" if rest != answer and len(rest.strip()) <= most_beside_marker else rest
+
+
+def safe_to_show(draft: str) -> str:
+    """As much of an answer that is still being written as cannot turn out to be a marker."""
+    if len(draft) <= EDGE and MAYBE_WHOLE.fullmatch(draft):
+        return ""
+    rest = worth_saying(draft)
+    found = MAYBE_LAST.search(rest, max(0, len(rest) - EDGE))
+    return rest[: found.start()] if found else rest
+
+
+def _without_first(text: str) -> str:
+    start = 0
+    while found := FIRST.match(text, start, start + EDGE):
+        start = found.end()
+    return text[start:]
