@@ -15,7 +15,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.upkeep import Backup, period_seconds
 from clawbus_common.errors import ClawbusError
 from clawbus_common.log import Log
-from clawbus_memory.upkeep.troubles import Troubles
+from clawbus_common.troubles import Troubles
 
 logger = logging.getLogger(__name__)
 

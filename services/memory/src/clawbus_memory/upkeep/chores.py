@@ -13,10 +13,10 @@ from clawbus_common.disk import disk_space, size_text
 from clawbus_common.errors import ClawbusError
 from clawbus_common.log import BUS_ERRORS, Log
 from clawbus_common.memory_api import IdleWanted
+from clawbus_common.troubles import Troubles
 from clawbus_memory.forgetting.forgetter import Forgetter
 from clawbus_memory.upkeep.backups import ScheduledBackups
 from clawbus_memory.upkeep.nudging import Nudger
-from clawbus_memory.upkeep.troubles import Troubles
 
 logger = logging.getLogger(__name__)
 
