@@ -218,8 +218,11 @@ class ModelResponded(Frozen):
     usage: Usage = Usage()
 
 
-ModelFault = Literal["transient", "unusable", "rejected", "overflow", "budget"]
-"""`transient` may pass, `unusable` needs the owner (a key, a name), and the others are about this request."""
+ModelFault = Literal["transient", "unusable", "rejected", "overflow", "budget", "refusal"]
+"""`transient` may pass, `unusable` needs the owner (a key, a name), and the others are about this request.
+
+The provider's API `rejected` the request as invalid; a `refusal` is the model's, or its content filter's.
+"""
 
 
 class ModelFailed(Frozen):
@@ -229,6 +232,8 @@ class ModelFailed(Frozen):
     fault: ModelFault
     reason: str
     retry_after: float | None = None
+    usage: Usage = Usage()
+    """Set where an answer came and was of no use."""
 
 
 class ToolRequested(Frozen):

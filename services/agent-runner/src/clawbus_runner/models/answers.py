@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json, ModelRequested, ModelResponded, ToolCall
 from clawbus_common.requests import Prompt, portable_id
 from clawbus_runner.models.inline_reasoning import split
+from clawbus_runner.models.usage import Reported
 
 NATIVE_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
@@ -22,7 +22,7 @@ DEEPEST_ARGUMENTS = 64
 class Answer:
     message: Json
     finish_reason: str
-    usage: Usage
+    reported: Reported
 
 
 def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelResponded:
@@ -55,7 +55,7 @@ def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelRe
         calls=tuple(calls),
         native=native,
         cut_short=cut_short,
-        usage=answer.usage,
+        usage=answer.reported.usage,
     )
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from clawbus_common.events.session import ModelFault
 from clawbus_common.redaction import Redactor
+from clawbus_runner.models.usage import Reported
 
 LONGEST_REASON = 400
 BROKE_OFF = "the answer broke off before its end."
@@ -33,13 +34,21 @@ NO_CONNECTION = re.compile(
 
 class ProviderFault(Exception):
     def __init__(
-        self, fault: ModelFault, reason: str, retry_after: float | None = None, *, billed: bool = False
+        self,
+        fault: ModelFault,
+        reason: str,
+        retry_after: float | None = None,
+        *,
+        billed: bool = False,
+        reported: Reported | None = None,
     ) -> None:
         super().__init__(reason)
         self.fault = fault
         self.retry_after = retry_after
         self.billed = billed
         """The provider may have done the work, and may charge for it."""
+        self.reported = reported
+        """What the call used, where an answer came and was of no use."""
 
 
 def classify(error: Exception, place: str, key_hint: str, redactor: Redactor) -> ProviderFault:

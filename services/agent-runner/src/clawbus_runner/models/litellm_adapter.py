@@ -26,6 +26,7 @@ from clawbus_runner.models.litellm_speech import SpeechModels
 from clawbus_runner.models.providers import Providers, call_options
 from clawbus_runner.models.spellings import through_openrouter
 from clawbus_runner.models.thinking import thinking_parameters
+from clawbus_runner.models.usage import read_usage
 from clawbus_runner.money.prices import Price
 
 ASSUMED_WINDOW = 128_000
@@ -180,7 +181,7 @@ class LiteLLM:
         first_pieces = {call.index: call for delta in deltas[::-1] for call in delta.tool_calls or ()}
         for call in first_pieces.values():
             call.id = call.id or UNUSABLE_ID
-        answer = _answer(self._litellm.stream_chunk_builder(chunks, messages=messages))
+        answer = _answer(self._litellm.stream_chunk_builder(chunks, messages=messages), chunks)
         details = [piece for delta in deltas for piece in getattr(delta, "reasoning_details", None) or ()]
         answer.message["reasoning_details"] = joined_details(details)
         return answer
@@ -192,21 +193,12 @@ class LiteLLM:
         return {name: params[key] for key, name in SAMPLING.items() if key in params}
 
 
-def _answer(response: Any) -> Answer:
+def _answer(response: Any, chunks: Sequence[Any] = ()) -> Answer:
     if not response or not response.choices:
         raise ProviderFault("transient", "the provider sent no answer.", billed=True)
-    choice, usage = response.choices[0], getattr(response, "usage", None)
+    choice = response.choices[0]
     aside = getattr(choice, "provider_specific_fields", None) or {}
     if aside.get("native_finish_reason") in BROKEN_ENDINGS:
         raise ProviderFault("transient", BROKE_OFF, billed=True)
-    details = getattr(usage, "prompt_tokens_details", None)
-    return Answer(
-        choice.message.model_dump(exclude_none=True),
-        choice.finish_reason or "stop",
-        Usage(
-            input_tokens=getattr(usage, "prompt_tokens", 0) or 0,
-            output_tokens=getattr(usage, "completion_tokens", 0) or 0,
-            cache_read_tokens=getattr(details, "cached_tokens", 0) or 0,
-            cache_write_tokens=getattr(usage, "cache_creation_input_tokens", 0) or 0,
-        ),
-    )
+    message = choice.message.model_dump(exclude_none=True)
+    return Answer(message, choice.finish_reason or "stop", read_usage(response, chunks))

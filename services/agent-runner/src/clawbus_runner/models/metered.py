@@ -88,11 +88,11 @@ class MeteredModels:
                     answer = await self._complete(call, spending.max_tokens)
                     span.set_attribute("gen_ai.response.finish_reasons", [answer.finish_reason])
                     event = as_event(request, call.prompt, answer)
-                    written = 0 if answer.usage.input_tokens else tokens.count_message(message_of(event))
+                    written = 0 if event.usage.input_tokens else tokens.count_message(message_of(event))
                     estimate = Usage(
                         input_tokens=request.input_tokens, output_tokens=min(written, spending.max_tokens)
                     )
-                    spending.used(answer.usage, estimate)
+                    spending.used(event.usage, estimate)
         except OverBudget as error:
             return ModelFailed(request=request.id, model=request.model, fault="budget", reason=str(error))
         except ProviderFault as error:
