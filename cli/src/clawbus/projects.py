@@ -1,12 +1,12 @@
 """Makes a project: a folder that the agents named for it share."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from clawbus_common import durable
 from clawbus_common.config.editing import editing
 from clawbus_common.config.memory import ProjectName
 from clawbus_common.errors import ClawbusError
@@ -43,11 +43,9 @@ def make_project(home: Home, name: str, agent_ids: Sequence[str] = ()) -> str:
 
 
 def _write_missing(folder: Path, language: str) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    durable.make_folder(folder)
     for name in FILES:
         template = (
             files("clawbus").joinpath("templates", "project", language, name).read_text(encoding="utf-8")
         )
-        # Exclusive creation neither overwrites a file nor follows a symlink.
-        with suppress(FileExistsError), (folder / name).open("x", encoding="utf-8") as file:
-            file.write(template.format(name=folder.name))
+        durable.create(folder / name, template.format(name=folder.name))

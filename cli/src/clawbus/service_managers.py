@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawbus.watcher import WATCHER
+from clawbus_common import durable
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 
@@ -162,8 +163,8 @@ def installed_service(home: Home) -> SystemService | None:
 def install(service: SystemService) -> str:
     """Says when the service will run. One that the manager refuses leaves no new file."""
     is_new = not service.file.exists()
-    service.file.parent.mkdir(parents=True, exist_ok=True)
-    service.file.write_bytes(service.definition())
+    durable.make_folder(service.file.parent)
+    durable.write(service.file, service.definition())
     service.file.chmod(0o644)
     try:
         return service.enable()

@@ -1,7 +1,6 @@
 """Makes whatever a home is missing, and overwrites nothing."""
 
 import json
-import os
 import secrets
 from collections.abc import Mapping
 from importlib.resources import files
@@ -12,6 +11,7 @@ import dotenv
 
 from clawbus.output import note
 from clawbus.presets import MODEL_FOR_KEY
+from clawbus_common import durable
 from clawbus_common.config.editing import editing
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE, read_environment
@@ -24,12 +24,12 @@ LOCAL_MODELS = {"primary": f"local/{catalog.DEFAULT_MODEL}", "fallbacks": [f"loc
 
 def prepare_home(home: Home, language: str | None = None, *, model: str | None = None) -> LiveConfig:
     """`language` and `model` are for a new config. Left out, they follow the environment."""
-    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    durable.make_folder(home.root, 0o700)
     prepare_bus_token(home)
     if not home.config_file.exists():
         _write_first_config(home, language, model)
     if not (ignore_file := home.root / ".gitignore").exists():
-        ignore_file.write_bytes(files("clawbus").joinpath("home.gitignore").read_bytes())
+        durable.create(ignore_file, files("clawbus").joinpath("home.gitignore").read_text(encoding="utf-8"))
     config = LiveConfig(home)
     if not config.current.gateway.auth.token:
         save_secret(home, GATEWAY_TOKEN_VARIABLE, _new_token())
@@ -39,9 +39,10 @@ def prepare_home(home: Home, language: str | None = None, *, model: str | None =
 
 
 def prepare_bus_token(home: Home) -> None:
-    home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not home.bus_token_file.exists():
-        write_private(home.bus_token_file, _new_token())
+    durable.make_folder(home.run, 0o700)
+    # A broker that is given an empty token lets anyone in.
+    if not (home.bus_token_file.exists() and home.bus_token_file.read_text().strip("\0 \n")):
+        durable.write(home.bus_token_file, _new_token())
 
 
 def desktop_folder() -> str:
@@ -58,10 +59,7 @@ def allow_output(home: Home, folder: str, *, unless_set: bool = False) -> None:
 
 
 def write_private(path: Path, text: str) -> None:
-    with os.fdopen(
-        os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8"
-    ) as file:
-        file.write(text)
+    durable.write(path, text)
 
 
 def save_secret(home: Home, name: str, value: str) -> None:
@@ -72,6 +70,8 @@ def save_secret(home: Home, name: str, value: str) -> None:
         value,
         quote_mode="never" if value.isprintable() and " " not in value else "always",
     )
+    durable.sync(home.env_file)
+    durable.sync(home.root)
 
 
 def _new_token() -> str:
@@ -89,7 +89,7 @@ def _write_first_config(home: Home, language: str | None, model: str | None) -> 
     choice = {"primary": model} if model else _model_from(environment, home)
     template = Template(files("clawbus").joinpath("first_config.json5").read_text(encoding="utf-8"))
     text = template.substitute(model=json.dumps(choice), language=language or language_of(environment))
-    write_private(home.config_file, text)
+    durable.write(home.config_file, text)
 
 
 def _model_from(environment: Mapping[str, str], home: Home) -> Mapping[str, object]:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from clawbus_common import durable
+
 
 async def save(lines: AsyncIterable[str], out: Path) -> None:
     """Touches `out` only once the whole session has been read. A new file is private, as the log is."""
@@ -16,3 +18,6 @@ async def save(lines: AsyncIterable[str], out: Path) -> None:
         draft.seek(0)
         with open(out, "wb", opener=partial(os.open, mode=0o600)) as file:
             shutil.copyfileobj(draft, file)
+    if out.is_file():
+        durable.sync(out)
+        durable.sync(out.parent)

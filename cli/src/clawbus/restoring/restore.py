@@ -9,7 +9,7 @@ from pathlib import Path
 from clawbus.offline import offline_log
 from clawbus.restoring.refilling import refill
 from clawbus.restoring.unpacking import adapt_config, remove, unpack
-from clawbus.setup import write_private
+from clawbus_common import durable
 from clawbus_common.backup.layout import STAGING, Closing, Opening
 from clawbus_common.backup.reading import check, read
 from clawbus_common.config.live import LiveConfig
@@ -33,7 +33,7 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Ope
         # Compose has already given its broker this home's token.
         token = home.bus_token_file.read_text() if home.bus_token_file.exists() else opening.bus_token
         if token:
-            write_private(staging.bus_token_file, token)
+            durable.write(staging.bus_token_file, token)
         try:
             adapt_config(opening, staging, home, own_broker=own_broker)
             config = LiveConfig(staging)
@@ -48,7 +48,9 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Ope
         except BUS_ERRORS as error:
             raise ClawbusError(f"Nothing was restored. The broker said: {cause_of(error)}.") from None
         _check_empty(home, file)
+        durable.sync_file_systems([staging.root])
         _move_in(staging, home)
+    durable.sync_file_systems([home.root])
     return opening, end
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from clawbus.skills.contents import Contents, entries_in
 from clawbus.skills.sources import Source
+from clawbus_common import durable
 from clawbus_common.errors import ClawbusError
 from clawbus_common.files import Folders
 from clawbus_common.home import Home
@@ -54,7 +55,7 @@ class Store:
         Folders(self.root).update(str(self._records / f"{record.folder}.json"), lambda _: data)
 
     def forget(self, record: Record) -> None:
-        (self._records / f"{record.folder}.json").unlink()
+        durable.remove(self._records / f"{record.folder}.json")
 
     def edits(self, folder_name: str, record: Record | None) -> list[str]:
         """The files that differ from what was installed. Without a record, all of them do."""
@@ -84,6 +85,7 @@ class Store:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch(mode=0o755 if file.executable else 0o644)
                 path.write_bytes(file.data)
+            durable.sync_file_systems([staging])
             if self.edits(folder_name, record):
                 self._backups.mkdir(exist_ok=True)
                 dated = mkdtemp(dir=self._backups, prefix=f"{datetime.now().astimezone():%Y-%m-%d}-")
@@ -92,6 +94,7 @@ class Store:
                 folder.rename(Path(staging, "old"))
             if contents:
                 Path(staging, "new").rename(folder)
+        durable.sync_file_systems([self.root, self._backups])
         return backup
 
 

@@ -1,8 +1,8 @@
 """A team's Markdown files, which never replace what someone wrote."""
 
-from contextlib import suppress
 from pathlib import Path
 
+from clawbus_common import durable
 from clawbus_common.files import Folders
 from clawbus_runner.workspace import read_file
 
@@ -21,7 +21,7 @@ def give_role(workspace: Path, team: str, role: str, language: str) -> list[str]
             _write(folders, present.name, text)
         else:
             offer = workspace / f"{template.stem}.{team}.md"
-            _create(offer, text)
+            durable.create(offer, text)
             left.append(
                 f"{path} is your own, and stays. The team's text is in {offer.name}, to merge by hand."
             )
@@ -31,7 +31,7 @@ def give_role(workspace: Path, team: str, role: str, language: str) -> list[str]
 def copy_missing(name: str, language: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for template in (TEMPLATES / language / name).iterdir():
-        _create(folder / template.name, template.read_text(encoding="utf-8"))
+        durable.create(folder / template.name, template.read_text(encoding="utf-8"))
 
 
 def _is_untouched(path: Path, is_default: bool, *ours: str) -> bool:
@@ -47,8 +47,3 @@ def _composed(template: Path) -> str:
 
 def _write(folders: Folders, name: str, text: str) -> None:
     folders.update(name, lambda _: text.encode())
-
-
-def _create(path: Path, text: str) -> None:
-    with suppress(FileExistsError), path.open("x", encoding="utf-8") as file:
-        file.write(text)

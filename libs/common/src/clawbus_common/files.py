@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-import secrets
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from clawbus_common import durable
 from clawbus_common.errors import ClawbusError
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -99,7 +99,7 @@ class Folders:
                     data = change(old)
             except FileNotFoundError:
                 mode, data = None, change(None)
-            _replace(folder, name, data, mode, f".clawbus-{secrets.token_hex(8)}")
+            durable.write_in(folder, name, data, mode)
 
     def add(self, path: str, names: Iterable[str], data: bytes) -> str:
         """Gives a folder a file under the first name that is free or already holds `data`, and returns it."""
@@ -111,7 +111,7 @@ class Folders:
                 try:
                     os.lstat(name, dir_fd=folder)
                 except FileNotFoundError:
-                    _replace(folder, name, data, None, UNFINISHED)
+                    durable.write_in(folder, name, data, None, UNFINISHED)
                     return name
                 with suppress(OSError, FileRefused), _open_regular(folder, name, name) as old:
                     if old.read(len(data) + 1) == data:
@@ -126,13 +126,14 @@ class Folders:
         path = shown or path
         try:
             if writing and any(root == mount.folder for mount in self.mounts):
-                root.mkdir(parents=True, exist_ok=True)
+                durable.make_folder(root)
             folder = os.open(root, DIRECTORY) if root == self.workspace else _open_real_folder(root)
             try:
                 for part in parents:
                     if writing:
                         with suppress(FileExistsError):
                             os.mkdir(part, dir_fd=folder)
+                            durable.sync(folder)
                     outer, folder = folder, os.open(part, DIRECTORY, dir_fd=folder)
                     os.close(outer)
                 yield folder, name
@@ -171,18 +172,3 @@ def _open_regular(folder: int, name: str, path: str) -> BinaryIO:
         raise FileRefused(f"{path} is not a regular file.")
     finally:
         os.close(descriptor)
-
-
-def _replace(folder: int, name: str, data: bytes, mode: int | None, temporary: str) -> None:
-    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            if mode is not None:
-                os.fchmod(descriptor, mode)
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
-    except OSError:
-        os.unlink(temporary, dir_fd=folder)
-        raise

@@ -13,6 +13,8 @@ from typing import Generic, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from clawbus_common import durable
+
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
@@ -35,7 +37,7 @@ class StateFile(Generic[Item]):
     @contextmanager
     def changing(self) -> Iterator[list[Item]]:
         """Change the list in place. Nothing is written if it stays the same, or if the block raises."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        durable.make_folder(self.path.parent, 0o700)
         folder = os.open(self.path.parent, os.O_RDONLY)
         try:
             fcntl.flock(folder, fcntl.LOCK_EX)
@@ -43,10 +45,10 @@ class StateFile(Generic[Item]):
             items = list(before)
             yield items
             if not items:
-                self.path.unlink(missing_ok=True)
+                durable.remove(self.path)
             elif items != before:
                 draft = self.path.with_name(".draft")
                 draft.write_bytes(self._items.dump_json(items))
-                draft.replace(self.path)
+                durable.replace(draft, self.path)
         finally:
             os.close(folder)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import httpx
 
+from clawbus_common import durable
+
 _TIMEOUT = httpx.Timeout(60, connect=10)
 
 
@@ -39,7 +41,7 @@ def transfer(
     if size not in (None, partial.stat().st_size) or (sha256 and _digest(partial) != sha256):
         partial.unlink()
         raise DamagedFileError
-    partial.replace(target)
+    durable.replace(partial, target)
 
 
 def _append_rest(
