@@ -182,6 +182,8 @@ class Nothing(Frozen):
 
 FORGET = Method("memory", "forget", ForgetWanted, Forgotten)
 FORGET_IDLE = Method("memory", "forget_idle", IdleWanted, Forgotten)
+ERASE_JOBS = Method("memory", "erase_jobs", Nothing, Nothing)
+"""Answers once the text of every removed job is off the disk, but for those that are still running."""
 NOTE_CHANGES = Method("memory", "note_changes", Nothing, Nothing)
 """Answers once the log has every change made to shared memory so far."""
 LIST_SESSIONS = Method("memory", "list_sessions", SessionsWanted, SessionPage)

@@ -133,7 +133,9 @@ class Replay:
 def _changed_fields(old: Any, new: Any, *path: str) -> Iterator[tuple[str, list[str]]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in old | new:
-            yield from _changed_fields(old.get(name), new.get(name), *path, name)
+            # Whom a text is borrowed from only tells `forget` where to look, and decides nothing.
+            if name != "borrowed":
+                yield from _changed_fields(old.get(name), new.get(name), *path, name)
     elif old != new:
         before, after = (v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in (old, new))
         yield ".".join(path), [f"{'.'.join(path)}:", *changed_lines(before, after)]
