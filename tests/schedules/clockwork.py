@@ -6,6 +6,7 @@ The clock is years ahead, so the gateway's own scheduler finds nothing due.
 from datetime import UTC, datetime, timedelta
 
 from clawbus_common import subjects
+from clawbus_common.clocks import JumpWatch
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import OWNER, Origin
 from clawbus_common.events.schedules import Creator
@@ -34,8 +35,12 @@ class Clockwork:
 
     def restart(self):
         self.book = Book(self.log)
-        self.scheduler = Scheduler(self.service, self.book, lambda: self.now)
-        self.desk = Desk(self.service, self.book, self.scheduler, lambda: self.now)
+        self.scheduler = self.another_scheduler(self.book)
+        self.desk = Desk(self.service, self.book, self.scheduler.timetable, lambda: self.now)
+
+    def another_scheduler(self, book):
+        """It believes every jump at once, since jumps are how this clock moves."""
+        return Scheduler(self.service, book, lambda: self.now, JumpWatch(0))
 
     async def add(self, text, **fields):
         return await self.desk.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text=text, **fields))

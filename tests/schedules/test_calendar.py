@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from clawbus_common.errors import ClawbusError
 from clawbus_router.schedules import calendar
-from clawbus_router.schedules.heartbeat import lists_a_task
 from tests.schedules.clockwork import utc
 
 NOW = utc("2030-01-01T12:00")
@@ -64,13 +63,3 @@ def test_an_interval_keeps_its_rhythm(seconds, later):
     following = calendar.next_after(schedule, now)
     assert 0 < (following - now).total_seconds() <= seconds
     assert (following - NOW).total_seconds() % seconds == 0
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["", "# Tasks\r\n\r\n- \r\n* [ ]\r\n1.\r\n", "<!-- a\n- b\n-->\n---", "Tasks\n=====\n```md\n# no\n```"],
-)
-def test_comments_headings_and_empty_items_are_no_task(text):
-    assert not lists_a_task(text)
-    assert lists_a_task(f"{text}\n\n- [ ] 查看邮件")
-    assert lists_a_task(f"{text}\n\nCheck the backups.")

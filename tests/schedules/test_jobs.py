@@ -5,7 +5,6 @@ from datetime import datetime, timedelta
 from clawbus_common import subjects
 from clawbus_common.events.base import OWNER
 from clawbus_router.schedules.book import Book, Standing
-from clawbus_router.schedules.scheduler import Scheduler
 from tests.fakes.provider import Failure, call
 from tests.harness import until
 from tests.memory.disk import holding, new_marker
@@ -75,7 +74,7 @@ async def test_after_downtime_a_reminder_fires_once_marked_late_and_an_interval_
 async def test_routers_that_race_or_wake_from_a_freeze_fire_each_time_once(channel, clock):
     channel.bot.meet(42)
     job = await clock.add("tick", every="1m")
-    others = [Scheduler(clock.service, Book(clock.log), lambda: clock.now) for _ in range(3)]
+    others = [clock.another_scheduler(Book(clock.log)) for _ in range(3)]
     frozen = await Standing.of(clock.log, job.id)
     for _ in range(3):
         clock.now += timedelta(minutes=1)

@@ -85,6 +85,8 @@ class JobStatus(Frozen):
             f"  {self.kind}, {self.schedule}, to {self.to or 'no chat'}",
             f"  Next run: {f'paused. {self.paused}' if self.paused else following}",
         ]
+        if self.kind != "reminder" and self.audience != str(OWNER):
+            lines.append("  It has the files, memory and tools of that chat, and none of the owner's.")
         if run := self.last_run:
             ending = f"{run.status}{', late' if run.late else ''}{f'. {run.reason}' if run.reason else ''}"
             lines.append(f"  Last run: {run.at:%Y-%m-%d %H:%M:%S}, {ending}")

@@ -8,7 +8,7 @@ from clawbus_common.bindings import agent_at_door, best_binding, peer_id
 from clawbus_common.commands import command_in
 from clawbus_common.config.channels import Binding, DmScope
 from clawbus_common.config.schema import Config
-from clawbus_common.events.base import OWNER, Audience
+from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.session_keys import key_for, split
 
@@ -82,13 +82,16 @@ def place_in_telegram(config: Config, message: MessageReceived, binding: Binding
     if message.chat_kind == "group":
         agent_id, chat = access.agent_in_group(config, message), config.channels.first_address(address).chat
         key = key_for(agent_id, f"{address.channel}:group:{peer_id(message, chat)}")
-        group = Audience(kind="group", id=f"{address.channel}:{chat}")
-        return Route(agent_id, key, group, from_owner=person in config.owners)
+        return Route(agent_id, key, group_audience(config, address), from_owner=person in config.owners)
 
     linked, audience = config.linked_name(person), config.audience_of(person)
     scope = (binding and binding.session.dm_scope) or config.session.dm_scope
     rest = _direct_session(scope, message, (linked or message.sender.id).lower(), audience)
     return Route(agent_id, key_for(agent_id, rest), audience, from_owner=audience == OWNER)
+
+
+def group_audience(config: Config, group: Address) -> Audience:
+    return Audience(kind="group", id=f"{group.channel}:{config.channels.first_address(group).chat}")
 
 
 def _direct_session(scope: DmScope, message: MessageReceived, peer: str, audience: Audience) -> str:

@@ -19,6 +19,14 @@ class Schedule(Frozen):
     every_seconds: float | None = None
     cron: str | None = None
     zone: str
+    made: datetime | None = None
+    """What the clock said when the job was added."""
+    is_delay: bool = False
+    """Its only time was given as a span from `made`."""
+
+    @property
+    def repeats(self) -> bool:
+        return bool(self.every_seconds or self.cron)
 
 
 class Creator(Frozen):

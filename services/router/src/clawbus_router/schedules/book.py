@@ -92,8 +92,10 @@ class Standing:
     def is_running(self) -> bool:
         return self.run is not None and self.ended is None
 
-    def next_due(self, job: Job) -> datetime | None:
-        return self.run.next_due if self.run else job.schedule.first
+    def is_delivered(self, job: Job) -> bool:
+        """Whether the job is over, and has neither a failure nor a result to show."""
+        has_chat = job.to is not None and job.to.channel != "cli"
+        return bool(has_chat and self.ended and self.ended.outcome == "ok" and not self.ended.run.next_due)
 
     async def start(
         self, log: Log, kind: str, audience: Audience, due: datetime, now: datetime, next_due: datetime | None

@@ -12,6 +12,8 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events.schedules import RunStarted, Schedule
 
 LATE = timedelta(minutes=1)
+CORRECTION = timedelta(hours=3)
+"""As in Debian's cron: a clock that goes back by more was wrong, and what ran by it does not count."""
 LONGEST_SPAN_SECONDS = 100 * 366 * 86400
 LONGEST_EXPRESSION = 500
 SAMPLED_TIMES = 100
@@ -35,24 +37,40 @@ def zone(name: str) -> tzinfo:
 def parse(at: str | None, every: str | None, cron: str | None, zone_name: str, now: datetime) -> Schedule:
     local = zone(zone_name)
     if at and not (every or cron):
-        return Schedule(first=_moment(at.strip(), local, now), zone=zone_name)
+        first = _moment(at.strip(), local, now)
+        return Schedule(first=first, zone=zone_name, made=now, is_delay=is_relative(at))
     if every and not (at or cron):
         span = _span(every)
         if span is None:
             raise ClawbusError(f"{every[:80]!r} is no interval. Write one from 1s up, such as 5m, 2h or 1d.")
-        return Schedule(first=now + span, every_seconds=span.total_seconds(), zone=zone_name)
+        return Schedule(first=now + span, every_seconds=span.total_seconds(), zone=zone_name, made=now)
     if cron and not (at or every):
         return _by_expression(cron, zone_name, now)
     raise ClawbusError("Give exactly one of at, every and cron.")
 
 
 def next_after(schedule: Schedule, time: datetime) -> datetime | None:
-    if time < schedule.first:
-        return schedule.first
+    return schedule.first if time < schedule.first else next_repeat(schedule, time)
+
+
+def next_repeat(schedule: Schedule, time: datetime) -> datetime | None:
+    """The next time in the job's rhythm, even if that is before its first."""
     if schedule.every_seconds:
         step = timedelta(seconds=schedule.every_seconds)
         return schedule.first + ((time - schedule.first) // step + 1) * step
     return _next_match(schedule.cron, zone(schedule.zone), time) if schedule.cron else None
+
+
+def after_setback(schedule: Schedule, run: RunStarted | None, now: datetime) -> datetime | None:
+    """When a job is due, now that the clock is back before its latest run, or before it was added."""
+    if following := next_repeat(schedule, now):
+        has_run = run and schedule.cron and following == run.due and run.at - now < CORRECTION
+        return next_repeat(schedule, following) if has_run else following
+    # A run that seemed late was in truth early.
+    if run and not (run.next_due or is_late(run)):
+        return None
+    made = schedule.made
+    return now + (schedule.first - made) if made and schedule.is_delay and now < made else schedule.first
 
 
 def shortest_gap(schedule: Schedule) -> timedelta | None:
@@ -124,7 +142,7 @@ def _by_expression(written: str, zone_name: str, now: datetime) -> Schedule:
         ) from None
     if first is None:
         raise ClawbusError(f"The cron expression {written[:80]!r} matches no day.")
-    return Schedule(first=first, cron=expression, zone=zone_name)
+    return Schedule(first=first, cron=expression, zone=zone_name, made=now)
 
 
 def _next_match(expression: str, local: tzinfo, after: datetime) -> datetime | None:

@@ -4,11 +4,11 @@ from clawbus_common.bindings import best_binding
 from clawbus_common.config.schedules import chat_address
 from clawbus_common.config.schema import Config
 from clawbus_common.device_api import DEVICE_CHANNEL, chat_of, said_in
-from clawbus_common.events.base import OWNER, Address, Sender
+from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.schedules import Job
 from clawbus_common.session_keys import key_for
-from clawbus_router.routing import Refusal, Route, place_in_telegram, route
+from clawbus_router.routing import Refusal, Route, group_audience, place_in_telegram, route
 
 
 def chat_for(config: Config, agent_id: str, to: str | None = None, account: str | None = None) -> Address:
@@ -45,6 +45,21 @@ def next_turn_in(config: Config, chat: Address) -> Route | None:
     bot = config.channels.telegram.bots.get(chat.account)
     message = as_if_written(chat)
     return place_in_telegram(config, message, best_binding(config, message)) if bot else None
+
+
+def readers_of(config: Config, chat: Address) -> Audience:
+    """Who reads what is sent to a chat. A bot that is off makes no difference: it may send its backlog later."""
+    if place := next_turn_in(config, chat):
+        return place.audience
+    if as_if_written(chat).chat_kind == "group":
+        return group_audience(config, chat)
+    return config.audience_of(f"{chat.channel}:{chat.chat}")
+
+
+def audience_of(config: Config, job: Job) -> Audience:
+    """A turn may draw only on what its readers may see, whoever asked for it."""
+    is_owners_turn = job.session and job.creator.audience == OWNER
+    return readers_of(config, job.to) if is_owners_turn and job.to else job.creator.audience
 
 
 def why_paused(config: Config, job: Job) -> str | None:

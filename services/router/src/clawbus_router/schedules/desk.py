@@ -2,10 +2,12 @@
 
 import asyncio
 import secrets
+from collections.abc import Sequence
 from contextlib import aclosing
 from datetime import timedelta, tzinfo
 
 from clawbus_common import session_keys, subjects
+from clawbus_common.clocks import Clock
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
@@ -25,18 +27,18 @@ from clawbus_common.schedule_api import (
 from clawbus_common.service import Service
 from clawbus_router.schedules import calendar, chats, errands, heartbeat
 from clawbus_router.schedules.book import Book, Jobs, Standing
-from clawbus_router.schedules.scheduler import Clock, Scheduler
+from clawbus_router.schedules.timetable import Timetable
 
 LONGEST_NAME = 80
 SHOWN_TEXT = 200
 
 
 class Desk:
-    def __init__(self, service: Service, book: Book, scheduler: Scheduler, clock: Clock) -> None:
+    def __init__(self, service: Service, book: Book, timetable: Timetable, clock: Clock) -> None:
         self._log = service.log
         self._config = service.config
         self._book = book
-        self._scheduler = scheduler
+        self._timetable = timetable
         self._clock = clock
 
     async def add(self, wanted: JobWanted) -> JobStatus:
@@ -45,14 +47,15 @@ class Desk:
         if reason := chats.why_paused(config, job):
             raise ClawbusError(f"This job could not run. {reason}")
         _check_frequency(config, job, wanted.origin.cause)
+        unlisted = await self._unlisted()
         return await self._status(
-            await self._book.add(job, wanted.origin, lambda jobs: _check_room(config, job, jobs))
+            await self._book.add(job, wanted.origin, lambda jobs: _check_room(config, job, jobs, unlisted))
         )
 
     async def list(self, wanted: JobsWanted) -> JobList:
         by = wanted.by
-        jobs = [job for job in (await self._book.jobs()).values() if _is_visible(job, by)]
-        agents = heartbeat.beating(self._config.current, self._config.home) if by.audience == OWNER else []
+        jobs = await self._visible(by)
+        agents = heartbeat.beating(self._config.current, self._config.home)[0] if by.audience == OWNER else []
         statuses = await asyncio.gather(
             *map(self._status, jobs),
             *(self._heartbeat_status(agent) for agent in agents if by.agent_id in (None, agent.id)),
@@ -78,7 +81,7 @@ class Desk:
             raise ClawbusError(f"The job {job.id} is paused. {reason}")
         standing, now = await Standing.of(self._log, job.id), self._clock()
         if standing.is_running or not await standing.start(
-            self._log, "job", job.creator.audience, now, now, standing.next_due(job)
+            self._log, "job", job.creator.audience, now, now, self._timetable.next_run(job, standing, now)
         ):
             raise ClawbusError(f"The job {job.id} is running already.")
         return await self._status(job)
@@ -97,6 +100,8 @@ class Desk:
             raise ClawbusError(
                 "A reminder is only sent, so it has no model and needs a chat. Give a session."
             )
+        if wanted.model and creator.audience != OWNER:
+            raise ClawbusError("Only the owner can choose a model, in a private chat. Leave out model.")
         if wanted.model and config.model_ref(wanted.model) not in config.known_models:
             known = ", ".join(config.known_models)
             raise ClawbusError(f"The model {wanted.model[:80]!r} is not in the config. Use one of: {known}.")
@@ -120,8 +125,19 @@ class Desk:
             to=None if wanted.quiet else to,
         )
 
+    async def _unlisted(self) -> set[str]:
+        """The one-off jobs that were delivered late, and are kept only in case the clock was wrong."""
+        now, jobs = self._clock(), (await self._book.jobs()).values()
+        past = [job for job in jobs if job.schedule.first <= now and not job.schedule.repeats]
+        standings = await asyncio.gather(*(Standing.of(self._log, job.id) for job in past))
+        return {job.id for job, standing in zip(past, standings, strict=True) if standing.is_delivered(job)}
+
+    async def _visible(self, to: Creator) -> Sequence[Job]:
+        unlisted, jobs = await self._unlisted(), (await self._book.jobs()).values()
+        return [job for job in jobs if job.id not in unlisted and _is_visible(job, to)]
+
     async def _find(self, chosen: JobChosen) -> Job:
-        jobs = [job for job in (await self._book.jobs()).values() if _is_visible(job, chosen.by)]
+        jobs = await self._visible(chosen.by)
         found = [job for job in jobs if job.id == chosen.job] or [
             job for job in jobs if job.name == chosen.job
         ]
@@ -139,7 +155,7 @@ class Desk:
 
     async def _status(self, job: Job) -> JobStatus:
         standing, local = await Standing.of(self._log, job.id), calendar.zone(job.schedule.zone)
-        due = standing.next_due(job)
+        due = self._timetable.next_run(job, standing, self._clock())
         return JobStatus(
             id=job.id,
             name=job.name,
@@ -148,7 +164,7 @@ class Desk:
             schedule=calendar.describe(job.schedule),
             tz=job.schedule.zone,
             agent_id=job.agent_id,
-            audience=str(job.creator.audience),
+            audience=str(chats.audience_of(self._config.current, job)),
             to=_spelt(job.to),
             next_run_at=due and due.astimezone(local),
             paused=chats.why_paused(self._config.current, job),
@@ -159,6 +175,7 @@ class Desk:
         config = self._config.current
         standing = await Standing.of(self._log, heartbeat.PREFIX + agent.id)
         to = errands.heartbeat_chat(config, agent)
+        due = self._timetable.next_beat(config, agent, standing, self._clock())
         return JobStatus(
             id=standing.job,
             name="HEARTBEAT.md",
@@ -167,9 +184,9 @@ class Desk:
             schedule=f"every {calendar.duration(heartbeat.settings_of(config, agent).every)}",
             tz=str(config.timezone),
             agent_id=agent.id,
-            audience=str(OWNER),
+            audience=str(chats.readers_of(config, to) if to else OWNER),
             to=_spelt(to),
-            next_run_at=self._scheduler.next_beat(agent, standing).astimezone(config.timezone),
+            next_run_at=due.astimezone(config.timezone),
             last_run=await self._last_run(standing, to, config.timezone),
         )
 
@@ -207,13 +224,13 @@ def _check_frequency(config: Config, job: Job, cause: str) -> None:
         )
 
 
-def _check_room(config: Config, job: Job, jobs: Jobs) -> None:
+def _check_room(config: Config, job: Job, jobs: Jobs, unlisted: set[str]) -> None:
     audience, limits = job.creator.audience, config.cron
     if audience == OWNER:
         most, key = limits.max_jobs, "cron.maxJobs"
     else:
         most, key = limits.guests.max_jobs, "cron.guests.maxJobs"
-    if sum(other.creator.audience == audience for other in jobs.values()) >= most:
+    if sum(other.creator.audience == audience for other in jobs.values() if other.id not in unlisted) >= most:
         raise ClawbusError(f"There can be at most {most} jobs here ({key}). Remove one first.")
 
 

@@ -1,6 +1,5 @@
 """What one run is to do. Jobs, heartbeats and hooks differ only in this."""
 
-import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,7 +9,7 @@ from clawbus_common.config.schema import Config
 from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.channel import MessageReceived, Occasion
 from clawbus_common.events.schedules import Job, RunStarted
-from clawbus_common.session_keys import key_for
+from clawbus_common.session_keys import key_for, split
 from clawbus_common.untrusted import untrusted
 from clawbus_router.resets import reset_before
 from clawbus_router.schedules import calendar, chats, heartbeat
@@ -20,13 +19,11 @@ JOB = (
     "if there is nothing to say, answer NO_REPLY.\n\n{text}"
 )
 HEARTBEAT = (
-    "Go through HEARTBEAT.md, and do only what it lists. Say what needs the owner's attention; "
+    "Go through HEARTBEAT.md, and do only what it lists. Say what needs attention; "
     "if nothing does, answer HEARTBEAT_OK and nothing else."
 )
 HOOK = "Tell the user briefly what happened. If it does not matter, answer NO_REPLY."
 LATE = {"en": "(Late: this was due at {}.)", "zh": "（已延迟：原定时间为 {}。）"}
-
-MARK = r"[*_`]{0,3}(?:HEARTBEAT_OK|NO_REPLY)[*_`]{0,3}[.!。！]?"
 
 
 @dataclass(frozen=True)
@@ -46,34 +43,34 @@ class Errand:
     model: str | None = None
     reset_before: datetime | None = None
     postscript: str = ""
-    most_beside_mark: int = 0
-
-    def worth_saying(self, answer: str) -> str:
-        """The answer without the marks of silence. One at either end covers a few words beside it too."""
-        rest, marks = re.subn(MARK, "", answer)
-        at_an_end = marks and re.search(rf"\A{MARK}|{MARK}\Z", answer.strip())
-        return "" if at_an_end and len(rest.strip()) <= self.most_beside_mark else rest.strip()
+    most_beside_marker: int = 0
+    asked_in: str | None = None
+    """The session whose words `text` holds."""
 
 
 def of_job(config: Config, job: Job, run: RunStarted) -> Errand:
     creator, key, reset = job.creator, job.creator.session_key, None
-    if job.session == "isolated":
-        key = _own_session(job.agent_id, run)
-    elif job.session == "main":
-        key = key or _owners_session(config, job)
+    audience = chats.audience_of(config, job)
+    is_for_others = audience != creator.audience
+    if job.session == "main":
+        key = key if key and not is_for_others else _chats_session(config, job, audience)
         reset = reset_before(config, chats.as_if_written(job.to), run.at) if job.to else None
+    if is_isolated := job.session == "isolated" or (job.session == "main" and key is None):
+        key = _own_session(job.agent_id, run, audience if is_for_others else None)
     due = f"{run.due.astimezone(calendar.zone(job.schedule.zone)):%Y-%m-%d %H:%M} {job.schedule.zone}"
     return Errand(
         label=f"The job {job.name!r} ({job.id})",
         text=JOB.format(name=job.name, text=job.text) if job.session else job.text,
         agent_id=job.agent_id,
-        audience=creator.audience,
+        audience=audience,
         to=job.to,
-        occasion=job.session and Occasion(kind="job", chat=job.to, isolated=job.session == "isolated"),
+        occasion=job.session and Occasion(kind="job", chat=job.to, isolated=is_isolated),
         session_key=key,
-        parent=creator.session_key if job.session == "isolated" else None,
-        sender=creator.sender,
-        model=job.model,
+        parent=creator.session_key if is_isolated else None,
+        asked_in=None if is_isolated else creator.session_key,
+        sender=None if is_for_others else creator.sender,
+        # Only the owner chooses models, and a stored job may be older than that rule.
+        model=job.model if creator.audience == OWNER else None,
         reset_before=reset,
         postscript=f"\n\n{LATE[config.language].format(due)}" if calendar.is_late(run) else "",
     )
@@ -81,29 +78,29 @@ def of_job(config: Config, job: Job, run: RunStarted) -> Errand:
 
 def of_heartbeat(config: Config, agent: Agent, run: RunStarted) -> Errand:
     settings, to = heartbeat.settings_of(config, agent), heartbeat_chat(config, agent)
+    audience = chats.readers_of(config, to) if to else OWNER
     return Errand(
         label=f"The heartbeat of {agent.id}",
         text=settings.prompt or HEARTBEAT,
         agent_id=agent.id,
-        audience=OWNER,
+        audience=audience,
         to=to,
         occasion=Occasion(kind="heartbeat", chat=to),
-        session_key=_own_session(agent.id, run),
+        session_key=_own_session(agent.id, run, None if audience == OWNER else audience),
         model=settings.model,
-        most_beside_mark=settings.ack_max_chars,
+        most_beside_marker=settings.ack_max_chars,
     )
 
 
 def of_hook(config: Config, name: str, hook: Hook, call: MessageReceived) -> Errand:
     agent_id = hook.agent_id or config.agents.default.id
     to = chats.chat_for(config, agent_id, hook.to, hook.account_id)
-    place = chats.next_turn_in(config, to)
     return Errand(
         label=f"The hook {name!r}",
         text=f"The hook {name!r} was called. {hook.prompt or HOOK}\n\n{untrusted(call.text, 'hook')}",
         agent_id=agent_id,
         # Whoever writes the body steers the answer, so it may draw only on what its readers may see.
-        audience=place.audience if place else OWNER,
+        audience=chats.readers_of(config, to),
         to=to,
         occasion=Occasion(kind="hook", chat=to, tools=tuple(hook.tools)),
         session_key=key_for(agent_id, call.id),
@@ -120,12 +117,17 @@ def heartbeat_chat(config: Config, agent: Agent) -> Address | None:
     )
 
 
-def _own_session(agent_id: str, run: RunStarted) -> str:
-    """One a day: one a run would store the system prompt each time, and a single one would never stop growing."""
-    return key_for(agent_id, f"cron:{run.job}:{run.at:%Y-%m-%d}")
+def _own_session(agent_id: str, run: RunStarted, readers: Audience | None) -> str:
+    """A session for the day's runs. Readers other than the creator get their own, since they can look into it.
+
+    One a run would store the system prompt each time, and a single one would never stop growing.
+    """
+    return key_for(agent_id, f"cron:{run.job}:{run.at:%Y-%m-%d}" + (f":{readers}" if readers else ""))
 
 
-def _owners_session(config: Config, job: Job) -> str:
+def _chats_session(config: Config, job: Job, audience: Audience) -> str | None:
+    """The job's agent's session in the chat that gets the result. Others have none while their bot is off."""
     place = job.to and chats.next_turn_in(config, job.to)
-    is_ours = place and (place.audience, place.agent_id) == (OWNER, job.agent_id)
-    return place.session_key if place and is_ours else key_for(job.agent_id)
+    if audience == OWNER and not (place and place.agent_id == job.agent_id):
+        return key_for(job.agent_id)
+    return key_for(job.agent_id, split(place.session_key)[1]) if place else None

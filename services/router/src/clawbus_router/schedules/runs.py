@@ -20,9 +20,10 @@ from clawbus_common.events.schedules import RunEnded, RunOutcome, RunStarted
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.log import Conflict
 from clawbus_common.service import Service
+from clawbus_common.silence import worth_saying
 from clawbus_common.tracing import within
 from clawbus_common.untrusted import untrusted
-from clawbus_router.schedules import chats, errands, heartbeat
+from clawbus_router.schedules import calendar, chats, errands, heartbeat
 from clawbus_router.schedules.book import Book, Standing
 from clawbus_router.schedules.errands import Errand
 from clawbus_router.schedules.tails import Tails
@@ -65,8 +66,8 @@ class Runs:
             ended = RunEnded(run=run, outcome="stopped", reason="It was removed or paused.")
         with suppress(Conflict):
             await self._log.append(record.subject, ended, record.origin, after=record.seq)
-        # Any other job that is over stays in the list for a while, to show its failure or its result.
-        if job and job.to and job.to.channel != "cli" and not run.next_due and ended.outcome == "ok":
+        # A run that seems late may be early by a wrong clock, so its job is kept, unlisted, to fire again.
+        if job and Standing(job.id, ended=ended).is_delivered(job) and not calendar.is_late(run):
             await self._book.remove(job.id, record.origin)
 
     async def handle_hook(self, delivery: Delivery) -> None:
@@ -107,7 +108,7 @@ class Runs:
             if answer.failure:
                 failure: RunOutcome = "stopped" if answer.failure == "stopped" else "failed"
                 return RunEnded(run=run, outcome=failure, reason=answer.text[:LONGEST_REASON])
-            text = errand.worth_saying(answer.text)
+            text = worth_saying(answer.text, errand.most_beside_marker).strip()
         if not (text and errand.to):
             return RunEnded(run=run, outcome="silent")
         reply = ReplyReady(
@@ -125,6 +126,7 @@ class Runs:
 
     async def _take_turn(self, errand: Errand, run: RunStarted, origin: Origin, since: int) -> ReplyReady:
         assert errand.session_key
+        asked_in = errand.asked_in
         letter = MessageAccepted(
             id=origin.cause,
             session_key=errand.session_key,
@@ -136,6 +138,7 @@ class Runs:
             options=TurnOptions(model=errand.model, unattended=True, occasion=errand.occasion),
             reset_before=errand.reset_before,
             parent=errand.parent,
+            borrowed=(subjects.session(asked_in),) if asked_in and asked_in != errand.session_key else (),
         )
         await self._tails[subjects.session(letter.session_key)].append_once(letter, origin, since)
         mailbox = self._tails[subjects.outbound(letter.reply_to)]
@@ -175,7 +178,7 @@ class Runs:
         if reply.to.account not in self._service.config.current.channels.telegram.bots:
             return f"The Telegram account {reply.to.account!r} is not enabled."
         ledger = self._tails[subjects.delivery(reply.to)]
-        left = (sent.time + DELIVERY_PATIENCE - datetime.now(UTC)).total_seconds()
+        left = (DELIVERY_PATIENCE - max(datetime.now(UTC) - sent.time, timedelta())).total_seconds()
         # After a long stop, Telegram still gets a minute to send what was waiting.
         waiting = asyncio.create_task(ledger.wait_for(reply.id, sent.seq, _ends_sending))
         try:

@@ -5,41 +5,43 @@ without a pause, and one that wakes from a freeze can start nothing twice.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
-from clawbus_common.config.agents import Agent
+from clawbus_common.clocks import Clock, JumpWatch
 from clawbus_common.events.base import OWNER, Origin
 from clawbus_common.events.schedules import Job
+from clawbus_common.files import FileRefused
 from clawbus_common.log import BUS_ERRORS
 from clawbus_common.service import Service
+from clawbus_common.troubles import Troubles
 from clawbus_router.schedules import calendar, heartbeat
 from clawbus_router.schedules.book import Book, Standing
 from clawbus_router.schedules.chats import why_paused
-
-Clock = Callable[[], datetime]
+from clawbus_router.schedules.checklist import NotText
+from clawbus_router.schedules.timetable import Timetable
 
 LOOK_AGAIN = timedelta(seconds=1)
 KEPT_WHEN_DONE = timedelta(days=7)
 AT_ONCE = 100
-
-
-def wall_clock() -> datetime:
-    return datetime.now(UTC)
+SETTLE_SECONDS = 15
+"""How long a clock that has jumped must keep its new time before a run starts by it."""
 
 
 class Scheduler:
-    def __init__(self, service: Service, book: Book, clock: Clock) -> None:
+    def __init__(self, service: Service, book: Book, clock: Clock, watch: JumpWatch) -> None:
+        self.timetable = Timetable()
         self._log = service.log
         self._config = service.config
+        self._troubles = Troubles(service.config, service.log)
         self._book = book
         self._clock = clock
+        self._watch = watch
         self._wake: dict[str, datetime] = {}
         """By job: nothing is to be done before then. Only a hint, since the log decides."""
-        self._tasks_since: dict[str, datetime] = {}
-        """By agent: when its HEARTBEAT.md was first seen to list a task."""
-        self._had_none: set[str] = set()
+        self._latest = clock()
+        """The latest time that a hint was worked out by."""
 
     async def run(self) -> None:
         while True:
@@ -51,21 +53,34 @@ class Scheduler:
 
     async def tick(self) -> datetime:
         """Starts what is due, and says when to come back."""
-        jobs, now = await self._book.jobs(), self._clock()
+        jobs, now = await self._book.jobs(), self._now()
+        if now is None:
+            return self._clock() + LOOK_AGAIN
+        if now < self._latest:
+            self._wake, self._latest = {}, now
         self._wake = {job_id: self._wake.get(job_id, now) for job_id in jobs}
         due = [job for job in jobs.values() if self._wake[job.id] <= now]
         for start in range(0, len(due), AT_ONCE):
             batch = due[start : start + AT_ONCE]
             times = await asyncio.gather(*map(self._look_at, batch))
-            self._wake.update(zip((job.id for job in batch), times, strict=True))
-        await self._beat()
+            self._wake.update((job.id, time or now) for job, time in zip(batch, times, strict=True))
+        await self._beat(now)
         return min([now + LOOK_AGAIN, *self._wake.values()])
 
-    async def _look_at(self, job: Job) -> datetime:
-        if why_paused(self._config.current, job):
-            return self._clock() + LOOK_AGAIN
-        standing = await Standing.of(self._log, job.id)
-        due, now = standing.next_due(job), self._clock()
+    def _now(self) -> datetime | None:
+        """The time, unless the clock has just jumped."""
+        now = self._clock()
+        if not self._watch.believes(now):
+            return None
+        self._latest = max(self._latest, now)
+        return now
+
+    async def _look_at(self, job: Job) -> datetime | None:
+        """Starts a run if one is due, and says when to look again."""
+        standing = None if why_paused(self._config.current, job) else await Standing.of(self._log, job.id)
+        if (now := self._now()) is None or standing is None:
+            return now and now + LOOK_AGAIN
+        due = self.timetable.next_run(job, standing, now)
         if due is None:
             assert standing.run
             if now < (expiry := standing.run.at + KEPT_WHEN_DONE):
@@ -75,27 +90,37 @@ class Scheduler:
             return due
         elif not standing.is_running:
             # Counting on from now makes one run of all the times that were missed.
-            following = calendar.next_after(job.schedule, now)
+            following = calendar.next_repeat(job.schedule, now)
             if await standing.start(self._log, "job", job.creator.audience, due, now, following):
                 return following or now + KEPT_WHEN_DONE
         return now + LOOK_AGAIN / 4
 
-    async def _beat(self) -> None:
-        config, now = self._config.current, self._clock()
-        agents = heartbeat.beating(config, self._config.home)
-        self._tasks_since = {agent.id: self._tasks_since.get(agent.id, now) for agent in agents}
-        self._had_none |= {agent.id for agent in config.agents.all} - self._tasks_since.keys()
+    async def _beat(self, began: datetime) -> None:
+        config = self._config.current
+        agents, unreadable = heartbeat.beating(config, self._config.home)
+        self.timetable.note_checklists(config, agents, began)
         for agent in agents:
-            standing = await Standing.of(self._log, heartbeat.PREFIX + agent.id)
-            if not standing.is_running and self.next_beat(agent, standing) <= now:
+            standing, now = await Standing.of(self._log, heartbeat.PREFIX + agent.id), self._now()
+            if (
+                now
+                and not standing.is_running
+                and self.timetable.next_beat(config, agent, standing, now) <= now
+            ):
                 await standing.start(self._log, "heartbeat", OWNER, now, now, None)
+        await self._report(unreadable)
 
-    def next_beat(self, agent: Agent, standing: Standing) -> datetime:
-        """One interval after the last beat, or after a task was written down. A restart does not put it off."""
-        config, now = self._config.current, self._clock()
-        settings = heartbeat.settings_of(config, agent)
-        counted_from = self._tasks_since.get(agent.id, now)
-        if run := standing.run:
-            counted_from = max(run.at, counted_from) if agent.id in self._had_none else run.at
-        due = max(counted_from + timedelta(seconds=settings.every), now)
-        return heartbeat.first_active(config, settings.active_hours, due)
+    async def _report(self, unreadable: Mapping[str, FileRefused]) -> None:
+        """Tells the owner of each checklist that cannot be read, since its heartbeat is off."""
+        config = self._config.current
+        for agent in config.agents.all:
+            name = f"heartbeat-unreadable-{agent.id}"
+            if (error := unreadable.get(agent.id)) is None:
+                self._troubles.end(name)
+                continue
+            folder = config.workspace(self._config.home, agent)
+            cause = "HEARTBEAT.md 不是 UTF-8 文本，请另存为 UTF-8。" if isinstance(error, NotText) else error
+            await self._troubles.tell(
+                name,
+                en=f"The heartbeat of {agent.id} is off. In {folder}: {error}",
+                zh=f"{agent.id} 的心跳已暂停。在 {folder} 中：{cause}",
+            )
