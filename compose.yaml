@@ -64,7 +64,7 @@ services:
 
   nats:
     <<: *confined
-    image: ${CLAWBUS_REGISTRY:+${CLAWBUS_REGISTRY}/}nats:2.12-alpine
+    image: ${CLAWBUS_REGISTRY:+${CLAWBUS_REGISTRY}/}nats:2.15.1-alpine
     # The init step writes this file, with a token and `sync_interval: always`.
     command: [nats-server, --config, /data/nats.conf]
     user: "65534:65534"
@@ -74,7 +74,8 @@ services:
       init: { condition: service_completed_successfully }
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8222/healthz"]
+      # Docker gives every container its proxy, and BusyBox's wget does not read no_proxy.
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:8222/healthz"]
       interval: 3s
 
   router:

@@ -13,7 +13,6 @@ from tests.chaos.faults import plan_faults
 from tests.chaos.guards import GUARDS
 from tests.chaos.people import OVER_BUDGET, SET_ASIDE
 from tests.chaos.run import Result, chaos
-from tests.chaos.stack import CLUSTER_SERVER
 from tests.harness import SERVICES
 from tests.service_forks import service_forks
 
@@ -25,7 +24,7 @@ def report(result: Result) -> None:
     struck = Counter(f"{each.blow} {each.target}" for each in evidence.faults if each.began)
     outcomes = Counter(outcome for chat in chats for outcome in chat.outcomes.values())
     lines = {
-        "broker": ".".join(map(str, result.server.version)),
+        "broker": str(result.server.version),
         "seconds": round(result.seconds),
         "messages": f"{kinds.total()} {dict(kinds)}",
         "faults": f"{struck.total()} {dict(sorted(struck.items()))}",
@@ -54,8 +53,6 @@ async def main() -> int:
     parser.add_argument("--without", action="append", default=[], choices=GUARDS, help="a guard to remove")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the home and all output")
     options = parser.parse_args()
-    if options.cluster and not CLUSTER_SERVER.can_cluster:
-        parser.error("This nats-server is too old for a cluster. Put a newer one on PATH.")
     ending = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ending.set)
 

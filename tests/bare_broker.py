@@ -11,14 +11,12 @@ from secrets import token_hex
 import nats
 
 from clawbus.broker import find_server
-from clawbus.broker_repair import repair_indexes
 from clawbus_common.log import Log
 from clawbus_common.redaction import Redactor
 
 
 @asynccontextmanager
 async def stored_log(store: Path) -> AsyncIterator[Log]:
-    repair_indexes(store)
     token = token_hex()
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "output")

@@ -4,8 +4,7 @@
 
 tools="${root:?}/.tools"
 venv="$root/.venv"
-# Debian puts nats-server in /usr/sbin, which is not on an ordinary user's PATH.
-export PATH="$PATH:/usr/sbin:$tools/uv/bin"
+export PATH="$PATH:$tools/uv/bin"
 
 say() { printf '%s\n' "$*" >&2; }
 fail() { say "$*"; exit 1; }
@@ -66,39 +65,16 @@ need_packages() {
     sync_packages --frozen --no-dev --inexact "$@"
 }
 
-need_nats_server() {
-    if have nats-server; then
-        return
-    elif have brew; then
-        brew install nats-server
-    elif have apt-get; then
-        apt_install nats-server
-        # The package starts a broker that asks for no credentials. Clawbus runs its own.
-        if [ -d /run/systemd/system ]; then
-            as_root systemctl disable --quiet --now nats-server ||
-                say "Could not stop the system's nats-server service. Clawbus does not need it."
-        fi
+# The suite runs on the release that Compose names, and the broker's own tests also on the oldest that is allowed.
+need_nats_servers() {
+    local folder
+    if folder=$("$venv/bin/python" -m clawbus.nats_server release); then
+        export PATH="$folder:$PATH"
     else
-        fail "nats-server is missing, and so are apt-get and Homebrew. Put it on the PATH: https://nats.io/download/"
+        say "The tests will run on another nats-server than the one that Compose names."
     fi
-}
-
-# Debian 12's nats-server is too old for a cluster. Debian 13's is unpacked for those tests, and not installed.
-need_cluster_server() {
-    local version apt="$tools/nats-apt"
-    version=$(nats-server --version)
-    [ "$(printf '%s\n' 2.10.27 "${version##* v}" | sort -V | head -n 1)" != 2.10.27 ] || return 0
-    [ ! -x "$tools/nats/usr/sbin/nats-server" ] || return 0
-    say "Unpacking Debian 13's nats-server into $tools/nats."
-    mkdir -p "$apt/lists/partial"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main" \
-        >"$apt/sources.list"
-    set -- -qq -o "Dir::Etc::SourceList=$apt/sources.list" -o Dir::Etc::SourceParts=- \
-        -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt"
-    (cd "$apt" && apt-get "$@" update && apt-get "$@" download nats-server/trixie &&
-        dpkg-deb --extract nats-server_*.deb "$tools/nats") ||
-        say "Found no nats-server 2.10.27 or newer, so a cluster will not be tested."
-    rm -rf "$apt"
+    "$venv/bin/python" -m clawbus.nats_server oldest >/dev/null ||
+        say "The oldest nats-server that is allowed will not be tested."
 }
 
 # compose.yaml has an optional env_file, which Compose reads from 2.24 on.

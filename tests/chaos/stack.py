@@ -1,22 +1,17 @@
 """The processes of a run: one broker or three, and each service by itself, restarted as Compose would."""
 
 import asyncio
-import re
 import shutil
 import signal
-import subprocess
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
-from typing import NamedTuple
 
 import nats
 import psutil
 
-from clawbus.broker import FIRST_VERSION_THAT_SYNCS, find_server, server_config
-from clawbus.broker_repair import repair_indexes
+from clawbus.broker import server_config
+from clawbus.nats_server.finding import find
 from clawbus_common import subjects
-from clawbus_common.bus import FIRST_VERSION_FOR_CLUSTERS
 from clawbus_common.log import BUS_ERRORS
 from tests.harness import free_port, until
 from tests.service_forks import kill_with_children
@@ -25,26 +20,6 @@ BUS_TOKEN = "bus-token-0123456789"
 FORMING_SECONDS = 30
 ONE_MACHINE = {"router": 1, "agent-runner": 2, "memory": 1, "channel-telegram": 1, "terminal-bridge": 1}
 CLUSTER = ONE_MACHINE | {"router": 2, "agent-runner": 3, "memory": 2, "channel-telegram": 2}
-
-
-class Server(NamedTuple):
-    program: str
-    version: tuple
-
-    @classmethod
-    def at(cls, program):
-        said = subprocess.check_output([program, "--version"], text=True)
-        return cls(program, tuple(map(int, re.findall(r"\d+", said)[:3])))
-
-    @property
-    def can_cluster(self):
-        return self.version >= FIRST_VERSION_FOR_CLUSTERS
-
-
-SERVER = Server.at(find_server())
-# `scripts/test` unpacks a newer one where the system's is too old.
-UNPACKED = Path(__file__).parents[2] / ".tools/nats/usr/sbin/nats-server"
-CLUSTER_SERVER = SERVER if SERVER.can_cluster or not UNPACKED.exists() else Server.at(str(UNPACKED))
 
 
 class Member:
@@ -76,8 +51,8 @@ class Member:
 
 
 class Stack:
-    def __init__(self, clawbus, forks, *, cluster, patches, server=None):
-        self.server = server or (CLUSTER_SERVER if cluster else SERVER)
+    def __init__(self, clawbus, forks, *, cluster, patches):
+        self.server = find()
         self.exits = Counter()
         """Processes that ended though no fault had killed them."""
         self._clawbus = clawbus
@@ -96,8 +71,7 @@ class Stack:
     def _broker(self, number, ports):
         name, (port, route_port) = f"broker{number}", ports[number]
         store = self._clawbus.home.root.with_name(name)
-        syncs = self.server.version >= FIRST_VERSION_THAT_SYNCS
-        settings = server_config(f"127.0.0.1:{port}", store, BUS_TOKEN, syncs=syncs)
+        settings = server_config(f"127.0.0.1:{port}", store, BUS_TOKEN)
         settings += f'server_name: {name}\nlog_file: "{store}.log"\n'
         if len(ports) > 1:
             routes = ", ".join(f'"nats://127.0.0.1:{each}"' for _, each in ports if each != route_port)
@@ -106,7 +80,6 @@ class Stack:
         file.write_text(settings)
 
         async def spawn():
-            repair_indexes(store)
             return psutil.Process((await self._clawbus.spawn(self.server.program, "--config", file)).pid)
 
         return Member(name, spawn)

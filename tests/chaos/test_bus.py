@@ -3,11 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-import nats
 import pytest
 import uvloop
 
-from clawbus_common import subjects
 from clawbus_common.blobs import BUCKET, STREAM, Blobs, MissingBlob
 from clawbus_common.bus import NoGateway, open_log
 from clawbus_common.config.live import LiveConfig
@@ -16,7 +14,7 @@ from clawbus_common.events.session import RequestRetried
 from clawbus_common.log import BUS_ERRORS, Behind, Conflict
 from clawbus_runner.journal import Journal
 from tests.bare_broker import stored_log
-from tests.chaos.stack import CLUSTER_SERVER, SERVER, Stack
+from tests.chaos.stack import Stack
 from tests.harness import until
 
 
@@ -90,30 +88,6 @@ async def test_a_blob_that_a_new_leader_still_lacks_is_not_taken_for_erased(tmp_
         assert (await blobs.all(), (await jetstream.stream_info(STREAM)).state.messages) == ([], 1)
 
 
-@pytest.mark.skipif(SERVER.can_cluster, reason="needs an old nats-server")
-async def test_an_old_cluster_is_refused_a_replicated_log(clawbus):
-    stack = Stack(clawbus, None, cluster=True, patches=[], server=SERVER)
-    clawbus.configure(bus=stack.bus)
-    for broker in stack.brokers:
-        await broker.start()
-    await stack.form_cluster()
-    refusal = "A log with 3 replicas needs NATS 2.10.27 or newer, and this server is 2."
-    service = await clawbus.run("service", "run", "router")
-    assert service.code == 1
-    assert refusal in service.err
-
-    async with await nats.connect(stack.bus["url"].split(","), token=stack.bus["token"]) as client:
-        jetstream = client.jetstream(timeout=1)
-        assert await eventually(jetstream.streams_info) == []
-        stream = {"name": subjects.STREAM, "subjects": subjects.STORED, "num_replicas": 3}
-        await eventually(lambda: jetstream.add_stream(**stream))
-    clawbus.configure(bus=stack.bus | {"replicas": 1})
-    with pytest.raises(NoGateway, match=refusal):
-        async with clawbus.log():
-            pass
-
-
-@pytest.mark.skipif(not CLUSTER_SERVER.can_cluster, reason="needs a newer nats-server")
 async def test_a_cluster_is_waited_for_and_lets_one_writer_win(clawbus):
     stack = Stack(clawbus, None, cluster=True, patches=[])
     clawbus.configure(bus=stack.bus)

@@ -4,7 +4,6 @@ import pytest
 
 from tests.chaos.faults import AMBUSH, plan_faults
 from tests.chaos.run import chaos
-from tests.chaos.stack import CLUSTER_SERVER
 from tests.harness import SERVICES
 from tests.service_forks import service_forks
 
@@ -35,7 +34,6 @@ async def test_every_promise_holds_on_one_machine(tmp_path, forks):
     assert all(fault.ended for fault in faults)
 
 
-@pytest.mark.skipif(not CLUSTER_SERVER.can_cluster, reason="needs a newer nats-server")
 async def test_every_promise_holds_on_a_cluster_that_loses_its_leader(tmp_path, forks):
     faults = plan_faults(3, 2, [("kill", target) for target in ("broker", "router", "agent-runner")])
     result = await chaos(tmp_path, forks, turns=24, faults=faults, seed=3, cluster=True)

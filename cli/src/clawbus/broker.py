@@ -6,28 +6,24 @@ import fcntl
 import json
 import logging
 import os
-import re
-import shutil
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
 from clawbus.backoff import Backoff
 from clawbus.broker_health import until_stuck, wait_for_room
-from clawbus.broker_repair import repair_indexes
 from clawbus.children import tie_to_parent
-from clawbus.setup import write_private
+from clawbus.nats_server.finding import find_or_install, note_opening
+from clawbus_common import durable
 from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 
 logger = logging.getLogger(__name__)
 
-FIRST_VERSION_THAT_SYNCS = (2, 10)
 FIRST_RESTART_PAUSE = 0.05
 MOST_FAILED_STARTS = 8
 STOP_SECONDS = 15
@@ -40,19 +36,11 @@ GO_SETTINGS = {
 
 
 def find_server() -> str:
-    # Debian puts it in /usr/sbin, which is not on an ordinary user's PATH.
-    if program := shutil.which("nats-server") or shutil.which("nats-server", path=_system_folders()):
-        return program
-    command = "brew install nats-server" if sys.platform == "darwin" else "sudo apt-get install nats-server"
-    raise ClawbusError(f"nats-server is not installed. Install it with: {command}")
+    """The program that the gateway would run."""
+    return str(find_or_install(Home.from_environment()).program)
 
 
-def _system_folders() -> str:
-    folders = [Path(folder) for folder in os.get_exec_path()]
-    return os.pathsep.join(str(folder.with_name("sbin")) for folder in folders if folder.name == "bin")
-
-
-def server_config(listen: str, store: Path, token: str, *, syncs: bool) -> str:
+def server_config(listen: str, store: Path, token: str) -> str:
     return (
         f"listen: {json.dumps(listen)}\n"
         f"authorization {{ token: {json.dumps(token)} }}\n"
@@ -60,7 +48,7 @@ def server_config(listen: str, store: Path, token: str, *, syncs: bool) -> str:
         f"  store_dir: {json.dumps(str(store), ensure_ascii=False)}\n"
         # Its own choice is 75% of what is free at its start, which a log that is there already can exceed.
         "  max_file_store: 1000TB\n"
-        f"{'  sync_interval: always' if syncs else ''}\n"
+        "  sync_interval: always\n"
         "}\n"
     )
 
@@ -68,7 +56,7 @@ def server_config(listen: str, store: Path, token: str, *, syncs: bool) -> str:
 class Broker:
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._program = find_server()
+        self._server = find_or_install(home)
         self._config_file = home.run / "nats.conf"
         self._output_file = home.run / "nats.log"
 
@@ -82,15 +70,10 @@ class Broker:
             last_port = int(home.bus_url_file.read_text().rpartition(":")[2])
             socket.create_server(("127.0.0.1", last_port)).close()
             self._port = last_port
-        version = subprocess.run(
-            [self._program, "--version"], capture_output=True, text=True, check=False
-        ).stdout
-        syncs = tuple(map(int, re.findall(r"\d+", version)[:2])) >= FIRST_VERSION_THAT_SYNCS
-        home.log.mkdir(mode=0o700, exist_ok=True)
+        durable.make_folder(home.log, 0o700)
         self._token = home.bus_token_file.read_text().strip()
-        write_private(
-            self._config_file, server_config(f"127.0.0.1:{self._port}", home.log, self._token, syncs=syncs)
-        )
+        durable.write(self._config_file, server_config(f"127.0.0.1:{self._port}", home.log, self._token))
+        note_opening(home.log, self._server)
         self._url = f"nats://127.0.0.1:{self._port}"
         home.bus_url_file.write_text(self._url)
         await self._spawn()
@@ -159,10 +142,9 @@ class Broker:
         return lock
 
     async def _spawn(self) -> None:
-        repair_indexes(self._home.log)
         with self._output_file.open("wb") as output:
             self._process = subprocess.Popen(
-                [self._program, "--config", self._config_file],
+                [self._server.program, "--config", self._config_file],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -1,6 +1,6 @@
 """Tells when the gateway's broker runs but no longer works.
 
-After a write has failed on a full disk, NATS 2.9 can deadlock, and later releases turn JetStream off.
+After a write has failed on a full disk, the server turns JetStream off.
 """
 
 import asyncio

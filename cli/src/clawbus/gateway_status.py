@@ -5,7 +5,6 @@ from typing import Literal
 
 from clawbus.attach import with_log
 from clawbus.background import last_failure
-from clawbus.broker import find_server
 from clawbus.claims import holder
 from clawbus_bridge.address import address
 from clawbus_common.bus import outside_url
@@ -82,8 +81,6 @@ def _look_at_services(config: LiveConfig, status: Status) -> None:
     try:
         if status.state == "running" or outside:
             status.services = with_log(lambda _, log: readiness(log))
-        else:
-            find_server()
     except ClawbusError as error:
         if status.state == "running" and not outside:
             status.problems.append(Problem("The broker does not answer.", READ_THE_LOG))

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from clawbus.attach import with_log
 from clawbus.children import tie_to_parent
 from clawbus.claims import holder
+from clawbus.nats_server.finding import find_or_install
+from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.service import missing_for_a_turn
@@ -22,6 +24,8 @@ def gateway_for_now(config: LiveConfig) -> Iterator[None]:
     if _serving():
         yield
         return
+    if not outside_url(config):
+        find_or_install(config.home)  # Here, where its progress can be seen.
     output_file = config.home.run / "temporary-gateway.out"
     with output_file.open("wb") as output:
         gateway = subprocess.Popen(

@@ -146,7 +146,7 @@ def uninstall(as_json: JsonFlag = False) -> None:
 
 
 def _checked_home() -> "LiveConfig":
-    from clawbus.broker import find_server
+    from clawbus.nats_server.finding import find_or_install
     from clawbus.setup import prepare_home
     from clawbus_common.bus import outside_url
 
@@ -158,7 +158,7 @@ def _checked_home() -> "LiveConfig":
         )
     config = prepare_home(home)
     if not outside_url(config):
-        find_server()
+        find_or_install(home)  # Here, where its progress can be seen.
     return config
 
 

@@ -43,7 +43,8 @@ def init(
 ) -> None:
     """Set up the home, and write run/nats-stack.conf for the stack's NATS server."""
     from clawbus.broker import server_config
-    from clawbus.setup import allow_output, prepare_bus_token, prepare_home, write_private
+    from clawbus.setup import allow_output, prepare_bus_token, prepare_home
+    from clawbus_common import durable
     from clawbus_common.home import Home
 
     home = Home.from_environment()
@@ -53,7 +54,5 @@ def init(
         prepare_home(home)
         if desktop:
             allow_output(home, "~/Desktop", unless_set=True)
-    settings = server_config(
-        "0.0.0.0:4222", Path("/data"), home.bus_token_file.read_text().strip(), syncs=True
-    )
-    write_private(home.run / "nats-stack.conf", f'{settings}http: "127.0.0.1:8222"\n')
+    settings = server_config("0.0.0.0:4222", Path("/data"), home.bus_token_file.read_text().strip())
+    durable.write(home.run / "nats-stack.conf", f'{settings}http: "127.0.0.1:8222"\n')

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 
 from nats.js.api import StorageType
 
-from clawbus.broker import FIRST_VERSION_THAT_SYNCS
 from clawbus.doctor.findings import Finding
-from clawbus.doctor.host import cannot_sync
 from clawbus_common import subjects
 from clawbus_common.bus import NoGateway, open_log, outside_url
 from clawbus_common.config.live import LiveConfig
@@ -64,14 +62,8 @@ async def _check_log(config: LiveConfig, log: Log) -> list[Finding]:
             Finding("broker", "warning", f"bus.replicas is {wanted}, but the log has {copies}. {fix}")
         )
     if outside_url(config):
-        version = log.client.connected_server_version
-        if (version.major, version.minor) < FIRST_VERSION_THAT_SYNCS:
-            findings.append(Finding("broker", "warning", cannot_sync(f"{version.major}.{version.minor}")))
-        else:
-            unknown = (
-                "To be durable in a power cut it needs `sync_interval: always`, which no client can see."
-            )
-            findings.append(Finding("broker", "skipped", unknown))
+        unknown = "To be durable in a power cut it needs `sync_interval: always`, which no client can see."
+        findings.append(Finding("broker", "skipped", unknown))
     return findings
 
 

@@ -1,16 +1,15 @@
 """Checks the machine: its disk, its means of confining commands, and its NATS server."""
 
-import re
-import subprocess
 import sys
 from collections.abc import Iterator
 
-from clawbus.broker import FIRST_VERSION_THAT_SYNCS, find_server
 from clawbus.doctor.findings import Finding
+from clawbus.nats_server.finding import find, oldest_for
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.disk import LOW_BYTES, disk_space
 from clawbus_common.home import Home
+from clawbus_common.nats_versions import OLDEST
 from clawbus_runner.shell.reach import landlock_version
 
 
@@ -56,22 +55,10 @@ def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
 def check_broker_program(config: LiveConfig | None) -> Iterator[Finding]:
     if config and outside_url(config):
         return
-    program = find_server()
-    said = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-    if not (version := re.search(r"(\d+)\.(\d+)[\d.]*", said)):
-        yield Finding("broker", "error", f"{program} does not run. Install nats-server again.")
-    elif (int(version[1]), int(version[2])) < FIRST_VERSION_THAT_SYNCS:
-        yield Finding("broker", "warning", cannot_sync(version[0]))
+    oldest = oldest_for(config.home.log) if config else OLDEST
+    if server := find(oldest):
+        durable = f"nats-server {server.version} syncs each event, so the log is durable in a power cut."
+        yield Finding("broker", "ok", f"{durable} It is {server.program}.")
     else:
-        yield Finding(
-            "broker",
-            "ok",
-            f"nats-server {version[0]} syncs each event, so the log is durable in a power cut.",
-        )
-
-
-def cannot_sync(version: str) -> str:
-    return (
-        f"nats-server {version} cannot sync each event. The log is durable in a crash, "
-        "but a power cut can lose the latest messages. Install 2.10 or newer."
-    )
+        missing = f"There is no nats-server {oldest} or newer yet. `clawbus gateway start` downloads one."
+        yield Finding("broker", "warning", missing)

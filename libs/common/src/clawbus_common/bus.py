@@ -16,12 +16,11 @@ from clawbus_common.cancelling import mend_wait_for
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.log import BUS_ERRORS, Log
+from clawbus_common.nats_versions import OLDEST, Version
 
 logger = logging.getLogger(__name__)
 
 RECONNECT_SECONDS = 0.2
-FIRST_VERSION_FOR_CLUSTERS = (2, 10, 27)
-"""The oldest that is tested. In 2.9.10 racing conditional appends all win; in early 2.10 they split the copies."""
 
 
 class NoGateway(ClawbusError):
@@ -76,13 +75,10 @@ async def open_log(config: LiveConfig, name: str, *, patience: float = 0) -> Asy
 async def _open(client: Client, config: LiveConfig, patience: float) -> Log:
     """A cluster takes connections before it has a leader."""
     replicas, deadline = config.current.bus.replicas, asyncio.get_running_loop().time() + patience
-    _require_safe_copies(client, replicas)
+    _refuse_old_server(client, config)
     while True:
         try:
-            log = await Log.open(client, replicas, lambda: config.redactor)
-            # A log that is there already keeps its own number, whatever the config says.
-            _require_safe_copies(client, log.replicas)
-            return log
+            return await Log.open(client, replicas, lambda: config.redactor)
         except BUS_ERRORS as error:
             if asyncio.get_running_loop().time() < deadline:
                 await asyncio.sleep(RECONNECT_SECONDS)
@@ -95,14 +91,17 @@ async def _open(client: Client, config: LiveConfig, patience: float) -> Log:
                 raise
 
 
-def _require_safe_copies(client: Client, replicas: int) -> None:
+def _refuse_old_server(client: Client, config: LiveConfig) -> None:
     server = client.connected_server_version
-    version = (server.major, server.minor, server.patch)
-    if replicas > 1 and version < FIRST_VERSION_FOR_CLUSTERS:
-        found, needed = (".".join(map(str, each)) for each in (version, FIRST_VERSION_FOR_CLUSTERS))
+    if (version := Version(server.major, server.minor, server.patch)) < OLDEST:
+        fix = (
+            "Upgrade that server, and give it `sync_interval: always`."
+            if outside_url(config)
+            else "`clawbus gateway restart` replaces it."
+        )
         raise NoGateway(
-            f"A log with {replicas} replicas needs NATS {needed} or newer, and this server is {found}. Older "
-            "clusters can damage the log when two writers race. Upgrade every server, or keep one replica."
+            f"Clawbus needs NATS {OLDEST} or newer, and this server is {version}, "
+            f"which can lose or damage the log. {fix}"
         )
 
 
