@@ -110,11 +110,6 @@ async def test_a_port_in_use_is_named(clawbus, command):
         assert_clear_failure(await clawbus.run(*command), f"Port {clawbus.port} is already in use")
 
 
-async def test_a_missing_broker_gets_the_command_that_installs_it(clawbus, tmp_path):
-    clawbus.env["PATH"] = str(tmp_path)
-    assert_clear_failure(await clawbus.run("gateway", "run"), "install nats-server")
-
-
 async def test_init_picks_the_provider_whose_key_is_there_and_overwrites_nothing(clawbus):
     clawbus.home.config_file.unlink()
     clawbus.env["DEEPSEEK_API_KEY"] = API_KEY

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from clawbus.broker import find_server
+from clawbus_common.nats_versions import RELEASE
 from clawbus_common.tracing import otlp_endpoint
 from tests.deployment.shell import CHECKOUT, find_tool, run
 from tests.harness import CLAWBUS, SERVICES, free_port, until
@@ -104,8 +105,7 @@ def test_only_the_bridge_gets_the_desktop(read_stack, clone):
 
 def test_the_broker_is_the_official_image_and_keeps_the_log_in_a_volume(read_stack):
     stack = read_stack()
-    minor = re.fullmatch(r"nats:2\.(\d+)-alpine", stack["nats"]["image"])[1]
-    assert int(minor) >= 10
+    assert stack["nats"]["image"] == f"nats:{RELEASE}-alpine"
     assert mounts(stack["nats"]) == {"/data": "log"}
     assert mounts(stack["init"])["/data"] == "log"
 

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
+from clawbus.broker import find_server
 from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home import Home
@@ -18,7 +19,7 @@ TOKEN = "a-token-for-the-test-broker"
 @pytest.fixture
 async def config(tmp_path):
     broker = await asyncio.create_subprocess_exec(
-        *("nats-server", "-js", "-sd", tmp_path / "log", "-a", "127.0.0.1", "-p", "-1", "--auth", TOKEN),
+        *(find_server(), "-js", "-sd", tmp_path / "log", "-a", "127.0.0.1", "-p", "-1", "--auth", TOKEN),
         *("--ports_file_dir", tmp_path, "-l", tmp_path / "broker.log"),
     )
     try:

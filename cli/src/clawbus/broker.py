@@ -11,13 +11,13 @@ import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Literal, TextIO
 
 from clawbus.backoff import Backoff
 from clawbus.broker_health import until_stuck, wait_for_room
 from clawbus.children import tie_to_parent
 from clawbus.nats_server.finding import find_or_install, note_opening
-from clawbus_common import durable
+from clawbus_common import durable, log_files
 from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
@@ -82,15 +82,13 @@ class Broker:
         """Gives up on a server that will not start, since only a new gateway can choose another port."""
         backoff, failed_starts = Backoff(FIRST_RESTART_PAUSE), 0
         while True:
-            await self._until_ended()
-            pause = backoff.pause()
-            logger.error(
-                "nats-server ended with status %s; starting it again in %g s.",
-                self._process.returncode,
-                pause,
-            )
-            await asyncio.sleep(pause)
-            await wait_for_room(self._home.log)
+            if await self._watch() == "compaction":
+                await self._terminate()
+            else:
+                pause, status = backoff.pause(), self._process.returncode
+                logger.error("nats-server ended with status %s; starting it again in %g s.", status, pause)
+                await asyncio.sleep(pause)
+                await wait_for_room(self._home.log)
             try:
                 await self._spawn()
                 failed_starts = 0
@@ -104,10 +102,13 @@ class Broker:
                     raise
                 logger.error("The disk is too full to start nats-server.")
 
-    async def _until_ended(self) -> None:
+    async def _watch(self) -> Literal["ended", "compaction"]:
+        """Returns when the server has ended, or must pause so that erased text can leave its files."""
         stuck = asyncio.create_task(until_stuck(self._url, self._token, self._home.log))
         try:
             while self._process.poll() is None and not stuck.done():
+                if log_files.compaction_requested(self._home.log):
+                    return "compaction"
                 await asyncio.sleep(0.2)
             if self._process.poll() is None:
                 stuck.result()
@@ -115,15 +116,19 @@ class Broker:
                 await self._kill()
         finally:
             stuck.cancel()
+        return "ended"
 
     async def stop(self) -> None:
+        await self._terminate()
+        self._lock.close()
+
+    async def _terminate(self) -> None:
         self._process.terminate()
         try:
             await asyncio.to_thread(self._process.wait, STOP_SECONDS)
         except subprocess.TimeoutExpired:
             # One that is stuck never ends by itself.
             await self._kill()
-        self._lock.close()
 
     async def _kill(self) -> None:
         self._process.kill()
@@ -142,6 +147,8 @@ class Broker:
         return lock
 
     async def _spawn(self) -> None:
+        # On the loop: a thread would outlast a cancellation, and the lock on the store.
+        log_files.compact(self._home.log)
         with self._output_file.open("wb") as output:
             self._process = subprocess.Popen(
                 [self._server.program, "--config", self._config_file],

@@ -7,6 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 
+from clawbus_common.clocks import JumpWatch
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.upkeep import DAY, period_seconds
 from clawbus_common.disk import disk_space, size_text
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 2
 RETRY_SECONDS = 60
+LONGEST_DOUBT_SECONDS = 3600
 LOW_DISK = "low-disk"
 RECOVERED = 1.2
 """Times the limit, so that a disk which hovers around it is reported once."""
@@ -35,6 +37,7 @@ class Chores:
         self._backups = ScheduledBackups(config, log, self._troubles)
         self._nudger = Nudger(log)
         self._warned_at = self._expired_at = -math.inf
+        self._clock, self._retention_seconds = JumpWatch(0), 0.0
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -68,12 +71,17 @@ class Chores:
         if not (retention := self._config.current.log.retention):
             return
         seconds = period_seconds(retention)
+        if seconds != self._retention_seconds:
+            # Erasing cannot be undone, so the clock must have been steady for a while, also after a start.
+            self._clock = JumpWatch(min(seconds / 1000, LONGEST_DOUBT_SECONDS), doubts_at_first=True)
+            self._retention_seconds = seconds
+        now = datetime.now(UTC)
         # Erasing reads the whole log, so sessions are left to gather.
-        if time.time() - self._expired_at < min(seconds / 10, DAY):
+        if not self._clock.believes(now) or time.monotonic() - self._expired_at < min(seconds / 10, DAY):
             return
-        since = datetime.now(UTC) - timedelta(seconds=seconds)
+        since = now - timedelta(seconds=seconds)
         erased = await self._forgetter.forget_idle(IdleWanted(since=since))
-        self._expired_at = time.time()
+        self._expired_at = time.monotonic()
         if erased.sessions:
             logger.info("Erased %d sessions that were idle for %s.", len(erased.sessions), retention)
 
