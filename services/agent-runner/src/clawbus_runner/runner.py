@@ -12,9 +12,11 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
+from clawbus_common.clocks import JUMP_SECONDS
 from clawbus_common.codec import Event
-from clawbus_common.consumer import Delivery, LeaseLost
+from clawbus_common.consumer import Delivery, LeaseLost, NotYet
 from clawbus_common.events.session import RequestAbandoned, RequestRetried, ToolStarted
+from clawbus_common.events.steering import TimerFired, TimerSet
 from clawbus_common.log import BUS_ERRORS
 from clawbus_common.waiting_api import Waiting, WaitingWanted
 from clawbus_runner.core.decide import CRASHED, MOST_TRIES
@@ -58,7 +60,10 @@ class Runner:
         if delivery.count > 1:
             await journal.refresh()
         if pending := journal.state.pending_at(record.seq):
-            await self._settle(journal, pending, delivery.count)
+            try:
+                await self._settle(journal, pending, delivery.count)
+            except NotYet as wait:
+                await _wait_no_longer_than_set(journal, pending, delivery, wait)
         await self._advance(journal, delivery.count)
 
     async def waiting(self, wanted: WaitingWanted) -> Waiting:
@@ -121,3 +126,18 @@ class Runner:
             abandoned = RequestAbandoned(request=turn.id, reason=CRASHED)
             await journal.append_if(lambda state: state.turn is turn, abandoned, turn.origin)
             await journal.advance()
+
+
+async def _wait_no_longer_than_set(
+    journal: Journal, pending: Pending, delivery: Delivery, wait: NotYet
+) -> None:
+    """Hands a timer back. If the clock has been set back since, it runs for its length and not until its time."""
+    timer = pending.request
+    if not isinstance(timer, TimerSet):
+        raise wait
+    length = max((timer.due - delivery.record.time).total_seconds(), 0)
+    if wait.seconds <= length + JUMP_SECONDS:
+        raise wait
+    if delivery.count == 1:
+        raise NotYet(length)
+    await journal.record(pending, TimerFired(request=timer.id))

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import timedelta, tzinfo
 
 from clawbus_common import session_keys, subjects
@@ -14,6 +14,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Address
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.schedules import Creator, Job
+from clawbus_common.memory_api import ERASE_JOBS, Nothing
 from clawbus_common.schedule_api import (
     LONGEST_JOB_TEXT,
     UNASKED_CAUSES,
@@ -70,6 +71,9 @@ class Desk:
         if job.creator.audience.kind == "group" and sender != job.creator.sender and not is_owner:
             raise ClawbusError("Only the person who added this job, or the owner, can remove it.")
         await self._book.remove(job.id, chosen.origin)
+        # A memory service that is away or busy finds the removal by itself.
+        with suppress(ClawbusError):
+            await ERASE_JOBS.call(self._log, Nothing(), timeout=10)
         return await self._status(job)
 
     async def run(self, chosen: JobChosen) -> JobStatus:

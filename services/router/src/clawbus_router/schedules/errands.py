@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from clawbus_common import subjects
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.schedules import Hook
 from clawbus_common.config.schema import Config
@@ -44,8 +45,10 @@ class Errand:
     reset_before: datetime | None = None
     postscript: str = ""
     most_beside_marker: int = 0
-    asked_in: str | None = None
-    """The session whose words `text` holds."""
+    lenders: tuple[str, ...] = ()
+    """The subjects whose erasure takes its label and its reasons along."""
+    borrowed: tuple[str, ...] = ()
+    """The same for `text`, in the session that takes the turn."""
 
 
 def of_job(config: Config, job: Job, run: RunStarted) -> Errand:
@@ -57,6 +60,12 @@ def of_job(config: Config, job: Job, run: RunStarted) -> Errand:
         reset = reset_before(config, chats.as_if_written(job.to), run.at) if job.to else None
     if is_isolated := job.session == "isolated" or (job.session == "main" and key is None):
         key = _own_session(job.agent_id, run, audience if is_for_others else None)
+    lenders: tuple[str, ...] = (subjects.runs(job.id),)
+    borrowed = lenders
+    if not is_isolated:
+        # In a chat's session, a turn stays when its job is removed.
+        asked_in = creator.session_key
+        borrowed = (subjects.session(asked_in),) if asked_in and asked_in != key else ()
     due = f"{run.due.astimezone(calendar.zone(job.schedule.zone)):%Y-%m-%d %H:%M} {job.schedule.zone}"
     return Errand(
         label=f"The job {job.name!r} ({job.id})",
@@ -67,7 +76,8 @@ def of_job(config: Config, job: Job, run: RunStarted) -> Errand:
         occasion=job.session and Occasion(kind="job", chat=job.to, isolated=is_isolated),
         session_key=key,
         parent=creator.session_key if is_isolated else None,
-        asked_in=None if is_isolated else creator.session_key,
+        lenders=lenders,
+        borrowed=borrowed,
         sender=None if is_for_others else creator.sender,
         # Only the owner chooses models, and a stored job may be older than that rule.
         model=job.model if creator.audience == OWNER else None,

@@ -56,16 +56,18 @@ class Runs:
             return
         job = (await self._book.jobs(as_of=record.seq)).get(run.job)
         config = self._service.config.current
+        errand = None
         if job and not chats.why_paused(config, job):
-            ended = await self._carry_out(errands.of_job(config, job, run), run, record)
+            errand = errands.of_job(config, job, run)
         elif record.origin.cause.startswith("heartbeat:") and (
             agent := config.agents.find(run.job.removeprefix(heartbeat.PREFIX))
         ):
-            ended = await self._carry_out(errands.of_heartbeat(config, agent, run), run, record)
+            errand = errands.of_heartbeat(config, agent, run)
+        if errand:
+            ended = await self._carry_out(errand, run, record)
         else:
             ended = RunEnded(run=run, outcome="stopped", reason="It was removed or paused.")
-        with suppress(Conflict):
-            await self._log.append(record.subject, ended, record.origin, after=record.seq)
+        await self._end(ended, errand, record.origin, after=record.seq)
         # A run that seems late may be early by a wrong clock, so its job is kept, unlisted, to fire again.
         if job and Standing(job.id, ended=ended).is_delivered(job) and not calendar.is_late(run):
             await self._book.remove(job.id, record.origin)
@@ -78,16 +80,24 @@ class Runs:
             return
         config, name = self._service.config.current, call.address.account
         run = RunStarted(job=call.id, due=record.time, at=record.time, failures=name in self._failing_hooks)
-        if hook := config.hooks.get(name):
-            ended = await self._carry_out(errands.of_hook(config, name, hook, call), run, record)
+        errand = errands.of_hook(config, name, hook, call) if (hook := config.hooks.get(name)) else None
+        if errand:
+            ended = await self._carry_out(errand, run, record)
         else:
             ended = RunEnded(run=run, outcome="stopped", reason="The hook has left the config.")
         if not ended.went_wrong:
             self._failing_hooks.pop(name, None)
         elif not run.failures:
             self._failing_hooks[name] = True
+        await self._end(ended, errand, record.origin, after=0)
+
+    async def _end(self, ended: RunEnded, errand: Errand | None, origin: Origin, *, after: int) -> None:
+        lenders: tuple[str, ...] = ()
+        # Why a turn failed may quote its session.
+        if errand and errand.session_key and ended.outcome == "failed":
+            lenders = (*errand.lenders, subjects.session(errand.session_key))
         with suppress(Conflict):
-            await self._log.append(subjects.runs(call.id), ended, record.origin, after=0)
+            await self._log.append(subjects.runs(ended.run.job), ended, origin, after=after, lenders=lenders)
 
     async def _carry_out(self, errand: Errand, run: RunStarted, start: Record) -> RunEnded:
         kind = errand.occasion.kind if errand.occasion else "reminder"
@@ -126,7 +136,6 @@ class Runs:
 
     async def _take_turn(self, errand: Errand, run: RunStarted, origin: Origin, since: int) -> ReplyReady:
         assert errand.session_key
-        asked_in = errand.asked_in
         letter = MessageAccepted(
             id=origin.cause,
             session_key=errand.session_key,
@@ -138,7 +147,7 @@ class Runs:
             options=TurnOptions(model=errand.model, unattended=True, occasion=errand.occasion),
             reset_before=errand.reset_before,
             parent=errand.parent,
-            borrowed=(subjects.session(asked_in),) if asked_in and asked_in != errand.session_key else (),
+            borrowed=errand.borrowed,
         )
         await self._tails[subjects.session(letter.session_key)].append_once(letter, origin, since)
         mailbox = self._tails[subjects.outbound(letter.reply_to)]
