@@ -47,6 +47,11 @@ class Blob:
     def lenders(self) -> list[str]:
         return (self.info.description or "").split()
 
+    @property
+    def subjects(self) -> tuple[str, str]:
+        """Those of its chunks and of its description."""
+        return f"{CHUNKS}.{self.info.nuid}", _description_of(self)
+
 
 class Blobs:
     def __init__(self, jetstream: JetStreamContext, store: ObjectStore, *, replicated: bool) -> None:
@@ -57,8 +62,9 @@ class Blobs:
     async def put(self, owner: str, data: bytes, lenders: Sequence[str] = ()) -> str:
         name = f"{owner}/{sha256(data).hexdigest()}"
         try:
-            await self._store.get_info(name)
-        except NotFoundError:
+            # A description can outlast its chunks, so it proves nothing.
+            await self._read(name)
+        except MissingBlob:
             await self._store.put(name, data, api.ObjectMeta(name=name, description=" ".join(lenders)))
         return name
 
@@ -124,7 +130,7 @@ class Blobs:
     async def erase(self, blob: Blob) -> None:
         """The object store's own `delete` only purges, which leaves the bytes in the broker's files."""
         await self.hide(blob)
-        for subject in (f"{CHUNKS}.{blob.info.nuid}", _description_of(blob)):
+        for subject in blob.subjects:
             await self._overwrite_all(subject)
 
     async def erase_unfinished(self) -> None:
