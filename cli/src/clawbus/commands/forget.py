@@ -22,21 +22,21 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Erase a session from disk, with its children and what others borrowed from it. This cannot be undone.
+    """Erase a session from disk, with its children, its jobs and what others borrowed from it. This cannot be undone.
 
     Example: clawbus forget --older-than 90d
     """
     wanted = _wanted(key, older_than)
     # Asked first, so that the files can still be named if the erasing is interrupted.
     found = _call(wanted, dry_run=True)
-    if not found.sessions:
+    if not (found.sessions or found.jobs):
         if as_json:
-            print_json(found.model_dump())
+            print_json(_as_json(found))
         else:
             print(f"No session has been idle for {older_than}. Nothing was erased.")
         return
     if not yes:
-        note(_listed("This erases for good:", found.sessions))
+        note(_what_goes("This erases for good:", found))
         if not sys.stdin.isatty():
             raise ClawbusError("Nothing was erased. To go ahead without a terminal, add --yes.")
         if not typer.confirm("Erase?", err=True):
@@ -49,9 +49,9 @@ def forget(
             note(_files(found))
         raise
     if as_json:
-        print_json(found.model_dump())
+        print_json(_as_json(found))
         return
-    print(_listed("Erased:", found.sessions))
+    print(_what_goes("Erased:", found))
     if found.files:
         print(_files(found))
 
@@ -77,6 +77,16 @@ def _call(wanted: "ForgetWanted | IdleWanted", *, dry_run: bool) -> "Forgotten":
     from clawbus_common.memory_api import forget_session
 
     return with_log(lambda _, log: forget_session(log, wanted.model_copy(update={"dry_run": dry_run})))
+
+
+def _what_goes(heading: str, found: "Forgotten") -> str:
+    jobs = (f"the job {job.id}: {job.name}" for job in found.jobs)
+    return _listed(heading, (*found.sessions, *jobs))
+
+
+def _as_json(found: "Forgotten") -> dict[str, object]:
+    """`jobs` is there only when some go."""
+    return found.model_dump(exclude_defaults=True)
 
 
 def _files(found: "Forgotten") -> str:

@@ -1,11 +1,10 @@
-"""Takes deleted messages out of the files of the gateway's own NATS server.
+"""Takes messages out of the files of the gateway's own NATS server, which cannot always be asked to.
 
-The server cannot be asked to. A plain deletion leaves a message's bytes in its block, and so does an erasure that
-is killed halfway: the server notes the deletion first, and then refuses to erase what is deleted. So the memory
-service looks for such remains, and the gateway drops them between two runs of the server, as the server's own
-compaction would. Only what the running server has called deleted is ever dropped. These calls block.
+The server notes a deletion before it erases the message, so a kill between the two leaves bytes that no request
+reaches. It also rewrites a whole block for each erased message. So the memory service finds what must go, and the
+gateway drops that between two runs of the server, as the server's own compaction would. These calls block.
 
-A block is a row of records, each with its own checksum. The format is that of `server/filestore.go`.
+A block is a row of records, each with its own checksum. The format is that of the server's `filestore.go`.
 """
 
 import json
@@ -23,33 +22,44 @@ logger = logging.getLogger(__name__)
 RECORD_HEADER = struct.Struct("<IQQH")
 """The record's length, its sequence, its time, and the length of the subject that follows."""
 HAS_HEADERS = 1 << 31
-ERASED_OR_TOMBSTONE = 0b11 << 62
+ERASED = 1 << 63
+TOMBSTONE = 1 << 62
 
-Remains = Mapping[str, list[int]]
-"""Sequences, by the path of their block in the store."""
+Places = Mapping[str, list[int]]
+"""Sequences, by the path of their block in the store. The newest block is first."""
+
+
+class Message(NamedTuple):
+    seq: int
+    subject: str
+    has_tombstone: bool
 
 
 class _Record(NamedTuple):
     seq: int
-    """0 for one that holds no message."""
+    """With its flags."""
     subject: bytes
     start: int
     end: int
 
 
-def find_remains(store: Path, stream: str, is_unwanted: Callable[[int, bytes], bool]) -> Remains:
-    """The messages in a stream's files of whose sequence and subject the condition is true."""
-    remains = {}
-    for block in store.glob(f"jetstream/*/streams/{stream}/msgs/*.blk"):
+def find(store: Path, stream: str, is_unwanted: Callable[[Message], bool]) -> Places:
+    """Looks at each message in a stream's files that has not been erased. The server may be running."""
+    places, tombstones = dict[str, list[int]](), set[int]()
+    blocks = store.glob(f"jetstream/*/streams/{stream}/msgs/*.blk")
+    # Backwards, since a tombstone comes after its message.
+    for block in sorted(blocks, key=lambda path: -int(path.stem)):
         with suppress(FileNotFoundError):
-            records = _records(block.read_bytes())
-            if seqs := [each.seq for each in records if each.seq and is_unwanted(each.seq, each.subject)]:
-                remains[block.relative_to(store).as_posix()] = seqs
-    return remains
+            for seq, subject, _, _ in reversed(list(_records(block.read_bytes()))):
+                if seq & TOMBSTONE:
+                    tombstones.add(seq ^ TOMBSTONE)
+                elif 0 < seq < ERASED and is_unwanted(Message(seq, subject.decode(), seq in tombstones)):
+                    places.setdefault(block.relative_to(store).as_posix(), []).append(seq)
+    return places
 
 
-def request_compaction(store: Path, remains: Remains) -> None:
-    durable.write(_request_file(store), json.dumps(remains))
+def request_compaction(store: Path, places: Places) -> None:
+    durable.write(_request_file(store), json.dumps(places))
 
 
 def compaction_requested(store: Path) -> bool:
@@ -57,7 +67,7 @@ def compaction_requested(store: Path) -> bool:
 
 
 def compact(store: Path) -> None:
-    """Drops the remains that were asked for, and the block copies of a killed server. No server may be running."""
+    """Drops the messages that were asked for, and the block copies of a killed server. No server may be running."""
     try:
         for pattern in ("*.blk.tmp", "*.new", ".clawbus-*"):
             for copy in store.glob(f"jetstream/*/streams/*/msgs/{pattern}"):
@@ -96,7 +106,7 @@ def _records(data: bytes) -> Iterator[_Record]:
         end = start + (length & ~HAS_HEADERS)
         if not body < end <= len(data):
             return
-        yield _Record(0 if seq & ERASED_OR_TOMBSTONE else seq, data[body : body + subject_length], start, end)
+        yield _Record(seq, data[body : body + subject_length], start, end)
         start = end
 
 

@@ -1,6 +1,7 @@
 """What the memory service can be asked. It alone opens the projections, so every read comes through here."""
 
 import asyncio
+import uuid
 from datetime import datetime
 from typing import Literal
 
@@ -14,6 +15,7 @@ from clawbus_common.service import is_ready
 
 # An answer waits until the projection has caught up, which can mean reading the whole log.
 CATCH_UP_SECONDS = 900
+FORGET_SECONDS = 24 * 3600
 SESSIONS_PER_PAGE = 1000
 MISSED_PINGS = 10
 LONGEST_SEARCH = 200
@@ -161,12 +163,23 @@ class RowCounts(Frozen):
 class ForgetWanted(Frozen):
     key: str
     dry_run: bool = False
+    ticket: str = ""
 
 
 class IdleWanted(Frozen):
     since: datetime
     """Sessions go in which nothing has happened since then, nor in any of their descendants."""
     dry_run: bool = False
+    ticket: str = ""
+
+
+class OutcomeWanted(Frozen):
+    ticket: str
+
+
+class ForgottenJob(Frozen):
+    id: str
+    name: str
 
 
 class Forgotten(Frozen):
@@ -174,6 +187,8 @@ class Forgotten(Frozen):
     """The keys of the session and its descendants."""
     files: tuple[str, ...]
     """The Markdown files that they wrote to, which stay."""
+    jobs: tuple[ForgottenJob, ...] = ()
+    """Those that were asked for in them, and go with them."""
 
 
 class Nothing(Frozen):
@@ -182,6 +197,8 @@ class Nothing(Frozen):
 
 FORGET = Method("memory", "forget", ForgetWanted, Forgotten)
 FORGET_IDLE = Method("memory", "forget_idle", IdleWanted, Forgotten)
+FORGET_OUTCOME = Method("memory", "forget_outcome", OutcomeWanted, Forgotten)
+"""Gives the answer of the call with that ticket again."""
 ERASE_JOBS = Method("memory", "erase_jobs", Nothing, Nothing)
 """Answers once the text of every removed job is off the disk, but for those that are still running."""
 NOTE_CHANGES = Method("memory", "note_changes", Nothing, Nothing)
@@ -196,18 +213,25 @@ REBUILD = Method("memory", "rebuild", RebuildWanted, RowCounts)
 
 async def forget_session(log: Log, wanted: ForgetWanted | IdleWanted) -> Forgotten:
     """Waits for as long as the erasing takes, but not for a service that has died."""
-    timeout = 4 * CATCH_UP_SECONDS
+    ticket, timeout = uuid.uuid4().hex, FORGET_SECONDS
+    wanted = wanted.model_copy(update={"ticket": ticket})
     call = asyncio.create_task(
         FORGET.call(log, wanted, timeout=timeout)
         if isinstance(wanted, ForgetWanted)
         else FORGET_IDLE.call(log, wanted, timeout=timeout)
     )
-    missed = 0
+    missed, connection = 0, log.client.stats["reconnects"]
     try:
         while not (await asyncio.wait([call], timeout=1))[0]:
             missed = 0 if await is_ready(log, "memory") else missed + 1
-            if missed == MISSED_PINGS:
+            if missed >= MISSED_PINGS:
                 raise ClawbusError("The memory service stopped answering.")
+            # Erasing may restart the broker, and an answer that is sent before we are back is lost.
+            if not missed and connection != (connection := log.client.stats["reconnects"]):
+                call.cancel()
+                call = asyncio.create_task(
+                    FORGET_OUTCOME.call(log, OutcomeWanted(ticket=ticket), timeout=timeout)
+                )
         return call.result()
     finally:
         call.cancel()

@@ -13,9 +13,11 @@ from clawbus_common.cost_api import COSTS, DAILY_COSTS
 from clawbus_common.events.session import TurnEnded
 from clawbus_common.home import Home
 from clawbus_common.memory_api import (
+    ERASE_JOBS,
     FIND_SESSIONS,
     FORGET,
     FORGET_IDLE,
+    FORGET_OUTCOME,
     LIST_SESSIONS,
     NOTE_CHANGES,
     REBUILD,
@@ -83,8 +85,10 @@ async def serve(service: Service) -> None:
         tasks.create_task(recorder.watch())
         tasks.create_task(forgetter.resume())
         tasks.create_task(NOTE_CHANGES.serve(log, note_changes))
-        tasks.create_task(FORGET.serve(log, forgetter.forget))
-        tasks.create_task(FORGET_IDLE.serve(log, forgetter.forget_idle))
+        tasks.create_task(FORGET.serve(log, forgetter.answer))
+        tasks.create_task(FORGET_IDLE.serve(log, forgetter.answer))
+        tasks.create_task(FORGET_OUTCOME.serve(log, forgetter.outcome))
+        tasks.create_task(ERASE_JOBS.serve(log, forgetter.erase_jobs))
         tasks.create_task(Chores(service.config, log, forgetter).run())
         answer(LIST_SESSIONS, queries.session_page)
         answer(FIND_SESSIONS, queries.find_sessions)

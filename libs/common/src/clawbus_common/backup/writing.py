@@ -8,18 +8,17 @@ The broker's own snapshots will not do: they read the consumers last, so one can
 
 import asyncio
 import gzip
-import os
 import tarfile
-import tempfile
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from clawbus_common import subjects
+from clawbus_common import durable, subjects
 from clawbus_common.audiences import folders_for
 from clawbus_common.backup import layout
 from clawbus_common.backup.copying import FileCopier, add_bytes
+from clawbus_common.backup.drafts import DRAFT_SUFFIX, draft_of, remove_abandoned_drafts
 from clawbus_common.backup.layout import BlobLabel, Closing, Opening, Progress
 from clawbus_common.backup.places import Places
 from clawbus_common.backup.reading import is_backup
@@ -32,7 +31,6 @@ from clawbus_common.log import BUS_ERRORS, Log
 EVENTS_PER_MEMBER_BYTES = 1 << 20
 MOST_PASSES = 20
 TRIES = 3
-DRAFT_SUFFIX = ".unfinished"
 SIDE_EFFECT = b'"tool.started"'
 
 
@@ -93,36 +91,21 @@ async def _write(config: LiveConfig, log: Log, file: Path) -> Written:
         paths=tuple(places.config_paths()),
         consumers=await _progress(log),
     )
-    descriptor, draft = tempfile.mkstemp(DRAFT_SUFFIX, f".{file.name[:60]}.", file.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as raw:
-            with (
-                gzip.GzipFile("", "wb", compresslevel=3, fileobj=raw, mtime=0) as zipped,
-                tarfile.TarFile(mode="w", fileobj=zipped, encoding="utf-8") as archive,
-            ):
-                files = FileCopier(archive, config.home.root, places.outside, is_another_backup)
-                filling = _Filling(log, archive, files)
-                await filling.run(opening)
-            raw.flush()
-            await asyncio.to_thread(os.fsync, descriptor)
-        Path(draft).replace(file)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    await asyncio.to_thread(_sync_folder, file.parent)
+    await asyncio.to_thread(remove_abandoned_drafts, config)
+    with draft_of(config, file) as (draft, raw):
+        with (
+            gzip.GzipFile("", "wb", compresslevel=3, fileobj=raw, mtime=0) as zipped,
+            tarfile.TarFile(mode="w", fileobj=zipped, encoding="utf-8") as archive,
+        ):
+            files = FileCopier(archive, config.home.root, places.outside, is_another_backup)
+            filling = _Filling(log, archive, files)
+            await filling.run(opening)
+        raw.flush()
+        await asyncio.to_thread(durable.replace, draft, file)
     warnings = [f"{path} is not in the backup: {why}." for path, why in files.missed.items()]
     if not filling.settled:
         warnings.append("Tools never paused, so what they wrote in the backup's last moment may be missing.")
     return Written(file, file.stat().st_size, filling.events, files.count, tuple(warnings))
-
-
-def _sync_folder(folder: Path) -> None:
-    """Some network file systems cannot."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 async def _progress(log: Log) -> tuple[Progress, ...]:
@@ -146,11 +129,12 @@ class _Filling:
         self._log = log
         self._archive = archive
         self._files = files
-        self._last_seq = 0
+        self._last_seq = self._began_after = 0
         self.events = 0
         self.settled = False
 
     async def run(self, opening: Opening) -> None:
+        self._began_after = await self._log.head()
         await self._add(layout.OPENING, opening.model_dump_json().encode())
         await self._copy_new_events()
         # A tool that starts after the last event may have changed the files, and would run again.
@@ -161,7 +145,7 @@ class _Filling:
                 break
             await self._copy_new_events()
         blobs = await self._copy_blobs()
-        if await self._log.head(subjects.FORGETTING) > self._last_seq:
+        if await self._log.head(subjects.FORGETTING) > self._began_after:
             raise _ErasedMeanwhile
         closing = Closing(events=self.events, last_seq=self._last_seq, blobs=blobs)
         await self._add(layout.CLOSING, closing.model_dump_json().encode())

@@ -11,6 +11,8 @@ class ForgetRequested(Frozen):
 
     type: Literal["forget.requested"] = "forget.requested"
     session: str
+    idle: bool = False
+    """It goes only for its age, so its jobs stay, as do the summaries in other sessions that drew on it."""
 
 
 class Cost(Frozen):
@@ -34,6 +36,8 @@ class ForgetPlanned(Frozen):
     """The sequences to delete, by subject."""
     blobs: tuple[str, ...]
     costs: tuple[Cost, ...]
+    kept: tuple[str, ...] = ()
+    """The blobs that stay, though they borrowed from these sessions."""
 
 
 class ForgetFinished(Frozen):
@@ -56,7 +60,7 @@ class LoansErased(Frozen):
 
 
 class Erased(Frozen):
-    """Follows a subject's newest event before that is deleted: NATS 2.9 would lose track of the subject."""
+    """Follows events that are deleted, so that their subject keeps a newest one."""
 
     type: Literal["erased"] = "erased"
 

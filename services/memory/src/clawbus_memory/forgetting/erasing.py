@@ -1,33 +1,31 @@
 """Takes events and blobs off the broker's disk. Every step may run twice."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 from contextlib import suppress
 
-from clawbus_common import subjects
+from clawbus_common import session_keys
 from clawbus_common.attachments import attached_blobs
-from clawbus_common.blobs import overwrite
 from clawbus_common.events.base import Origin
 from clawbus_common.events.delivery import DeliveryEvent, Part, SendRefused
 from clawbus_common.events.forgetting import Erased, ForgetPlanned, LoansErased
 from clawbus_common.log import Conflict, Log
+from clawbus_memory.forgetting.deleting import Deleter
+from clawbus_memory.forgetting.families import Families
+from clawbus_memory.projection import Projection
 
 ORIGIN = Origin(cause="forget")
 
 
-async def erase_events(log: Log, plan: ForgetPlanned) -> None:
+async def erase_events(log: Log, deleter: Deleter, plan: ForgetPlanned) -> None:
     for subject, seqs in plan.events.items():
-        if subject in plan.sessions:
-            # From the end, so that a runner which reads the session meanwhile finds no gap in it.
-            seqs = seqs[::-1]
-        else:
+        if subject not in plan.sessions:
             await _cover_newest(log, subject, seqs)
-        for seq in seqs:
-            await overwrite(log.jetstream, subjects.STREAM, seq)
+    await deleter.delete_events(seq for seqs in plan.events.values() for seq in seqs)
 
 
-async def _cover_newest(log: Log, subject: str, doomed: Sequence[int]) -> None:
-    """After its newest event is deleted, NATS 2.9 takes a subject for empty and refuses conditional appends."""
+async def _cover_newest(log: Log, subject: str, doomed: Collection[int]) -> None:
+    """Keeps the subject's head from falling, since writers append after the last event that they know of."""
     while (last := await log.last(subject)) and last.seq in doomed:
         cover: Erased | SendRefused = Erased()
         if isinstance(last.event, DeliveryEvent):
@@ -38,30 +36,46 @@ async def _cover_newest(log: Log, subject: str, doomed: Sequence[int]) -> None:
             await log.append(subject, cover, ORIGIN, after=last.seq)
 
 
-async def erase_blobs(log: Log, plan: ForgetPlanned, forks_of: Callable[[str], Awaitable[list[str]]]) -> None:
-    doomed = set(plan.blobs) - await blobs_in_use(log, plan.sessions)
+async def erase_blobs(
+    log: Log,
+    deleter: Deleter,
+    projection: Projection,
+    *,
+    names: Set[str],
+    lenders: Set[str],
+    kept: Set[str] = frozenset(),
+) -> set[str]:
+    """Erases the named blobs and, but for those that are kept, all that hold the lenders' text. Gives their owners."""
+    owners = set[str]()
     # A borrower may copy a loan once more before it hears of this, so go on until nothing is left.
     while blobs := [
         blob
         for blob in await log.blobs.all()
-        if blob.name in doomed or not set(plan.sessions).isdisjoint(blob.lenders)
+        if blob.name in names or not (lenders.isdisjoint(blob.lenders) or blob.name in kept)
     ]:
         borrowers = defaultdict[str, set[str]](set)
         for blob in blobs:
             await log.blobs.hide(blob)
-            if blob.name not in doomed and blob.owner.startswith("session."):
-                borrowers[blob.owner].update(set(plan.sessions).intersection(blob.lenders))
-        for borrower, lenders in list(borrowers.items()):
-            for heir in set(await forks_of(borrower)).difference(plan.sessions):
-                borrowers[heir].update(lenders)
-        for borrower, lenders in borrowers.items():
-            if last := await log.last(borrower):
-                # The router takes a session's audience from its last event.
-                origin = ORIGIN.model_copy(update={"audience": last.origin.audience})
-                await log.append(borrower, LoansErased(lenders=tuple(sorted(lenders))), origin)
-        for blob in blobs:
-            await log.blobs.erase(blob)
-    await log.blobs.erase_unfinished()
+            owners.add(blob.owner)
+            if blob.name not in names and blob.owner.startswith("session."):
+                borrowers[blob.owner] |= lenders & set(blob.lenders)
+        if borrowers:
+            families = await projection.ask(Families)
+            for borrower, lost in list(borrowers.items()):
+                for heir, key in families.of(borrower).items():
+                    if session_keys.is_fork(key) and heir not in lenders:
+                        borrowers[heir] |= lost
+        for borrower, lost in borrowers.items():
+            await _tell_borrower(log, borrower, lost)
+        await deleter.delete_blobs(blobs)
+    return owners
+
+
+async def _tell_borrower(log: Log, borrower: str, lenders: Iterable[str]) -> None:
+    if last := await log.last(borrower):
+        # The router takes a session's audience from its last event.
+        origin = ORIGIN.model_copy(update={"audience": last.origin.audience})
+        await log.append(borrower, LoansErased(lenders=tuple(sorted(lenders))), origin)
 
 
 async def blobs_in_use(log: Log, sessions: Sequence[str]) -> set[str]:

@@ -28,12 +28,18 @@ class Families:
     def of(self, *roots: str) -> dict[str, str]:
         """The keys of these sessions and their descendants."""
         members: dict[str, str] = {}
-        waiting = [root for root in roots if root in self.keys]
+        waiting, seen = list(roots), set[str]()
         for subject in waiting:
-            if subject not in members:
-                members[subject] = self.keys[subject]
+            if subject not in seen:
+                seen.add(subject)
                 waiting += self._children[subject]
+                # A job's runs go on after the session that asked for it has aged out.
+                if subject in self.keys:
+                    members[subject] = self.keys[subject]
         return members
+
+    def parent_of(self, subject: str) -> str | None:
+        return self._parents.get(subject)
 
     def roots_without(self, used: Iterable[str]) -> list[str]:
         """The topmost sessions that are not among `used`, and have no descendant that is."""
@@ -47,7 +53,7 @@ class Families:
         return [each for each in self.keys if each in idle and self._parents[each] not in idle]
 
 
-def idle_since(connection: DuckDBPyConnection, time: datetime) -> tuple[Families, list[str]]:
-    families = Families(connection)
+def used_since(connection: DuckDBPyConnection, time: datetime) -> tuple[Families, list[str]]:
+    """The families, and the subjects in which something has happened since then."""
     used = connection.execute(USED_SINCE, {"since": time.timestamp()}).fetchall()
-    return families, families.roots_without(subject for (subject,) in used)
+    return Families(connection), [subject for (subject,) in used]

@@ -6,37 +6,41 @@ all the requests before it, so the log is read as often for a thousand sessions 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 
-from clawbus_common import session_keys, subjects
-from clawbus_common.attachments import attached_blobs
+from cachetools import TTLCache
+
+from clawbus_common import durable, subjects
+from clawbus_common.backup.drafts import remove_abandoned_drafts
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
-from clawbus_common.events.forgetting import (
-    ForgetFinished,
-    ForgetPlanned,
-    ForgetRequested,
-    MessagesForgotten,
-    SessionForgotten,
-)
-from clawbus_common.events.session import ReplyForwarded
+from clawbus_common.events.forgetting import ForgetFinished, ForgetPlanned, ForgetRequested, SessionForgotten
 from clawbus_common.log import BUS_ERRORS, Log
-from clawbus_common.memory_api import ForgetWanted, Forgotten, IdleWanted
-from clawbus_common.overheard import Overheard
+from clawbus_common.memory_api import (
+    FORGET_SECONDS,
+    ForgetWanted,
+    Forgotten,
+    ForgottenJob,
+    IdleWanted,
+    Nothing,
+    OutcomeWanted,
+)
 from clawbus_memory.forgetting import erasing, files
+from clawbus_memory.forgetting.deleting import Deleter
 from clawbus_memory.forgetting.erasing import ORIGIN
-from clawbus_memory.forgetting.families import Families, idle_since
-from clawbus_memory.forgetting.notices import tell_those_waiting
-from clawbus_memory.forgetting.traces import SessionTraces, Traces
-from clawbus_memory.projection import EVENTS_AT_A_STRETCH, Projection
+from clawbus_memory.forgetting.families import Families, used_since
+from clawbus_memory.forgetting.in_use import is_waiting
+from clawbus_memory.forgetting.jobs import JobHistory, RemovedJobs
+from clawbus_memory.forgetting.planning import make_plan
+from clawbus_memory.forgetting.steps import later_steps
+from clawbus_memory.forgetting.traces import SessionTraces
+from clawbus_memory.projection import Projection
 
 logger = logging.getLogger(__name__)
 
-# A runner looks at its session a few times a second, and lets go when it finds it closed.
-LET_GO_SECONDS = 1.0
-RETRY_SECONDS = 5.0
-# Telegram repeats at most 100 updates.
-REMEMBERED_IDS = 256
+LOOK_SECONDS = 2.0
+RETRY_SECONDS = 3.0
 
 Follower = Callable[[Collection[str]], Awaitable[None]]
 """Drops what it has derived from some sessions, given their subjects."""
@@ -50,27 +54,54 @@ class Forgetter:
         self._log = log
         self._projection = projection
         self._followers = followers
+        self._removed_jobs = RemovedJobs(config, log, projection)
         self._busy = asyncio.Lock()
         self._interrupted = asyncio.Event()
+        self._outcomes: TTLCache[str, asyncio.Task[Forgotten]] = TTLCache(100, FORGET_SECONDS)
+
+    async def answer(self, wanted: ForgetWanted | IdleWanted) -> Forgotten:
+        work = self.forget(wanted) if isinstance(wanted, ForgetWanted) else self.forget_idle(wanted)
+        self._outcomes[wanted.ticket] = task = asyncio.create_task(work)
+        return await task
+
+    async def outcome(self, wanted: OutcomeWanted) -> Forgotten:
+        if task := self._outcomes.get(wanted.ticket):
+            return await task
+        raise ClawbusError("The memory service or the broker restarted before it could answer.")
 
     async def forget(self, wanted: ForgetWanted) -> Forgotten:
         subject = subjects.session(wanted.key)
         async with self._busy:
-            family = (await self._projection.ask(Families)).of(subject)
-            if not family:
+            families, roots = await self._projection.ask(Families), [subject]
+            if parent := families.parent_of(subject):
+                roots += await later_steps(self._log, parent, subject)
+            family = families.of(*roots)
+            jobs = (await JobHistory.read(self._log)).asked_for_in({subject, *family})
+            if not (family or jobs):
                 raise ClawbusError(
                     f"There is no session {wanted.key!r}. `clawbus sessions list` shows the keys."
                 )
-            written = await self._files_written(family)
+            written = self._files_written((await self._read_whole(family)).values())
             if not wanted.dry_run:
-                await self._request(subject)
+                # The later steps first: after a crash, the same command still finds them all.
+                for root in reversed(roots):
+                    await self._request(root)
                 await self._see_through()
-        return Forgotten(sessions=tuple(family.values()), files=written)
+        return Forgotten(
+            sessions=tuple(family.values()),
+            files=written,
+            jobs=tuple(ForgottenJob(id=job.id, name=job.name) for job in jobs),
+        )
 
     async def forget_idle(self, wanted: IdleWanted) -> Forgotten:
         async with self._busy:
-            families, roots = await self._projection.ask(lambda rows: idle_since(rows, wanted.since))
-            written = await self._files_written(families.of(*roots))
+            families, used = await self._projection.ask(lambda rows: used_since(rows, wanted.since))
+            sessions = await self._read_whole(families.of(*families.roots_without(used)))
+            for subject, session in sessions.items():
+                if await is_waiting(self._config.home, self._log, subject, session, wanted.since):
+                    used.append(subject)
+            roots = families.roots_without(used)
+            written = self._files_written(sessions[member] for member in families.of(*roots))
             if roots and not wanted.dry_run:
                 try:
                     roots = [root for root in roots if await self._request_if_still_idle(root, families)]
@@ -80,21 +111,29 @@ class Forgetter:
                 await self._see_through()
         return Forgotten(sessions=tuple(families.of(*roots).values()), files=written)
 
-    async def _files_written(self, members: Iterable[str]) -> tuple[str, ...]:
-        written, end = set[str](), await self._log.head() + 1
-        for member in members:
-            written.update(map(str, files.markdown_written(self._config, await self._read(member, end))))
-        return tuple(sorted(written))
+    async def erase_jobs(self, nothing: Nothing) -> Nothing:
+        async with self._busy:
+            await self._removed_jobs.erase()
+        return nothing
 
-    async def _request(self, root: str) -> int:
-        return (await self._log.append(subjects.FORGETTING, ForgetRequested(session=root), ORIGIN)).seq
+    async def _read_whole(self, members: Iterable[str]) -> dict[str, SessionTraces]:
+        end = await self._log.head() + 1
+        return {member: await SessionTraces.read(self._log, member, end) for member in members}
+
+    def _files_written(self, sessions: Iterable[SessionTraces]) -> tuple[str, ...]:
+        paths = {path for session in sessions for path in files.markdown_written(self._config, session)}
+        return tuple(sorted(map(str, paths)))
+
+    async def _request(self, root: str, *, idle: bool = False) -> int:
+        request = ForgetRequested(session=root, idle=idle)
+        return (await self._log.append(subjects.FORGETTING, request, ORIGIN)).seq
 
     async def _request_if_still_idle(self, root: str, families: Families) -> bool:
         for member in (members := families.of(root)):
             if await self._log.head(member) > families.seen_until:
                 return False
         # Closed at once, so that what is said while the others are prepared starts a new session.
-        end = SessionForgotten(request=await self._request(root))
+        end = SessionForgotten(request=await self._request(root, idle=True))
         for member in members:
             await self._log.append(member, end, ORIGIN)
         return True
@@ -109,112 +148,58 @@ class Forgetter:
             ) from error
 
     async def resume(self) -> None:
-        """Finishes what a crash or a failure left undone."""
+        """Finishes what a crash or a failure left undone, and erases each job that is removed."""
+        self._interrupted.set()
         while True:
-            self._interrupted.clear()
             try:
                 async with self._busy:
-                    await self._work_off()
+                    if self._interrupted.is_set():
+                        self._interrupted.clear()
+                        await self._work_off()
+                    with suppress(*BUS_ERRORS):
+                        await self._removed_jobs.erase()
             except Exception as error:
+                self._interrupted.set()
                 expected = isinstance(error, (ClawbusError, OSError, *BUS_ERRORS))
-                logger.error("A session is not fully erased yet. %r", error, exc_info=not expected)
+                logger.error("Erasing is not finished yet. %r", error, exc_info=not expected)
                 await asyncio.sleep(RETRY_SECONDS)
-            else:
-                await self._interrupted.wait()
+            await asyncio.sleep(LOOK_SECONDS)
 
     async def _work_off(self) -> None:
-        roots: dict[int, str] = {}
+        requests: dict[int, ForgetRequested] = {}
         plans: dict[int, ForgetPlanned] = {}
         async for record in self._log.read(subjects.FORGETTING):
             match event := record.event:
                 case ForgetRequested():
-                    roots[record.seq] = event.session
+                    requests[record.seq] = event
                 case ForgetPlanned():
                     plans[event.request] = event
-                    roots = {request: root for request, root in roots.items() if request > event.request}
+                    requests = {seq: each for seq, each in requests.items() if seq > event.request}
                 case ForgetFinished():
                     plans.pop(event.request, None)
         for plan in plans.values():
             await self._erase(plan)
-        if roots:
-            await self._erase(await self._plan(roots))
-
-    async def _forks_of(self, subject: str) -> list[str]:
-        family = (await self._projection.ask(Families)).of(subject)
-        return [member for member, key in family.items() if session_keys.is_fork(key)]
-
-    async def _close(self, roots: Mapping[int, str]) -> dict[str, int]:
-        """Ends the sessions' turns, and gives where each was closed. One may start a child until then."""
-        ends: dict[str, int] = {}
-        while True:
-            families, busy = await self._projection.ask(Families), False
-            # Of two requests for one session, the later counts.
-            requests = {member: request for request, root in roots.items() for member in families.of(root)}
-            if not (still_open := requests.keys() - ends.keys()):
-                return ends
-            for subject in still_open:
-                end = SessionForgotten(request=requests[subject])
-                earlier = [r.seq async for r in self._log.read(subject, after=end.request) if r.event == end]
-                last = await self._log.last(subject)
-                busy = busy or not (last and isinstance(last.event, ReplyForwarded))
-                ends[subject] = earlier[0] if earlier else (await self._log.append(subject, end, ORIGIN)).seq
-            await asyncio.sleep(LET_GO_SECONDS if busy else 0)
-
-    async def _read(self, subject: str, end: int) -> SessionTraces:
-        session = SessionTraces()
-        async for record in self._log.read(subject):
-            if record.seq < end:
-                session.add(record)
-        return session
-
-    async def _plan(self, roots: Mapping[int, str]) -> ForgetPlanned:
-        ends = await self._close(roots)
-        sessions = {subject: await self._read(subject, end) for subject, end in ends.items()}
-        blobs = [blob.name for blob in await self._log.blobs.all() if blob.owner in ends]
-        traces = Traces(ends, sessions)
-        # Not subject by subject: NATS 2.9 can overlook events on one that has had deletions.
-        async for record in self._log.read(subjects.EVERYTHING):
-            for copy in traces.add(record):
-                blobs += filter(None, (copy.blob, *attached_blobs(copy.event)))
-            if record.seq % EVENTS_AT_A_STRETCH == 0:
-                await asyncio.sleep(0)
-
-        # These need the sessions' events, so they come before the plan, which lets those go.
-        await tell_those_waiting(self._log, traces, min(roots))
-        await self._bar_repeats(traces)
-        for chat in map(self._config.current.channels.first_address, traces.received):
-            await asyncio.to_thread(Overheard(self._config.home, chat).erase)
-        for subject, session in sessions.items():
-            await asyncio.to_thread(files.delete_commands, self._config.home, subject)
-            await asyncio.to_thread(files.delete_summaries, self._config, subject, session)
-            await asyncio.to_thread(files.delete_inbox, self._config, subject, session)
-
-        events = {subject: session.seqs for subject, session in sessions.items()} | traces.copies
-        plan = ForgetPlanned(
-            request=max(roots),
-            sessions=tuple(ends),
-            events={subject: tuple(seqs) for subject, seqs in events.items()},
-            blobs=tuple(blobs),
-            costs=tuple(cost for session in sessions.values() for cost in session.costs),
-        )
-        await self._log.append(subjects.FORGETTING, plan, ORIGIN)
-        return plan
-
-    async def _bar_repeats(self, traces: Traces) -> None:
-        for chat, ids in traces.received.items():
-            last = await self._log.last(subject := subjects.forgotten(chat))
-            earlier = last.event.ids if last and isinstance(last.event, MessagesForgotten) else ()
-            latest = tuple(dict.fromkeys((*earlier, *ids)))[-REMEMBERED_IDS:]
-            await self._log.append(subject, MessagesForgotten(ids=latest), ORIGIN)
+        if requests:
+            await self._erase(await make_plan(self._config, self._log, self._projection, requests))
 
     async def _erase(self, plan: ForgetPlanned) -> None:
+        log, deleter = self._log, Deleter(self._config, self._log)
         # Once the projection is past the plan, it does not miss the event that it saw last.
         await self._projection.ask(lambda _: None)
-        await erasing.erase_events(self._log, plan)
+        await erasing.erase_events(log, deleter, plan)
         # Before the loans, since until now a search could make new ones.
         for follower in self._followers if plan.sessions else ():
             await follower(frozenset(plan.sessions))
-        await erasing.erase_blobs(self._log, plan, self._forks_of)
+        names = set(plan.blobs) - await erasing.blobs_in_use(log, plan.sessions)
+        await erasing.erase_blobs(
+            log, deleter, self._projection, names=names, lenders=set(plan.sessions), kept=set(plan.kept)
+        )
+        await log.blobs.erase_unfinished()
+        await self._removed_jobs.erase()
+        await deleter.drop_remains()
         # Deleted rows would stay in DuckDB's free blocks and in its write-ahead log.
         await self._projection.ask(lambda _: None, rebuild=True)
-        await self._log.append(subjects.FORGETTING, ForgetFinished(request=plan.request), ORIGIN)
+        await asyncio.to_thread(remove_abandoned_drafts, self._config)
+        # A power cut must not bring deleted files back.
+        await asyncio.to_thread(durable.sync_file_systems, [self._config.home.root])
+        await log.append(subjects.FORGETTING, ForgetFinished(request=plan.request), ORIGIN)

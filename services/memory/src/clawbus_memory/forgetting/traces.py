@@ -5,6 +5,8 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
 
 from cachetools import LRUCache
 
@@ -13,10 +15,19 @@ from clawbus_common.codec import Record
 from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import AGENT_CHANNEL, MessageReceived, ReplyReady
 from clawbus_common.events.delivery import DeliveryEvent
-from clawbus_common.events.forgetting import Cost
-from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished, TurnEnded
+from clawbus_common.events.forgetting import Cost, SessionForgotten
+from clawbus_common.events.session import (
+    MessageAccepted,
+    ModelResponded,
+    ToolCall,
+    ToolFinished,
+    TurnEnded,
+    TurnStarted,
+)
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
+from clawbus_common.events.work import WorkBegan
+from clawbus_common.log import Log
 
 AWAITING_REFUSAL_BYTES = 50_000_000
 RECORD_BYTES = 2000
@@ -41,15 +52,35 @@ class SessionTraces:
     speakers: set[Speaker] = field(default_factory=set)
     written: set[tuple[Speaker, str]] = field(default_factory=set)
     costs: list[Cost] = field(default_factory=list)
+    chats: set[Address] = field(default_factory=set)
+    in_turn: bool = False
+    awaited: dict[str, datetime] = field(default_factory=dict)
+    """The deadlines of the work that others have not reported on."""
     _speaker: Speaker | None = None
     _writes: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    async def read(cls, log: Log, subject: str, end: int) -> Self:
+        """From the events before `end`."""
+        session = cls()
+        async for record in log.read(subject):
+            if record.seq < end:
+                session.add(record)
+        return session
 
     def add(self, record: Record) -> None:
         self.seqs.append(record.seq)
         event, origin = record.event, record.origin
+        if isinstance(event, TurnStarted | TurnEnded | SessionForgotten):
+            self.in_turn = isinstance(event, TurnStarted)
         match event:
+            case WorkBegan():
+                self.awaited[event.letter.id] = event.deadline
             case MessageAccepted():
                 self.messages.add(event.id)
+                self.chats.add(event.reply_to)
+                if event.report:
+                    self.awaited.pop(event.report.work, None)
                 if not (event.report or event.cancels or event.aside or event.original):
                     self.unanswered[event.id] = event, origin
                 self.causes.add(origin.cause)
@@ -57,6 +88,7 @@ class SessionTraces:
                     self._speaker = Speaker(event.agent_id, origin.audience)
                     self.speakers.add(self._speaker)
             case CommandAnswered(effect="stop"):
+                self.awaited.clear()
                 # A chat's dropped messages get no answer of their own.
                 self.unanswered = {id_: m for id_, m in self.unanswered.items() if m[0].queue_mode is None}
             case TurnEnded(held=False) if event.reply.to.channel == AGENT_CHANNEL:

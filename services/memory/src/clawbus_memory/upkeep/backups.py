@@ -10,7 +10,8 @@ from cronsim import CronSim
 
 from clawbus_common import subjects
 from clawbus_common.backup.layout import SUFFIX
-from clawbus_common.backup.writing import DRAFT_SUFFIX, write_backup
+from clawbus_common.backup.writing import write_backup
+from clawbus_common.clocks import JumpWatch
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.upkeep import Backup, period_seconds
 from clawbus_common.errors import ClawbusError
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 TROUBLE = "backup-failed"
 LATEST_RETRY = timedelta(hours=1)
+JUMP_SECONDS = 15
 
 
 class ScheduledBackups:
@@ -32,7 +34,8 @@ class ScheduledBackups:
         self._prefix = f"scheduled-{subjects.token(str(config.home.root))[:8]}-"
         self._name = f"{self._prefix}%Y%m%dT%H%M%SZ{SUFFIX}"
         self._settings: Backup | None = None
-        self._due = datetime.now(UTC)
+        self._due = self._looked = datetime.now(UTC)
+        self._watch = JumpWatch(JUMP_SECONDS)
 
     async def make_if_due(self) -> None:
         settings, now = self._config.current.backup, datetime.now(UTC)
@@ -40,7 +43,10 @@ class ScheduledBackups:
             self._troubles.end(TROUBLE)
             return
         folder = self._config.home.resolve(settings.folder)
-        if settings != self._settings:
+        if not self._watch.believes(now):
+            return
+        went_back, self._looked = now < self._looked, now
+        if settings != self._settings or went_back:
             made = [time for time in await asyncio.to_thread(self._made, folder) if time <= now]
             self._settings, self._due = settings, self._after(made[-1], settings) if made else now
         if now < self._due:
@@ -80,6 +86,7 @@ class ScheduledBackups:
 
     def _prune(self, folder: Path, newest: Path, keep: int) -> None:
         made = [folder / time.strftime(self._name) for time in reversed(self._made(folder))]
-        others = [file for file in made if file != newest]
-        for file in (*others[keep - 1 :], *folder.glob(f".{self._prefix}*{DRAFT_SUFFIX}")):
+        # One that is dated later stays and takes no place: either clock may be the wrong one.
+        others = [file for file in made if file.name < newest.name]
+        for file in others[keep - 1 :]:
             file.unlink(missing_ok=True)

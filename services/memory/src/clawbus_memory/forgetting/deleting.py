@@ -1,0 +1,102 @@
+"""Takes messages off the broker's disk, a few at a time or many at once. Every step may run twice.
+
+NATS 2.15 rewrites a block of up to 8 MiB for each message that it erases, and takes no append meanwhile. So on
+the gateway's own server, many messages are dropped from the files in one restart.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from clawbus_common import blobs, log_files, subjects
+from clawbus_common.blobs import Blob
+from clawbus_common.bus import outside_url
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError
+from clawbus_common.log import Log
+
+MANY_MESSAGES = 400
+"""From this many on, a restart holds up other chats less than erasing each would."""
+MESSAGES_PER_BLOB = 2
+RESTART_SECONDS = 300
+
+Choice = Callable[[int, str], bool]
+"""Takes a message's sequence and subject."""
+
+
+class Deleter:
+    def __init__(self, config: LiveConfig, log: Log) -> None:
+        self._log = log
+        self._store = None if outside_url(config) else config.home.log
+
+    async def delete_events(self, seqs: Iterable[int]) -> None:
+        """The newest go first, so that a runner which reads a session meanwhile finds no gap in it."""
+        doomed, at_once = sorted(seqs, reverse=True), set[int]()
+        if self._store and len(doomed) >= MANY_MESSAGES:
+            # A consumer would wait for ever for an event that left without the server's knowing.
+            done = await self._consumed_until()
+            at_once = {seq for seq in doomed if seq <= done}
+        for seq in doomed:
+            if seq not in at_once:
+                began = time.monotonic()
+                await blobs.overwrite(self._log.jetstream, subjects.STREAM, seq)
+                # Turns get the broker for at least half of the time.
+                await asyncio.sleep(time.monotonic() - began)
+        if at_once:
+            await self._drop(subjects.STREAM, lambda seq, _: seq in at_once)
+
+    async def delete_blobs(self, doomed: Sequence[Blob]) -> None:
+        """They must be hidden already."""
+        if self._store and len(doomed) * MESSAGES_PER_BLOB >= MANY_MESSAGES:
+            last = (await self._log.jetstream.stream_info(blobs.STREAM)).state.last_seq
+            parts = {subject for blob in doomed for subject in blob.subjects}
+            # Without its last message, the stream would use that sequence again.
+            await self._drop(blobs.STREAM, lambda seq, subject: subject in parts and seq < last)
+            doomed = [blob for blob in await self._log.blobs.all() if parts.issuperset(blob.subjects)]
+        for blob in doomed:
+            await self._log.blobs.erase(blob)
+
+    async def drop_remains(self) -> None:
+        """Drops what the server has deleted and not erased, as when it was killed between the two."""
+        if self._store:
+            await self._drop(subjects.STREAM, lambda *_: False)
+            await self._drop(blobs.STREAM, lambda *_: False)
+
+    async def _consumed_until(self) -> int:
+        head = await self._log.head()
+        return min(
+            (
+                consumer.ack_floor.stream_seq if consumer.ack_floor else 0
+                for consumer in await self._log.jetstream.consumers_info(subjects.STREAM)
+                if consumer.config.durable_name and consumer.num_ack_pending
+            ),
+            default=head,
+        )
+
+    async def _drop(self, stream: str, is_doomed: Choice) -> None:
+        if not (found := await self._find(stream, is_doomed)):
+            return
+        assert self._store
+        await asyncio.to_thread(log_files.request_compaction, self._store, found)
+        client, deadline = self._log.client, time.monotonic() + RESTART_SECONDS
+        while log_files.compaction_requested(self._store) or not client.is_connected:
+            if time.monotonic() > deadline:
+                raise ClawbusError("The gateway has not restarted its NATS server to compact the log.")
+            await asyncio.sleep(0.02)
+        if await self._find(stream, is_doomed):
+            raise ClawbusError("The log's files could not be compacted. The gateway's output says why.")
+
+    async def _find(self, stream: str, is_doomed: Choice) -> log_files.Places:
+        assert self._store
+        first = (await self._log.jetstream.stream_info(stream)).state.first_seq
+
+        def is_unwanted(message: log_files.Message) -> bool:
+            is_deleted = message.has_tombstone or message.seq < first
+            return is_doomed(message.seq, message.subject) or (is_deleted and _may_hold_text(message.subject))
+
+        return await asyncio.to_thread(log_files.find, self._store, stream, is_unwanted)
+
+
+def _may_hold_text(subject: str) -> bool:
+    """A blob's description holds none, and is replaced without being erased."""
+    return not subject.startswith((blobs.DESCRIPTIONS, blobs.BOOKMARKS, blobs.BARRIER))

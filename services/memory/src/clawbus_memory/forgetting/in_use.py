@@ -1,0 +1,29 @@
+"""Tells a session that is idle from one that is only waiting."""
+
+import asyncio
+from datetime import UTC, datetime
+
+from clawbus_common import subjects
+from clawbus_common.events.delivery import SendDeferred, SendStarted
+from clawbus_common.home import Home
+from clawbus_common.jobs import commands_folder, jobs_in
+from clawbus_common.log import Log
+from clawbus_memory.forgetting.traces import SessionTraces
+
+
+async def is_waiting(home: Home, log: Log, subject: str, session: SessionTraces, since: datetime) -> bool:
+    """For an approval, a model, a tool, another agent, a background command or a reply's delivery."""
+    now = datetime.now(UTC)
+    if session.in_turn or any(deadline > now for deadline in session.awaited.values()):
+        return True
+    commands = commands_folder(home.run, subject)
+    if await asyncio.to_thread(lambda: any(command.running for command in jobs_in(commands))):
+        return True
+    for chat in session.chats:
+        if last := await log.last(subjects.delivery(chat)):
+            match last.event:
+                case SendStarted() if last.time >= since:
+                    return True
+                case SendDeferred(until=until) if until >= since:
+                    return True
+    return False

@@ -1,0 +1,113 @@
+"""Closes the sessions that are to be forgotten, and writes down what of the log goes with them."""
+
+import asyncio
+from collections.abc import Mapping, Set
+
+from clawbus_common import subjects
+from clawbus_common.attachments import attached_blobs
+from clawbus_common.codec import Record
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.events.forgetting import (
+    ForgetPlanned,
+    ForgetRequested,
+    MessagesForgotten,
+    SessionForgotten,
+)
+from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.schedules import JobAdded, JobRemoved
+from clawbus_common.events.session import ReplyForwarded
+from clawbus_common.log import Log
+from clawbus_common.overheard import Overheard
+from clawbus_memory.forgetting import files
+from clawbus_memory.forgetting.erasing import ORIGIN
+from clawbus_memory.forgetting.families import Families
+from clawbus_memory.forgetting.jobs import JobHistory
+from clawbus_memory.forgetting.notices import tell_those_waiting
+from clawbus_memory.forgetting.traces import SessionTraces, Traces
+from clawbus_memory.projection import EVENTS_AT_A_STRETCH, Projection
+
+# A runner looks at its session a few times a second, and lets go when it finds it closed.
+LET_GO_SECONDS = 1.0
+# Telegram repeats at most 100 updates.
+REMEMBERED_IDS = 256
+
+Requests = Mapping[int, ForgetRequested]
+"""By their sequence."""
+
+
+async def make_plan(
+    config: LiveConfig, log: Log, projection: Projection, requests: Requests
+) -> ForgetPlanned:
+    """Also does all that needs the sessions' events, since the plan lets those go."""
+    ends, by_key = await _close(log, projection, requests)
+    sessions = {subject: await SessionTraces.read(log, subject, end) for subject, end in ends.items()}
+    blobs = [blob.name for blob in await log.blobs.all() if blob.owner in ends]
+    traces, kept = Traces(ends, sessions), []
+    # Copies can stand on any subject.
+    async for record in log.read(subjects.EVERYTHING):
+        for copy in traces.add(record):
+            blobs += filter(None, (copy.blob, *attached_blobs(copy.event)))
+        if record.blob and _outlasts_lenders(record, ends.keys(), by_key):
+            kept.append(record.blob)
+        if record.seq % EVENTS_AT_A_STRETCH == 0:
+            await asyncio.sleep(0)
+
+    await tell_those_waiting(log, traces, min(requests))
+    await _bar_repeats(log, traces)
+    for job in (await JobHistory.read(log)).asked_for_in(by_key):
+        await log.append(subjects.JOBS, JobRemoved(job=job.id), ORIGIN)
+    for chat in map(config.current.channels.first_address, traces.received):
+        await asyncio.to_thread(Overheard(config.home, chat).erase)
+    for subject, session in sessions.items():
+        await asyncio.to_thread(files.delete_commands, config.home, subject)
+        await asyncio.to_thread(files.delete_summaries, config, subject, session)
+        await asyncio.to_thread(files.delete_inbox, config, subject, session)
+
+    events = {subject: session.seqs for subject, session in sessions.items()} | traces.copies
+    plan = ForgetPlanned(
+        request=max(requests),
+        sessions=tuple(ends),
+        events={subject: tuple(seqs) for subject, seqs in events.items()},
+        blobs=tuple(blobs),
+        costs=tuple(cost for session in sessions.values() for cost in session.costs),
+        kept=tuple(kept),
+    )
+    await log.append(subjects.FORGETTING, plan, ORIGIN)
+    return plan
+
+
+def _outlasts_lenders(record: Record, closed: Set[str], by_key: Set[str]) -> bool:
+    """Age alone takes no job, nor what a chat that is in use remembers of its own past."""
+    return (
+        isinstance(record.event, JobAdded | Compacted | NoteAdded)
+        and not closed.isdisjoint(record.lenders)
+        and by_key.isdisjoint(record.lenders)
+    )
+
+
+async def _close(log: Log, projection: Projection, requests: Requests) -> tuple[dict[str, int], set[str]]:
+    """Ends the sessions' turns. Gives where each was closed, and those that go by key and not for their age."""
+    ends: dict[str, int] = {}
+    # A session may start a child until it is closed.
+    while True:
+        families, busy = await projection.ask(Families), False
+        family = {seq: (each.session, *families.of(each.session)) for seq, each in requests.items()}
+        # Of two requests for one session, the later counts.
+        latest = {member: seq for seq, members in family.items() for member in members}
+        if not (still_open := latest.keys() - ends.keys()):
+            return ends, {member for seq in family if not requests[seq].idle for member in family[seq]}
+        for subject in still_open:
+            end = SessionForgotten(request=latest[subject])
+            earlier = [r.seq async for r in log.read(subject, after=end.request) if r.event == end]
+            last = await log.last(subject)
+            busy = busy or not (last and isinstance(last.event, ReplyForwarded))
+            ends[subject] = earlier[0] if earlier else (await log.append(subject, end, ORIGIN)).seq
+        await asyncio.sleep(LET_GO_SECONDS if busy else 0)
+
+
+async def _bar_repeats(log: Log, traces: Traces) -> None:
+    for chat, ids in traces.received.items():
+        last = await log.last(subject := subjects.forgotten(chat))
+        earlier = last.event.ids if last and isinstance(last.event, MessagesForgotten) else ()
+        latest = tuple(dict.fromkeys((*earlier, *ids)))[-REMEMBERED_IDS:]
+        await log.append(subject, MessagesForgotten(ids=latest), ORIGIN)
