@@ -1,51 +1,162 @@
-"""The gateway's broker, killed just after it has erased messages."""
+"""Erasing on the gateway's own broker, which is killed meanwhile or restarted for it."""
 
 import asyncio
+import json
 import random
+from contextlib import asynccontextmanager, suppress
 
-import nats
 import psutil
 import pytest
 
 from clawbus.broker import Broker
-from clawbus_common.blobs import overwrite
+from clawbus_common import subjects
+from clawbus_common.blobs import is_stored
+from clawbus_common.bus import open_log
+from clawbus_common.config.live import LiveConfig
 from clawbus_common.home import Home
+from clawbus_common.log import BUS_ERRORS
+from clawbus_memory.forgetting.deleting import MANY_MESSAGES, Deleter
+from tests.harness import until
+from tests.memory.disk import holding, new_marker
+
+PADDING = b" " * 20_000
 
 
-@pytest.mark.parametrize("seed", range(4))
-async def test_a_kill_while_erasing_loses_no_other_message(tmp_path, seed):
-    chance, home = random.Random(seed), Home(tmp_path)
+class Store:
+    def __init__(self, config, log):
+        self.home, self.log, self.deleter = config.home, log, Deleter(config, log)
+        self.texts = {}
+
+    async def fill(self, count, padding=PADDING):
+        seqs = []
+        for number in range(count):
+            text = new_marker().encode()
+            seqs.append((await self.log.jetstream.publish(f"session.{number % 3}", text + padding)).seq)
+            self.texts[seqs[-1]] = text
+        return seqs
+
+    @property
+    def server(self):
+        return int((self.home.run / "nats.lock").read_text())
+
+    async def kill(self):
+        client = self.log.client
+        before = client.stats["reconnects"]
+        psutil.Process(self.server).kill()
+        await until(lambda: client.stats["reconnects"] > before and client.is_connected)
+
+    async def assert_only_gone(self, doomed):
+        on_disk = b"".join(path.read_bytes() for path in self.home.log.rglob("*") if path.is_file())
+        assert {seq for seq in doomed if self.texts[seq] in on_disk} == set()
+        (newest,) = await self.fill(1)
+        assert newest > max(self.texts.keys() - {newest})
+        stored = {each.seq: each.data.strip() async for each in self.log.read_stored(subjects.EVERYTHING)}
+        assert stored == {seq: text for seq, text in self.texts.items() if seq not in doomed}
+
+
+@asynccontextmanager
+async def own_broker(root):
+    home = Home(root)
     home.run.mkdir()
     home.bus_token_file.write_text("a-token")
-    broker = Broker(home)
+    home.config_file.write_text(json.dumps({"agents": {"defaults": {"model": "openai/never-called"}}}))
+    broker, config = Broker(home), LiveConfig(home)
     await broker.start()
     watching = asyncio.create_task(broker.keep_running())
-    client = await nats.connect(home.bus_url_file.read_text(), token="a-token", reconnect_time_wait=0.05)
-    jetstream = client.jetstream()
-
-    async def publish():
-        return (await jetstream.publish("s", b"text")).seq
-
     try:
-        await jetstream.add_stream(name="S", subjects=["s"])
-        live = [await publish() for _ in range(200)]
-        for round_ in range(3):
-            # The server writes its index for the first deletion after a pause, and not for the next ones.
-            await asyncio.sleep(0.6)
-            doomed = live[:20][:: chance.choice([1, -1])]
-            for seq in doomed[: chance.randint(5, 20)]:
-                await overwrite(jetstream, "S", seq)
-            if (seed + round_) % 2:
-                live.append(await publish())
-            psutil.Process(int((home.run / "nats.lock").read_text())).kill()
-            while client.stats["reconnects"] == round_ or not client.is_connected:
-                await asyncio.sleep(0.02)
-            for seq in doomed:
-                await overwrite(jetstream, "S", seq)
-            live = [*live[20:], await publish()]
-            assert [(await jetstream.get_msg("S", seq)).data for seq in live] == [b"text"] * len(live)
-            assert (await jetstream.stream_info("S")).state.messages == len(live)
+        async with open_log(config, "test", patience=30) as log:
+            yield Store(config, log)
     finally:
         watching.cancel()
-        await client.close()
         await broker.stop()
+
+
+@pytest.fixture
+async def store(tmp_path):
+    async with own_broker(tmp_path) as store:
+        yield store
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_a_kill_while_erasing_leaves_no_text_and_loses_no_other_message(store, seed):
+    chance, seqs, gone = random.Random(seed), await store.fill(500), set()
+    for _ in range(3):
+        doomed = chance.sample(sorted(set(seqs[:-1]) - gone), 12)
+        erasing = asyncio.create_task(store.deleter.delete_events(doomed))
+
+        async def begun(first=max(doomed)):
+            return not await is_stored(store.log.jetstream, subjects.STREAM, first)
+
+        await until(begun)
+        await asyncio.sleep(chance.random() / 20)
+        await store.kill()
+        erasing.cancel()
+        with suppress(asyncio.CancelledError, *BUS_ERRORS):
+            await erasing
+        await store.deleter.delete_events(doomed)
+        await store.deleter.drop_remains()
+        gone.update(doomed)
+        await store.assert_only_gone(gone)
+
+
+async def test_what_was_deleted_and_not_erased_is_dropped_as_is_a_blocks_leftover_copy(store):
+    first, _, middle, _ = await store.fill(4)
+    for seq in (first, middle):
+        request = json.dumps({"seq": seq, "no_erase": True}).encode()
+        await store.log.client.request(f"$JS.API.STREAM.MSG.DELETE.{subjects.STREAM}", request, timeout=30)
+    (block,) = (store.home.log / path for path in holding(store.home.log, store.texts[middle]))
+    block.with_suffix(".blk.tmp").write_bytes(block.read_bytes())
+    await store.deleter.drop_remains()
+    await store.assert_only_gone({first, middle})
+
+    server = store.server
+    await store.deleter.drop_remains()
+    assert store.server == server
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_many_events_go_at_once_and_stay_gone_after_a_kill(store, seed):
+    chance, seqs = random.Random(seed), await store.fill(1000)
+    # The whole first block, the end of the second, and others here and there.
+    doomed = {*seqs[:450], *seqs[800:850], *chance.sample(seqs[:-1], 100)}
+    earlier = chance.sample(seqs[450:-1], 5)
+    await store.deleter.delete_events(earlier)
+    server = store.server
+    await store.deleter.delete_events(doomed)
+    assert store.server != server
+    await store.assert_only_gone(doomed | set(earlier))
+    await store.kill()
+    await store.assert_only_gone(doomed | set(earlier))
+
+
+async def test_a_consumer_does_not_wait_for_an_event_that_went_with_many(store):
+    jetstream, seqs = store.log.jetstream, await store.fill(MANY_MESSAGES + 10, b"")
+    await jetstream.add_consumer(
+        subjects.STREAM, durable_name="one", max_ack_pending=1, ack_wait=600, filter_subject="session.>"
+    )
+    consumer = await jetstream.pull_subscribe_bind("one", subjects.STREAM)
+    for seq in seqs[:-2]:
+        (message,) = await consumer.fetch(timeout=30)
+        if seq != seqs[-3]:
+            await message.ack()
+    await store.deleter.delete_events(seqs[:-1])
+    (message,) = await consumer.fetch(timeout=30)
+    assert message.metadata.sequence.stream == seqs[-1]
+
+
+async def test_many_blobs_go_at_once(store):
+    blobs, marker = store.log.blobs, new_marker()
+    kept = await blobs.put("session.kept", b"stays")
+    for number in range(MANY_MESSAGES // 2):
+        await blobs.put("session.gone", f"{marker} {number}".encode())
+    doomed = [blob for blob in await blobs.all() if blob.name != kept]
+    for blob in doomed:
+        await blobs.hide(blob)
+    await store.deleter.delete_blobs(doomed)
+    assert holding(store.home.log, marker) == set()
+    later = await blobs.put("session.kept", b"later")
+    await store.kill()
+    assert {blob.name: await blobs.get(blob.name) for blob in await blobs.all()} == {
+        kept: b"stays",
+        later: b"later",
+    }
