@@ -84,8 +84,8 @@ async def test_a_kill_while_erasing_leaves_no_text_and_loses_no_other_message(st
         doomed = chance.sample(sorted(set(seqs[:-1]) - gone), 12)
         erasing = asyncio.create_task(store.deleter.delete_events(doomed))
 
-        async def begun(first=max(doomed)):
-            return not await is_stored(store.log.jetstream, subjects.STREAM, first)
+        async def begun(doomed=doomed):
+            return not await is_stored(store.log.jetstream, subjects.STREAM, max(doomed))
 
         await until(begun)
         await asyncio.sleep(chance.random() / 20)

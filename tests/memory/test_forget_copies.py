@@ -1,8 +1,8 @@
 """A word goes in through each feature that copies text. After `forget`, no byte of the home holds it."""
 
 import asyncio
-import os
 import sys
+from functools import partial
 
 from clawbus_common.backup.drafts import draft_of
 from clawbus_common.config.live import LiveConfig
@@ -12,6 +12,7 @@ from tests.fakes.provider import Failure, call, echo
 from tests.harness import until
 from tests.memory.disk import holding, new_marker
 from tests.memory.test_forget import forget, key_of
+from tests.memory.test_job_erasure import has_ended
 from tests.tasks import over_http, terminals, use
 
 PIPELINE = {
@@ -102,11 +103,9 @@ async def test_a_hooks_body_its_result_and_its_failure(channel, bot):
             "/hooks/bell", content=marker, headers={"Authorization": f"Bearer {token}"}
         )
 
-        async def ended(call_id=sent.json()["id"]):
-            return any(event.run.job == call_id for event in await gateway.events("run.ended"))
-
-        await until(ended)
-        await forget(gateway, f"agent:main:{sent.json()['id']}")
+        call_id = sent.json()["id"]
+        await until(partial(has_ended, gateway, call_id))
+        await forget(gateway, f"agent:main:{call_id}")
         assert holding(gateway.home.root, marker) == set()
 
 
@@ -154,7 +153,7 @@ async def test_a_killed_backups_file_goes_wherever_it_is_and_a_running_ones_stay
     (inside := gateway.home.root / "mine" / "copies").mkdir(parents=True)
     for folder in (inside, tmp_path):
         await (await gateway.spawn(sys.executable, "-c", KILLED_BACKUP, folder / "b.tar.gz")).wait()
-        assert len(os.listdir(folder)) == 1
+        assert len(list(folder.iterdir())) == 1
     with draft_of(LiveConfig(gateway.home), tmp_path / "running.tar.gz") as (running, stream):
         stream.write(b"part of a backup")
         stream.flush()
