@@ -18,8 +18,9 @@ from clawbus_common.commands import COMMANDS
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.progress import Progress
+from clawbus_common.verdicts import verdict_in
 
-VERDICT_KEYS = {"o": "once", "y": "once", "t": "task", "a": "always"}
+VERDICT_KEYS = {"o": "once", "t": "task", "a": "always"}
 
 
 async def converse(conversation: Conversation) -> None:
@@ -53,7 +54,7 @@ async def _ask_verdict() -> str:
     except (KeyboardInterrupt, EOFError):
         return "deny"
     word = answer.strip().lower()
-    return word if word in VERDICT_KEYS.values() else VERDICT_KEYS.get(word, "deny")
+    return VERDICT_KEYS.get(word) or verdict_in(word) or "deny"
 
 
 class TurnView:
@@ -64,16 +65,19 @@ class TurnView:
         self._draft: list[str] = []
         self._running: dict[str, str] = {}
         self._spinner = Spinner("dots")
+        self.remarks: set[str] = set()
 
     def update(self, progress: Progress) -> None:
         text = harmless(progress.text)
         if progress.kind == "text":
             self._draft.append(text)
             return
-        draft, self._draft = "".join(self._draft), []
-        if progress.kind == "note":
-            if draft.strip():
-                self._console.print(Markdown(draft, hyperlinks=False))
+        if progress.kind != "note":
+            self._draft = []
+        if progress.kind == "remark":
+            self.remarks.add(progress.text)
+            self._console.print(Markdown(text, hyperlinks=False))
+        elif progress.kind == "note":
             self._running[progress.key] = text
             if progress.done:
                 self._console.print(self._running.pop(progress.key), style="dim")
@@ -107,9 +111,10 @@ async def _show_turn(console: Console, conversation: Conversation, text: str) ->
     if turn.cancelled():
         raise ClawbusError("The gateway did not confirm the stop.")
     reply = turn.result()
+    rest = harmless(reply.without(view.remarks))
     if reply.failure:
-        console.print(harmless(reply.text), style="dim" if reply.failure == "stopped" else "red")
-    else:
-        console.print(Markdown(harmless(reply.text), hyperlinks=False))
+        console.print(rest, style="dim" if reply.failure == "stopped" else "red")
+    elif rest:
+        console.print(Markdown(rest, hyperlinks=False))
     conversation.mention_model(reply)
     return reply

@@ -11,13 +11,18 @@ from clawbus_common.log import BUS_ERRORS, Log
 class Progress(Frozen):
     to: Address
     cause: str
-    kind: Literal["step", "text", "note"]
-    """`step`: a model call begins, so drop the draft. `text`: more of the draft. `note`: a status line."""
+    kind: Literal["step", "text", "remark", "note"]
+    """`step`: a model call begins, so drop the draft. `text`: more of the draft. `note`: a status line.
+
+    `remark`: the step has ended in tool calls, and this is all of its text, which stays.
+    """
     text: str = ""
     key: str = ""
     """A note replaces the earlier one with this key."""
     done: bool = False
     """No later note has this key."""
+    delay: bool = False
+    """The note says why the answer is late, so it is for those who see no tools too."""
     provisional: bool = False
     """The reply will not be this step's text as it stands, even if the step calls no tool."""
 

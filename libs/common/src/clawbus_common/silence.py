@@ -19,7 +19,7 @@ FIRST = re.compile(
     r"[.,!。，！:：]*(?: [—–-](?= ))?\s*"
 )
 LAST = re.compile(rf"\s*(?:\n`{MARKER}`|(?<![A-Za-z0-9_=`]){OPENING}{MARKER}{CLOSING})[.!。！]*\s*\Z")
-MAYBE_LAST = re.compile(rf"\s*(?:(?<![A-Za-z0-9_])`?{OPENING}{BEGUN}?{CLOSING}`?[.!。！]*)?\s*\Z")
+MAYBE_LAST = re.compile(rf"\s*(?:(?<![A-Za-z0-9_])`?{OPENING}(?:{BEGUN}{CLOSING}`?[.!。！]*)?)?\s*\Z")
 
 
 def worth_saying(answer: str, most_beside_marker: int = 0) -> str:

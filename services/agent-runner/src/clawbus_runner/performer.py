@@ -33,13 +33,13 @@ from clawbus_common.events.steering import (
     TimerSet,
 )
 from clawbus_common.events.work import PostRequested
-from clawbus_common.progress import Progress
 from clawbus_common.requests import with_images
 from clawbus_common.service import Service
 from clawbus_common.tracing import within
+from clawbus_common.troubles import Troubles
 from clawbus_runner.attachments.reading import read_attachments
 from clawbus_runner.context import Context, Resources
-from clawbus_runner.core import delegation, history, letters
+from clawbus_runner.core import letters, pipelines
 from clawbus_runner.core.prompt import Draft, rendered
 from clawbus_runner.core.state import Pending, State, Turn
 from clawbus_runner.core.tool_results import finished
@@ -50,6 +50,7 @@ from clawbus_runner.reruns import recorded_context, recorded_message, recorded_r
 from clawbus_runner.runner import Claim
 from clawbus_runner.skills.catalog import instructions
 from clawbus_runner.slash_commands import HANDLERS, Invocation
+from clawbus_runner.streaming import StepProgress
 from clawbus_runner.summaries import write_summary
 from clawbus_runner.tool_calls import ToolCallRun
 from clawbus_runner.tools.tool import Scope
@@ -59,10 +60,13 @@ class RealPerformer:
     def __init__(self, service: Service, resources: Resources) -> None:
         self._service = service
         self._resources = resources
+        self._troubles = Troubles(service.config, service.log)
 
     async def perform(self, state: State, pending: Pending, claim: Claim) -> Sequence[Event]:
         match request := pending.request:
             case TurnEnded() | ReplyRequested():
+                if isinstance(request, TurnEnded):
+                    await self._mind_summaries(state)
                 if not (isinstance(request, TurnEnded) and request.held):
                     await self._forward(state, pending, request.reply)
                 return [ReplyForwarded(request=request.id)]
@@ -110,11 +114,30 @@ class RealPerformer:
 
     async def _leave_summary(self, state: State, origin: Origin, reply: ReplyReady) -> None:
         """When a sub-agent has done its task, or older messages have left the history in this turn."""
-        message, first = state.last_message, next(iter(state.history), None)
-        compacted = first and isinstance(first.event, Compacted) and first.seq > state.last_start
-        if message and (compacted or (message.parent and message.delegation and not reply.failure)):
+        message = state.last_message
+        if message and (
+            _has_compacted(state) or (message.parent and message.delegation and not reply.failure)
+        ):
             with suppress(ClawbusError):
                 await write_summary(self._context(state, message, origin), state.history)
+
+    async def _mind_summaries(self, state: State) -> None:
+        """Tells the owner when history has been dropped because no summary could be had."""
+        if not (state.last_message and _has_compacted(state)):
+            return
+        agent = state.last_message.agent_id
+        name = f"summaries-fail:{agent}"
+        if state.dropped_at < state.last_start:
+            self._troubles.end(name)
+            return
+        await self._troubles.tell(
+            name,
+            en=f"Summaries for the agent {agent} keep failing, so the older part of a conversation was dropped "
+            "from its context. The log still has it, and `clawbus events` shows the failures. "
+            "Set agents.defaults.compaction.model to a model that works.",
+            zh=f"代理 {agent} 的对话摘要一直失败，因此一段对话中较早的内容已从上下文中丢弃。日志里仍有这些内容，"
+            "`clawbus events` 可以查看失败原因。请把 agents.defaults.compaction.model 设为可用的模型。",
+        )
 
     async def _within_limits(self, state: State, letter: MessageAccepted, origin: Origin) -> MessageAccepted:
         """A tool counts its own letter. A pipeline's step has no tool, so past the limits it fails here."""
@@ -125,6 +148,7 @@ class RealPerformer:
                 return letters.report(
                     letter.id, letter.reply_to.chat, letter.session_key, str(error), failed=True
                 )
+            return pipelines.as_sent(state.turn, letter)
         return letter
 
     async def _post(self, letter: MessageAccepted, origin: Origin) -> None:
@@ -208,33 +232,31 @@ class RealPerformer:
         self, state: State, turn: Turn, request: ModelRequested
     ) -> ModelResponded | ModelFailed:
         log, message = self._service.log, turn.message
-        live = message.options.live and request.purpose == "answer"
-        provisional = live and bool(
-            delegation.of_task(state, turn.task)
-            or any(note.notice for note in history.attachment_notes(state.history, turn.number))
-        )
-        progress = Progress(to=message.reply_to, cause=message.id, kind="step", provisional=provisional)
-
-        async def show(text: str) -> None:
-            await progress.model_copy(update={"kind": "text", "text": text}).publish(log)
-
-        # A chat shows that the agent is typing, whether or not it shows the draft.
-        if live or (request.purpose == "answer" and message.queue_mode):
-            await progress.publish(log)
+        progress = StepProgress(self._service, state, turn, request)
+        await progress.begin()
         prompt = await with_images(
             rendered(state, request.model, Draft(state.sent, request.tools_seq)), log.blobs
         )
-        return await self._resources.models.call(
+        result = await self._resources.models.call(
             Call(
                 request,
                 prompt,
                 message.agent_id,
                 message.session_key,
                 turn.origin,
-                show if live else None,
+                progress.add_text if progress.is_live else None,
                 bool(message.delegation),
             )
         )
+        if isinstance(result, ModelResponded):
+            await progress.end(result)
+        return result
+
+
+def _has_compacted(state: State) -> bool:
+    """Whether older messages have left the history in the latest turn."""
+    first = next(iter(state.history), None)
+    return bool(first and isinstance(first.event, Compacted) and first.seq > state.last_start)
 
 
 def _skill_note(context: Context, message: MessageAccepted) -> NoteAdded:

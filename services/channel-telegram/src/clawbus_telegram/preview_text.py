@@ -1,20 +1,17 @@
 """What may be shown of an answer that is still being written."""
 
-import re
 from collections.abc import Iterable
 
 from clawbus_common.redaction import Redactor
 from clawbus_telegram.parts import Text, render
 
-SILENCES = ("NO_REPLY", "HEARTBEAT_OK")
-SILENCE = re.compile(rf"[*_`]{{0,3}}(?:{'|'.join(SILENCES)})[*_`]{{0,3}}[.!。！]?", re.IGNORECASE)
 LONGEST_PREVIEWED = 20_000
 
 
 def preview_text(written: str, redactor: Redactor, limit: int) -> Text | None:
-    """The message that is growing. An ending that may yet become a secret or a silence is held back."""
-    text = SILENCE.sub("", redactor.text(written[:LONGEST_PREVIEWED]))
-    text = _without_a_start_of([*redactor.secrets, *SILENCES], text)
+    """The message that is growing. An ending that may yet become a secret is held back."""
+    text = redactor.text(written[:LONGEST_PREVIEWED])
+    text = _without_a_start_of(redactor.secrets, text)
     parts = render(text, limit) if any(map(str.isalnum, text)) else []
     return parts[-1] if parts else None
 

@@ -80,7 +80,7 @@ class Previews:
         if not (writing := self._turns.get(turn)):
             return
         writing.heard_at = time.monotonic()
-        if progress.kind == "step":
+        if progress.kind in ("step", "remark"):
             writing.written = ""
         elif progress.kind == "text":
             if not writing.written:

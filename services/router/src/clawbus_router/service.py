@@ -11,16 +11,16 @@ from clawbus_common.attachments import copies_for
 from clawbus_common.codec import Record
 from clawbus_common.commands import COMMANDS, argument_of, command_in, takes_material
 from clawbus_common.consumer import Consumer, Delivery
-from clawbus_common.events.base import OWNER, Address, Audience, Origin
+from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import MessageAccepted
-from clawbus_common.events.steering import ApprovalFiled
 from clawbus_common.lineage import first_of
 from clawbus_common.log import Conflict
 from clawbus_common.overheard import Overheard
 from clawbus_common.service import Service
 from clawbus_common.tracing import within
+from clawbus_router.approvals import route_verdict
 from clawbus_router.group_context import aside_for
 from clawbus_router.place import Place
 from clawbus_router.queue_limit import NOTICES, QueueLimit
@@ -59,6 +59,9 @@ class Router:
         with self._service.tracer.span("route", record.origin.trace, attributes) as span:
             origin = within(span, record.origin)
             outcome = route(self._service.config.current, message)
+            if isinstance(outcome, Route):
+                language = self._service.config.current.language
+                outcome = await route_verdict(self._service.log, record, message, outcome, language)
             # A message that comes again may be in its session already.
             if isinstance(outcome, Route) and delivery.count == 1:
                 outcome = await self._unless_full(message, outcome)
@@ -103,8 +106,6 @@ class Router:
             pipeline = words[1] if words[1] in config.pipelines else None
         if not command or pipeline:
             self._used.setdefault((message.address, to.audience), {})[to.session_key] = to
-        if command == "approve" and to.from_owner:
-            to = await self._where_asked(message) or to
         if message.session_key:
             to = replace(to, session_key=await self._as_imported(to.session_key))
         subject = subjects.session(to.session_key)
@@ -161,14 +162,6 @@ class Router:
             return (await log.append(subject, message, origin, after=after)).seq
         except Conflict:
             return (await log.append(subject, message, origin)).seq
-
-    async def _where_asked(self, message: MessageReceived) -> Route | None:
-        """The session that waits for this approval, which need not be the one in which the owner answers."""
-        code = argument_of(message.text).split()[:1]
-        filed = await self._service.log.last(subjects.approval(code[0])) if code else None
-        if filed and isinstance(filed.event, ApprovalFiled):
-            return Route(filed.event.agent_id, filed.event.session_key, OWNER, from_owner=True)
-        return None
 
     async def _refuse(
         self, record: Record, message: MessageReceived, refusal: Refusal, origin: Origin

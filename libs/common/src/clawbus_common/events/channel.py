@@ -1,5 +1,6 @@
 """What channels put on `in.*`, and what they take from `out.*`."""
 
+from collections.abc import Container
 from typing import Literal
 
 from pydantic import JsonValue
@@ -26,6 +27,14 @@ class Exchange(Frozen):
 
     question: str
     answer: str = ""
+    stopped: bool = False
+
+
+Remarks = Literal["all", "substance", "after", "none"]
+"""What a caller who takes one answer gets of the text that the model wrote beside its tool calls.
+
+`substance` leaves out narration. `after` does too, and puts the rest after the last step's text.
+"""
 
 
 class TurnOptions(Frozen):
@@ -41,6 +50,7 @@ class TurnOptions(Frozen):
     occasion: Occasion | None = None
     earlier: tuple[Exchange, ...] | None = None
     """The conversation that the message goes on from. When unset, that is the session's own."""
+    remarks: Remarks = "all"
 
 
 class Attachment(Frozen):
@@ -112,6 +122,20 @@ class ReplyReady(Frozen):
     approval: str | None = None
     """When set, `text` is a question, and `/approve` with this code answers it."""
     file: SentFile | None = None
+    borrowed: tuple[str, ...] = ()
+    """The subjects of other sessions whose text this holds."""
+    remarks: tuple[str, ...] = ()
+    """The paragraphs of `text` that the model wrote on the way, which a caller may have watched being written."""
+    quiet: bool = False
+    """It only says what the agent is doing, and is not worth a notification."""
+
+    def without(self, shown: Container[str]) -> str:
+        """The text, less the remarks that have been shown already."""
+        text = f"\n\n{self.text}\n\n"
+        for remark in self.remarks:
+            if remark in shown:
+                text = text.replace(f"\n\n{remark}\n\n", "\n\n", 1)
+        return text[2:-2]
 
 
 ChannelEvent = MessageReceived | ReplyReady

@@ -15,6 +15,8 @@ class NoteAdded(Frozen):
     images: tuple[Image, ...] = ()
     notice: str | None = None
     """For the user, before the turn's answer: what could not be read."""
+    borrowed: tuple[str, ...] = ()
+    """The subjects of other sessions whose text this holds."""
 
 
 class FlushEnded(Frozen):

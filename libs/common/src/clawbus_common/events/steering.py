@@ -36,6 +36,8 @@ class CommandAnswered(Frozen):
     verdict: tuple[str, Verdict] | None = None
     """An approval's code, and the owner's answer to it."""
     kills: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()
+    """The subjects of other sessions whose text this holds."""
 
 
 class ReplyRequested(Frozen):

@@ -5,6 +5,7 @@ from typing import Literal
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.steering import ApprovalNeeded, Verdict
+from clawbus_runner.core import remarks
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Approval, State, Turn
 
@@ -27,6 +28,8 @@ def after_need(state: State, turn: Turn, event: ApprovalNeeded) -> State:
         session_key=message.session_key,
         approval=event.code,
     )
+    if not (event.ask_at or remarks.is_chat(message)):
+        question = remarks.added_to_question(question, turn)
     turn = replace(turn, approvals={**turn.approvals, event.request: Approval(state.head, event)})
     return replace(state, turn=turn, outbox=(*state.outbox, (question, turn.origin)))
 

@@ -19,11 +19,13 @@ from clawbus_common.events.session import (
 )
 from clawbus_common.events.steering import CommandRequested, ReplyRequested, TimerSet, TurnSteered
 from clawbus_common.events.work import PostRequested
-from clawbus_runner.core import compaction, delegation, history, pipelines, steering, tokens
+from clawbus_common.silence import worth_saying
+from clawbus_runner.core import compaction, delegation, history, pipelines, remarks, steering, tokens
 from clawbus_runner.core.approvals import REFUSALS
 from clawbus_runner.core.asking import request_for
 from clawbus_runner.core.fallback import is_over_budget, next_attempt, why_none_answered
 from clawbus_runner.core.prompt import build_prompt
+from clawbus_runner.core.results import is_blank
 from clawbus_runner.core.state import State, Turn
 from clawbus_runner.core.tool_order import runnable
 from clawbus_runner.core.tool_results import call_of, finished
@@ -31,7 +33,7 @@ from clawbus_runner.core.tool_results import call_of, finished
 MOST_TRIES = 3
 MOST_REPEATS = 5
 MOST_FLUSH_STEPS = 3
-SILENCE = "NO_REPLY"
+NOTHING_TO_ADD = "(Nothing to add.)"
 CRASHED = (
     f"I set this message aside: working on it crashed {MOST_TRIES} times. "
     "The gateway's output may say why. You can send your next message."
@@ -78,7 +80,7 @@ def _minding_work(state: State, turn: Turn, ended: TurnEnded) -> TurnEnded:
     reply = ended.reply
     if not delegation.of_task(state, turn.task) or reply.failure not in (None, "model", "budget"):
         return ended
-    is_silent = turn.response is not None and turn.response.text.strip().upper() in ("", SILENCE)
+    is_silent = turn.response is not None and not _said_in(turn.response)
     return ended.model_copy(
         update={"held": turn.message.queue_mode is None or is_silent or bool(reply.failure)}
     )
@@ -88,6 +90,8 @@ def _continue_turn(state: State, turn: Turn) -> Event | None:
     if turn.doomed:
         failure, reason = turn.doomed
         return _end(turn, reason, failure, set_aside=True)
+    if remark := remarks.due(turn):
+        return remark
     if turn.stopped or steering.is_overtaken(state, turn):
         return _wind_up(state, turn)
     if plan := turn.message.pipeline:
@@ -131,7 +135,9 @@ def _continue_pipeline(state: State, turn: Turn, plan: Pipeline) -> Event | None
     if progress.step < len(plan.steps):
         return pipelines.next_step(state, turn, plan)
     note = NoteAdded(
-        kind="pipeline", text=f"[Clawbus] The pipeline {plan.name} answered that:\n\n{progress.draft}"
+        kind="pipeline",
+        text=f"[Clawbus] The pipeline {plan.name} answered that:\n\n{progress.draft}",
+        borrowed=progress.sources,
     )
     last = state.history[-1].event
     is_noted = isinstance(last, NoteAdded) and last.kind == note.kind
@@ -171,7 +177,10 @@ def _wind_up(state: State, turn: Turn) -> ToolFinished | TurnEnded:
                 else "Not run: the user moved on."
             )
             return finished(state, call.id, "skipped", text)
-    return _end(turn, steering.STOPPED, "stopped") if turn.message.queue_mode is None else _end(turn, "")
+    if turn.message.queue_mode is None:
+        return _end(turn, steering.STOPPED, "stopped")
+    is_passed_over = not turn.stopped and steering.is_question_passed_over(state, turn)
+    return _end(turn, steering.PASSED_OVER if is_passed_over else "")
 
 
 def _limit_reached(state: State, turn: Turn, settings: Settings) -> TurnEnded | None:
@@ -198,7 +207,7 @@ def _ask_model(state: State, turn: Turn, settings: Settings) -> Event:
     if attempt is None:
         # While some model has not refused it, the request itself may be fine.
         latest = {failure.model: failure.fault for failure in turn.failures if failure.fault != "unusable"}
-        refused = bool(latest) and set(latest.values()) <= {"rejected", "overflow"}
+        refused = bool(latest) and set(latest.values()) <= {"rejected", "overflow", "refusal"}
         return _end(
             turn, why_none_answered(turn), "budget" if is_over_budget(turn) else "model", set_aside=refused
         )
@@ -226,16 +235,21 @@ def _report_compaction(state: State, turn: Turn) -> TurnEnded:
 
 
 def _answer(state: State, turn: Turn, response: ModelResponded) -> TurnEnded:
-    text = response.text.strip()
-    if not text:
-        cause = "used all of its maxTokens before answering" if response.cut_short else "gave an empty answer"
-        return _end(turn, f"{response.model} {cause}. Please try again.", "model")
-    if text.upper() == SILENCE:
-        in_group = state.audience and state.audience.kind == "group"
-        return _end(turn, "" if in_group or turn.message.options.occasion else "(Nothing to add.)")
-    return _end(
-        turn, response.text + ("\n\n[Cut off at the model's maxTokens.]" if response.cut_short else "")
-    )
+    text, occasion = _said_in(response), turn.message.options.occasion
+    # How many words a marker silences is the heartbeat's own setting, so its relay needs the marker.
+    if occasion and occasion.kind == "heartbeat" and not is_blank(response):
+        text = response.text
+    is_repeat = remarks.is_chat(turn.message) and text.strip() in turn.said
+    if text and not is_repeat:
+        return _end(turn, text + ("\n\n[Cut off at the model's maxTokens.]" if response.cut_short else ""))
+    in_group = state.audience and state.audience.kind == "group"
+    follows_an_answer = remarks.is_chat(turn.message) and any(each.message.report for each in turn.messages)
+    may_be_silent = in_group or occasion or follows_an_answer or turn.said or turn.unsaid
+    return _end(turn, "" if may_be_silent else NOTHING_TO_ADD)
+
+
+def _said_in(response: ModelResponded) -> str:
+    return "" if is_blank(response) else worth_saying(response.text)
 
 
 def _with_notices(state: State, turn: Turn, ended: TurnEnded) -> TurnEnded:
@@ -258,5 +272,6 @@ def _end(turn: Turn, text: str, failure: Failure | None = None, *, set_aside: bo
         session_key=message.session_key,
         model=turn.response.model if turn.response else None,
         usage=turn.usage,
+        borrowed=turn.progress.sources,
     )
-    return TurnEnded(id=f"{turn.id}.reply", reply=reply, set_aside=set_aside)
+    return TurnEnded(id=f"{turn.id}.reply", reply=remarks.added_to(reply, turn), set_aside=set_aside)

@@ -42,9 +42,11 @@ from clawbus_runner.core import (
     history,
     importing,
     pipelines,
+    remarks,
     results,
     retelling,
     steering,
+    withdrawing,
 )
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Pending, State, Turn, Waiting, Work
@@ -128,6 +130,11 @@ def evolve(state: State, record: Record) -> State:
             return _abandon(_settle(state, event.request), event)
         case TurnEnded():
             return _end_turn(state, _turn(state), event)
+        case ReplyRequested() if event.reply.remarks and state.turn:
+            # A question's remarks come from the outbox. Others are sent only when that is empty.
+            return replace(
+                state, outbox=state.outbox[1:], turn=remarks.after_sending(state.turn, event.reply)
+            )
         case ReplyRequested() | PostRequested():
             return replace(state, outbox=state.outbox[1:])
         case ReplyForwarded():
@@ -176,7 +183,7 @@ def _resume(state: State, reported: list[Work]) -> State:
     caller, reports = reported[0].caller, [work.report for work in reported if work.report]
     if caller.origin.audience != state.audience:
         state = replace(steering.afresh(state), audience=caller.origin.audience)
-    turn = Turn(state.turns + 1, state.now, reported[0].task, (caller, *reports))
+    turn = Turn(state.turns + 1, state.now, reported[0].task, (caller, *reports), unsaid=reported[0].unsaid)
     said = (history.entry_for(report.seq, turn.number, report.message) for report in reports)
     return replace(
         delegation.consume(state, reported), turns=turn.number, turn=turn, history=(*state.history, *said)
@@ -192,7 +199,7 @@ def _take_messages(state: State, ids: tuple[str, ...]) -> State:
         state,
         asides=(),
         queue=tuple(waiting for waiting in state.queue if waiting.message.id not in ids),
-        turn=replace(turn, messages=(*turn.messages, *taken), repeats={}),
+        turn=replace(turn, messages=(*turn.messages, *taken), repeats={}, said=(), may_end_blank=False),
         history=(*state.history, *said),
         last_written=taken[-1].time,
     )
@@ -223,6 +230,8 @@ def _change_history(state: State, turn: Turn, event: HistoryChange, *, borrowed:
             entries = history.pruned(entries, event)
         case Compacted():
             entries = history.compacted(entries, turn.number, state.head, event, borrowed=borrowed)
+            if compacting.failures and not compacting.summary:
+                state = replace(state, dropped_at=state.head)
             compacting = replace(compacting, summary=None, failures=0, rounds=compacting.rounds + 1)
             state = replace(state, unsummarised_turns=0)
         case _:
@@ -238,17 +247,30 @@ def _abandon(state: State, event: RequestAbandoned) -> State:
     return replace(state, turn=replace(_turn(state), doomed=("crash", event.reason)))
 
 
+def _why_unfinished(state: State, turn: Turn, event: TurnEnded) -> withdrawing.Cause | None:
+    if turn.stopped:
+        return "stopped"
+    if event.held:
+        return None
+    if steering.is_overtaken(state, turn):
+        return "interrupted"
+    return "failed" if event.reply.failure else None
+
+
 def _end_turn(state: State, turn: Turn, event: TurnEnded) -> State:
     entries = history.before_note(state.history, turn.number, "flush")
     if event.set_aside:
         entries = history.set_aside(entries, turn.number)
+    elif cause := _why_unfinished(state, turn, event):
+        asked = {turn.task, *(waiting.message.id for waiting in turn.messages if not waiting.message.report)}
+        entries = withdrawing.marked(entries, asked, cause)
     works, caller = delegation.of_task(state, turn.task), delegation.caller_of(turn)
     if turn.stopped or (event.reply.failure and not event.held):
         state = delegation.cancel(state, works)
     elif works:
-        state = replace(
-            state, work={**state.work, **{work.id: replace(work, caller=caller) for work in works}}
-        )
+        unsaid = remarks.held_over(turn, event.reply) if event.held else ()
+        going_on = {work.id: replace(work, caller=caller, unsaid=unsaid) for work in works}
+        state = replace(state, work={**state.work, **going_on})
     return replace(
         state,
         turn=None,

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from clawbus_common.events.session import ModelSpec, Settings
+from clawbus_common.events.session import ModelFailed, ModelSpec, Settings
 from clawbus_runner.core.state import Turn
 
 PAUSES_SECONDS = (0.0, 0.5, 2.0)
 """Before the first, second and third try of one model."""
-LONGEST_RETRY_AFTER = 30.0
+SHORT_WAIT_SECONDS = 5.0
+LONGEST_WAIT_SECONDS = 120.0
+"""For all of one step's tries."""
 
 
 @dataclass(frozen=True)
@@ -21,23 +23,38 @@ def is_over_budget(turn: Turn) -> bool:
 
 
 def next_attempt(settings: Settings, turn: Turn) -> Attempt | None:
-    """Every model gets a first try before any gets a second."""
+    """Every model gets a first try before any gets a second. A long wait comes only when no other try is left."""
     attempts = []
     # An ordinary fallback may have no known price, and would go on spending past the limit.
     models = [model for model in settings.models if model.ref in settings.cheaper or not is_over_budget(turn)]
     for model in sorted(models, key=lambda model: model.ref in turn.cooling):
         failures = [failure for failure in turn.failures if failure.model == model.ref]
-        asked_for = (failures[-1].retry_after or 0) if failures else 0
-        hopeless = (
-            any(failure.fault != "transient" for failure in failures) or asked_for > LONGEST_RETRY_AFTER
-        )
-        if not hopeless and len(failures) < len(PAUSES_SECONDS):
-            attempts.append((len(failures), Attempt(model, max(PAUSES_SECONDS[len(failures)], asked_for))))
+        if any(failure.fault != "transient" for failure in failures):
+            continue
+        tries = sum(not _long_wait(failure) for failure in failures)
+        if failures and (wait := _long_wait(failures[-1])):
+            if _waited(turn) + wait <= LONGEST_WAIT_SECONDS:
+                attempts.append(((wait, tries), Attempt(model, wait)))
+        elif tries < len(PAUSES_SECONDS):
+            asked_for = (failures[-1].retry_after or 0) if failures else 0
+            attempts.append(((0, tries), Attempt(model, max(PAUSES_SECONDS[tries], asked_for))))
     return min(attempts, key=lambda attempt: attempt[0])[1] if attempts else None
+
+
+def _long_wait(failure: ModelFailed) -> float:
+    return asked_for if (asked_for := failure.retry_after or 0) > SHORT_WAIT_SECONDS else 0
+
+
+def _waited(turn: Turn) -> float:
+    """A delay has been waited out if its model was tried again."""
+    latest = {failure.model: failure for failure in turn.failures}
+    return sum(_long_wait(failure) for failure in turn.failures if failure is not latest[failure.model])
 
 
 def why_none_answered(turn: Turn) -> str:
     if is_over_budget(turn):
         return next(failure.reason for failure in reversed(turn.failures) if failure.fault == "budget")
-    latest = {failure.model: failure.reason for failure in turn.failures}
-    return "No model could answer.\n" + "\n".join(f"{model}: {reason}" for model, reason in latest.items())
+    latest = {failure.model: failure for failure in turn.failures}.values()
+    is_refusal = all(failure.fault == "refusal" for failure in latest)
+    heading = "The model refused to answer." if is_refusal else "No model could answer."
+    return "\n".join((heading, *(f"{failure.model}: {failure.reason}" for failure in latest)))

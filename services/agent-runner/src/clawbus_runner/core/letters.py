@@ -73,9 +73,10 @@ def report(work: str, parent_key: str, child_key: str, text: str, *, failed: boo
 
 def report_in(reply: ReplyReady) -> MessageAccepted:
     """What a reply becomes when its caller is another session."""
-    return report(
+    letter = report(
         reply.to.account, reply.to.chat, reply.session_key or "", reply.text, failed=bool(reply.failure)
     )
+    return letter.model_copy(update={"borrowed": (*letter.borrowed, *reply.borrowed)})
 
 
 def cancellation(work: Work) -> MessageAccepted:

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from clawbus_common.commands import argument_of
-from clawbus_common.events.session import Pipeline
+from clawbus_common.events.session import MessageAccepted, Pipeline
 from clawbus_common.events.work import StepFinished, WorkBegan
 from clawbus_common.session_keys import key_for
 from clawbus_runner.core import delegation, history, letters
@@ -34,18 +34,30 @@ def next_step(state: State, turn: Turn, plan: Pipeline) -> WorkBegan | StepFinis
         parts.append(f"## The reviewer sent it back\n\n{progress.objections}")
     # A step keeps its session, so an agent that gets its work back remembers what it did.
     session = key_for(step.agent_id, f"subagent:{letters.work_id(turn, f'{turn.id} step {progress.step}')}")
+    letter = letters.task_letter(turn, request, "subagent", session, "\n\n".join(filter(None, parts)))
     return WorkBegan(
         request=request,
-        letter=letters.task_letter(turn, request, "subagent", session, "\n\n".join(filter(None, parts))),
+        letter=letter.model_copy(update={"borrowed": progress.sources}),
         label=f"{plan.name}, step {progress.step + 1}",
         deadline=state.now + timedelta(seconds=plan.step_seconds),
     )
+
+
+def as_sent(turn: Turn, letter: MessageAccepted) -> MessageAccepted:
+    """A review's verdict has to stand first, so what its agent wrote on the way follows it."""
+    plan, step = turn.message.pipeline, turn.progress.step
+    if not plan or step >= len(plan.steps) or plan.steps[step].most_returns is None:
+        return letter
+    return letter.model_copy(update={"options": letter.options.model_copy(update={"remarks": "after"})})
 
 
 def after_step(state: State, turn: Turn, event: StepFinished) -> State:
     work, plan = state.work[event.work], turn.message.pipeline
     assert plan and work.report and work.report.message.report
     progress = _advance(plan, turn.progress, work.report.message.text, work.report.message.report.failed)
+    progress = replace(
+        progress, sources=tuple(dict.fromkeys((*progress.sources, *work.report.message.borrowed)))
+    )
     return replace(delegation.consume(state, [work]), turn=replace(turn, progress=progress))
 
 

@@ -4,21 +4,23 @@ import json
 from hashlib import sha256
 
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ToolCall, ToolFinished
-from clawbus_runner.core import delegation, history, tokens
+from clawbus_runner.core import delegation, history, remarks, tokens
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.prompt import room_for
 from clawbus_runner.core.state import State, Turn
 
 MOST_OVERFLOWS = 3
 LEAST_ROOM = 256
+INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u2060\ufeff"))
 
 
 def after_model(
     state: State, turn: Turn, request: ModelRequested, event: ModelResponded | ModelFailed
 ) -> State:
-    if isinstance(event, ModelResponded):
-        state = replace(state, usage=state.usage + event.usage)
-        turn = replace(turn, usage=turn.usage + event.usage)
+    state = replace(state, usage=state.usage + event.usage)
+    turn = replace(turn, usage=turn.usage + event.usage)
+    if isinstance(event, ModelResponded) and request.purpose == "answer":
+        event = _failure_if_blank(state, turn, event)
     if request.purpose == "summary" and not (isinstance(event, ModelFailed) and event.fault == "budget"):
         return replace(state, turn=_after_summary(state, turn, request, event))
     if isinstance(event, ModelFailed):
@@ -29,10 +31,24 @@ def after_model(
         turn = replace(turn, compacting=replace(compacting, flush_steps=compacting.flush_steps + 1))
     else:
         turn = replace(turn, steps=turn.steps + 1, compacting=replace(compacting, flushed=False))
-    said = (history.entry_for(state.head, turn.number, event),) if event.calls or event.text.strip() else ()
+        turn = remarks.after_response(turn, event)
+    said = () if is_blank(event) else (history.entry_for(state.head, turn.number, event),)
     cooling = tuple(ref for ref in turn.cooling if ref != event.model)
     turn = replace(turn, failures=(), response=event, cooling=cooling)
     return replace(state, turn=turn, history=(*state.history, *said), last_response=state.now)
+
+
+def is_blank(response: ModelResponded) -> bool:
+    return not (response.calls or response.text.translate(INVISIBLE).strip())
+
+
+def _failure_if_blank(state: State, turn: Turn, event: ModelResponded) -> ModelResponded | ModelFailed:
+    """A blank answer is tried again like an outage, unless nothing was left to say."""
+    is_waiting = turn.steps > 0 and bool(delegation.of_task(state, turn.task))
+    if not is_blank(event) or turn.may_end_blank or is_waiting:
+        return event
+    cause = "used all of its maxTokens before answering" if event.cut_short else "gave an empty answer"
+    return ModelFailed(request=event.request, model=event.model, fault="transient", reason=f"it {cause}.")
 
 
 def _after_summary(
@@ -71,13 +87,15 @@ def after_tool(state: State, turn: Turn, event: ToolFinished) -> State:
     entry = history.entry_for(state.head, turn.number, event)
     entries = history.with_result(state.history, response, len(turn.results), entry)
     ongoing = {key: line for key, line in (*state.ongoing.items(), *event.began) if key not in event.ended}
-    turn = replace(turn, results=(*turn.results, event))
+    call = next(call for call in response.calls if call.id == event.request)
+    turn = remarks.after_result(replace(turn, results=(*turn.results, event)), call, event)
     if len(turn.results) == len(response.calls):
         interrupted = any(result.outcome == "unknown" for result in turn.results)
         turn = replace(
             turn,
             interrupted_steps=turn.interrupted_steps + 1 if interrupted else 0,
             repeats=_count_repeats(turn, response),
+            may_end_blank=remarks.has_said_it_all(turn, response, turn.results),
         )
     return replace(state, turn=turn, history=entries, ongoing=ongoing)
 

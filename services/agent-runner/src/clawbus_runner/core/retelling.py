@@ -10,7 +10,8 @@ from itertools import groupby
 
 from clawbus_common.events.channel import Exchange, TurnOptions
 from clawbus_common.events.session import MessageAccepted, ModelResponded
-from clawbus_runner.core import history
+from clawbus_common.silence import worth_saying
+from clawbus_runner.core import history, withdrawing
 from clawbus_runner.core.history import History
 from clawbus_runner.core.state import Entry, Said, State
 
@@ -28,11 +29,15 @@ class _Known:
     def is_same(self, exchange: Exchange) -> bool:
         if self.message.text.strip() != exchange.question.strip():
             return False
+        if not exchange.answer.strip() and not any(entry.spoken and entry.author for entry in self.entries):
+            return True
         answers = [
-            e.text for entry in self.entries if isinstance(e := entry.event, ModelResponded) and not e.calls
+            worth_saying(e.text).strip()
+            for entry in self.entries
+            if isinstance(e := entry.event, ModelResponded)
         ]
-        own, told = answers[-1].strip() if answers else "", exchange.answer.strip()
-        # A reply may have a notice or a streamed draft in a paragraph before the model's text.
+        own, told = next(filter(None, reversed(answers)), ""), exchange.answer.strip()
+        # A reply may have a notice, remarks or a streamed draft in paragraphs before the model's last text.
         return told == own or bool(own and told.endswith(f"\n\n{own}"))
 
 
@@ -101,4 +106,5 @@ def _filled_in(message: MessageAccepted, number: int, exchange: Exchange) -> Ite
     )
     for offset, event in enumerate(said):
         if event.text.strip():
-            yield replace(history.entry_for(number - offset, number, event), pruned=event.text)
+            entry = replace(history.entry_for(number - offset, number, event), pruned=event.text)
+            yield withdrawing.mark(entry, "stopped") if exchange.stopped and not offset else entry

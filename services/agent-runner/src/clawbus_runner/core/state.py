@@ -121,6 +121,8 @@ class Work:
     given_up: str | None = None
     gathered: bool = False
     waited_out: bool = False
+    unsaid: tuple[str, ...] = ()
+    """Remarks of the task's earlier turns, for a caller who takes one answer."""
 
     @property
     def id(self) -> str:
@@ -136,6 +138,8 @@ class PipelineRun:
     returns: tuple[int, ...] = ()
     """The reviews that have sent the work back, once for each time."""
     failure: str | None = None
+    sources: tuple[str, ...] = ()
+    """The subjects of the steps that have reported."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,12 @@ class Turn:
     """How often each call has had the same result, since the last new one."""
     interrupted_steps: int = 0
     """Steps in a row in which a runner died while a tool ran."""
+    unsaid: tuple[str, ...] = ()
+    """Remarks that have not been sent. A remark is what the model wrote beside its tool calls."""
+    said: tuple[str, ...] = ()
+    """Those that have, and what the `message` tool has sent."""
+    may_end_blank: bool = False
+    """The last step gave the person their answer."""
     compacting: Compacting = Compacting()
     progress: PipelineRun = PipelineRun()
     usage: Usage = field(default_factory=Usage)
@@ -231,6 +241,8 @@ class State:
     last_response: datetime = NEVER
     unsummarised_turns: int = 0
     """Turns in a row in which no summary could be had."""
+    dropped_at: int = 0
+    """The sequence at which history was last dropped for that reason."""
     usage: Usage = field(default_factory=Usage)
     inherited: frozenset[int] = frozenset()
     """In a fork: the turns of the history that it began with."""

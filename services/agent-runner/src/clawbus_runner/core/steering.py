@@ -7,11 +7,14 @@ from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import Failure, ReplyReady
 from clawbus_common.events.session import MessageAccepted, TurnStarted
 from clawbus_common.events.steering import CommandAnswered
-from clawbus_runner.core import approvals, delegation
+from clawbus_runner.core import approvals, delegation, withdrawing
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import State, Turn, Waiting
 
 STOPPED = "This was stopped before it had an answer."
+PASSED_OVER = (
+    "You wrote something else, so the request for approval is withdrawn, and its command did not run."
+)
 
 
 def timing(message: MessageAccepted) -> str:
@@ -69,18 +72,21 @@ def _joinable(state: State, first: Waiting, mode: str) -> list[Waiting]:
 
 def is_overtaken(state: State, turn: Turn) -> bool:
     """Whether a later message ends this turn."""
+    return is_question_passed_over(state, turn) or (
+        turn.message.queue_mode is not None
+        and any(w.message.queue_mode == "interrupt" and not w.message.command for w in state.queue)
+    )
+
+
+def is_question_passed_over(state: State, turn: Turn) -> bool:
+    """Someone who writes something else in reply to a question has moved on, and must not wait for it."""
     question = turn.question
-    # Someone who writes something else in reply to a question has moved on, and must not wait for it.
     written = [
         waiting.seq
         for waiting in state.queue
         if not (waiting.message.delegation or waiting.message.options.occasion)
     ]
-    if question and not question.needed.ask_at and max(written, default=0) > question.seq:
-        return True
-    return turn.message.queue_mode is not None and any(
-        waiting.message.queue_mode == "interrupt" and not waiting.message.command for waiting in state.queue
-    )
+    return bool(question and not question.needed.ask_at and max(written, default=0) > question.seq)
 
 
 def afresh(state: State) -> State:
@@ -111,7 +117,8 @@ def after_command(state: State, event: CommandAnswered) -> State:
             state = approvals.after_verdict(state, turn, event.verdict[1])
             if takes_over:
                 return state
-    return replace(state, outbox=(*state.outbox, _reply(command, text, "refused" if failure else None)))
+    reply = _reply(command, text, "refused" if failure else None, event.borrowed)
+    return replace(state, outbox=(*state.outbox, reply))
 
 
 def _stop(state: State, command: Waiting) -> State:
@@ -131,12 +138,15 @@ def _stop(state: State, command: Waiting) -> State:
         state,
         turn=replace(turn, stopped=True) if turn and only in (None, turn.task, turn.message.id) else turn,
         queue=tuple(waiting for waiting in state.queue if waiting not in dropped),
+        history=withdrawing.marked(state.history, between_turns, "stopped"),
         outbox=(*state.outbox, *(_reply(waiting, STOPPED, "stopped") for waiting in callers)),
         ongoing=state.ongoing if only else {},
     )
 
 
-def _reply(waiting: Waiting, text: str, failure: Failure | None) -> tuple[ReplyReady, Origin]:
+def _reply(
+    waiting: Waiting, text: str, failure: Failure | None, borrowed: tuple[str, ...] = ()
+) -> tuple[ReplyReady, Origin]:
     message = waiting.message
     reply = ReplyReady(
         id=f"{failure or 'reply'}:{message.id}",
@@ -145,5 +155,6 @@ def _reply(waiting: Waiting, text: str, failure: Failure | None) -> tuple[ReplyR
         text=text,
         failure=failure,
         session_key=message.session_key,
+        borrowed=borrowed,
     )
     return reply, waiting.origin

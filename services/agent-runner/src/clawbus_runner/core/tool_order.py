@@ -23,21 +23,30 @@ def runnable(calls: Sequence[ToolCall], finished: Collection[str]) -> list[ToolC
 
 def _depends(call: ToolCall, earlier: ToolCall) -> bool:
     if call.name in FILE_TOOLS and earlier.name in FILE_TOOLS:
-        return (call.name in WRITERS or earlier.name in WRITERS) and _file_name(call) == _file_name(earlier)
+        return (call.name in WRITERS or earlier.name in WRITERS) and _may_share_a_file(call, earlier)
     # One after the other, so that each sees how many are at work already. They return at once.
     if call.name in HIRING:
         return earlier.name in (*HIRING, *WRITERS)
     # A command may use any file that was just written. It is taken to make only the files that it names.
     if call.name == "exec":
         return earlier.name in WRITERS
-    return call.name in FILE_TOOLS and earlier.name == "exec" and _file_name(call) in _command(earlier)
+    if call.name not in FILE_TOOLS or earlier.name != "exec":
+        return False
+    command = _argument(earlier, "command")
+    return not command or _file_name(call) in command
 
 
-def _command(call: ToolCall) -> str:
-    return str(json.loads(call.arguments).get("command")).lower()
+def _may_share_a_file(one: ToolCall, other: ToolCall) -> bool:
+    names = {_file_name(one), _file_name(other)}
+    return len(names) == 1 or "" in names
 
 
 def _file_name(call: ToolCall) -> str:
     """Only the last part, since one file has many spellings and waiting in vain is harmless."""
-    arguments = json.loads(call.arguments)
-    return posixpath.basename(str(arguments.get("path") or arguments.get("file_path"))).lower()
+    return posixpath.basename(_argument(call, "path") or _argument(call, "file_path"))
+
+
+def _argument(call: ToolCall, name: str) -> str:
+    """Empty where the model spelt it otherwise, which the runner may yet repair."""
+    value = json.loads(call.arguments).get(name)
+    return value.lower() if isinstance(value, str) else ""

@@ -5,19 +5,12 @@ from typing import get_args
 from clawbus_common.commands import COMMANDS
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.steering import CommandAnswered, Verdict
+from clawbus_common.verdicts import code_and_rest, verdict_in
 from clawbus_runner import team, transcripts
 from clawbus_runner.shell.processes import stop_all
 from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
 from clawbus_runner.slash_commands.preferences import named_model
 from clawbus_runner.summaries import write_summary
-
-VERDICT_SPELLINGS = {
-    "allow-once": "once",
-    "allow": "once",
-    "yes": "once",
-    "allow-always": "always",
-    "no": "deny",
-}
 
 
 async def new(call: Invocation) -> CommandAnswered:
@@ -52,10 +45,10 @@ async def subagents(call: Invocation) -> CommandAnswered:
         case ["log", target]:
             keys = [key for work, (key, _) in state.children.items() if target in (work, key)]
             if keys:
-                text, _ = await transcripts.last_messages(
+                text, sources = await transcripts.last_messages(
                     call.log, keys[0], call.context.scope.audience, 20, tools=True
                 )
-                return call.answer(text)
+                return call.answer(text).model_copy(update={"borrowed": tuple(sorted(sources))})
             raise ClawbusError(
                 f"No sub-agent here is called {target[:80]!r}.\n{transcripts.children_overview(state)}"
             )
@@ -77,12 +70,10 @@ async def pipeline(call: Invocation) -> CommandAnswered:
 
 async def approve(call: Invocation) -> CommandAnswered:
     call.require_owner()
-    turn, words = call.context.state.turn, call.argument.lower().split()
-    words = [VERDICT_SPELLINGS.get(word, word) for word in words]
-    code = words.pop(0) if words and words[0] not in get_args(Verdict) else None
+    turn, (code, rest) = call.context.state.turn, code_and_rest(call.argument)
     question = turn.question if turn else None
     if question is None or code not in (None, question.needed.code):
         raise ClawbusError("No such request is waiting. It may have been answered, or have expired.")
-    verdict: Verdict = choose(" ".join(words) or "once", get_args(Verdict))
+    verdict: Verdict = verdict_in(rest) or choose(rest or "once", get_args(Verdict))
     said = {"once": "Approved, once.", "task": "Approved for this task.", "always": "Approved from now on."}
     return call.answer(said.get(verdict, "Denied."), verdict=(question.needed.code, verdict))

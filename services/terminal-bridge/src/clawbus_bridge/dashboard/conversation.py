@@ -19,6 +19,7 @@ from clawbus_common.events.session import (
 )
 from clawbus_common.events.steering import ApprovalNeeded, CommandAnswered, ReplyRequested
 from clawbus_common.imported import unfold
+from clawbus_common.silence import worth_saying
 
 MOST_ENTRIES = 300
 LONGEST_DETAIL = 4000
@@ -100,17 +101,17 @@ class Conversation:
             case TurnStarted():
                 self._in_turn = True
             case ModelResponded() if event.calls and event.purpose == "answer":
-                if event.text.strip():
-                    self._add_step(record, event.request, "remark", event.text)
+                if remark := worth_saying(event.text).strip():
+                    self._add_step(record, event.request, "remark", remark)
                 for call in event.calls:
-                    self._add_step(record, call.id, "tool", call.arguments[:LONGEST_DETAIL], call.name)
+                    self._add_step(record, call.id, "tool", _clipped(call.arguments), call.name)
             case ApprovalNeeded() if not self._question:
                 self._asked_call = event.request
             case ToolFinished():
                 if event.request == self._asked_call:
                     self._question = None
                 if entry := self._entries.get(event.request):
-                    result = {"outcome": event.outcome, "result": event.text[:LONGEST_DETAIL]}
+                    result = {"outcome": event.outcome, "result": _clipped(event.text)}
                     self._put(entry.model_copy(update=result))
             case CommandAnswered() if event.verdict:
                 self._question = None
@@ -136,7 +137,9 @@ class Conversation:
 
     def _add_reply(self, record: Record, reply: ReplyReady) -> None:
         self._unanswered -= set(reply.in_reply_to)
-        if reply.id in self._entries or not (reply.text or reply.file):
+        shown = {entry.text for entry in self._entries.values() if entry.kind == "remark"}
+        text = reply.without(shown)
+        if reply.id in self._entries or not (text or reply.file):
             return
         if reply.approval:
             self._question = reply
@@ -145,7 +148,7 @@ class Conversation:
             self._question = None
         details = {"session_key": reply.session_key, "failure": reply.failure, "approval": reply.approval}
         files = (reply.file.name,) if reply.file else ()
-        self._put(_entry(record, reply.id, "reply", reply.text, name=reply.model, files=files, **details))
+        self._put(_entry(record, reply.id, "reply", text, name=reply.model, files=files, **details))
 
     def _put(self, entry: Entry) -> None:
         self._entries[entry.id] = entry
@@ -155,6 +158,10 @@ class Conversation:
             del self._entries[oldest]
             self._changed.discard(oldest)
             self._clipped = True
+
+
+def _clipped(detail: str) -> str:
+    return detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}\n[…]"
 
 
 def _entry(record: Record, id_: str, kind: str, text: str, **details: object) -> Entry:

@@ -46,6 +46,8 @@ class Draft:
     sentences: Sentences = field(default_factory=Sentences)
     said: set[Sentence] = field(default_factory=set)
     stall: asyncio.TimerHandle | None = None
+    remarks: set[str] = field(default_factory=set)
+    """Those of the turn's earlier steps, which have been spoken."""
 
 
 class Dialogue:
@@ -127,14 +129,23 @@ class Dialogue:
             return
         if progress.kind == "step":
             self._flush(draft)
-            draft.speech.is_growing = False
-            self._unanswered[progress.cause] = Draft(self._speech(draft.speech.origin))
+            self._start_afresh(progress.cause, draft)
+        elif progress.kind == "remark":
+            self._say(draft, _rest_of(draft, progress.text))
+            draft.remarks.add(progress.text)
+            self._start_afresh(progress.cause, draft)
+        elif progress.delay and self._has_voice:
+            self.speaker.say(self._speech(draft.speech.origin), Sentences().finish(progress.text))
         elif progress.kind == "text":
             draft.text, draft.speech.is_growing = draft.text + progress.text, True
             self._say(draft, draft.sentences.feed(progress.text))
             if draft.stall:
                 draft.stall.cancel()
             draft.stall = asyncio.get_running_loop().call_later(STALL_SECONDS, self._flush, draft)
+
+    def _start_afresh(self, cause: str, draft: Draft) -> None:
+        draft.speech.is_growing = False
+        self._unanswered[cause] = Draft(self._speech(draft.speech.origin), remarks=draft.remarks)
 
     def _flush(self, draft: Draft) -> None:
         if draft.speech.is_growing and draft.sentences.seems_ended:
@@ -153,16 +164,10 @@ class Dialogue:
         for each in drafts:
             each.speech.is_growing = False
         draft = drafts[0] if drafts else Draft(self._speech(record.origin))
-        speech = draft.speech
-        if not (self._has_voice or draft.text):
-            rest = for_display(reply.text)
         # The log keeps an answer's leading blanks, which a draft never has.
-        elif (answer := reply.text.lstrip()).startswith(draft.text):
-            rest = draft.sentences.finish(answer[len(draft.text) :])
-        else:
-            # Some of the draft was lost, or this is another text, such as the report of delegated work.
-            rest = [each for each in Sentences().finish(reply.text) if each not in draft.said]
-            speech = self._speech(record.origin)
+        answer = reply.without(draft.remarks).lstrip()
+        rest = _rest_of(draft, answer) if self._has_voice or draft.text else for_display(reply.text)
+        speech = draft.speech if answer.startswith(draft.text) else self._speech(record.origin)
         self.speaker.say(speech, rest, partial(self.inbox.heard, record))
 
     async def _synthesise(self, text: str, speech: Speech) -> bytes:
@@ -178,6 +183,14 @@ class Dialogue:
         message = said_in(config, self._chat)
         agent_id = agent_at_door(config, message, best_binding(config, message))
         return Speech(agent_id, origin.model_copy(update={"audience": config.audience_of(person)}))
+
+
+def _rest_of(draft: Draft, text: str) -> list[Sentence]:
+    """The sentences of the finished text that its draft has not given."""
+    if text.startswith(draft.text):
+        return draft.sentences.finish(text[len(draft.text) :])
+    # Some of the draft was lost, or this is another text, such as the report of delegated work.
+    return [each for each in Sentences().finish(text) if each not in draft.said]
 
 
 def _letters(text: str) -> str:

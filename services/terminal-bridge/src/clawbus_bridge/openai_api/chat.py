@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from clawbus_bridge.errors import ApiError
 from clawbus_bridge.openai_api.content import Message
-from clawbus_bridge.openai_api.question import MOST_MESSAGES, Body, format_rule, question_in
+from clawbus_bridge.openai_api.question import MOST_MESSAGES, Body, question_in
 from clawbus_bridge.openai_api.resending import Chats
 from clawbus_bridge.openai_api.streaming import EventStream, Json
 from clawbus_bridge.openai_api.targets import agent_and_session
@@ -39,7 +39,7 @@ async def complete(service: Service, chats: Chats, request: Request) -> Response
     body = ChatBody.parse(await request.body())
     if body.n not in (None, 1):
         raise ApiError(400, "`n` must be 1: a turn has one answer.", param="n")
-    question = question_in(body.messages, "messages", format_rule(body.response_format))
+    question = question_in(body.messages, "messages", answer_format=body.response_format)
     call = Call(service, chats.pace, request, body)
     target = agent_and_session(config, request.headers, body.model, call.session_name("openai"))
     turn = await chats.send(call, question, *target)

@@ -99,7 +99,8 @@ async def _conversation_until(
                             exchanges, files = list(message.options.earlier or ()), []
                         if not (isinstance(event, TurnEnded) and event.set_aside):
                             answer = "" if reply.failure else reply.text
-                            exchanges.append(Exchange(question=message.text, answer=answer))
+                            stopped = reply.failure == "stopped"
+                            exchanges.append(Exchange(question=message.text, answer=answer, stopped=stopped))
                             files += message.attachments
                     if response_id in reply.in_reply_to:
                         break

@@ -1,17 +1,16 @@
 """Decides how much of a model's draft may be streamed, since nothing that was sent can be taken back.
 
-A draft is dropped when its step ends in a tool call or its provider fails, so its start is held back for a
-moment. One that is dropped after that stays in the stream, and the answer follows as a new paragraph.
+A draft is dropped when its provider fails, so its start is held back for a moment. One that is dropped after
+that stays in the stream, and the answer follows as a new paragraph.
 """
 
 from itertools import pairwise
 
+from clawbus_common.events.channel import ReplyReady
 from clawbus_common.progress import Progress
 from clawbus_common.redaction import Redactor
 
 HOLD_SECONDS = 0.75
-LONGEST_PREAMBLE = 300
-SENTENCE_ENDS = (".", ":", "!", "…", "。", "：", "！")
 LONGEST_PIECE = 2000
 
 
@@ -24,18 +23,24 @@ class Drafts:
         self._pieces: list[str] | None = None
         """Unset while no step is followed from its start."""
         self._began: float | None = None
-        self._flowing = False
+        self._remarks: set[str] = set()
 
     @property
     def sent(self) -> str:
         return self._sent
 
-    def hear(self, progress: Progress, now: float) -> None:
+    def hear(self, progress: Progress, now: float) -> list[str]:
+        """The pieces that can be sent at once."""
+        if progress.kind == "remark":
+            self._remarks.add(progress.text)
+            pieces, self._pieces, self._began = self._extend_to(progress.text), None, None
+            return pieces
         if progress.kind == "step":
-            self._pieces, self._began, self._flowing = None if progress.provisional else [], None, False
+            self._pieces, self._began = None if progress.provisional else [], None
         elif progress.kind == "text" and self._pieces is not None:
             self._pieces.append(progress.text)
             self._began = now if self._began is None else self._began
+        return []
 
     def wait(self, now: float) -> float | None:
         """The seconds until held text falls due."""
@@ -46,16 +51,14 @@ class Drafts:
         if not self._pieces or self.wait(now):
             return []
         draft = "".join(self._pieces)
-        # A short text that rests at a sentence's end is what a model says before it writes a long tool call.
-        if not self._flowing and len(draft) <= LONGEST_PREAMBLE and draft.rstrip().endswith(SENTENCE_ENDS):
-            return []
-        self._flowing = True
         safe = self._without_secrets(draft)
         pieces = [] if self._current.startswith(safe) else self._extend_to(safe)
         self._pieces = [draft]
         return pieces
 
-    def finish(self, answer: str) -> list[str]:
+    def finish(self, reply: ReplyReady) -> list[str]:
+        if not (answer := reply.without(self._remarks)):
+            return []
         # The log keeps an answer's leading blanks, which a draft never has.
         return self._extend_to(answer.lstrip() if self._current else answer)
 

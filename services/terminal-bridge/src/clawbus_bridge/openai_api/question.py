@@ -24,6 +24,7 @@ class Question:
     uploads: tuple[Upload, ...]
     earlier: tuple[Exchange, ...] | None
     """Unset when the caller sent only what is new."""
+    wants_json: bool = False
 
 
 class Body(BaseModel):
@@ -54,7 +55,7 @@ class Body(BaseModel):
             raise ApiError(400, message, param=name, code="unsupported_parameter")
 
 
-def format_rule(wanted: dict[str, Any] | None) -> str | None:
+def _format_rule(wanted: dict[str, Any] | None) -> str | None:
     """An answer's format, as an instruction."""
     match wanted:
         case {"json_schema": {"schema": schema}} | {"schema": schema}:
@@ -65,9 +66,15 @@ def format_rule(wanted: dict[str, Any] | None) -> str | None:
     return None
 
 
-def question_in(messages: Sequence[Message], param: str, *rules: str | None) -> Question:
+def question_in(
+    messages: Sequence[Message],
+    param: str,
+    rules: str | None = None,
+    answer_format: dict[str, Any] | None = None,
+) -> Question:
+    json_rule = _format_rule(answer_format)
     told = (message.text for message in messages if message.role in ("system", "developer"))
-    instructions = "\n\n".join(filter(None, (*rules, *told)))
+    instructions = "\n\n".join(filter(None, (rules, json_rule, *told)))
     said = [m for m in messages if m.role in ("user", "assistant")]
     if len(instructions) + sum(len(message.text) for message in said) > LONGEST_TEXT:
         raise ApiError(413, f"The input is too large: the limit is {LONGEST_TEXT:,} characters.", param=param)
@@ -86,9 +93,9 @@ def question_in(messages: Sequence[Message], param: str, *rules: str | None) -> 
     if len(uploads) > MOST_FILES:
         raise ApiError(413, f"A message takes at most {MOST_FILES} pictures and files.", param=param)
     if not before:
-        return Question(text, instructions or None, tuple(uploads), None)
+        return Question(text, instructions or None, tuple(uploads), None, bool(json_rule))
     exchanges, files = _conversation(before)
-    return Question(text, instructions or None, (*files, *uploads)[-MOST_FILES:], exchanges)
+    return Question(text, instructions or None, (*files, *uploads)[-MOST_FILES:], exchanges, bool(json_rule))
 
 
 def _conversation(messages: Sequence[Message]) -> tuple[tuple[Exchange, ...], list[Upload]]:

@@ -10,7 +10,7 @@ from clawbus_bridge.errors import ApiError
 from clawbus_bridge.openai_api import turns
 from clawbus_bridge.openai_api.content import Message
 from clawbus_bridge.openai_api.continuing import send_after
-from clawbus_bridge.openai_api.question import MOST_MESSAGES, Body, format_rule, question_in
+from clawbus_bridge.openai_api.question import MOST_MESSAGES, Body, question_in
 from clawbus_bridge.openai_api.resending import Chats
 from clawbus_bridge.openai_api.response_shapes import ResponseEvents, response
 from clawbus_bridge.openai_api.streaming import EventStream
@@ -52,9 +52,7 @@ async def create(service: Service, chats: Chats, request: Request) -> Response:
     body = ResponseBody.parse(await request.body())
     body.refuse("conversation", "Send `previous_response_id`, or the same `user` each time.")
     body.refuse("prompt", "Send the prompt's text as `instructions`.")
-    question = question_in(
-        body.input, "input", body.instructions, format_rule(body.text.format if body.text else None)
-    )
+    question = question_in(body.input, "input", body.instructions, body.text.format if body.text else None)
     details = body.model_dump(include={"background", "metadata", "previous_response_id"}, exclude_none=True)
     call = turns.Call(service, chats.pace, request, body, details)
     if body.previous_response_id:

@@ -67,10 +67,17 @@ class EventStream(StreamingResponse):
                     heard = [await news.get()]
                 heard += (news.get_nowait() for _ in range(news.qsize()))
                 for progress in filter(None, heard):
-                    drafts.hear(progress, monotonic())
+                    if pieces := drafts.hear(progress, monotonic()):
+                        yield self._text(pieces)
+                    elif progress.delay:
+                        yield f": {' '.join(progress.text.split())}\n\n"
         reply = replying.result()
-        if not reply.failure:
-            yield self._text(drafts.finish(reply.text))
+        if reply.failure:
+            if reply.remarks:
+                yield self._text(drafts.finish(reply.model_copy(update={"text": "\n\n".join(reply.remarks)})))
+            reply = reply.model_copy(update={"text": reply.without(reply.remarks)})
+        else:
+            yield self._text(drafts.finish(reply))
             reply = reply.model_copy(update={"text": drafts.sent})
         yield _framed(self._dialect.closing(reply)) + "data: [DONE]\n\n"
 

@@ -167,6 +167,7 @@ class Call:
                 # A caller who keeps no session is a script, and will not come back with an answer.
                 unattended=self.is_own(session_key),
                 earlier=question.earlier,
+                remarks="none" if question.wants_json else "all",
             ),
             details={**self.details, "model": self.body.model},
         )

@@ -1,0 +1,124 @@
+"""Gets what a model writes beside its tool calls, its remarks, to the person.
+
+A chat is sent each remark at once. A caller who takes one answer gets them as a part of that answer.
+"""
+
+import json
+from collections.abc import Iterable
+
+from clawbus_common.events.channel import AGENT_CHANNEL, Remarks, ReplyReady
+from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished
+from clawbus_common.events.steering import ReplyRequested
+from clawbus_common.silence import worth_saying
+from clawbus_runner.core.copying import replace
+from clawbus_runner.core.narration import is_narration
+from clawbus_runner.core.state import Turn
+
+SENDING_TOOL = "message"
+# Their results only confirm, so a model may have said all that it had to before it called them.
+CLOSING_TOOLS = frozenset({"write", "edit", SENDING_TOOL})
+SHORTEST_ESSAY_BYTES = 300
+
+
+def wanted_by(message: MessageAccepted) -> Remarks:
+    """Nobody watches a schedule or a sub-agent at work, so narration would only clutter their results."""
+    is_watched = not (message.options.occasion or message.reply_to.channel == AGENT_CHANNEL)
+    return "substance" if message.options.remarks == "all" and not is_watched else message.options.remarks
+
+
+def is_chat(message: MessageAccepted) -> bool:
+    """Whether its sender can be written to at any time."""
+    return message.queue_mode is not None and wanted_by(message) == "all"
+
+
+def remark_in(turn: Turn, response: ModelResponded) -> str:
+    """What the person is to get of a step that calls tools, if anything."""
+    text, wanted = worth_saying(response.text).strip(), wanted_by(turn.message)
+    if not (text and response.calls) or wanted == "none" or (wanted != "all" and is_narration(text)):
+        return ""
+    sent_anyway = map(_sent_by, response.calls) if is_chat(turn.message) else ()
+    return "" if text in (*turn.said, *turn.unsaid, *sent_anyway) else text
+
+
+def after_response(turn: Turn, response: ModelResponded) -> Turn:
+    return replace(turn, unsaid=(*turn.unsaid, text)) if (text := remark_in(turn, response)) else turn
+
+
+def after_result(turn: Turn, call: ToolCall, result: ToolFinished) -> Turn:
+    if call.name == SENDING_TOOL and result.outcome == "ok":
+        return replace(turn, said=(*turn.said, _sent_by(call) if is_chat(turn.message) else ""))
+    return turn
+
+
+def after_sending(turn: Turn, reply: ReplyReady) -> Turn:
+    unsaid = tuple(text for text in turn.unsaid if text not in reply.remarks)
+    return replace(turn, unsaid=unsaid, said=(*turn.said, *reply.remarks))
+
+
+def _sent_by(call: ToolCall) -> str:
+    """The text that a call sends to the turn's own chat."""
+    given = json.loads(call.arguments) if call.name == SENDING_TOOL else {}
+    return "" if given.get("target") or given.get("to") else str(given.get("message") or "").strip()
+
+
+def due(turn: Turn) -> ReplyRequested | None:
+    """The remarks to send now. In a group, narration waits for an answer, since the agent may yet keep silent."""
+    if not (turn.unsaid and is_chat(turn.message)):
+        return None
+    quiet = all(map(is_narration, turn.unsaid))
+    if quiet and turn.origin.audience and turn.origin.audience.kind == "group":
+        return None
+    reply = ReplyReady(
+        id=f"remark:{turn.origin.cause}:{turn.id}.s{turn.requests}",
+        to=turn.message.reply_to,
+        in_reply_to=(),
+        text=joined(turn.unsaid),
+        session_key=turn.message.session_key,
+        remarks=turn.unsaid,
+        quiet=quiet,
+    )
+    return ReplyRequested(id=reply.id, reply=reply)
+
+
+def added_to(reply: ReplyReady, turn: Turn) -> ReplyReady:
+    """The turn's last reply, with the remarks that have not been sent and that it does not repeat."""
+    if not turn.unsaid:
+        return reply
+    ends_badly = bool(reply.failure) or (not reply.text and is_chat(turn.message))
+    remarks = tuple(
+        text
+        for text in turn.unsaid
+        if f"\n{text}\n" not in f"\n{reply.text}\n" and not (ends_badly and is_narration(text))
+    )
+    parts = (reply.text, *remarks) if wanted_by(turn.message) == "after" else (*remarks, reply.text)
+    return reply.model_copy(update={"text": joined(parts), "remarks": remarks})
+
+
+def added_to_question(question: ReplyReady, turn: Turn) -> ReplyReady:
+    """For a caller whose one answer is a request for approval."""
+    text = joined(turn.unsaid)
+    # An open fence or tag in front could hide the command that the owner is asked about.
+    may_hide = any(mark in text for mark in ("```", "~~~", "<", "$$"))
+    parts = (question.text, text) if may_hide else (text, question.text)
+    return question.model_copy(update={"text": joined(parts), "remarks": turn.unsaid})
+
+
+def held_over(turn: Turn, reply: ReplyReady) -> tuple[str, ...]:
+    """What the task's later answer takes from a reply that was held. A short "I have asked for it" is stale by then."""
+    own = "" if reply.failure else reply.without(reply.remarks).strip()
+    is_essay = "\n" in own or len(own.encode(errors="replace")) > SHORTEST_ESSAY_BYTES
+    kept = turn.unsaid if reply.failure else reply.remarks
+    return (*kept, own) if is_essay and wanted_by(turn.message) != "none" else kept
+
+
+def has_said_it_all(turn: Turn, step: ModelResponded, results: Iterable[ToolFinished]) -> bool:
+    """Whether the person has had their answer in this step, so that the model may have nothing to add."""
+    if not all(result.name in CLOSING_TOOLS and result.outcome == "ok" for result in results):
+        return False
+    text = worth_saying(step.text).strip()
+    has_written = text in (*turn.said, *turn.unsaid) and not is_narration(text)
+    return has_written or any(call.name == SENDING_TOOL for call in step.calls)
+
+
+def joined(paragraphs: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, paragraphs))
