@@ -64,6 +64,60 @@ async def test_writing_something_else_withdraws_the_question(gateway, outside, u
     assert made(outside) == []
 
 
+@pytest.mark.parametrize(("answer", "files"), [("yes", ["a"]), ("好的。", ["a"]), ("不要", [])])
+async def test_a_plain_yes_or_no_answers_the_question(gateway, outside, user, answer, files):
+    gateway.provider.play(Reply(calls=[touching(outside, "a")]), "Yes what?", "done")
+    await gateway.ask("go", user=user)
+    assert await gateway.ask("yes") == "Yes what?"
+    assert made(outside) == []
+    assert await gateway.ask(answer, user=user) == "done"
+    assert made(outside) == files
+    assert await gateway.ask(answer, user=user) == f"echo: {answer}"
+
+
+async def test_the_code_is_needed_only_when_several_requests_wait(gateway, outside):
+    gateway.new_agent()
+    gateway.provider.script = lambda request: (
+        f"made {request.text}" if request.results else Reply(calls=[touching(outside, request.text)])
+    )
+    codes = [code_in(await gateway.ask(name, user=name)) for name in "ab"]
+    refusal = (await gateway.post("/approve once")).json()["error"]["message"]
+    assert all(code in refusal for code in codes) and made(outside) == []
+    assert await gateway.ask(f"/approve once {codes[0]}") == "made a"
+    assert await gateway.ask("/approve once") == "made b"
+    assert "No such request" in (await gateway.post("/approve once")).text
+
+
+@pytest.mark.parametrize("answer", ["/approve once", "好"])
+async def test_a_sub_agents_request_needs_no_code(channel, bot, outside, answer):
+    started = asyncio.Event()
+
+    async def team(request):
+        if request.text == "work":
+            await started.wait()
+            return "made it" if request.results else Reply(calls=[touching(outside, "a")])
+        if request.text == "go":
+            return "Started." if request.results else call("sessions_spawn", task="work")
+        return echo(request)
+
+    channel.provider.script = team
+    bot.say(42, "go")
+    await bot.texts(42, 1)
+    started.set()
+    assert "/approve" in (await bot.texts(42, 2))[1]
+    bot.say(42, answer)
+    assert sorted((await bot.texts(42, 4))[2:]) == ["Approved, once.", "echo: made it"]
+    assert made(outside) == ["a"]
+
+
+async def test_a_chat_is_told_that_its_question_is_withdrawn(channel, bot, outside):
+    channel.provider.play(Reply(calls=[touching(outside, "a")]))
+    bot.say(42, "go")
+    await bot.texts(42, 1)
+    assert "did not run" in (await channel.exchange(42, "yes, but in another folder"))[1]
+    assert made(outside) == []
+
+
 async def test_an_unanswered_question_expires(channel, bot, outside):
     channel.configure(config={"tools": {"exec": {"approvalSeconds": 1}}})
     channel.provider.play(Reply(calls=[touching(outside, "a")]), "gave up")

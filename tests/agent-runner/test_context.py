@@ -211,3 +211,17 @@ async def test_a_restart_and_a_later_time_leave_the_prefix_byte_for_byte(clawbus
     assert json.dumps(after.body["tools"]) == json.dumps(before.body["tools"])
     assert json.dumps(after.messages[: len(before.messages)]) == json.dumps(before.messages)
     assert "+0545]" in after.messages[-1]["content"]
+
+
+async def test_the_owner_is_told_once_when_history_is_dropped_for_want_of_a_summary(gateway):
+    small_window(gateway, compaction={"memoryFlush": {"enabled": False}})
+    gateway.provider.script = lambda request: "" if request.is_summary else "ok"
+
+    async def notices():
+        return [reply for reply in await gateway.events("reply.ready") if "keep failing" in reply.text]
+
+    before, drops = len(await notices()), len(await gateway.events("history.compacted"))
+    while len(await gateway.events("history.compacted")) < drops + 2:
+        await gateway.ask(CHINESE * 90, user="a")
+    assert len(await notices()) == before + 1
+    assert "keep failing" in (await gateway.run("doctor", "--offline")).out

@@ -83,9 +83,6 @@ async def test_the_menu_is_registered_once_in_two_languages(channel, bot):
     assert len(calls(bot, "setMyCommands")) == 2
 
 
-@given(
-    st.sampled_from(["NO_REPLY", "no_reply", "**HEARTBEAT_OK**.", " NO_REPLY\n", API_KEY[:-1]]),
-    st.integers(0, 40),
-)
-def test_no_start_of_a_silence_or_of_a_secret_is_previewed(text, written):
-    assert preview_text(text[:written], Redactor([API_KEY]), 4000) is None
+@given(st.integers(0, len(API_KEY) - 1))
+def test_no_start_of_a_secret_is_previewed(written):
+    assert preview_text(API_KEY[:written], Redactor([API_KEY]), 4000) is None

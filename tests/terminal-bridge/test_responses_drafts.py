@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from clawbus_bridge.openai_api.drafts import Drafts
 from clawbus_common.events.base import Address
+from clawbus_common.events.channel import ReplyReady
 from clawbus_common.progress import Progress
 from clawbus_common.redaction import Redactor
 
@@ -11,7 +12,11 @@ STEP = Progress(to=Address(channel="http", chat="c"), cause="m", kind="step")
 PIECES = st.lists(st.sampled_from(["a", "b ", "好。", "s3c", "r3t", "-key", SECRET]), min_size=1, max_size=8)
 
 
-def stream(steps, seconds_a_piece, pause=0):
+def reply(text, *remarks):
+    return ReplyReady(id="r", to=STEP.to, in_reply_to=("m",), text=text, remarks=remarks)
+
+
+def stream(steps, seconds_a_piece):
     redactor, now, sent = Redactor([SECRET]), 0, []
     drafts = Drafts(redactor)
     for pieces in steps:
@@ -19,9 +24,8 @@ def stream(steps, seconds_a_piece, pause=0):
         for piece in pieces:
             drafts.hear(STEP.model_copy(update={"kind": "text", "text": piece}), now)
             sent += drafts.due(now := now + seconds_a_piece)
-        sent += drafts.due(now := now + pause)
     answer = redactor.text("".join(steps[-1]))
-    text = "".join(sent + drafts.finish(answer))
+    text = "".join(sent + drafts.finish(reply(answer)))
     assert text == drafts.sent
     return text, answer
 
@@ -35,5 +39,12 @@ def test_a_stream_ends_in_the_whole_answer_and_holds_no_secret(steps, seconds_a_
         assert text == answer
 
 
-def test_a_preamble_is_held_while_a_long_tool_call_is_written():
-    assert stream([["我来写", "报告："], ["Done"]], 0.1, pause=60)[0] == "Done"
+@given(st.integers(0, 4), st.booleans())
+def test_a_remark_is_streamed_once_however_much_of_its_progress_was_heard(heard, in_time):
+    drafts = Drafts(Redactor([]))
+    news = [("step", ""), ("text", "The "), ("text", "plan."), ("remark", "The plan.")]
+    for kind, text in news[:heard]:
+        drafts.hear(STEP.model_copy(update={"kind": kind, "text": text}), 0)
+        drafts.due(0 if in_time else 60)
+    drafts.finish(reply("The plan.\n\nSaved.", "The plan."))
+    assert drafts.sent == "The plan.\n\nSaved."

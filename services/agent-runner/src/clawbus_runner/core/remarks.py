@@ -106,7 +106,7 @@ def added_to_question(question: ReplyReady, turn: Turn) -> ReplyReady:
 def held_over(turn: Turn, reply: ReplyReady) -> tuple[str, ...]:
     """What the task's later answer takes from a reply that was held. A short "I have asked for it" is stale by then."""
     own = "" if reply.failure else reply.without(reply.remarks).strip()
-    is_essay = "\n" in own or len(own.encode(errors="replace")) > SHORTEST_ESSAY_BYTES
+    is_essay = own.count("\n") > 1 or len(own.encode(errors="replace")) > SHORTEST_ESSAY_BYTES
     kept = turn.unsaid if reply.failure else reply.remarks
     return (*kept, own) if is_essay and wanted_by(turn.message) != "none" else kept
 

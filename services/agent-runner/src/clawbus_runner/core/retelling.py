@@ -29,7 +29,8 @@ class _Known:
     def is_same(self, exchange: Exchange) -> bool:
         if self.message.text.strip() != exchange.question.strip():
             return False
-        if not exchange.answer.strip() and not any(entry.spoken and entry.author for entry in self.entries):
+        has_answer = any(entry.spoken and isinstance(entry.event, ModelResponded) for entry in self.entries)
+        if not (has_answer or exchange.answer.strip()):
             return True
         answers = [
             worth_saying(e.text).strip()
