@@ -107,7 +107,7 @@ class RealPerformer:
         if isinstance(pending.request, TurnEnded):
             await self._leave_summary(state, pending.origin, reply)
         if reply.to.channel == AGENT_CHANNEL:
-            await self._post(letters.report_in(reply), pending.origin)
+            await self._post(letters.report_in(reply, state.last_message), pending.origin)
             return
         with self._service.tracer.span("forward reply", pending.origin.trace) as span:
             await self._service.log.send_reply(reply, within(span, pending.origin), since=pending.seq)

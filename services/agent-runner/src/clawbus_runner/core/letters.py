@@ -56,7 +56,9 @@ def task_letter(
     )
 
 
-def report(work: str, parent_key: str, child_key: str, text: str, *, failed: bool) -> MessageAccepted:
+def report(
+    work: str, parent_key: str, child_key: str, text: str, *, failed: bool, whole: bool = False
+) -> MessageAccepted:
     agent_id = session_keys.split(child_key)[0] or ""
     return MessageAccepted(
         id=f"report:{work}",
@@ -65,16 +67,22 @@ def report(work: str, parent_key: str, child_key: str, text: str, *, failed: boo
         reply_to=Address(channel=AGENT_CHANNEL, account=work, chat=child_key),
         sender=Sender(id=agent_id),
         heading=f"{'Failure' if failed else 'Result'} of work {work}, from the agent {agent_id}, unseen by the user",
-        text=tokens.shorten(text, LONGEST_REPORT),
+        text=text if whole else tokens.shorten(text, LONGEST_REPORT),
         report=Report(work=work, failed=failed),
         borrowed=(subjects.session(child_key),),
     )
 
 
-def report_in(reply: ReplyReady) -> MessageAccepted:
-    """What a reply becomes when its caller is another session."""
+def report_in(reply: ReplyReady, asked: MessageAccepted | None) -> MessageAccepted:
+    """What a reply becomes when its caller is another session. A pipeline passes its work on uncut."""
+    whole = bool(asked and asked.delegation and asked.delegation.pipelines)
     letter = report(
-        reply.to.account, reply.to.chat, reply.session_key or "", reply.text, failed=bool(reply.failure)
+        reply.to.account,
+        reply.to.chat,
+        reply.session_key or "",
+        reply.text,
+        failed=bool(reply.failure),
+        whole=whole,
     )
     return letter.model_copy(update={"borrowed": (*letter.borrowed, *reply.borrowed)})
 

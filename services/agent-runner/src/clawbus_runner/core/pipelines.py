@@ -13,7 +13,10 @@ from clawbus_runner.core.state import PipelineRun, State, Turn
 from clawbus_runner.texts import TEXTS
 
 # Anything but a clear yes sends the work back: nothing unchecked may pass as checked.
-APPROVAL = re.compile(r"\W*(?:APPROVED|LGTM|(?:审核)?通过|批准)[*_ ]*(?:$|[\n.。!！,，:：—-])", re.IGNORECASE)
+APPROVAL = re.compile(
+    r"\W*(?:(?:(?i:APPROVED|LGTM)|PASS(?:ED)?|(?:审核)?通过|批准)[*_ ]*(?:$|[\r\n.。!！,，:：;；(（✅✔👍—–-])"
+    r"|APPROVED[*_ ]+(?:[A-Z][a-z]|[\u4e00-\u9fff]))"
+)
 
 
 def next_step(state: State, turn: Turn, plan: Pipeline) -> WorkBegan | StepFinished | None:
