@@ -63,3 +63,12 @@ def test_an_interval_keeps_its_rhythm(seconds, later):
     following = calendar.next_after(schedule, now)
     assert 0 < (following - now).total_seconds() <= seconds
     assert (following - NOW).total_seconds() % seconds == 0
+
+
+@pytest.mark.parametrize("text", ["90m", "+1.5h", "1h30m", "in 1 hour 30 minutes", "5400000ms", "90分钟后"])
+def test_a_delay_is_read_as_people_write_it(text):
+    assert calendar.parse(text, None, None, "UTC", NOW).first == NOW + timedelta(minutes=90)
+
+
+def test_a_question_mark_means_any_day():
+    assert calendar.parse(None, None, "0 0 8 ? * MON", "UTC", NOW).first == utc("2030-01-07T08:00")

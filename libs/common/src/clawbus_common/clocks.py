@@ -32,6 +32,8 @@ class JumpWatch:
         self._monotonic = monotonic
         self._believed: float | None = None
         """How far the wall clock was ahead of the monotonic one when it was last believed."""
+        self._former: float | None = None
+        """The same before the last jump that lasted."""
         self._latest: float | None = None
         self._jumped_at = 0.0
 
@@ -44,8 +46,11 @@ class JumpWatch:
         if not _is_near(offset, self._latest):
             self._jumped_at = ticks
         self._latest = offset
-        if _is_near(offset, self._believed) or ticks - self._jumped_at >= self._settle_seconds:
+        is_back = self._believed is not None and offset < self._believed and _is_near(offset, self._former)
+        if _is_near(offset, self._believed):
             self._believed = offset
+        elif is_back or ticks - self._jumped_at >= self._settle_seconds:
+            self._former, self._believed = self._believed, offset
         return self._believed == offset
 
 

@@ -1,13 +1,13 @@
 """When a job is due. It is pure: the time is always an argument."""
 
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import pairwise
 
 import tzlocal
 from cronsim import CronSim, CronSimError
-from pydantic import TypeAdapter, ValidationError
 
-from clawbus_common.config.section import Seconds, zone_named
+from clawbus_common.config.section import zone_named
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.schedules import RunStarted, Schedule
 
@@ -24,7 +24,20 @@ SHORTHANDS = {
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
 }
-SECONDS = TypeAdapter[float](Seconds)
+UNITS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms",
+        1: "s sec secs second seconds 秒 秒钟",
+        60: "m min mins minute minutes 分 分钟",
+        3600: "h hr hrs hour hours 小时 个小时",
+        86400: "d day days 天",
+        604800: "w week weeks 周",
+    }.items()
+    for name in names.split()
+}
+AMOUNT = re.compile(rf"(\d+(?:\.\d+)?) *({'|'.join(sorted(UNITS, key=len, reverse=True))}) *")
+SPAN = re.compile(rf"(?:\+|in )?(?:{AMOUNT.pattern})+后?")
 
 
 def zone(name: str) -> tzinfo:
@@ -102,10 +115,10 @@ def is_relative(at: str) -> bool:
 
 
 def _span(text: str) -> timedelta | None:
-    try:
-        seconds = SECONDS.validate_python(text.strip().removeprefix("+"))
-    except ValidationError:
+    """Reads a span as people and models write it, such as 20m, 1h30m, "in 2 hours" or 20分钟后."""
+    if len(text) > LONGEST_EXPRESSION or not SPAN.fullmatch(text.strip()):
         return None
+    seconds = sum(float(number) * UNITS[unit] for number, unit in AMOUNT.findall(text))
     return timedelta(seconds=seconds) if 1 <= seconds <= LONGEST_SPAN_SECONDS else None
 
 
@@ -129,6 +142,8 @@ def _moment(text: str, local: tzinfo, now: datetime) -> datetime:
 
 def _by_expression(written: str, zone_name: str, now: datetime) -> Schedule:
     fields = SHORTHANDS.get(written.strip().lower(), written).split()
+    # Quartz and OpenClaw write "any day" as a question mark.
+    fields = ["*" if field == "?" else field for field in fields]
     # Only five fields get cron's care on the days when the clocks change.
     expression = " ".join(fields[1:] if len(fields) == 6 and fields[0] == "0" else fields)
     try:
