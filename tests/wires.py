@@ -11,7 +11,7 @@ from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
 from tests.fakes.anthropic import FakeAnthropic
 from tests.fakes.gemini import FakeGemini
-from tests.fakes.openai_style import FakeDeepSeek, FakeOpenAI, FakeOpenRouter
+from tests.fakes.openai_style import FakeDeepSeek, FakeMistral, FakeOpenAI, FakeOpenRouter, FakeQwen
 from tests.fakes.other_formats import FakeOllama, FakeResponses
 from tests.harness import merged
 
@@ -21,6 +21,8 @@ PROVIDERS = {
     "gemini": (FakeGemini, "gemini-3-flash-preview", None),
     "deepseek": (FakeDeepSeek, "deepseek-flash", None),
     "kimi": (FakeDeepSeek, "kimi-k2.6", "openai-completions"),
+    "dashscope": (FakeQwen, "qwen3.7-plus", None),
+    "mistral": (FakeMistral, "magistral-medium-latest", "openai-completions"),
     "openrouter": (FakeOpenRouter, "anthropic/claude-sonnet-4.5", "openai-completions"),
     "responses": (FakeResponses, "gpt-5", "openai-responses"),
     "ollama": (FakeOllama, "qwen3", "ollama"),

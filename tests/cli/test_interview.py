@@ -149,7 +149,7 @@ async def test_flags_set_up_a_home_that_answers_though_the_shell_has_a_stale_key
     assert (config.budget.daily_usd, str(config.timezone)) == (None, "Asia/Tokyo")
     assert config.owners == {"telegram:42"}
     assert "CLAWBUS_MOONSHOT_API_KEY" in newcomer.home.config_file.read_text()
-    assert await try_keys(LiveConfig(newcomer.home), ["moonshot/kimi-k2.6"]) == {"moonshot/kimi-k2.6": None}
+    assert await try_keys(LiveConfig(newcomer.home), ["moonshot/kimi-k3"]) == {"moonshot/kimi-k3": None}
 
 
 async def test_without_a_terminal_a_wrong_key_is_an_error_and_nothing_is_made(newcomer):
@@ -217,8 +217,9 @@ async def test_ollama_is_tried_and_saved_with_a_window_that_a_home_server_holds(
     [
         (Failure(401), "key"),
         (Failure(429, '{"error": {"message": "insufficient_quota"}}'), "credit"),
-        (Failure(404), "model"),
-        (Failure(503), "unreachable"),
+        (Failure(404, '{"error": {"message": "The model does not exist"}}'), "model"),
+        (Failure(404, "404 page not found"), "address"),
+        (Failure(503), "outage"),
         (Failure(400, '{"error": {"message": "max_tokens or model output limit was reached"}}'), None),
     ],
 )

@@ -4,11 +4,13 @@ import itertools
 import json
 import re
 
-from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, as_text, require
+from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, Objection, as_text, require
 
 FIELDS = {"model", "messages", "system", "tools", "max_tokens", "stream", "temperature", "top_p"}
 FIELDS |= {"thinking", "output_config"}
 THOUGHTS = ("thinking", "redacted_thinking")
+BINDS_THINKING = re.compile(r"claude-(?:sonnet-5-5|opus-5-5|fable-5-1)")
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
 CACHE_WRITE_TOKENS = 100
 USAGE = {
     "input_tokens": INPUT_TOKENS - CACHED_TOKENS - CACHE_WRITE_TOKENS,
@@ -22,11 +24,23 @@ def of_type(message, *kinds):
     return [block for block in message["content"] if block["type"] in kinds]
 
 
+def prefix_of(body, position):
+    """What a thinking block in this message is bound to. Cache marks are no part of it."""
+    text = json.dumps([body.get("system"), body.get("tools"), body["messages"][:position]])
+    return json.loads(text, object_hook=lambda each: {k: v for k, v in each.items() if k != "cache_control"})
+
+
 class FakeAnthropic(FakeWire):
+    passes_betas_on = True
+    """Some proxies do not."""
     endpoint = "/v1/messages"
     key_header = "x-api-key"
     keep_alive = 'event: ping\ndata: {"type": "ping"}\n\n'
     stream_error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}  # noqa: RUF012
+
+    def reset(self):
+        super().reset()
+        self.bound_to = {}
 
     def check(self, seen):
         body, messages = seen.body, seen.body["messages"]
@@ -53,6 +67,23 @@ class FakeAnthropic(FakeWire):
             loop = list(itertools.takewhile(lambda message: of_type(message, "tool_use"), answers))
             require(not loop or loop[-1]["content"][0]["type"] in THOUGHTS, "the turn began without thinking")
 
+        if BINDS_THINKING.match(body["model"]):
+            require(body.get("thinking", {}).get("type") != "disabled", "this model always thinks")
+            self._check_binding(seen)
+
+    def _check_binding(self, seen):
+        binding = seen.body.get("thinking", {}).get("block_binding", {})
+        if binding and not (self.passes_betas_on and BINDING_BETA in seen.headers.get("anthropic-beta", "")):
+            raise Objection("thinking.adaptive.block_binding: Extra inputs are not permitted")
+        for position, message in enumerate(seen.body["messages"]):
+            for block in of_type(message, "thinking"):
+                is_stale = self.bound_to[block["signature"]] != prefix_of(seen.body, position)
+                if is_stale and binding.get("prefix_mismatch_behavior") != "drop_block":
+                    raise Objection(
+                        f"messages.{position}.content.0: Invalid `signature` in `thinking` block. "
+                        "The block is bound to a different conversation."
+                    )
+
     def _check_block(self, block):
         match block["type"]:
             case "text":
@@ -72,6 +103,7 @@ class FakeAnthropic(FakeWire):
         blocks = []
         if say.thought:
             blocks.append({"type": "thinking", "thinking": say.thought, "signature": self.sign(say.thought)})
+            self.bound_to[blocks[0]["signature"]] = prefix_of(seen.body, None)
             blocks.append({"type": "redacted_thinking", "data": self.sign(None)})
         if say.text:
             blocks.append({"type": "text", "text": say.text})
@@ -80,7 +112,7 @@ class FakeAnthropic(FakeWire):
         head = {"id": "msg_1", "type": "message", "role": "assistant", "model": seen.body["model"]}
         return head | {
             "content": blocks,
-            "stop_reason": "tool_use" if say.calls else "end_turn",
+            "stop_reason": say.ending or ("tool_use" if say.calls else "end_turn"),
             "usage": USAGE,
         }
 

@@ -3,7 +3,7 @@
 import base64
 import itertools
 
-from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, require
+from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, Objection, require
 
 UNSIGNED = "skip_thought_signature_validator"
 """What Google's manual says to send for a call that Gemini did not make."""
@@ -28,6 +28,8 @@ class FakeGemini(FakeWire):
     base_path = "/v1beta"
     endpoint = "/v1beta/models/{call}"
     key_header = "x-goog-api-key"
+    expired = ()
+    """Signatures that no longer hold, as after a change of account."""
     keep_alive = "\n"
     stream_error = {"error": {"code": 503, "message": "The model is overloaded.", "status": "UNAVAILABLE"}}  # noqa: RUF012
 
@@ -47,6 +49,8 @@ class FakeGemini(FakeWire):
             for part in content["parts"]:
                 signature = part.get("thoughtSignature")
                 require(signature in (None, *STAND_INS, *self.signed), "a corrupted signature")
+                if signature in self.expired:
+                    raise Objection("Corrupted thought signature.")
         turn = itertools.takewhile(
             lambda content: content.get("role") == "model" or "text" not in content["parts"][0],
             reversed(contents),
@@ -74,11 +78,15 @@ class FakeGemini(FakeWire):
 
     def _response(self, parts, **ending):
         candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **ending}
+        if ending.get("finishReason", "STOP") != "STOP" and not any(any(part.values()) for part in parts):
+            del candidate["content"]
         return {"candidates": [candidate], "usageMetadata": USAGE, "responseId": "r1"}
 
     def whole(self, say, seen):
-        return self._response(self._parts(say, lambda text: [text] if text else []), finishReason="STOP")
+        return self._response(
+            self._parts(say, lambda text: [text] if text else []), finishReason=say.ending or "STOP"
+        )
 
     def chunks(self, say, seen):
         body = [self._response([part]) for part in self._parts(say, say.pieces)]
-        return body, [self._response([{"text": ""}], finishReason="STOP")]
+        return body, [self._response([{"text": ""}], finishReason=say.ending or "STOP")]

@@ -1,11 +1,27 @@
 """OpenAI's chat API, which refuses fields that it does not know, and those who extend it."""
 
-from tests.fakes.provider import history_fault
-from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, as_text, require
+import itertools
+import re
+
+from tests.fakes.provider import history_fault, tools_fault
+from tests.fakes.wire import (
+    CACHED_TOKENS,
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    Deltas,
+    FakeWire,
+    Objection,
+    as_text,
+    require,
+)
 
 FIELDS = {"model", "messages", "tools", "max_tokens", "max_completion_tokens", "stream", "stream_options"}
 FIELDS |= {"temperature", "top_p", "reasoning_effort"}
 MESSAGE_FIELDS = {"role", "content", "tool_calls", "tool_call_id"}
+
+
+def ending_of(say):
+    return say.ending or ("tool_calls" if say.calls else "stop")
 
 
 class FakeOpenAI(FakeWire):
@@ -18,6 +34,9 @@ class FakeOpenAI(FakeWire):
         body = seen.body
         require(body.keys() <= FIELDS | self.more_fields, f"unknown fields: {body.keys() - FIELDS}")
         require(not (fault := history_fault(body["messages"])), fault)
+        require(
+            not (fault := tools_fault([tool["function"]["name"] for tool in body.get("tools", ())])), fault
+        )
         for message in body["messages"]:
             require(message.keys() <= MESSAGE_FIELDS | self.more_message_fields, f"unknown: {message.keys()}")
             require(len(message.get("tool_call_id", "")) <= 64, "a call id is too long")
@@ -50,10 +69,15 @@ class FakeOpenAI(FakeWire):
         message = {"role": "assistant", "content": say.text or None, "tool_calls": self._calls(say) or None}
         for delta in self.thought(say, lambda text: [text]) if say.thought else ():
             message |= delta
-        choice = {"message": message, "finish_reason": "tool_calls" if say.calls else "stop"}
-        return self._envelope(seen, [choice], last=True)
+        return self._envelope(seen, [{"message": message, "finish_reason": ending_of(say)}], last=True)
 
     def chunks(self, say, seen):
+        deltas = say.deltas if isinstance(say, Deltas) else self._deltas(say)
+        stop = {"delta": {}, "finish_reason": ending_of(say)}
+        body = [self._envelope(seen, [{"delta": delta, "finish_reason": None}]) for delta in deltas]
+        return body, [self._envelope(seen, [stop]), self._envelope(seen, [], last=True), "[DONE]"]
+
+    def _deltas(self, say):
         deltas = [
             {"role": "assistant", "content": ""},
             *(self.thought(say, say.pieces) if say.thought else ()),
@@ -63,9 +87,7 @@ class FakeOpenAI(FakeWire):
             first = call | {"function": call["function"] | {"arguments": ""}}
             rest = [{"function": {"arguments": each}} for each in say.pieces(call["function"]["arguments"])]
             deltas += [{"tool_calls": [{"index": index} | each]} for each in (first, *rest)]
-        stop = {"delta": {}, "finish_reason": "tool_calls" if say.calls else "stop"}
-        body = [self._envelope(seen, [{"delta": delta, "finish_reason": None}]) for delta in deltas]
-        return body, [self._envelope(seen, [stop]), self._envelope(seen, [], last=True), "[DONE]"]
+        return deltas
 
 
 class FakeDeepSeek(FakeOpenAI):
@@ -76,6 +98,10 @@ class FakeDeepSeek(FakeOpenAI):
 
     def check(self, seen):
         super().check(seen)
+        if re.match(r"kimi-(?:k3|k2.7-code)", seen.body["model"]):
+            require("thinking" not in seen.body, "this model has no such switch")
+        efforts = ("low", "high", "max") if seen.body["model"].startswith("kimi-k3") else ()
+        require(seen.body.get("reasoning_effort") in (None, *efforts), "a bad effort")
         thinking = seen.body.get("thinking", {"type": "enabled"})
         require(thinking in ({"type": "enabled"}, {"type": "disabled"}), "a bad thinking switch")
         if thinking["type"] == "enabled":
@@ -90,6 +116,50 @@ class FakeDeepSeek(FakeOpenAI):
 
     def thought(self, say, pieces):
         return [{"reasoning_content": each} for each in pieces(say.thought)]
+
+
+class FakeQwen(FakeOpenAI):
+    """Alibaba's Model Studio, where the open models think only in a stream."""
+
+    more_fields = frozenset({"enable_thinking"})
+    more_message_fields = frozenset({"reasoning_content"})
+    thought = FakeDeepSeek.thought
+
+    def check(self, seen):
+        super().check(seen)
+        body = seen.body
+        require("reasoning_effort" not in body, "the switch is enable_thinking")
+        if (
+            re.match(r"qwen3-\d+b", body["model"])
+            and body.get("enable_thinking", True)
+            and not body.get("stream")
+        ):
+            raise Objection("parameter.enable_thinking must be set to false for non-streaming calls")
+
+
+class FakeMistral(FakeOpenAI):
+    """It thinks in blocks of content, and is strict about the history."""
+
+    def check(self, seen):
+        super().check(seen)
+        for before, message in itertools.pairwise(seen.body["messages"]):
+            require(
+                (before["role"], message["role"]) != ("tool", "user"), "Unexpected role 'user' after 'tool'"
+            )
+            for call in message.get("tool_calls", ()):
+                require(re.fullmatch(r"[a-zA-Z0-9]{9}", call["id"]), "a call id must have nine characters")
+
+    def thought(self, say, pieces):
+        blocks = [
+            {"type": "thinking", "thinking": [{"type": "text", "text": t}]} for t in pieces(say.thought)
+        ]
+        return [{"content": [block]} for block in blocks]
+
+    def whole(self, say, seen):
+        response = super().whole(say, seen)
+        if say.thought:
+            response["choices"][0]["message"]["content"].append({"type": "text", "text": say.text})
+        return response
 
 
 class FakeOpenRouter(FakeOpenAI):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, as_text, require
+from tests.fakes.wire import CACHED_TOKENS, INPUT_TOKENS, OUTPUT_TOKENS, FakeWire, Objection, as_text, require
 
 
 class FakeResponses(FakeWire):
@@ -14,6 +14,9 @@ class FakeResponses(FakeWire):
             return [item["call_id"] for item in seen.body["input"] if item.get("type") == kind]
 
         require(ids("function_call") == ids("function_call_output"), "each call needs one output")
+        require(seen.body.get("store") is False, "the chat would be kept for 30 days")
+        require(all(tool["strict"] is False for tool in seen.body.get("tools", ())), "all would be required")
+        require(len(seen.body.get("tools", ())) <= 128, "too many tools")
         for item in seen.body["input"]:
             if item.get("type") == "reasoning":
                 require(self.signed.get(item["encrypted_content"]) == item["id"], "bad encrypted reasoning")
@@ -22,9 +25,9 @@ class FakeResponses(FakeWire):
         output = []
         if say.thought:
             name, summary = f"rs_{len(self.signed)}", [{"type": "summary_text", "text": say.thought}]
-            output.append(
-                {"type": "reasoning", "id": name, "summary": summary, "encrypted_content": self.sign(name)}
-            )
+            output.append({"type": "reasoning", "id": name, "summary": summary})
+            if "reasoning.encrypted_content" in (seen.body.get("include") or ()):
+                output[0]["encrypted_content"] = self.sign(name)
         if say.text:
             content = [{"type": "output_text", "text": say.text, "annotations": []}]
             output.append(
@@ -71,7 +74,15 @@ class FakeResponses(FakeWire):
 class FakeOllama(FakeWire):
     endpoint = "/api/chat"
 
+    def error(self, message):
+        return {"error": message}
+
     def check(self, seen):
+        model = seen.body["model"]
+        if seen.body.get("think") and not model.startswith(("qwen3", "gpt-oss")):
+            raise Objection(f'"{model}" does not support thinking')
+        if seen.body.get("tools") and model.startswith("gemma2"):
+            raise Objection(f"registry.ollama.ai/library/{model} does not support tools")
         for message in seen.body["messages"]:
             require(isinstance(message.get("content", ""), str), "content must be a string")
             for call in message.get("tool_calls") or ():

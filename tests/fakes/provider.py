@@ -149,6 +149,16 @@ def history_fault(messages):
     return None
 
 
+def tools_fault(names):
+    if len(names) > 128:
+        return f"Invalid 'tools': array too long. Expected an array with maximum length 128, but got {len(names)}"
+    if len(set(names)) < len(names) or not all(
+        re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in names
+    ):
+        return "a tool's name is repeated or not valid"
+    return None
+
+
 def echo(request):
     return f"echo: {request.text}"
 
@@ -274,7 +284,7 @@ class FakeProvider:
             return web.json_response({"error": {"message": "Incorrect API key provided"}}, status=401)
         request = Request(await http.json(), dict(http.headers), http.transport.get_extra_info("peername")[1])
         self.requests.append(request)
-        if fault := history_fault(request.messages):
+        if fault := history_fault(request.messages) or tools_fault(request.tools):
             self.faults.append(fault)
             return web.json_response({"error": {"message": fault}}, status=400)
         reply = self.script(request)

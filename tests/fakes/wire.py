@@ -25,9 +25,20 @@ class Say:
     """Characters in a chunk."""
     fault: str | None = None
     """Before the last word, a stream is `closed` properly, `dropped`, `stalled`, or reports an `error`."""
+    ending: str | None = None
+    """Why it ended, in the provider's word, if not as usual."""
 
     def pieces(self, text):
         return [text[start : start + self.piece] for start in range(0, len(text), self.piece)]
+
+
+@dataclass
+class Deltas:
+    """A stream in OpenAI's format, exactly as a server cuts it up."""
+
+    deltas: list
+    ending: str = "stop"
+    fault = None
 
 
 @dataclass
@@ -42,6 +53,10 @@ class Seen:
 
 class Refusal(Exception):
     """The provider would answer 400."""
+
+
+class Objection(Exception):
+    """The provider would answer 400 in these words, for a reason that the caller could not have known."""
 
 
 def require(condition, complaint):
@@ -69,19 +84,22 @@ class FakeWire:
         self.reset()
 
     def reset(self):
-        self.requests, self.faults, self._script = [], [], []
+        self.requests, self.faults, self.objections, self._script = [], [], [], []
 
     def play(self, *replies):
         """Gives these replies in order, and "ok" after them."""
         self._script = list(replies)
 
     def sign(self, content):
-        signature = f"sig{self._name}{next(self._serial):04}".ljust(24, "A")
+        signature = f"sig{self._name}{next(self._serial):04}at{self.port}".ljust(24, "A")
         self.signed[signature] = content
         return signature
 
     def call_ids(self, say, prefix):
         return say.ids or [f"{prefix}_{self._name}{next(self._serial)}" for _ in say.calls]
+
+    def error(self, message):
+        return {"error": {"type": "invalid_request_error", "message": message}}
 
     def is_streamed(self, seen):
         return seen.body.get("stream")
@@ -117,6 +135,9 @@ class FakeWire:
             seen.body = await http.json()
             json.dumps(seen.body, ensure_ascii=False, allow_nan=False).encode()
             self.check(seen)
+        except Objection as objection:
+            self.objections.append(str(objection))
+            return web.json_response(self.error(str(objection)), status=400)
         except (Refusal, ValueError, KeyError) as refusal:
             self.faults.append(repr(refusal))
             return web.json_response({"error": {"message": "malformed request"}}, status=400)

@@ -34,7 +34,7 @@ EXAMPLES = {
     "backup": ("backup ~/clawbus-backup.tar.gz",),
     "restore": ("restore ~/clawbus-backup.tar.gz",),
     "import openclaw": ("import openclaw ~/.openclaw --dry-run", "import openclaw ~/.openclaw"),
-    "agents add": ("agents add work --model deepseek/deepseek-chat", "agents add work --bot-token -"),
+    "agents add": ("agents add work --model deepseek/deepseek-flash", "agents add work --bot-token -"),
     "agents list": ("agents list",),
     "agents remove": ("agents remove work",),
     "cron add": (
@@ -65,7 +65,7 @@ EXAMPLES = {
     "cost": ("cost", f"cost --session {KEY}"),
     "events": ("events --follow", f"events --session {KEY} --type model.failed"),
     "prompt": (f"prompt {KEY}", f"prompt {KEY} --at 412 --diff"),
-    "replay": (f"replay {KEY}", "replay --all --strict", f"replay {KEY} --model deepseek/deepseek-chat"),
+    "replay": (f"replay {KEY}", "replay --all --strict", f"replay {KEY} --model deepseek/deepseek-flash"),
     "fork": (f"fork {KEY} --at 412",),
     "export": (f"export {KEY} --out chat.jsonl", f"export {KEY} --out chat.md --format markdown"),
     "sql": ('sql "SELECT model, sum(usd) FROM model_calls GROUP BY model"', 'sql "DESCRIBE turns"'),

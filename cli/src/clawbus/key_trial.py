@@ -1,35 +1,41 @@
-"""Tries a configured model's key with one tiny request, sent the way a turn's would be.
+"""Tries a configured model with one tiny request that offers a tool, sent the way a turn's would be.
 
-It needs no gateway, so it is outside the log and the budgets. It costs about twenty tokens.
+It needs no gateway, so it is outside the log and the budgets. It costs a few hundred tokens at most.
 """
 
 import asyncio
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.requests import Prompt
+from clawbus_runner.models.quirks import Cause
 
 if TYPE_CHECKING:
-    from clawbus_runner.models.faults import ProviderFault
     from clawbus_runner.models.litellm_adapter import LiteLLM
 
 PATIENCE_SECONDS = 30
 ANSWER_TOKENS = 16
 """The fewest that OpenAI takes."""
-OUT_OF_TOKENS = re.compile(r"output limit was reached|could not finish the message", re.IGNORECASE)
-
-Cause = Literal["key", "credit", "model", "unreachable"]
+MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say OK."}]
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": "read",
+        "description": "Read a file.",
+        "parameters": {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
+    },
+}
 
 
 @dataclass(frozen=True)
 class Refusal:
     cause: Cause
-    """`unreachable` says nothing about the key: the network failed, or the provider is busy or down."""
     reason: str
     """For the user, with what to check, and without the key."""
+    said: str = ""
+    """The provider's own words."""
 
 
 async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal | None]:
@@ -50,22 +56,14 @@ async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal
 async def _try(adapter: "LiteLLM", ref: str) -> Refusal | None:
     from clawbus_runner.models.faults import ProviderFault
 
-    prompt = Prompt(adapter.describe(ref).ref, [{"role": "user", "content": "Say OK."}], [])
+    prompt = Prompt(adapter.describe(ref).ref, MESSAGES, [TOOL])
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             await adapter.complete(prompt, ANSWER_TOKENS, agent_id="", on_text=None)
     except TimeoutError:
-        return Refusal("unreachable", f"{ref} did not answer in {PATIENCE_SECONDS} seconds.")
+        return Refusal("outage", f"{ref} did not answer in {PATIENCE_SECONDS} seconds.")
     except ProviderFault as fault:
         # A model that spent its few tokens on thinking has still accepted the key.
-        if not OUT_OF_TOKENS.search(reason := str(fault)):
-            return Refusal(_cause(fault), reason)
+        if fault.cause != "out_of_tokens":
+            return Refusal(fault.cause, str(fault), fault.said)
     return None
-
-
-def _cause(fault: "ProviderFault") -> Cause:
-    # The provider's own words follow ours, in brackets.
-    ours = str(fault).partition("(")[0]
-    if fault.fault == "transient":
-        return "unreachable"
-    return "key" if "API key" in ours else "credit" if "wants payment" in ours else "model"

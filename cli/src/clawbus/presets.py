@@ -40,7 +40,7 @@ PRESETS = {
         "Kimi",
         "Kimi（月之暗面）",
         "moonshot",
-        "kimi-k2.6",
+        "kimi-k3",
         "platform.moonshot.cn, platform.moonshot.ai",
         {"china": "https://api.moonshot.cn/v1", "international": None},
     ),

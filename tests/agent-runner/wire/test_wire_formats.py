@@ -28,7 +28,7 @@ async def test_parallel_calls_run_and_reasoning_goes_back_unseen(wires, name, li
     _, _, last = wires[name].requests
     assert bool(wires[name].is_streamed(last)) == live
     assert [each for each in wires[name].signed if each not in last] == []
-    assert name == "openai" or "first musing" in last
+    assert name in ("openai", "mistral") or "first musing" in last
 
 
 @BOTH_WAYS

@@ -34,7 +34,18 @@ SENT = {
         ["reasoning", "effort"],
         [None, "low", "low", "medium", "high", "high"],
     ),
+    "kimi/kimi-k3": (["reasoning_effort"], ["low", "low", "low", "high", "high", "max"]),
+    "kimi/kimi-k2.7-code": (["thinking"], [None] * 6),
+    "dashscope/qwen3.7-plus": (["enable_thinking"], [False] + [True] * 5),
+    "dashscope/deepseek-v4-pro": (["enable_thinking"], [False] + [True] * 5),
+    "anthropic/claude-sonnet-5-5": (
+        ["output_config", "effort"],
+        [None, "low", "low", "medium", "high", "xhigh"],
+    ),
     "ollama/qwen3": (["think"], [False] + [True] * 5),
+    "ollama/qwen3.5:9b": (["think"], [False] + [True] * 5),
+    "ollama/gpt-oss:20b": (["think"], ["low", "low", "low", "medium", "high", "high"]),
+    "ollama/llama3.2": (["think"], [False] + [None] * 5),
     "openai/gpt-4o": (["reasoning_effort"], [None] * 6),
 }
 

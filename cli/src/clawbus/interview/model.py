@@ -17,15 +17,34 @@ from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.redaction import Redactor
 from clawbus_runner.local import catalog
+from clawbus_runner.models.quirks import Cause
 from clawbus_runner.models.routes import key_variable
 
 KEEP = "keep"
 KEY = re.compile(r"[!-~]{1,4096}")
-CAUSES = {
+UNUSABLE = ("The model cannot be used.", "无法使用这个模型。")
+HEADLINES: dict[Cause, tuple[str, str]] = {
     "key": ("The key was refused.", "密钥未通过验证。"),
-    "credit": ("The account has no credit.", "账户余额不足。"),
-    "model": ("The model cannot be used.", "无法使用这个模型。"),
-    "unreachable": ("The provider did not answer.", "服务商没有响应。"),
+    "key_limit": (
+        "The key is at its limit.",
+        "这个密钥已达到自身的消费上限，请在服务商控制台调高，或换一个密钥。",
+    ),
+    "credit": ("The account has no credit.", "账户余额不足，请充值。"),
+    "quota": ("The quota is used up.", "套餐配额已用完，请等待恢复、升级套餐或换一个模型。"),
+    "region": (
+        "This region is blocked.",
+        "服务商不向当前地区提供服务，请设置代理（HTTPS_PROXY）或换一家服务商。",
+    ),
+    "account": ("The account cannot be used.", "账户已停用或尚未完成认证，请到服务商控制台处理。"),
+    "permission": ("The key lacks permission.", "这个密钥无权使用该模型，请在服务商控制台检查权限。"),
+    "model": (UNUSABLE[0], "无法使用这个模型：它不存在或已下线，请检查模型名。"),
+    "tools": (UNUSABLE[0], "这个模型不支持工具调用，请换一个模型。"),
+    "address": ("The address is wrong.", "这个地址上没有模型接口，请检查地址（通常以 /v1 结尾）。"),
+    "certificate": ("The connection is not trusted.", "无法验证服务器证书，请检查地址和本机时间。"),
+    "proxy": ("The proxy failed.", "无法通过代理连接，请检查 HTTPS_PROXY。"),
+    "network": ("The provider did not answer.", "服务商没有响应，请检查网络、代理和地址。"),
+    "busy": ("The provider is busy.", "请求过于频繁，请稍后再试。"),
+    "outage": ("The provider did not answer.", "服务商没有响应。"),
 }
 
 
@@ -150,7 +169,7 @@ def _with_key(
         if not (key := _ask_key(talk)):
             return None
     while refusal := _try(talk, existing, chosen := replace(chosen, key=key or None), check=check):
-        problem = f"{talk.words(*CAUSES[refusal.cause])} {_detail(refusal)}".strip()
+        problem = f"{talk.words(*HEADLINES.get(refusal.cause, UNUSABLE))} {_detail(refusal)}".strip()
         if not talk.can_ask:
             raise ClawbusError(f"Nothing was saved. {problem} To save it untried, add --no-check.")
         note(problem)
@@ -166,8 +185,7 @@ def _detail(refusal: Refusal) -> str:
     if refusal.cause != "key":
         return refusal.reason[:1].upper() + refusal.reason[1:]
     # Only the provider's own words: ours point to a config that is not written yet.
-    said = re.search(r"\(.*\)", refusal.reason)
-    return said[0] if said else ""
+    return f"({refusal.said})" if refusal.said else ""
 
 
 def _ask_key(talk: Dialogue) -> str:
@@ -185,10 +203,10 @@ def _ask_next_step(talk: Dialogue, refusal: Refusal) -> str:
 
 def _try(talk: Dialogue, existing: Existing, chosen: ChosenModel, *, check: bool) -> Refusal | None:
     if chosen.key and not KEY.fullmatch(chosen.key):
-        hint = talk.words("(A key has no spaces, and only ASCII.)", "(密钥不含空格和中文字符。)")
+        hint = talk.words("A key has no spaces, and only ASCII.", "密钥不含空格和中文字符。")
         if not check and not talk.can_ask:
             raise ClawbusError(f"That is not a key. {hint}")
-        return Refusal("key", hint)
+        return Refusal("key", hint, hint)
     if not check:
         return None
     talk.say(f"Trying {chosen.ref}…", f"正在测试 {chosen.ref}…")

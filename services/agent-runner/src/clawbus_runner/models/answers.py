@@ -2,20 +2,23 @@
 
 import json
 import re
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from clawbus_common.events.session import Json, ModelRequested, ModelResponded, ToolCall
 from clawbus_common.requests import Prompt, portable_id
+from clawbus_runner.models.arguments import read_arguments, tool_name
+from clawbus_runner.models.arguments import well_formed as well_formed
 from clawbus_runner.models.inline_reasoning import split
 from clawbus_runner.models.usage import Reported
+from clawbus_runner.models.written_calls import WrittenCall, extract
 
 NATIVE_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
-NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 USABLE_ID = re.compile(r"[!-~]{1,128}?(?:__thought__[!-~]+)?")
-UNUSABLE_ID = " "
-DEEPEST_ARGUMENTS = 64
+WRITTEN_AS_TEXT = (
+    "This call was written as text, and is incomplete or unclear, so nothing ran and the user did not see it. "
+    "Make it again as a proper tool call. To show such markup to the user, put it in a code block."
+)
 
 
 @dataclass(frozen=True)
@@ -24,24 +27,28 @@ class Answer:
     finish_reason: str
     reported: Reported
 
+    def parts(self, prompt: Prompt) -> tuple[str, str, list[WrittenCall]]:
+        """The reasoning in its text, what is meant for the person, and the calls that it wrote out."""
+        content = well_formed(self.message.get("content") or "")
+        reasoning, text = split(content, cut_short=self.finish_reason == "length")
+        return reasoning, *extract(text, _offered(prompt))
+
 
 def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelResponded:
     message, cut_short = well_formed(answer.message), answer.finish_reason == "length"
+    reasoning, text, written = answer.parts(prompt)
     taken = {earlier["tool_call_id"] for earlier in prompt.messages if earlier["role"] == "tool"}
     calls = []
-    for index, raw in enumerate(message.get("tool_calls") or []):
+    for index, (given, name, arguments, problem) in enumerate(
+        _calls(message.get("tool_calls") or [], written, _offered(prompt), cut_short)
+    ):
         position = f"{request.id}.c{index}"
-        given = str(raw.get("id") or "")
         provider_id = given if USABLE_ID.fullmatch(given) and given not in taken else portable_id(position)
         taken.add(provider_id)
-        function = raw.get("function") or {}
-        name = NOT_IN_A_NAME.sub("_", str(function.get("name") or "unnamed")[:64])
-        arguments, problem = _arguments(function.get("arguments") or "{}", cut_short)
         calls.append(
             ToolCall(id=position, provider_id=provider_id, name=name, arguments=arguments, problem=problem)
         )
 
-    reasoning, text = split(message.get("content") or "", cut_short=cut_short)
     # OpenRouter wants its details back at the top level, and litellm would resend them where it put them.
     aside = message.get("provider_specific_fields") or {}
     found = {"reasoning_content": reasoning.strip(), "reasoning_details": aside.get("reasoning_details")}
@@ -57,6 +64,43 @@ def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelRe
         cut_short=cut_short,
         usage=answer.reported.usage,
     )
+
+
+def _calls(
+    proper: list[Json], written: list[WrittenCall], offered: list[str], cut_short: bool
+) -> Iterator[tuple[str, str, str, str | None]]:
+    """Each call's id, name, arguments and problem."""
+    made = []
+    for raw in proper:
+        function = raw.get("function") or {}
+        name = tool_name(str(function.get("name") or ""), offered)
+        arguments, problem = read_arguments(
+            function.get("arguments") or "", cut_short=cut_short and raw is proper[-1]
+        )
+        made.append((name, arguments))
+        yield str(raw.get("id") or ""), name, arguments, problem
+    # A model that was offered no tools could not be sent a result.
+    for call in written if offered else ():
+        name = tool_name(call.name, offered)
+        if call.arguments is None:
+            arguments, problem = "{}", read_arguments("", cut_short=cut_short)[1] or WRITTEN_AS_TEXT
+        else:
+            arguments, problem = read_arguments(call.arguments, cut_short=False)
+        # Some servers parse a call and leave its text in as well.
+        if not any(name == each and (problem or _alike(arguments, given)) for each, given in made):
+            yield "", name, arguments, problem
+
+
+def _alike(first: str, second: str) -> bool:
+    """Values that were written between tags are all text."""
+    one, other = (
+        {key: str(each).strip().lower() for key, each in json.loads(text).items()} for text in (first, second)
+    )
+    return one == other
+
+
+def _offered(prompt: Prompt) -> list[str]:
+    return [tool["function"]["name"] for tool in prompt.tools]
 
 
 def joined_details(pieces: list[Json]) -> list[Json]:
@@ -75,34 +119,3 @@ def joined_details(pieces: list[Json]) -> list[Json]:
         else:
             blocks.append(dict(piece))
     return blocks
-
-
-def well_formed(value: Any) -> Any:
-    """Half an emoji cannot be stored or sent. Two halves that came in separate chunks are joined."""
-    match value:
-        case str():
-            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        case list():
-            return [well_formed(item) for item in value]
-        case dict():
-            return {well_formed(key): well_formed(item) for key, item in value.items()}
-    return value
-
-
-def _arguments(text: str, cut_short: bool) -> tuple[str, str | None]:
-    # Python reads NaN and 1e999, which no provider would take back.
-    with suppress(TypeError, ValueError, RecursionError):
-        given = json.loads(text)
-        if isinstance(given, dict) and _depth(given) <= DEEPEST_ARGUMENTS:
-            mended = well_formed(given)
-            strict = json.dumps(mended, ensure_ascii=False, allow_nan=False)
-            return text if mended == given else strict, None
-    if cut_short:
-        return "{}", "The arguments were cut off at the output limit, so nothing ran. Send less at a time."
-    return "{}", "The arguments were not a JSON object, so nothing ran. Call again with valid JSON."
-
-
-def _depth(value: object) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)

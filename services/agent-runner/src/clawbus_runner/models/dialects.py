@@ -1,32 +1,93 @@
-"""What some providers need added to a prompt. It is added as the request leaves, and never stored."""
+"""What some providers need changed in a prompt. It is changed as the request leaves, and never stored."""
 
-import re
+from hashlib import sha256
 
 from pydantic_core import from_json, to_json
 
 from clawbus_common.events.session import Json
 from clawbus_common.requests import Prompt
+from clawbus_runner.models.quirks import family_of
 from clawbus_runner.models.routes import Target
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
-WANTS_REASONING_BACK = re.compile(r"(?:deepseek|kimi|mimo)-", re.IGNORECASE)
+PORTABLE_FIELDS = ("role", "content", "tool_calls", "tool_call_id")
+SIGNATURE_IN_AN_ID = "__thought__"
+"""litellm keeps Gemini's signature of a call after this."""
 
 
-def for_target(prompt: Prompt, target: Target) -> tuple[list[Json], list[Json]]:
+def for_target(
+    prompt: Prompt, target: Target, *, takes_reasoning: bool = True
+) -> tuple[list[Json], list[Json]]:
     """The messages and tools to send."""
     # litellm edits what it is given, and the originals belong to the session's cached state.
     # A trip through JSON copies them many times faster than `deepcopy`.
     messages, tools = from_json(to_json([prompt.messages, prompt.tools]))
+    family = family_of(target.model_id)
     if target.route == "anthropic" or (
         target.is_claude and target.route in ("openrouter", "bedrock", "vertex_ai")
     ):
         _mark_for_cache(messages, tools)
-    elif target.route in ("openai", "deepseek", "moonshot") and WANTS_REASONING_BACK.match(target.model_id):
-        # These think by default, and then refuse an earlier answer that has no reasoning.
+    elif (
+        target.route in ("openai", "deepseek", "moonshot") and family.wants_reasoning_back and takes_reasoning
+    ):
         for message in messages:
             if message["role"] == "assistant" and not message.get("reasoning_content"):
                 message["reasoning_content"] = " "
+    elif target.route in ("openai", "mistral", "hosted_vllm") and family.strict_history:
+        messages = _strict_history(messages)
     return messages, tools
+
+
+def keep_out_of_the_store(request: Json, *, may_reason: bool) -> None:
+    """For the Responses API, which otherwise keeps each chat for 30 days and makes every argument required."""
+    request["store"] = False
+    if may_reason:
+        request["include"] = ["reasoning.encrypted_content"]
+    request["allowed_openai_params"] = [*request.get("allowed_openai_params", ()), "store", "include"]
+    for tool in request["tools"] or ():
+        tool["function"]["strict"] = False
+    # An item without its content is a reference into the store.
+    for message in request["messages"]:
+        if items := message.get("reasoning_items"):
+            message["reasoning_items"] = [item for item in items if item.get("encrypted_content")]
+        if not message.get("reasoning_items"):
+            message.pop("reasoning_content", None)
+
+
+def reasoning_in(message: Json) -> list[object]:
+    """The reasoning and signatures that a message carries."""
+    ids = [message.get("tool_call_id", ""), *(call["id"] for call in message.get("tool_calls", ()))]
+    native = [value for field, value in message.items() if field not in PORTABLE_FIELDS]
+    return [*native, *(each for each in ids if SIGNATURE_IN_AN_ID in each)]
+
+
+def without_reasoning(message: Json) -> Json:
+    plain = {field: value for field, value in message.items() if field in PORTABLE_FIELDS}
+    if "tool_call_id" in plain:
+        plain["tool_call_id"] = plain["tool_call_id"].partition(SIGNATURE_IN_AN_ID)[0]
+    if "tool_calls" in plain:
+        plain["tool_calls"] = [
+            call | {"id": call["id"].partition(SIGNATURE_IN_AN_ID)[0]} for call in plain["tool_calls"]
+        ]
+    return plain
+
+
+def _strict_history(messages: list[Json]) -> list[Json]:
+    def short(call_id: str) -> str:
+        return (
+            call_id if len(call_id) == 9 and call_id.isalnum() else sha256(call_id.encode()).hexdigest()[:9]
+        )
+
+    strict: list[Json] = []
+    for message in map(without_reasoning, messages):
+        for call in message.get("tool_calls", ()):
+            call["id"] = short(call["id"])
+        if message["role"] == "tool":
+            message["tool_call_id"] = short(message["tool_call_id"])
+        elif message["role"] == "user" and strict and strict[-1]["role"] == "tool":
+            strict.append({"role": "assistant", "content": "…"})
+        strict.append(message)
+    return strict
 
 
 def _mark_for_cache(messages: list[Json], tools: list[Json]) -> None:

@@ -62,11 +62,17 @@ class ReasoningFilter:
         return text
 
 
+def starts_in_reasoning(text: str) -> bool:
+    """Some chat templates write the opening tag themselves, so that only the closing one arrives."""
+    lone = LONE_CLOSING_TAG.search(text)
+    return bool(
+        lone and "<think>" not in text[: lone.start()] and text.count("```", 0, lone.start()) % 2 == 0
+    )
+
+
 def split(text: str, *, cut_short: bool = False) -> tuple[str, str]:
     """The reasoning and the answer."""
-    # Some chat templates write the opening tag themselves, so that only the closing one arrives.
-    lone = LONE_CLOSING_TAG.search(text)
-    if lone and "<think>" not in text[: lone.start()] and text.count("```", 0, lone.start()) % 2 == 0:
+    if starts_in_reasoning(text):
         text = f"<think>{text}"
     reader = ReasoningFilter()
     answer = reader.feed(text) + reader.finish(cut_short=cut_short)

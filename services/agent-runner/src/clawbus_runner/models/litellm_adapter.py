@@ -1,41 +1,44 @@
 """Calls a chat or embedding model through litellm."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.models import Models
+from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json, ModelSpec, Thinking
 from clawbus_common.requests import Prompt
 from clawbus_runner.local import catalog
-from clawbus_runner.models.answers import UNUSABLE_ID, Answer, joined_details, well_formed
-from clawbus_runner.models.dialects import for_target
-from clawbus_runner.models.faults import BROKE_OFF, ProviderFault
-from clawbus_runner.models.inline_reasoning import ReasoningFilter
+from clawbus_runner.models import quirks
+from clawbus_runner.models.answer_reader import AnswerReader, OnText
+from clawbus_runner.models.answers import Answer
+from clawbus_runner.models.concessions import Concessions, objections
+from clawbus_runner.models.dialects import for_target, keep_out_of_the_store
+from clawbus_runner.models.exchange import Exchange, recording
+from clawbus_runner.models.faults import ProviderFault
 from clawbus_runner.models.litellm_setup import (
     client_for,
     import_litellm,
     offer_to_responses_route,
-    quiet_bookkeeper,
     rehearse,
+    takes_responses_route,
 )
 from clawbus_runner.models.litellm_speech import SpeechModels
 from clawbus_runner.models.providers import Providers, call_options
+from clawbus_runner.models.quirks import Concession
+from clawbus_runner.models.routes import Target
 from clawbus_runner.models.spellings import through_openrouter
 from clawbus_runner.models.thinking import thinking_parameters
-from clawbus_runner.models.usage import read_usage
 from clawbus_runner.money.prices import Price
 
 ASSUMED_WINDOW = 128_000
 ASSUMED_MAX_TOKENS = 8192
 LONGEST_DEFAULT_ANSWER = 16_384
 SAMPLING = {"temperature": "temperature", "topP": "top_p"}
-BROKEN_ENDINGS = ("error", "network_error", "insufficient_system_resource")
-
-OnText = Callable[[str], Awaitable[None]]
+OPENAI = "https://api.openai.com"
 
 
 class LiteLLM:
@@ -44,6 +47,8 @@ class LiteLLM:
         self._config = config
         self._providers = Providers(litellm, config)
         self._client = client_for(self._providers.http)
+        self._reader = AnswerReader(litellm)
+        self._concessions = Concessions()
         self.speech = SpeechModels(litellm, config, self._providers)
 
     @classmethod
@@ -87,6 +92,19 @@ class LiteLLM:
     def price(self, ref: str) -> Price | None:
         return self._providers.price(ref)
 
+    def most_tools(self, ref: str) -> int | None:
+        """How many tools one request may offer."""
+        models = self._config.current.models
+        if self._providers.is_local(ref):
+            return None
+        try:
+            route = self._providers.routes.route(
+                through_openrouter(ref, models, self._config.environment), models
+            )
+        except ClawbusError:
+            return None
+        return quirks.MOST_TOOLS.get(route, quirks.USUAL_MOST_TOOLS)
+
     async def complete(
         self,
         prompt: Prompt,
@@ -95,11 +113,61 @@ class LiteLLM:
         on_text: OnText | None,
         *,
         thinking: Thinking | None = None,
+        received: list[Any] | None = None,
     ) -> Answer:
-        """Raises `ProviderFault`, and never retries: that is the core's decision, and belongs in the log."""
+        """Raises `ProviderFault`. A stream's chunks are added to `received` as they come.
+
+        Whether to try again is the core's decision, and belongs in the log. Only a request that was turned
+        away for an optional part is sent again here, without that part.
+        """
         target = await self._providers.target(prompt.model)
-        messages, tools = for_target(prompt, target)
-        reasoning = thinking_parameters(thinking, target, messages, max_tokens)
+
+        def request_with(made: frozenset[Concession]) -> Json:
+            messages = self._concessions.without_refused_reasoning(prompt.messages, every="reasoning" in made)
+            sent = Prompt(prompt.model, messages, prompt.tools)
+            return self._request(sent, target, max_tokens, agent_id, thinking, made, streamed=bool(on_text))
+
+        made = self._concessions.made(target, thinking)
+        while True:
+            request = request_with(made)
+            exchange = Exchange(streamed="stream" in request)
+            offer_to_responses_route(self._litellm, self._client)
+            try:
+                with recording(exchange):
+                    answer = await self._reader.answer(request, prompt, exchange, on_text, received)
+            except ProviderFault:
+                raise
+            except Exception as error:
+                fault = self._providers.fault(error, prompt.model, target, exchange)
+                options = (
+                    [] if fault.cause == "overflow" else [made | {each} for each in objections(exchange)]
+                )
+                if not (helpful := [each for each in options if request_with(each) != request_with(made)]):
+                    raise fault from None
+                made = helpful[0]
+            else:
+                self._concessions.remember(target, thinking, made, prompt.messages)
+                return answer
+
+    def _request(
+        self,
+        prompt: Prompt,
+        target: Target,
+        max_tokens: int,
+        agent_id: str,
+        thinking: Thinking | None,
+        made: frozenset[Concession],
+        *,
+        streamed: bool,
+    ) -> Json:
+        messages, tools = for_target(prompt, target, takes_reasoning="reasoning" not in made)
+        reasoning = thinking_parameters(
+            None if "switch" in made else thinking,
+            target,
+            messages,
+            max_tokens,
+            may_unbind="binding" not in made,
+        )
         request = {
             # Claude refuses to sample differently while it thinks.
             **({} if reasoning and target.is_claude else self._sampling(prompt.model, agent_id)),
@@ -110,27 +178,25 @@ class LiteLLM:
             "client": None if target.route.startswith("azure") else self._client,
             "messages": messages,
             "tools": tools or None,
-            "max_tokens": max_tokens,
+            "max_completion_tokens" if "max_tokens" in made else "max_tokens": max_tokens,
             "drop_params": True,
         }
+        if streamed or "stream" in made:
+            request["stream"] = True
+            if "stream_options" not in made:
+                request["stream_options"] = {"include_usage": True}
         if target.route == "ollama_chat":
             # Ollama's own window is a few thousand tokens, and it drops the rest without a word.
             request["num_ctx"] = self.describe(prompt.model).context_window
             # litellm would ask the server about a model that it does not know, blocking the event loop.
             entry = {"litellm_provider": target.route, "mode": "chat"}
             self._litellm.model_cost.setdefault(request["model"], entry)
-        offer_to_responses_route(self._litellm, self._client)
-        try:
-            # A limit on the socket would not do: a provider can send keep-alive lines for ever.
-            async with asyncio.timeout(target.timeout_seconds) as limit:
-                if on_text:
-                    return await self._stream(request, on_text, limit)
-                bookkeeper = quiet_bookkeeper(request["model"], messages)
-                return _answer(await self._litellm.acompletion(**request, litellm_logging_obj=bookkeeper))
-        except ProviderFault:
-            raise
-        except Exception as error:
-            raise self._providers.fault(error, prompt.model, target) from None
+        elif takes_responses_route(request):
+            keep_out_of_the_store(request, may_reason=target.reasons is not False and "include" not in made)
+        elif target.route == "openai" and urlsplit(target.base_url or OPENAI).hostname == "api.openai.com":
+            # Newer accounts store chat completions too. Others who speak the format may not know the field.
+            request["store"] = False
+        return request
 
     async def embed(
         self, ref: str, providers: Models, texts: Sequence[str], seconds: float
@@ -152,53 +218,8 @@ class LiteLLM:
         except Exception as error:
             raise self._providers.fault(error, ref, target) from None
 
-    async def _stream(self, request: Json, on_text: OnText, limit: asyncio.Timeout) -> Answer:
-        stream = await self._litellm.acompletion(
-            **request, stream=True, stream_options={"include_usage": True}
-        )
-        chunks, shown, loop = [], ReasoningFilter(), asyncio.get_running_loop()
-        try:
-            async for chunk in stream:
-                limit.reschedule(loop.time() + request["timeout"])
-                chunks.append(chunk)
-                if chunk.choices and (text := shown.feed(chunk.choices[0].delta.content or "")):
-                    await on_text(well_formed(text))
-        finally:
-            with suppress(Exception):
-                await stream.aclose()
-        # litellm makes up a normal ending for a stream that was cut.
-        ending = stream.received_finish_reason or stream.intermittent_finish_reason
-        if ending is None or ending in BROKEN_ENDINGS:
-            raise ProviderFault("transient", BROKE_OFF, billed=True)
-        answer = self._put_together(chunks, request["messages"])
-        if text := shown.finish(cut_short=answer.finish_reason == "length"):
-            await on_text(well_formed(text))
-        return answer
-
-    def _put_together(self, chunks: list[Any], messages: list[Json]) -> Answer:
-        """litellm would leave out a call that has no id, and OpenRouter's signed reasoning."""
-        deltas = [chunk.choices[0].delta for chunk in chunks if chunk.choices]
-        first_pieces = {call.index: call for delta in deltas[::-1] for call in delta.tool_calls or ()}
-        for call in first_pieces.values():
-            call.id = call.id or UNUSABLE_ID
-        answer = _answer(self._litellm.stream_chunk_builder(chunks, messages=messages), chunks)
-        details = [piece for delta in deltas for piece in getattr(delta, "reasoning_details", None) or ()]
-        answer.message["reasoning_details"] = joined_details(details)
-        return answer
-
     def _sampling(self, ref: str, agent_id: str) -> Json:
         agents = self._config.current.agents
         agent, extras = agents.find(agent_id), agents.defaults.models.get(ref)
         params = (extras.params if extras else {}) | (agent.params if agent else {})
         return {name: params[key] for key, name in SAMPLING.items() if key in params}
-
-
-def _answer(response: Any, chunks: Sequence[Any] = ()) -> Answer:
-    if not response or not response.choices:
-        raise ProviderFault("transient", "the provider sent no answer.", billed=True)
-    choice = response.choices[0]
-    aside = getattr(choice, "provider_specific_fields", None) or {}
-    if aside.get("native_finish_reason") in BROKEN_ENDINGS:
-        raise ProviderFault("transient", BROKE_OFF, billed=True)
-    message = choice.message.model_dump(exclude_none=True)
-    return Answer(message, choice.finish_reason or "stop", read_usage(response, chunks))

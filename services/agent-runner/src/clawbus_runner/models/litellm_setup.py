@@ -98,6 +98,15 @@ def offer_to_responses_route(litellm: Any, client: Any) -> None:
     litellm.in_memory_llm_clients_cache.set_cache("async_httpx_clientssl_verify_Noneopenai", client)
 
 
+def takes_responses_route(request: Mapping[str, Any]) -> bool:
+    """litellm also sends some models' calls there unasked."""
+    from litellm.responses.bridge_check import responses_api_bridge_check
+
+    route, _, model = request["model"].partition("/")
+    given = {name: request.get(name) for name in ("tools", "reasoning_effort", "api_base")}
+    return bool(responses_api_bridge_check(model, route, **given)[0].get("mode") == "responses")
+
+
 def transport_for(session: aiohttp.ClientSession) -> httpx.AsyncBaseTransport:
     from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
     from litellm.llms.custom_httpx.http_handler import get_ssl_configuration

@@ -10,6 +10,7 @@ import aiohttp
 import httpx
 
 from clawbus_common.config.live import LiveConfig
+from clawbus_runner.models import exchange
 from clawbus_runner.proxies import proxy_for
 
 KEEP_ALIVE_SECONDS = 60
@@ -24,6 +25,16 @@ class Network(httpx.AsyncBaseTransport):
         self._by_proxy: dict[str | None, httpx.AsyncBaseTransport] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        watcher = exchange.current.get()
+        if watcher is None:
+            return await self._send(request)
+        try:
+            return watcher.watch(await self._send(request))
+        except Exception as error:
+            watcher.failure = error
+            raise
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
         proxy = proxy_for(request.url, self._config.environment)
         if proxy and not proxy.startswith(("http://", "https://")):
             raise httpx.ProxyError("the proxy is not an HTTP proxy. Set HTTPS_PROXY to its http:// port")

@@ -12,10 +12,11 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
 from clawbus_runner.local.errors import LocalModelError
 from clawbus_runner.local.pool import LocalModels
-from clawbus_runner.models.faults import ProviderFault, classify
+from clawbus_runner.models.exchange import Exchange
+from clawbus_runner.models.faults import Callee, ProviderFault, classify
 from clawbus_runner.models.litellm_setup import transport_for
 from clawbus_runner.models.network import Network
-from clawbus_runner.models.routes import Routes, Target, key_variable
+from clawbus_runner.models.routes import MissingKey, Routes, Target, key_variable
 from clawbus_runner.money.prices import Price, price_of
 
 LOCAL_TIMEOUT_SECONDS = 900
@@ -50,16 +51,20 @@ class Providers:
                 return self.routes.target(ref, models, self._config.environment)
             model_id = ref.partition("/")[2]
             endpoint = await self._local.endpoint(model_id)
+        except MissingKey as error:
+            raise ProviderFault("unusable", str(error), cause="key") from None
         except (ClawbusError, LocalModelError) as error:
             raise ProviderFault("unusable", str(error)) from None
         return Target("openai", model_id, LOCAL_TIMEOUT_SECONDS, endpoint.base_url, endpoint.api_key)
 
-    def fault(self, error: Exception, ref: str, target: Target) -> ProviderFault:
+    def fault(
+        self, error: Exception, ref: str, target: Target, exchange: Exchange | None = None
+    ) -> ProviderFault:
         name = ref.partition("/")[0]
         place = urlsplit(target.base_url or "").netloc.rpartition("@")[2] or name
         listed = name in self._config.current.models.providers
         hint = f"models.providers.{name}.apiKey" if listed else f"{key_variable(name)} in the home's .env"
-        return classify(error, place, hint, self._config.redactor)
+        return classify(error, exchange or Exchange(), Callee(place, hint, self._config.redactor))
 
     def export_environment(self) -> None:
         """litellm finds a cloud's credentials and addresses only in the process's environment."""

@@ -1,5 +1,6 @@
 """Works out whom a model's name means, in which format, and with which key."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -25,6 +26,10 @@ OWN_ROUTES = {"openrouter.ai": "openrouter", "generativelanguage.googleapis.com"
 NO_KEY = "none"
 
 
+class MissingKey(ClawbusError):
+    pass
+
+
 @dataclass(frozen=True)
 class Target:
     route: str
@@ -36,11 +41,16 @@ class Target:
     headers: Mapping[str, str] = field(default_factory=dict)
     known: Json = field(default_factory=dict)
     """What litellm's catalogue says of the model."""
-    reasons: bool = False
+    reasons: bool | None = None
+    """`None` where neither the config nor the catalogue says."""
+    provider: str = ""
 
     @property
     def is_claude(self) -> bool:
         return "claude" in self.model_id.lower()
+
+    def is_at(self, host: re.Pattern[str]) -> bool:
+        return bool(host.search(f"{self.provider} {self.base_url or ''}"))
 
 
 class Routes:
@@ -84,6 +94,8 @@ class Routes:
         elif base and route == "gemini":
             base = base.removesuffix("/openai") if urlsplit(base).path else f"{base}/v1beta"
         known = self.catalogue_entry(ref)
+        # What a name means in Ollama depends on who pulled it, and when.
+        listed = bool(known.get("supports_reasoning")) if known and route != "ollama_chat" else None
         return Target(
             route,
             model.id,
@@ -92,7 +104,8 @@ class Routes:
             key,
             provider.headers | ({"Authorization": f"Bearer {key}"} if provider.auth_header else {}),
             known,
-            bool(known.get("supports_reasoning")) if model.reasoning is None else model.reasoning,
+            listed if model.reasoning is None else model.reasoning,
+            ref.partition("/")[0],
         )
 
     def _key(self, ref: str, route: str, provider: Provider, environment: Mapping[str, str]) -> str | None:
@@ -110,7 +123,7 @@ class Routes:
                     return str(found)
         missing = self._litellm.validate_environment(f"{own}/{model_id}")["missing_keys"]
         if not provider.base_url and any(variable.endswith("_API_KEY") for variable in missing):
-            raise ClawbusError(f"It has no API key. Add {key_variable(name)}=... to the home's .env.")
+            raise MissingKey(f"It has no API key. Add {key_variable(name)}=... to the home's .env.")
         # litellm finds the rest itself: a cloud's credentials, or a key under a second name.
         return key
 

@@ -4,31 +4,42 @@ import itertools
 import re
 
 from clawbus_common.events.session import Json, Thinking
+from clawbus_runner.models import quirks
 from clawbus_runner.models.routes import Target
 
 BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576}
 SMALLEST_BUDGET = BUDGETS["minimal"]
-HAS_A_SWITCH = re.compile(r"(?:deepseek|kimi|glm|mimo)-", re.IGNORECASE)
+THREE_LEVELS = {
+    "off": "low",
+    "minimal": "low",
+    "low": "low",
+    "medium": "medium",
+    "high": "high",
+    "xhigh": "high",
+}
+KIMI_LEVELS = {"medium": "high", "high": "high", "xhigh": "max"}
+OWN_SWITCHES = ("openai", "deepseek", "moonshot", "zai", "dashscope", "hosted_vllm", "lm_studio", "llamafile")
+"""The routes on which a model gets its family's field. Other hosts have one field for all models."""
 GEMINI_WITH_BUDGET = re.compile(r"gemini-2")
 
 
 def thinking_parameters(
-    level: Thinking | None, target: Target, messages: list[Json], max_tokens: int
+    level: Thinking | None, target: Target, messages: list[Json], max_tokens: int, *, may_unbind: bool = True
 ) -> Json:
-    if not target.reasons:
+    if target.reasons is False:
         return {}
     if target.route == "anthropic" or (target.is_claude and target.route in ("bedrock", "vertex_ai")):
-        return _for_anthropic(level, target, messages, max_tokens)
+        if target.known.get("supports_adaptive_thinking"):
+            return _adaptive(level, target, may_unbind)
+        return _with_budget(level, target, messages, max_tokens) if target.reasons else {}
     if level is None:
+        return {}
+    if (switch := _switch(level, target)) is not None:
+        return switch
+    if not target.reasons:
         return {}
     if target.route in ("gemini", "vertex_ai"):
         return _for_gemini(level, target, max_tokens)
-    if target.route in ("openai", "moonshot", "zai") and HAS_A_SWITCH.match(target.model_id):
-        return {"extra_body": {"thinking": {"type": "disabled" if level == "off" else "enabled"}}}
-    if target.route == "deepseek":
-        return _forced("thinking", {"type": "disabled" if level == "off" else "enabled"})
-    if target.route == "ollama_chat":
-        return {"think": level != "off"}
     if target.route == "openrouter":
         if target.is_claude and (level == "off" or _loop_began_thinking(messages) is False):
             return {}
@@ -40,11 +51,45 @@ def thinking_parameters(
     return {"reasoning_effort": effort}
 
 
-def _for_anthropic(level: Thinking | None, target: Target, messages: list[Json], max_tokens: int) -> Json:
-    if target.known.get("supports_adaptive_thinking"):
-        if level is None:
+def _switch(level: Thinking, target: Target) -> Json | None:
+    """The field of a host or a family that has one of its own, whether or not the catalogue lists the model."""
+    on, switch = level != "off", quirks.family_of(target.model_id).switch
+    if target.route == "ollama_chat":
+        # gpt-oss ignores true and false.
+        return {"think": THREE_LEVELS[level] if "gpt-oss" in target.model_id else on}
+    if target.route not in OWN_SWITCHES:
+        return None
+    if target.is_at(quirks.OLLAMA):
+        return {"extra_body": {"reasoning_effort": THREE_LEVELS[level] if on else "none"}}
+    if switch in ("thinking", "enable_thinking") and target.is_at(quirks.ALIBABA):
+        return {"extra_body": {"enable_thinking": on}}
+    match switch:
+        case "enable_thinking":
+            # Resellers read the first. vLLM, SGLang and llama.cpp pass only the second to the template.
+            return {"extra_body": {"enable_thinking": on, "chat_template_kwargs": {"enable_thinking": on}}}
+        case "thinking":
+            thinking = {"type": "enabled" if on else "disabled"}
+            is_own = target.route == "deepseek"
+            return _forced("thinking", thinking) if is_own else {"extra_body": {"thinking": thinking}}
+        case "reasoning_effort":
+            return {"extra_body": {"reasoning_effort": KIMI_LEVELS.get(level, "low")}}
+        case "none":
             return {}
-        return {"reasoning_effort": "none" if level == "off" else _effort(level, target)}
+    return None
+
+
+def _adaptive(level: Thinking | None, target: Target, may_unbind: bool) -> Json:
+    if level == "off":
+        return {"reasoning_effort": "none"}
+    effort = level and _effort(level, target)
+    if not (may_unbind and target.known.get("thinking_always_on")):
+        return {"reasoning_effort": effort} if effort else {}
+    # These bind a block to all that came before it, which a change of MEMORY.md or a compaction alters.
+    thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+    return {"thinking": thinking} | ({"output_config": {"effort": effort}} if effort else {})
+
+
+def _with_budget(level: Thinking | None, target: Target, messages: list[Json], max_tokens: int) -> Json:
     # With a budget, one tool loop is in one mode from its first step to its last.
     began_thinking = _loop_began_thinking(messages)
     if began_thinking is False:

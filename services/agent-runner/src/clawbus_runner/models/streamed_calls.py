@@ -1,0 +1,61 @@
+"""Puts tool calls together from a stream's pieces, whose ids and indexes cannot be trusted."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from clawbus_common.events.session import Json
+
+
+@dataclass
+class Piece:
+    index: int | None
+    id: str
+    name: str
+    arguments: str
+
+
+def calls_from(pieces: Iterable[Piece]) -> list[Json]:
+    """Servers give every call index 0, or one id, or each piece a new id, or repeat the name in each piece."""
+    calls: list[Piece] = []
+    for piece in pieces:
+        call = _continued(calls, piece)
+        if call is None:
+            calls.append(piece)
+            continue
+        call.id = call.id or piece.id
+        call.name += "" if piece.name == call.name else piece.name
+        call.arguments += piece.arguments
+    return [
+        {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
+        for position, call in enumerate(calls)
+        if (call.name or call.arguments) and not any(_repeats(call, each) for each in calls[:position])
+    ]
+
+
+def _continued(calls: list[Piece], piece: Piece) -> Piece | None:
+    same_id = [call for call in calls if piece.id and call.id == piece.id]
+    same_index = [call for call in same_id or calls if call.index == piece.index]
+    if not piece.name:
+        if same_id or same_index:
+            return (same_index or same_id)[-1]
+        return calls[-1] if calls and not piece.id and not _is_whole(calls[-1]) else None
+    if not same_index:
+        return None
+    call = same_index[-1]
+    has_own_id = piece.id and call.id and piece.id != call.id
+    return None if call.name and (has_own_id or _is_whole(call)) else call
+
+
+def _is_whole(call: Piece) -> bool:
+    try:
+        return call.arguments.rstrip().endswith("}") and json.loads(call.arguments, strict=False) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
+def _repeats(call: Piece, earlier: Piece) -> bool:
+    """A closing piece may name its call again, or hold the whole of it."""
+    if (call.index, call.name) != (earlier.index, earlier.name) or call.id not in ("", earlier.id):
+        return False
+    return call.arguments in ("", earlier.arguments)
