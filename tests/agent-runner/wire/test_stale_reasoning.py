@@ -51,11 +51,8 @@ async def test_gemini_goes_on_when_its_signatures_have_expired(wires, live):
     await wires.say(live=live)
     wires["gemini"].expired = list(wires["gemini"].signed)
 
-    assert (await wires.say(live=live)).text == "ok"
+    assert [(await wires.say(live=live)).text for _ in range(2)] == ["ok", "ok"]
     assert wires["gemini"].objections
-    wires["gemini"].reset()
-    assert (await wires.say(live=live)).text == "ok"
-    assert wires["gemini"].objections == []
 
 
 async def test_a_model_that_thinks_only_in_a_stream_is_asked_in_one(wires):

@@ -11,8 +11,6 @@ from clawbus_runner.models.routes import Target
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 PORTABLE_FIELDS = ("role", "content", "tool_calls", "tool_call_id")
-SIGNATURE_IN_AN_ID = "__thought__"
-"""litellm keeps Gemini's signature of a call after this."""
 
 
 def for_target(
@@ -56,20 +54,11 @@ def keep_out_of_the_store(request: Json, *, may_reason: bool) -> None:
 
 def reasoning_in(message: Json) -> list[object]:
     """The reasoning and signatures that a message carries."""
-    ids = [message.get("tool_call_id", ""), *(call["id"] for call in message.get("tool_calls", ()))]
-    native = [value for field, value in message.items() if field not in PORTABLE_FIELDS]
-    return [*native, *(each for each in ids if SIGNATURE_IN_AN_ID in each)]
+    return [value for field, value in message.items() if field not in PORTABLE_FIELDS]
 
 
 def without_reasoning(message: Json) -> Json:
-    plain = {field: value for field, value in message.items() if field in PORTABLE_FIELDS}
-    if "tool_call_id" in plain:
-        plain["tool_call_id"] = plain["tool_call_id"].partition(SIGNATURE_IN_AN_ID)[0]
-    if "tool_calls" in plain:
-        plain["tool_calls"] = [
-            call | {"id": call["id"].partition(SIGNATURE_IN_AN_ID)[0]} for call in plain["tool_calls"]
-        ]
-    return plain
+    return {field: value for field, value in message.items() if field in PORTABLE_FIELDS}
 
 
 def _strict_history(messages: list[Json]) -> list[Json]:
