@@ -6,6 +6,7 @@ import fcntl
 import json
 import logging
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -16,17 +17,20 @@ from typing import Literal, TextIO
 from clawbus.backoff import Backoff
 from clawbus.broker_health import until_stuck, wait_for_room
 from clawbus.children import tie_to_parent
-from clawbus.nats_server.finding import find_or_install, note_opening
+from clawbus.nats_server.finding import find_or_install, prepare_store
 from clawbus_common import durable, log_files
 from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
+from clawbus_common.lost_tail import note_loss
 
 logger = logging.getLogger(__name__)
 
 FIRST_RESTART_PAUSE = 0.05
 MOST_FAILED_STARTS = 8
 STOP_SECONDS = 15
+MOVED_A_CONSUMER_BACK = re.compile(r"delivered sequence \d+ past last stream sequence")
+"""What a server says as it starts, and then no client can see that the log has lost its end."""
 GO_SETTINGS = {
     # More threads only wake each other, and take the CPU from the turns.
     "GOMAXPROCS": "1",
@@ -73,7 +77,7 @@ class Broker:
         durable.make_folder(home.log, 0o700)
         self._token = home.bus_token_file.read_text().strip()
         durable.write(self._config_file, server_config(f"127.0.0.1:{self._port}", home.log, self._token))
-        note_opening(home.log, self._server)
+        prepare_store(home.log, self._server)
         self._url = f"nats://127.0.0.1:{self._port}"
         home.bus_url_file.write_text(self._url)
         await self._spawn()
@@ -112,7 +116,7 @@ class Broker:
                 await asyncio.sleep(0.2)
             if self._process.poll() is None:
                 stuck.result()
-                logger.error("nats-server no longer answers, as can happen after a full disk. Ending it.")
+                logger.error("nats-server no longer works, as can happen after a full disk. Ending it.")
                 await self._kill()
         finally:
             stuck.cancel()
@@ -167,3 +171,5 @@ class Broker:
             if disk_space(self._home.log, low_below=1).low:
                 return  # A full disk would swallow that line.
             await asyncio.sleep(0.01)
+        if MOVED_A_CONSUMER_BACK.search(said):
+            note_loss(self._home)

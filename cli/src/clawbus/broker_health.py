@@ -1,13 +1,16 @@
 """Tells when the gateway's broker runs but no longer works.
 
-After a write has failed on a full disk, the server turns JetStream off.
+After a write has failed on a full disk, NATS 2.10 turns JetStream off. Later releases go on answering, but store
+nothing more in that stream until they are restarted.
 """
 
 import asyncio
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 import nats
+from nats.js.errors import APIError
 
 from clawbus_common.disk import MEGABYTE, disk_space
 from clawbus_common.log import BUS_ERRORS
@@ -17,6 +20,7 @@ PROBE_SECONDS = 3
 LOOKS_BETWEEN_PROBES = 20
 MOST_MISSED_PROBES = 6
 """Where the disk was never seen full, the broker may only be slow."""
+NO_SUCH_MESSAGE = 2**62
 LEAST_ROOM = 2 * MEGABYTE
 
 
@@ -35,12 +39,14 @@ async def until_stuck(url: str, token: str, store: Path) -> None:
     while missed < MOST_MISSED_PROBES:
         for _ in range(LOOKS_BETWEEN_PROBES):
             await asyncio.sleep(LOOK_SECONDS)
-            if await wait_for_room(store) and not await _answers(url, token):
+            if await wait_for_room(store) and await _probe(url, token, store) != "works":
                 return
-        missed = 0 if await _answers(url, token) else missed + 1
+        if (state := await _probe(url, token, store)) == "cannot write":
+            return
+        missed = 0 if state == "works" else missed + 1
 
 
-async def _answers(url: str, token: str) -> bool:
+async def _probe(url: str, token: str, store: Path) -> Literal["works", "cannot write", "silent"]:
     async def ignore(_: Exception) -> None:
         pass
 
@@ -49,6 +55,13 @@ async def _answers(url: str, token: str) -> bool:
             asyncio.timeout(PROBE_SECONDS),
             await nats.connect(url, token=token, allow_reconnect=False, error_cb=ignore) as client,
         ):
-            await client.jetstream().streams_info()
-            return True
-    return False
+            jetstream = client.jetstream()
+            for stream in await jetstream.streams_info():
+                try:
+                    # This changes nothing. A stream that has failed answers with that failure, which names a file.
+                    await jetstream.delete_msg(stream.config.name or "", NO_SUCH_MESSAGE)
+                except APIError as error:
+                    if str(store) in (error.description or ""):
+                        return "cannot write"
+            return "works"
+    return "silent"

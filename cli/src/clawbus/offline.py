@@ -10,6 +10,7 @@ from clawbus_common.bus import open_log, outside_url
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.log import Log
+from clawbus_common.lost_tail import recover_if_lost
 
 
 class GatewayRunning(ClawbusError):
@@ -29,4 +30,6 @@ async def offline_log(config: LiveConfig) -> AsyncIterator[Log]:
             broker = Broker(home)
             await broker.start()
             stack.push_async_callback(broker.stop)
-        yield await stack.enter_async_context(open_log(config, "cli"))
+        log = await stack.enter_async_context(open_log(config, "cli"))
+        await recover_if_lost(config, log)
+        yield log

@@ -20,8 +20,11 @@ from clawbus.claims import claim, sole_use
 from clawbus.log_file import LogFile
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.loading import STARTING_ENVIRONMENT
 from clawbus_common.errors import ClawbusError
 from clawbus_common.footprint import return_memory
+from clawbus_common.log import BUS_ERRORS
+from clawbus_common.lost_tail import recover_if_lost, until_recovered
 from clawbus_common.redaction import RedactingFormatter
 from clawbus_common.service import Service, connect
 
@@ -35,12 +38,17 @@ SERVICES = {
     "channel-telegram": "clawbus_telegram.service",
 }
 GRACE_SECONDS = 5
+LOG_CHECKS = 30
 YOUNG_OBJECTS_AT_START = 3_000_000
 """More than the imports make. They leave next to no garbage, and looking for it is a quarter of a start."""
 YOUNG_OBJECTS = 20_000
 """Between collections. A turn makes thousands, and at Python's 700 would pay for several."""
 SWITCH_SECONDS = 0.0003
 """A turn waits this long for a busy thread at each of its hundred reads and writes. Python's is 5 ms."""
+
+
+class _LogRewound(Exception):
+    """This process may hold events that the log no longer has."""
 
 
 def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
@@ -54,14 +62,24 @@ def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
     if not claim(home, "gateway"):
         raise ClawbusError(f"A gateway is already running for {home.root}. `clawbus gateway stop` ends it.")
     busy = ClawbusError(f"A backup, restore or import is using {home.root}. Wait for it to end.")
-    with sole_use(home, busy):
+    with _anew_if_rewound(), sole_use(home, busy):
         broker = None if outside_url(config) else Broker(home)
         with _silenced() if watched else nullcontext():
             _until_signalled(config, _run(config, list(SERVICES), broker, announce))
 
 
 def run_service(config: LiveConfig, name: str) -> None:
-    _until_signalled(config, _run(config, [name], None))
+    with _anew_if_rewound():
+        _until_signalled(config, _run(config, [name], None))
+
+
+@contextmanager
+def _anew_if_rewound() -> Iterator[None]:
+    """A new process in this one's place has no cache, and whoever watches it notices nothing."""
+    try:
+        yield
+    except _LogRewound:
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], STARTING_ENVIRONMENT)
 
 
 @contextmanager
@@ -109,6 +127,8 @@ def _until_signalled(config: LiveConfig, work: Coroutine[Any, Any, None]) -> Non
         cause = error
         while isinstance(cause, ExceptionGroup):
             cause = cause.exceptions[0]
+        if isinstance(cause, _LogRewound):
+            raise cause from None
         if isinstance(cause, ClawbusError):
             cause.args = (config.redactor.text(str(cause)),)
             raise cause from None
@@ -138,8 +158,10 @@ async def _run(
             await starting
             stack.push_async_callback(broker.stop)
         services = [await stack.enter_async_context(connect(name, config)) for name in names]
+        await _check_log(services[0])
         async with asyncio.TaskGroup() as tasks:
             work = [_keep_serving(*pair) for pair in zip(services, entries, strict=True)]
+            work.append(_watch_log(services[0]))
             if broker:
                 work.append(broker.keep_running())
             _end_together([tasks.create_task(each) for each in work], spared=owners)
@@ -151,6 +173,20 @@ async def _run(
             return_memory()
             logger.info("Ready: %s.", ", ".join(names))
             on_ready()
+
+
+async def _check_log(service: Service) -> None:
+    """A cluster may be choosing a leader, so it is asked again."""
+    for _ in range(LOG_CHECKS - 1):
+        with suppress(*BUS_ERRORS):
+            return await recover_if_lost(service.config, service.log)
+        await asyncio.sleep(1)
+    return await recover_if_lost(service.config, service.log)
+
+
+async def _watch_log(service: Service) -> None:
+    await until_recovered(service.config, service.log)
+    raise _LogRewound
 
 
 def _end_together(running: Sequence[asyncio.Task[None]], spared: set[asyncio.Task[Any]]) -> None:

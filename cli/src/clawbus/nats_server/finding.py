@@ -68,8 +68,13 @@ def oldest_for(store: Path) -> Version:
     return OLDEST
 
 
-def note_opening(store: Path, server: Server) -> None:
-    if not (store / OPENED_BY).exists() or server.version[:2] > oldest_for(store)[:2]:
+def prepare_store(store: Path, server: Server) -> None:
+    """Notes which server opens the store, and drops what only an older one needed."""
+    if is_first := not (store / OPENED_BY).exists():
+        # NATS 2.9's indexes can lag behind its blocks. A newer server would believe them once, and needs none.
+        for index in store.glob("jetstream/*/streams/*/msgs/*.idx"):
+            index.unlink()
+    if is_first or server.version[:2] > oldest_for(store)[:2]:
         durable.write(store / OPENED_BY, f"{server.version}\n")
 
 

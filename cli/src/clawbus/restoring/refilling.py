@@ -5,13 +5,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from nats.js import api
-
 from clawbus_common import blobs, subjects
 from clawbus_common.backup.layout import Closing, Opening
 from clawbus_common.backup.reading import BlobCopy, Item
 from clawbus_common.codec import Envelope, encode
-from clawbus_common.consumer import RESTORED_UNTIL
+from clawbus_common.consumer import add_restored_consumer
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Origin
 from clawbus_common.events.forgetting import Erased
@@ -32,16 +30,12 @@ async def refill(log: Log, opening: Opening, items: Iterable[Item]) -> None:
         )
     try:
         await _store(log, items)
-        for consumer in opening.consumers:
-            await log.jetstream.add_consumer(
-                subjects.STREAM,
-                durable_name=consumer.name,
-                filter_subject=consumer.subject,
-                ack_wait=consumer.ack_wait,
-                max_ack_pending=consumer.at_once,
-                deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
-                opt_start_seq=consumer.done + 1,
-                description=f"{RESTORED_UNTIL}{await log.head()}",
+        head = await log.head()
+        for each in opening.consumers:
+            # A position past the end is from a log that had lost its latest events, and says nothing.
+            done = each.done if all(other.done <= head for other in opening.consumers) else 0
+            await add_restored_consumer(
+                log, each.name, each.subject, each.ack_wait, each.at_once, done=done, head=head
             )
     except BaseException:
         for stream in (subjects.STREAM, blobs.STREAM):
@@ -68,7 +62,7 @@ class _Writer:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._jetstream = log.client.jetstream(timeout=STORING_SECONDS)
-        self._seq = 0
+        self._seq = self._gaps = 0
         self._stand_in = encode(
             Envelope(time=datetime.now(UTC), origin=Origin(cause="restore"), after=None, event=Erased())
         )
@@ -80,6 +74,8 @@ class _Writer:
     async def add(self, subject: str, data: bytes) -> None:
         """One connection keeps its order, so a receipt with the right sequence vouches for all before it."""
         self._seq += 1
+        # A backup can hold stand-ins itself: an upgraded server finds again those that NATS 2.9 purged.
+        self._gaps += subject == GAP
         if self._seq % EVENTS_IN_FLIGHT:
             await self._log.client.publish(subject, data)
         elif (await self._jetstream.publish(subject, data)).seq != self._seq:
@@ -92,10 +88,10 @@ class _Writer:
             async with asyncio.timeout(STORING_SECONDS):
                 while await self._log.head() < end.last_seq:
                     await asyncio.sleep(0.02)
-        if end.events < end.last_seq:
+        if self._gaps:
             await self._jetstream.purge_stream(subjects.STREAM, subject=GAP)
         state = (await self._jetstream.stream_info(subjects.STREAM)).state
-        if (state.messages, state.last_seq) != (end.events, end.last_seq):
+        if (state.messages, state.last_seq) != (end.last_seq - self._gaps, end.last_seq):
             raise _not_stored()
 
 

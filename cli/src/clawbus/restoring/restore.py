@@ -18,6 +18,7 @@ from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.home import Home
 from clawbus_common.log import BUS_ERRORS
+from clawbus_common.log_end import LogEnd
 
 HOLD_NO_DATA = frozenset({"run", "logs", "lost+found", ".DS_Store", STAGING})
 
@@ -90,6 +91,7 @@ def _move_in(staging: Home, home: Home) -> None:
     with suppress(PermissionError):
         home.root.chmod(0o700)
     home.run.mkdir(mode=0o700, exist_ok=True)
+    LogEnd(home).clear()
     if staging.bus_token_file.exists():
         staging.bus_token_file.replace(home.bus_token_file)
     for entry in sorted(staging.root.iterdir(), key=lambda path: path == staging.config_file):

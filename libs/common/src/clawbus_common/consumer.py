@@ -54,6 +54,29 @@ class NotYet(Exception):
 Handler = Callable[[Delivery], Awaitable[None]]
 
 
+async def add_restored_consumer(
+    log: Log,
+    name: str,
+    subject: str | None,
+    ack_wait: float | None,
+    at_once: int | None,
+    *,
+    done: int,
+    head: int,
+) -> None:
+    """Makes a consumer that starts after `done`, and takes each event up to `head` for a second delivery."""
+    await log.jetstream.add_consumer(
+        subjects.STREAM,
+        durable_name=name,
+        filter_subject=subject,
+        ack_wait=ack_wait,
+        max_ack_pending=at_once,
+        deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+        opt_start_seq=done + 1,
+        description=f"{RESTORED_UNTIL}{head}",
+    )
+
+
 class Consumer:
     """Runs a handler for each event, as a task of its own, until it returns without an error.
 

@@ -58,6 +58,8 @@ class Log:
         self.replicas = replicas
         self.on_append: Callable[[Event], None] | None = None
         """Is told of each event that this client has stored."""
+        self.on_stored: Callable[[int], None] = lambda _: None
+        """Is told of that event's sequence."""
         self._redactor = redactor
         self._last_replies: LRUCache[str, int] = LRUCache(1024)
         self._newest_seen: LRUCache[str, int] = LRUCache(8192)
@@ -138,6 +140,7 @@ class Log:
         elif self.on_append:
             self.on_append(event)
         self._saw(subject, ack.seq)
+        self.on_stored(ack.seq)
         return _record(ack.seq, subject, stored, pointer)
 
     def _saw(self, subject: str, seq: int) -> None:

@@ -12,6 +12,7 @@ from clawbus_common import subjects
 from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.log import BUS_ERRORS, Log
+from clawbus_common.log_end import LogEnd
 from clawbus_common.tracing import Tracer, otlp_endpoint
 
 SERVICES = ("terminal-bridge", "router", "agent-runner", "memory", "channel-telegram")
@@ -32,6 +33,7 @@ class Service:
 @asynccontextmanager
 async def connect(name: str, config: LiveConfig) -> AsyncIterator[Service]:
     async with open_log(config, name, patience=BROKER_PATIENCE_SECONDS) as log, _measured(name, config, log):
+        log.on_stored = LogEnd(config.home).reach
         service = Service(name, config, log, Tracer(name, config.environment))
 
         async def answer_ping(ping: Msg) -> None:
