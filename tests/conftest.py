@@ -1,8 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import home_with_provider
+from tests.nats_servers import oldest_server
 from tests.telegram_channel import Channel
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -30,6 +33,13 @@ async def clawbus(tmp_path, request):
         assert clawbus.provider.faults == []
         if not request.node.get_closest_marker("damages_log"):
             await clawbus.end_with_replay()
+
+
+@pytest.fixture(params=["release", "oldest"])
+def each_server(request, monkeypatch):
+    """Runs a test of the broker on the oldest server that is allowed too. Name it before `clawbus`."""
+    if request.param == "oldest":
+        monkeypatch.setenv("PATH", str(oldest_server().parent), prepend=os.pathsep)
 
 
 @pytest.fixture(scope="module")

@@ -68,13 +68,19 @@ need_packages() {
 # The suite runs on the release that Compose names, and the broker's own tests also on the oldest that is allowed.
 need_nats_servers() {
     local folder
-    if folder=$("$venv/bin/python" -m clawbus.nats_server release); then
+    folder=$(cd "$root" && "$venv/bin/python" -m tests.nats_servers)
+    if [ -n "$folder" ]; then
         export PATH="$folder:$PATH"
     else
         say "The tests will run on another nats-server than the one that Compose names."
     fi
-    "$venv/bin/python" -m clawbus.nats_server oldest >/dev/null ||
-        say "The oldest nats-server that is allowed will not be tested."
+}
+
+# Compose's health check is tried with the image's own wget, and a power cut is made on an ext4 image.
+need_system_tools() {
+    have apt-get || return 0
+    have busybox || apt_install busybox
+    [ -x /sbin/mkfs.ext4 ] || apt_install e2fsprogs
 }
 
 # compose.yaml has an optional env_file, which Compose reads from 2.24 on.

@@ -88,7 +88,7 @@ async def test_a_blob_that_a_new_leader_still_lacks_is_not_taken_for_erased(tmp_
         assert (await blobs.all(), (await jetstream.stream_info(STREAM)).state.messages) == ([], 1)
 
 
-async def test_a_cluster_is_waited_for_and_lets_one_writer_win(clawbus):
+async def test_a_cluster_is_waited_for_and_lets_one_writer_win(each_server, clawbus):
     stack = Stack(clawbus, None, cluster=True, patches=[])
     clawbus.configure(bus=stack.bus)
     config, (first, *others) = LiveConfig(clawbus.home), stack.brokers

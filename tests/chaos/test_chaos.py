@@ -34,7 +34,7 @@ async def test_every_promise_holds_on_one_machine(tmp_path, forks):
     assert all(fault.ended for fault in faults)
 
 
-async def test_every_promise_holds_on_a_cluster_that_loses_its_leader(tmp_path, forks):
+async def test_every_promise_holds_on_a_cluster_that_loses_its_leader(each_server, tmp_path, forks):
     faults = plan_faults(3, 2, [("kill", target) for target in ("broker", "router", "agent-runner")])
     result = await chaos(tmp_path, forks, turns=24, faults=faults, seed=3, cluster=True)
     assert result.violations == []

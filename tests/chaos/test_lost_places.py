@@ -10,7 +10,7 @@ HOOK_TOKEN = "hook-token-0123456789"
 
 
 async def test_nothing_is_done_again_when_every_consumer_starts_from_the_beginning(
-    clawbus, telegram, tmp_path
+    each_server, clawbus, telegram, tmp_path
 ):
     channel, desktop = Channel(clawbus, telegram), tmp_path / "desktop"
     desktop.mkdir()

@@ -10,7 +10,7 @@ from clawbus_common.events.upkeep import ConsumerNudged
 from tests.harness import until
 
 
-async def test_a_broker_that_stays_silent_is_replaced_and_keeps_the_log(clawbus, monkeypatch):
+async def test_a_broker_that_stays_silent_is_replaced_and_keeps_the_log(each_server, clawbus, monkeypatch):
     monkeypatch.setattr(broker_health, "LOOKS_BETWEEN_PROBES", 0)
     monkeypatch.setattr(broker_health, "MOST_MISSED_PROBES", 1)
     assert (await clawbus.run("init")).code == 0

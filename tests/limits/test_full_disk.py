@@ -93,7 +93,7 @@ async def is_up(clawbus):
     return False
 
 
-async def test_a_disk_that_fills_in_mid_turn_loses_nothing(clawbus, telegram, tmp_path):
+async def test_a_disk_that_fills_in_mid_turn_loses_nothing(each_server, clawbus, telegram, tmp_path):
     channel, provider = Channel(clawbus, telegram), clawbus.provider
     disk = SmallDisk(clawbus) if can_mount(tmp_path) else FailingWrites(clawbus, channel)
     await disk.start()
