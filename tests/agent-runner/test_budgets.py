@@ -1,17 +1,19 @@
 import asyncio
 import random
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.models import Models
 from clawbus_common.events.base import OWNER, Origin, Usage
-from clawbus_common.events.money import LEDGER_TOTALS, Charge
+from clawbus_common.events.money import LEDGER_TOTALS, Charge, MoneySettled
 from clawbus_common.service import connect
 from clawbus_runner.models.litellm_setup import import_litellm
 from clawbus_runner.models.spellings import misspelling, through_openrouter
+from clawbus_runner.models.usage import Reported
 from clawbus_runner.money import ledger as ledger_module
+from clawbus_runner.money.books import Books
 from clawbus_runner.money.ledger import Ledger, OverBudget
 from clawbus_runner.money.prices import price_of
 from clawbus_runner.money.spending import spend
@@ -249,7 +251,7 @@ async def test_days_and_months_turn_in_the_users_zone_and_a_restart_keeps_the_to
                     async with spend(
                         ledger, price, charge, Origin(cause=time, audience=OWNER), 10, 1000
                     ) as spending:
-                        spending.used(Usage(input_tokens=10, output_tokens=1000), Usage())
+                        spending.reported = Reported(Usage(input_tokens=10, output_tokens=1000))
                     made += 1
         return made
 
@@ -263,6 +265,16 @@ async def test_days_and_months_turn_in_the_users_zone_and_a_restart_keeps_the_to
     ]
     assert [await calls_that_fit(time) for time in times] == [2, 0, 1, 0, 2]
     assert await clawbus.records(LEDGER_TOTALS)
+
+
+def test_a_clock_that_is_a_year_ahead_for_a_moment_loses_no_total():
+    books, names = Books(), dict.fromkeys(("call", "agent_id", "cause", "model", "purpose"), "x")
+    for seq, day in enumerate([*(date(2026, 1, n) for n in range(1, 21)), date(2027, 1, 20)]):
+        charge = Charge(audience="owner", day=day, usd=1, **names)
+        books.add(seq, MoneySettled(charge=charge, outcome="reported"))
+    spent = books.totals().spent
+    assert (spent["day 2026-01-20 all"], spent["month 2026-01 all"]) == (1, 20)
+    assert "day 2026-01-01 all" not in spent
 
 
 @pytest.fixture(scope="module")

@@ -27,8 +27,13 @@ class Spent(Frozen):
     unpriced_calls: int
     unpriced_tokens: int
     unknown_calls: int
-    """Those whose outcome is unknown. Their reservations are part of `usd`."""
+    """Those whose outcome is unknown. The most that they can have cost is part of `usd`."""
     unknown_usd: float
+
+    def __add__(self, other: "Spent") -> "Spent":
+        sums = {key: mine + getattr(other, key) for key, mine in self if key not in ("name", "usd")}
+        known = [usd for usd in (self.usd, other.usd) if usd is not None]
+        return Spent(name=self.name, usd=sum(known) if known else None, **sums)
 
     @property
     def saved_share(self) -> float:
@@ -41,7 +46,7 @@ class Spent(Frozen):
         if self.unpriced_calls:
             text += f" ({'' if self.usd is None else 'and '}{self.unpriced_tokens:,} tokens of unknown price)"
         if self.unknown_calls:
-            text += f", with {self.unknown_calls} of unknown outcome charged in full"
+            text += f", with {self.unknown_calls} of unknown outcome"
         if self.saved_usd > 0:
             text += f"; caches saved {self.saved_share:.0%}"
         return text

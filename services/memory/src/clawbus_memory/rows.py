@@ -10,7 +10,7 @@ from clawbus_common.events.forgetting import ForgetPlanned
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.money import MoneySettled
-from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished
+from clawbus_common.events.session import MessageAccepted, ModelFailed, ModelResponded, ToolCall, ToolFinished
 from clawbus_memory.outlines import outline
 
 FULL_BATCH_EVENTS = 5000
@@ -81,6 +81,8 @@ class Batch:
                 self._add_message(place, event.request, "assistant", event.model, event.text)
                 self.usage.append(place | {"model": event.model} | vars(event.usage))
                 self._add_calls(place, event.calls)
+            case ModelFailed() if event.usage.input_tokens:
+                self.usage.append(place | {"model": event.model} | vars(event.usage))
             case ToolFinished():
                 self._add_message(place, event.request, "tool", event.name, event.text)
 

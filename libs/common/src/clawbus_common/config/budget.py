@@ -28,10 +28,23 @@ class AgentBudget(Limits):
 class Budget(AgentBudget):
     daily_usd: Usd | None = 10
     daily_tokens: NonNegativeInt | None = 5_000_000
+    others: Limits = Limits()
+    """Limits for all other people and groups together. Unset, half of each daily and monthly limit here."""
     people: dict[str, Limits] = Field(default_factory=dict)
     """Limits for other people, by id or `"*"`."""
     groups: dict[str, Limits] = Field(default_factory=dict)
     """Limits for groups, by chat id or `"*"`."""
+
+    @property
+    def of_others(self) -> Limits:
+        """`others` with its defaults, which leave the owner something whatever the rest do."""
+        halves = {
+            "daily_usd": self.daily_usd and self.daily_usd / 2,
+            "monthly_usd": self.monthly_usd and self.monthly_usd / 2,
+            "daily_tokens": self.daily_tokens and self.daily_tokens // 2,
+        }
+        given = self.others.model_fields_set
+        return self.others.model_copy(update={key: half for key, half in halves.items() if key not in given})
 
     def of_audience(self, audience: str) -> tuple[str, Limits] | None:
         """A person's or a group's own limits, after the key that sets them."""

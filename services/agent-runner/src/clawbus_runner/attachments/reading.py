@@ -17,6 +17,7 @@ from clawbus_runner.context import Context
 from clawbus_runner.core.history import attachment_notes
 from clawbus_runner.core.state import Turn
 from clawbus_runner.models.speech import Recording
+from clawbus_runner.speech.formats import seconds_of
 
 MOST_CHARACTERS = 60_000
 MOST_PICTURES = 20
@@ -96,7 +97,11 @@ class Reader:
         if not (model := config.terminals.speech.stt):
             raise ClawbusError(NO_STT)
         name, language = safe_name(attachment.name), config.terminals.speech.language
-        recording = Recording(name, attachment.media_type, data, attachment.seconds, language)
+        seconds = attachment.seconds or 0.0
+        if not config.models.is_local(config.model_ref(model)):
+            # It is paid for by its length, which the sender may leave out or understate.
+            seconds = max(seconds, await asyncio.to_thread(seconds_of, data))
+        recording = Recording(name, attachment.media_type, data, seconds, language)
         words = await self._context.resources.models.transcribe(
             config.model_ref(model), recording, scope.agent.id, self._turn.origin
         )

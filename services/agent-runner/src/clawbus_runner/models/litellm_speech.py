@@ -5,6 +5,7 @@ from typing import Any
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import Usage
+from clawbus_common.events.session import Json
 from clawbus_runner.models.answers import well_formed
 from clawbus_runner.models.faults import ProviderFault
 from clawbus_runner.models.litellm_setup import rehearse_speech, speech_client
@@ -14,7 +15,7 @@ from clawbus_runner.models.speech import (
     USUAL_VOICES,
     WAV_ROUTES,
     Recording,
-    price_by_the_second,
+    price_of_hearing,
     price_of_speaking,
     usage_of,
 )
@@ -66,13 +67,13 @@ class SpeechModels:
         return None
 
     def speech_price(self, ref: str) -> Price | None:
-        per_second = self._per_second(ref)
-        return price_by_the_second(per_second) if per_second else self._providers.price(ref)
+        return price_of_hearing(self._listed(ref)) or self._providers.price(ref)
 
-    def _per_second(self, ref: str) -> float | None:
+    def _listed(self, ref: str) -> Json:
+        """The catalogue's entry, where its price is the one that counts."""
         _, model = self._config.current.models.lookup(ref)
         return (
-            None if model.cost else self._providers.routes.catalogue_entry(ref).get("input_cost_per_second")
+            {} if model.cost or self._providers.is_local(ref) else self._providers.routes.catalogue_entry(ref)
         )
 
     async def transcribe(self, ref: str, recording: Recording) -> tuple[str, Usage]:
@@ -96,14 +97,14 @@ class SpeechModels:
             raise self._providers.fault(error, ref, target) from None
         reported = getattr(response, "usage", None)
         usage = usage_of(getattr(reported, "seconds", None) or getattr(response, "duration", None) or 0)
-        if (heard := getattr(reported, "input_tokens", 0)) and not self._per_second(ref):
-            usage = Usage(input_tokens=heard, output_tokens=getattr(reported, "output_tokens", 0))
+        if (heard := getattr(reported, "input_tokens", 0)) and not self._listed(ref).get(
+            "input_cost_per_second"
+        ):
+            usage = Usage(input_tokens=heard, output_tokens=getattr(reported, "output_tokens", 0) or 0)
         return well_formed(response.text or "").strip(), usage
 
     def speaking_price(self, ref: str) -> Price | None:
-        _, model = self._config.current.models.lookup(ref)
-        listed = None if model.cost else price_of_speaking(self._providers.routes.catalogue_entry(ref))
-        return listed or self._providers.price(ref)
+        return price_of_speaking(self._listed(ref)) or self._providers.price(ref)
 
     async def speak(self, ref: str, text: str, voice: str | None) -> tuple[bytes, str]:
         """The audio and its media type. Raises `ProviderFault`."""

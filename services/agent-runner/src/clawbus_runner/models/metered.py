@@ -5,7 +5,8 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from opentelemetry.trace import Span, SpanKind
 
@@ -14,7 +15,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Origin, Usage
 from clawbus_common.events.money import Charge
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ModelSpec
-from clawbus_common.requests import Prompt, message_of
+from clawbus_common.requests import Prompt
 from clawbus_common.search_api import Embeddings, EmbeddingsWanted
 from clawbus_common.service import Service
 from clawbus_common.speech_api import SpeechWanted
@@ -29,6 +30,7 @@ from clawbus_runner.models.speech import (
     Recording,
     usage_of_speaking,
 )
+from clawbus_runner.models.usage import Reported, corrected, tokens_streamed, tokens_written
 from clawbus_runner.money.ledger import Ledger, OverBudget
 from clawbus_runner.money.spending import Spending, spend
 from clawbus_runner.speech.formats import as_pcm
@@ -85,14 +87,9 @@ class MeteredModels:
             ):
                 with self._span("chat", charge, call.origin, spending) as span:
                     span.set_attribute("gen_ai.request.max_tokens", spending.max_tokens)
-                    answer = await self._complete(call, spending.max_tokens)
+                    answer = await self._complete(call, spending)
                     span.set_attribute("gen_ai.response.finish_reasons", [answer.finish_reason])
                     event = as_event(request, call.prompt, answer)
-                    written = 0 if event.usage.input_tokens else tokens.count_message(message_of(event))
-                    estimate = Usage(
-                        input_tokens=request.input_tokens, output_tokens=min(written, spending.max_tokens)
-                    )
-                    spending.used(event.usage, estimate)
         except OverBudget as error:
             return ModelFailed(request=request.id, model=request.model, fault="budget", reason=str(error))
         except ProviderFault as error:
@@ -128,14 +125,18 @@ class MeteredModels:
             try:
                 yield span
             except ProviderFault as error:
-                if not error.billed:
+                if error.finished:
+                    spending.received_tokens = spending.max_tokens
+                # A stream that had begun is billed, whatever error ends it.
+                if not (error.billed or spending.received_tokens):
                     spending.cost_nothing()
                 raise
+            usage = spending.reported.usage if spending.reported else Usage()
             span.set_attributes(
                 {
-                    "gen_ai.usage.input_tokens": spending.usage.input_tokens,
-                    "gen_ai.usage.output_tokens": spending.usage.output_tokens,
-                    "gen_ai.usage.cache_read.input_tokens": spending.usage.cache_read_tokens,
+                    "gen_ai.usage.input_tokens": usage.input_tokens,
+                    "gen_ai.usage.output_tokens": usage.output_tokens,
+                    "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
                 }
             )
 
@@ -152,7 +153,7 @@ class MeteredModels:
                     vectors, usage = await self._adapter.embed(
                         wanted.model, providers, wanted.texts, wanted.timeout_seconds
                     )
-                    spending.used(usage, estimate)
+                    spending.reported = corrected(Reported(usage), estimate)
         except ProviderFault as error:
             if error.fault in ("rejected", "overflow"):
                 return Embeddings(refusal=str(error))
@@ -169,7 +170,7 @@ class MeteredModels:
             ) as spending:
                 with self._span("transcription", charge, origin, spending):
                     words, usage = await self._adapter.speech.transcribe(model, recording)
-                    spending.used(usage, estimate)
+                    spending.reported = corrected(Reported(usage), estimate)
         except ProviderFault as error:
             raise ClawbusError(f"{model} failed: {error}") from None
         return words
@@ -190,21 +191,35 @@ class MeteredModels:
                         pcm = await asyncio.to_thread(as_pcm, *audio, wanted.rate, LONGEST_SPEECH_SECONDS)
                     except ClawbusError as error:
                         reason = f"its answer cannot be played: {error}."
-                        raise ProviderFault("transient", reason, billed=True) from None
-                    spending.used(usage_of_speaking(text, len(pcm) / 2 / wanted.rate), most)
+                        raise ProviderFault("transient", reason, billed=True, finished=True) from None
+                    spending.reported = Reported(usage_of_speaking(text, len(pcm) / 2 / wanted.rate))
         except ProviderFault as error:
             raise ClawbusError(f"{model} failed: {error}") from None
         return pcm
 
-    async def _complete(self, call: Call, max_tokens: int) -> Answer:
+    async def _complete(self, call: Call, spending: Spending) -> Answer:
+        """Makes the call, and notes in `spending` what it used, however it ends."""
         request = call.request
+        received: list[Any] = []
         try:
             async with asyncio.timeout(request.timeout_seconds):
-                return await self._adapter.complete(
-                    call.prompt, max_tokens, call.agent_id, call.on_text, thinking=request.thinking
+                answer = await self._adapter.complete(
+                    call.prompt,
+                    spending.max_tokens,
+                    call.agent_id,
+                    call.on_text,
+                    thinking=request.thinking,
+                    received=received,
                 )
-        except TimeoutError:
-            raise ProviderFault("transient", "it did not answer in time.", billed=True) from None
+        except BaseException as error:
+            spending.received_tokens = tokens_streamed(received)
+            if isinstance(error, TimeoutError):
+                raise ProviderFault("transient", "it did not answer in time.", billed=True) from None
+            if isinstance(error, ProviderFault) and error.reported:
+                error.reported = _used(request, spending, error.reported, spending.received_tokens)
+            raise
+        written, cut_short = tokens_written([answer.message]), answer.finish_reason == "length"
+        return replace(answer, reported=_used(request, spending, answer.reported, written, cut_short))
 
     def _failed(self, request: ModelRequested, error: ProviderFault) -> ModelFailed:
         # A request that was refused says nothing about the provider's health.
@@ -217,4 +232,15 @@ class MeteredModels:
             fault=error.fault,
             reason=str(error),
             retry_after=error.retry_after,
+            usage=error.reported.usage if error.reported else Usage(),
         )
+
+
+def _used(
+    request: ModelRequested, spending: Spending, reported: Reported, written: int, cut_short: bool = False
+) -> Reported:
+    """Corrects what a chat call is said to have used, and notes it in `spending`."""
+    unseen = spending.possible_tokens if request.thinking not in (None, "off") else 0
+    estimate = Usage(input_tokens=request.input_tokens, output_tokens=written)
+    spending.reported = corrected(reported, estimate, spending.max_tokens if cut_short else unseen)
+    return spending.reported

@@ -43,8 +43,14 @@ def usage_of(seconds: float) -> Usage:
     )
 
 
-def price_by_the_second(usd: float) -> ConfiguredPrice:
-    return ConfiguredPrice(Cost(input=usd * MILLION / TOKENS_HEARD_A_SECOND))
+def price_of_hearing(known: Json) -> ConfiguredPrice | None:
+    """By an entry of litellm's catalogue, unless that prices audio as it does text."""
+    if usd := known.get("input_cost_per_second"):
+        return ConfiguredPrice(Cost(input=usd * MILLION / TOKENS_HEARD_A_SECOND))
+    if usd := known.get("input_cost_per_audio_token"):
+        text = (known.get("output_cost_per_token") or 0) * MILLION
+        return ConfiguredPrice(Cost(input=usd * MILLION, output=text))
+    return None
 
 
 def usage_of_speaking(text: str, seconds: float) -> Usage:

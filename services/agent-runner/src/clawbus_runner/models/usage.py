@@ -1,26 +1,111 @@
-"""Reads what a provider says that a chat call used."""
+"""Works out what a call used: from what the provider says and, where that cannot be true, from what it wrote."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from clawbus_common.events.base import Usage
+from clawbus_common.events.session import Json
+from clawbus_runner.core import tokens
+
+# No model takes or writes this much in one call, so a higher figure is a provider's bug.
+MOST_TOKENS = 10_000_000
+MOST_USD = 1000
+# Our estimate of a text can be several times a tokenizer's count, in Thai or Hindi above all.
+OVERESTIMATE_FACTOR, OVERESTIMATE_TOKENS = 6, 100
 
 
 @dataclass(frozen=True)
 class Reported:
+    """A count of zero was not given."""
+
     usage: Usage
+    thinking_tokens: int = 0
+    """Part of the output."""
+    total_tokens: int = 0
+    cost: float | None = None
+    """The provider's own figure, in a unit of its own."""
+    is_openrouters: bool = False
+    """It has OpenRouter's fields, as a relay passes them on. Then `cost` is in dollars."""
+    is_estimated: bool = False
 
 
 def read_usage(response: Any, chunks: Sequence[Any] = ()) -> Reported:
-    """Takes litellm's response and, if it was streamed, the chunks that it was put together from."""
-    usage = getattr(response, "usage", None)
-    details = getattr(usage, "prompt_tokens_details", None)
+    """Reads litellm's response or, for a stream, the chunks that its wrapper has kept.
+
+    Only those hold the provider's own fields: what litellm adds up has lost some, and has a cost of its own.
+    """
+    given = [each.usage for each in chunks or [response] if getattr(each, "usage", None)]
+    said = [usage if isinstance(usage, dict) else usage.model_dump(warnings=False) for usage in given]
+
+    def count(*paths: str) -> int:
+        return int(_highest(said, paths, MOST_TOKENS) or 0)
+
+    prompt, completion = count("prompt_tokens", "input_tokens"), count("completion_tokens", "output_tokens")
+    total, thinking = count("total_tokens"), count("completion_tokens_details.reasoning_tokens")
+    read = count("prompt_tokens_details.cached_tokens", "cached_tokens")
+    written = count("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
+    # Relays of Claude leave the cached tokens out of the prompt, as Anthropic does.
+    if prompt and (read + written > prompt or total == prompt + read + written + completion):
+        prompt += read + written
+    output = completion + thinking if thinking > completion else completion
+    if prompt:
+        output = max(output, total - prompt)
+    elif output:
+        prompt = max(total - output, 0)
+    cost = _highest(said, ["cost"], MOST_USD)
+    # With the user's own key, OpenRouter's cost is only its fee.
+    if cost is not None and any(usage.get("is_byok") for usage in said):
+        cost += _highest(said, ["cost_details.upstream_inference_cost"], MOST_USD) or 0
     return Reported(
-        Usage(
-            input_tokens=getattr(usage, "prompt_tokens", 0) or 0,
-            output_tokens=getattr(usage, "completion_tokens", 0) or 0,
-            cache_read_tokens=getattr(details, "cached_tokens", 0) or 0,
-            cache_write_tokens=getattr(usage, "cache_creation_input_tokens", 0) or 0,
-        )
+        Usage(input_tokens=prompt, output_tokens=output, cache_read_tokens=read, cache_write_tokens=written),
+        thinking_tokens=max(thinking, output - completion),
+        total_tokens=total,
+        cost=cost,
+        is_openrouters=any({"is_byok", "cost_details"} & usage.keys() for usage in said),
+    )
+
+
+def _highest(said: list[Json], paths: Iterable[str], most: float) -> float | None:
+    """The highest possible figure at these paths. A stream may give its counts in parts, or as they grow."""
+    found: list[Any] = []
+    for path in paths:
+        outer, _, name = path.rpartition(".")
+        places = [usage.get(outer) for usage in said] if outer else said
+        found += [place.get(name) for place in places if isinstance(place, dict)]
+    return max((each for each in found if type(each) in (int, float) and 0 <= each <= most), default=None)
+
+
+def corrected(reported: Reported, estimate: Usage, unseen_tokens: int = 0) -> Reported:
+    """Puts our estimate in the place of each count that is missing or cannot be true.
+
+    `unseen_tokens` is the most that the model may have written, shown or not. It counts only where nothing
+    in the report tells.
+    """
+    usage, seen = reported.usage, estimate.output_tokens
+    input_tokens, output_tokens = usage.input_tokens, usage.output_tokens
+    if not 0 < input_tokens <= MOST_TOKENS:
+        input_tokens = estimate.input_tokens
+    if not 0 < output_tokens <= MOST_TOKENS:
+        # Of a bare total, all may be output that the input does not surely take.
+        rest = 0 if usage.input_tokens else reported.total_tokens - input_tokens // 2
+        output_tokens = max(seen, rest if rest > 0 else unseen_tokens)
+    elif seen > output_tokens * OVERESTIMATE_FACTOR + OVERESTIMATE_TOKENS:
+        output_tokens = seen
+    mended = usage.model_copy(update={"input_tokens": input_tokens, "output_tokens": output_tokens})
+    return replace(reported, usage=mended, is_estimated=mended != usage)
+
+
+def tokens_written(pieces: Sequence[Json]) -> int:
+    """Estimates the text, reasoning and calls of one message, or of a stream's deltas."""
+    texts = [piece.get(field) for field in ("reasoning_content", "content") for piece in pieces]
+    calls = [call.get("function") or {} for piece in pieces for call in piece.get("tool_calls") or ()]
+    texts += [call.get(field) for call in calls for field in ("name", "arguments")]
+    return tokens.count("".join(str(text) for text in texts if text))
+
+
+def tokens_streamed(chunks: Sequence[Any]) -> int:
+    """Estimates what has arrived of a stream."""
+    return tokens_written(
+        [each.choices[0].delta.model_dump(warnings=False) for each in chunks if each.choices]
     )

@@ -18,6 +18,7 @@ from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.money import (
     LEDGER,
     LEDGER_TOTALS,
+    Accrual,
     BudgetWarned,
     Charge,
     LedgerTotals,
@@ -27,7 +28,7 @@ from clawbus_common.events.money import (
 from clawbus_common.log import BUS_ERRORS, Conflict
 from clawbus_common.service import Service
 from clawbus_common.session_keys import key_for
-from clawbus_runner.money.books import Books
+from clawbus_runner.money.books import Books, abandoned, model_account
 from clawbus_runner.money.limits import Limit, Quote, limits_for
 
 logger = logging.getLogger(__name__)
@@ -62,6 +63,8 @@ class Ledger:
         self._lock = asyncio.Lock()
         self._since_totals = 0
         self._in_hand: set[str] = set()
+        self._never_begun: set[str] = set()
+        """Calls that were stopped, or lost the broker, while their reservation was being appended."""
         self._settling: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -93,8 +96,23 @@ class Ledger:
             await self._catch_up()
         return self._books
 
+    def overrun(self, charge: Charge) -> float:
+        """The most by which a call to this model has passed its quote today."""
+        return self._books.overruns.get(model_account(charge), 0)
+
+    def has_billed_dollars(self, charge: Charge) -> bool:
+        """For a model with no listed price: whether its provider has named a cost this month."""
+        return model_account(charge.model_copy(update={"usd": 0.0}), "month") in self._books.overruns
+
     async def reserve(
-        self, charge: Charge, origin: Origin, quote: Quote, max_tokens: int, *, whole: bool = False
+        self,
+        charge: Charge,
+        origin: Origin,
+        quote: Quote,
+        max_tokens: int,
+        accrual: Accrual,
+        *,
+        whole: bool = False,
     ) -> Reservation:
         """Waits while others merely hold the money. Raises `OverBudget` once it is really gone.
 
@@ -109,7 +127,7 @@ class Ledger:
             limits = [limit for limit in limits if (limit.kind == "tokens") == (charge.usd is None)]
             async with self._lock:
                 if earlier := self._books.reserved.get(charge.call):
-                    await self._append(MoneySettled(charge=earlier.charge, outcome="unknown"), origin)
+                    await self._append(self._closing(earlier), origin)
                     continue
                 # What is spent only grows, so books that are behind can refuse nothing wrongly.
                 affordable = self._affordable(limits, quote, max_tokens, whole)
@@ -118,15 +136,15 @@ class Ledger:
                     >= affordable
                     for each in limits
                 ):
-                    amount = {
-                        "tokens" if charge.usd is None else "usd": round(
-                            quote.at(affordable), 0 if charge.usd is None else 12
-                        )
-                    }
-                    held = Charge(
-                        **(dict(charge) | amount | {"per_turn": any(each.kind == "turn" for each in limits)})
+                    per_turn = any(each.kind == "turn" for each in limits)
+                    held = charge.at(quote.at(affordable)).model_copy(update={"per_turn": per_turn})
+                    event = MoneyReserved(
+                        charge=held, holder=self._holder, time=self._clock(), accrual=accrual
                     )
-                    if await self._append(MoneyReserved(charge=held, holder=self._holder), origin):
+                    self._never_begun.add(held.call)
+                    won = await self._append(event, origin)
+                    self._never_begun.discard(held.call)
+                    if won:
                         self._in_hand.add(held.call)
                         return Reservation(held, origin, affordable, is_recorded=True)
                     continue
@@ -206,10 +224,10 @@ class Ledger:
     async def _save_totals(self) -> None:
         if self._since_totals >= TOTALS_EVERY:
             self._since_totals = 0
-            await self._log.append(LEDGER_TOTALS, self._books.totals(self.today), Origin(cause="ledger"))
+            await self._log.append(LEDGER_TOTALS, self._books.totals(), Origin(cause="ledger"))
 
     async def _sweep(self) -> None:
-        """Charges in full what dead runners had reserved, so that nobody waits for it for ever."""
+        """Settles what dead runners had reserved, so that nobody waits for it for ever."""
         missed: list[MoneyReserved] = []
         while True:
             with suppress(*BUS_ERRORS):
@@ -220,9 +238,14 @@ class Ledger:
                     if held in earlier:
                         async with self._lock:
                             if self._books.reserved.get(held.charge.call) is held:
-                                event = MoneySettled(charge=held.charge, outcome="unknown")
-                                await self._append(event, Origin(cause=held.charge.cause))
+                                await self._append(self._closing(held), Origin(cause=held.charge.cause))
             await asyncio.sleep(SWEEP_SECONDS)
+
+    def _closing(self, held: MoneyReserved) -> MoneySettled:
+        """Settles a reservation that its caller will not."""
+        if held.holder == self._holder and held.charge.call in self._never_begun:
+            return MoneySettled(charge=held.charge.at(0), outcome="failed")
+        return abandoned(held, self._clock())
 
     async def _is_abandoned(self, held: MoneyReserved) -> bool:
         if held.holder == self._holder:

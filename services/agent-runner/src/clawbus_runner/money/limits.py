@@ -7,7 +7,7 @@ from clawbus_common.config.budget import Limits
 from clawbus_common.config.schema import Config
 from clawbus_common.cost_api import dollars
 from clawbus_common.events.money import Charge
-from clawbus_runner.money.books import EVERYONE, Books, account
+from clawbus_runner.money.books import EVERYONE, OTHERS, Books, account, is_owners
 
 KINDS = {
     "turn": ("perTurnUsd", "for one turn", "Ask for less at a time"),
@@ -26,6 +26,8 @@ class Limit:
     amount: float
     key: str
     """Where the config sets it."""
+    is_visible: bool
+    """Whether the caller may see its figures. Only the owner sees what counts anyone else's spending."""
 
     def figure(self, amount: float) -> str:
         return f"{amount:,.0f} tokens" if self.kind == "tokens" else dollars(amount)
@@ -38,16 +40,28 @@ class Limit:
         return self.kind != "turn" and books.spent.get(self.account, 0) + ROUNDING >= self.amount * WARN_FROM
 
     def refusal(self, books: Books, needed: float) -> str:
+        _, period, remedy = KINDS[self.kind]
+        if not self.is_visible:
+            return (
+                f"A budget stopped this turn: too little is left {period}. "
+                f"{remedy}, or the owner can raise `{self.key}` in clawbus.json."
+            )
         return (
             f"A budget stopped this turn. Used: {self.standing(books)}, and the next call could take "
-            f"{self.figure(needed)}. {KINDS[self.kind][2]}, or the owner can raise `{self.key}` in clawbus.json."
+            f"{self.figure(needed)}. {remedy}, or the owner can raise `{self.key}` in clawbus.json."
         )
 
 
 def limits_for(config: Config, charge: Charge) -> list[Limit]:
     """Both those in dollars and those in tokens."""
     return [
-        Limit(account(scope, kind, charge), kind, amount, f"{key}.{KINDS[kind][0]}")
+        Limit(
+            account(scope, kind, charge),
+            kind,
+            amount,
+            f"{key}.{KINDS[kind][0]}",
+            is_visible=is_owners(charge) or scope == charge.audience,
+        )
         for scope, key, limits in _scopes(config, charge)
         for kind, amount in zip(
             KINDS,
@@ -59,11 +73,14 @@ def limits_for(config: Config, charge: Charge) -> list[Limit]:
 
 
 def _scopes(config: Config, charge: Charge) -> Iterator[tuple[str, str, Limits]]:
+    """Each total that counts the charge, with its key and limits. A refusal names the first that is short."""
+    if found := config.budget.of_audience(charge.audience):
+        yield charge.audience, *found
+    if not is_owners(charge):
+        yield OTHERS, "budget.others", config.budget.of_others
     yield EVERYONE, "budget", config.budget
     if agent := config.agents.find(charge.agent_id):
         yield f"agent:{agent.id}", f"agents.list[{config.agents.all.index(agent)}].budget", agent.budget
-    if found := config.budget.of_audience(charge.audience):
-        yield charge.audience, *found
 
 
 @dataclass(frozen=True)

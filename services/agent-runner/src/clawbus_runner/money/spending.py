@@ -1,39 +1,53 @@
 """One call's way through the ledger."""
 
+import math
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
 from clawbus_common.events.base import Origin, Usage
-from clawbus_common.events.money import Charge, MoneySettled
+from clawbus_common.events.money import Accrual, Charge, MoneySettled
+from clawbus_runner.models.usage import Reported
 from clawbus_runner.money.ledger import Ledger, Reservation
 from clawbus_runner.money.limits import Quote
 from clawbus_runner.money.prices import Price
 
 # Room for a tokenizer that counts more than our estimate, which already errs on the high side.
 INPUT_MARGIN = 1.5
+# Faster than the makers' own models write.
+TOKENS_A_SECOND = 500
+# For a model that has no listed price, bills in dollars, and has not been called today.
+LEAST_USD = 0.01
 
 
 @dataclass
 class Spending:
-    """The caller says here how far the call came. Whatever it leaves open is charged in full."""
+    """The caller says here how far the call came."""
 
     max_tokens: int
-    outcome: Literal["reported", "estimated", "unknown", "failed"] = "failed"
-    usage: Usage = Usage()  # noqa: RUF009 - frozen
+    reported: Reported | None = None
+    """What it used, once that is known."""
+    received_tokens: int = 0
+    """What had arrived of an answer that did not end."""
+    _began: float | None = None
 
     def begin(self) -> None:
-        self.outcome = "unknown"
+        self._began = time.monotonic()
 
     def cost_nothing(self) -> None:
-        self.outcome = "failed"
+        self._began = None
 
-    def used(self, reported: Usage, estimate: Usage) -> None:
-        """Some providers report nothing, which must not pass for free."""
-        self.outcome, self.usage = (
-            ("reported", reported) if reported.input_tokens else ("estimated", estimate)
-        )
+    @property
+    def is_billed(self) -> bool:
+        return self._began is not None
+
+    @property
+    def possible_tokens(self) -> int:
+        """The most that the model can have written by now."""
+        seconds = 0 if self._began is None else time.monotonic() - self._began
+        in_time = self.received_tokens + math.ceil(seconds * TOKENS_A_SECOND)
+        return max(self.received_tokens, min(in_time, self.max_tokens))
 
 
 @asynccontextmanager
@@ -47,35 +61,60 @@ async def spend(
     *,
     whole: bool = False,
 ) -> AsyncIterator[Spending]:
+    """Reserves the most that a call can cost, and settles it when the block ends, however it ends."""
     most_input = int(input_tokens * INPUT_MARGIN)
-    input_rate, output_rate = price.dearest_rates(most_input) if price else (1, 1)
-    charge = charge.model_copy(update={"usd": 0.0 if price else None})
+    in_dollars = price is not None or ledger.has_billed_dollars(charge)
+    charge = charge.model_copy(update={"usd": 0.0 if in_dollars else None})
+    overrun = ledger.overrun(charge)
+    if price or not in_dollars:
+        input_rate, output_rate = price.dearest_rates(most_input) if price else (1, 1)
+        start = input_tokens * input_rate
+    else:
+        input_rate = output_rate = 0
+        start = overrun = overrun or LEAST_USD
+    quote = Quote(most_input * input_rate, output_rate)
+    accrual = Accrual(start=start, per_second=output_rate * TOKENS_A_SECOND)
     reservation = await ledger.reserve(
-        charge, origin, Quote(most_input * input_rate, output_rate), max_tokens, whole=whole
+        charge, origin, replace(quote, fixed=quote.fixed + overrun), max_tokens, accrual, whole=whole
     )
     spending = Spending(reservation.max_tokens)
     try:
         yield spending
     finally:
-        ledger.settle(reservation, lambda: _settlement(reservation, price, spending))
+        at_most = start + output_rate * spending.possible_tokens
+
+        def settlement() -> MoneySettled:
+            if spending.reported:
+                return _settlement(reservation, price, quote, spending.reported)
+            if spending.is_billed:
+                return MoneySettled(charge=reservation.charge.at(at_most), outcome="unknown")
+            return MoneySettled(charge=reservation.charge.at(0), outcome="failed")
+
+        ledger.settle(reservation, settlement)
 
 
-def _settlement(reservation: Reservation, price: Price | None, spending: Spending) -> MoneySettled:
-    usage = spending.usage
-    if spending.outcome == "unknown":
-        return MoneySettled(charge=reservation.charge, outcome="unknown")
-    input_usd, output_usd = price.of(usage) if price else (0, 0)
-    saved = 0.0
+def _settlement(
+    reservation: Reservation, price: Price | None, quote: Quote, reported: Reported
+) -> MoneySettled:
+    usage, held = reported.usage, reservation.charge
+    input_usd, output_usd = price.of(usage, thought=bool(reported.thinking_tokens)) if price else (0, 0)
+    listed, saved = input_usd + output_usd, 0.0
     if price and (usage.cache_read_tokens or usage.cache_write_tokens):
         saved = price.of(Usage(input_tokens=usage.input_tokens))[0] - input_usd
-    amounts = {
-        "usd": input_usd + output_usd if price else None,
-        "tokens": usage.input_tokens + usage.output_tokens,
-    }
+    billed = reported.cost if reported.is_openrouters or held.model.startswith("openrouter/") else None
+    # A cost of zero for a model that has a price is a missing figure.
+    usd = billed or (listed if price else billed if billed is not None else held.usd)
+    scale = usd / listed if usd and listed else 1
+    used = usage.input_tokens + usage.output_tokens
+    # Some providers let thinking run past `max_tokens`, so the quote is trusted for the rest alone.
+    foreseen = quote.at(min(usage.output_tokens - reported.thinking_tokens, reservation.max_tokens))
+    if held.usd is None and usd is not None:
+        foreseen = 0
     return MoneySettled(
-        charge=reservation.charge.model_copy(update=amounts),
-        outcome=spending.outcome,
+        charge=held.model_copy(update={"usd": usd, "tokens": used}),
+        outcome="estimated" if reported.is_estimated and not billed else "reported",
         usage=usage,
-        output_usd=output_usd,
-        saved_usd=saved,
+        output_usd=output_usd * scale,
+        saved_usd=saved * scale,
+        overrun=max((used if usd is None else usd) - foreseen, 0),
     )

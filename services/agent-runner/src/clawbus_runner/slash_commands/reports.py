@@ -53,9 +53,7 @@ async def usage(call: Invocation) -> CommandAnswered:
     ]
     lines.append(f"This month: {report.total.in_words()}")
     books = await ledger.books()
-    limits = [
-        limit for limit in context.limits() if limit.kind != "turn" and limit.account.endswith(only or "")
-    ]
+    limits = [limit for limit in context.limits() if limit.kind != "turn" and limit.is_visible]
     lines += [f"Budget: {limit.standing(books)}" for limit in limits]
     text = listed(lines)
     for group in () if only else ("day", "agent", "model", "person", "task"):

@@ -19,6 +19,17 @@ def as_wav(pcm: bytes, rate: int) -> bytes:
     return file.getvalue()
 
 
+def seconds_of(data: bytes) -> float:
+    """A file's length by its packets, since a header can be wrong. Zero if it cannot be read."""
+    import av
+
+    try:
+        with av.open(io.BytesIO(data), "r", options={"format_whitelist": CONTAINERS}) as file:
+            return float(sum((each.duration or 0) * (each.time_base or 0) for each in file.demux(audio=0)))
+    except (av.FFmpegError, IndexError, ValueError):
+        return 0
+
+
 def as_pcm(data: bytes, media_type: str, rate: int, most_seconds: int) -> bytes:
     """Raises `ClawbusError`. `media_type` matters only for bare samples, which have no header."""
     import av
