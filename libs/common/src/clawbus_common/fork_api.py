@@ -17,7 +17,7 @@ from clawbus_common.memory_api import ForgetWanted, forget_session
 from clawbus_common.recorded_turns import Heard, RecordedTurn, RecordedTurns
 from clawbus_common.service import is_ready
 
-__all__ = ["Comparison", "fork", "rerun"]
+__all__ = ["Comparison", "comparison_of", "fork", "rerun"]
 
 FIRST_EVENTS = (MessageAccepted, SessionForked, HistoryImported)
 RECHECK_SECONDS = 1
@@ -68,24 +68,55 @@ async def rerun(log: Log, key: str, *, model: str | None, todays_workspace: bool
     results = {digest: tuple(seqs) for digest, seqs in recorded.results.items()}
     how = Rerun(model=model, todays_workspace=todays_workspace, results=results)
     run = _Run(log, await _begin(log, key, 0, wanted[0].started.origin.audience, how, head))
-    pairs, stopped = [], None
+    pairs = []
     for turn in recorded.turns:
         if again := await run.take(turn):
-            assert again.end
             pairs.append((turn, again))
-            # A limit on steps ends only that turn. The other failures would spoil those that follow.
-            if (reply := again.end[1].reply).failure not in (None, "limit"):
-                stopped = reply.text
+            if _why_stopped(again):
                 break
+    return await _comparison(log, run.key, key, how, pairs, len(wanted))
+
+
+async def comparison_of(log: Log, key: str) -> Comparison:
+    """That of an earlier rerun, as far as it came."""
+    async with aclosing(log.read(subjects.session(key))) as records:
+        first = await anext(records, None)
+    if not (first and isinstance(forked := first.event, SessionForked) and forked.rerun):
+        raise ClawbusError(f"The session {key[:200]!r} is not a rerun.")
+    recorded = (await _recorded(log, forked.parent)).turns
+    before = {t.started.seq: t for t in recorded if t.can_rerun and t.end and t.end[0].seq < first.seq}
+    pairs = [
+        (before[original.started], turn)
+        for turn in (await _recorded(log, key)).turns
+        if turn.end
+        and turn.messages
+        and (original := turn.messages[0][1].original)
+        and original.started in before
+    ]
+    if not pairs:
+        raise ClawbusError("No turn of this rerun has ended.")
+    return await _comparison(log, key, forked.parent, forked.rerun, pairs, len(before))
+
+
+async def _comparison(
+    log: Log, key: str, parent: str, how: Rerun, pairs: list[tuple[RecordedTurn, RecordedTurn]], wanted: int
+) -> Comparison:
     return Comparison(
-        key=run.key,
-        parent=key,
-        model=model,
-        todays_workspace=todays_workspace,
+        key=key,
+        parent=parent,
+        model=how.model,
+        todays_workspace=how.todays_workspace,
         turns=await compare(log, pairs),
-        recorded_turns=len(wanted),
-        stopped=stopped,
+        recorded_turns=wanted,
+        stopped=_why_stopped(pairs[-1][1]),
     )
+
+
+def _why_stopped(turn: RecordedTurn) -> str | None:
+    """A limit on steps ends only that turn. The other failures would spoil those that follow."""
+    assert turn.end
+    reply = turn.end[1].reply
+    return None if reply.failure in (None, "limit") else reply.text or reply.failure
 
 
 def _unknown(key: str) -> ClawbusError:

@@ -1,5 +1,7 @@
 """The answers that are read from the projection."""
 
+import re
+
 from duckdb import DuckDBPyConnection
 
 from clawbus_common import subjects
@@ -7,6 +9,8 @@ from clawbus_common.memory_api import FoundSessions, RowCounts, SessionPage, Ses
 
 SNIPPET_LENGTH = 160
 BEFORE_THE_MATCH = 30
+TERM = re.compile(r'["“]([^"“”]+)["”]|(\S+)')
+"""A phrase in quotes, or a word."""
 
 # Of the sessions in `page`.
 SUMMARIES = """
@@ -93,7 +97,8 @@ def session_page(connection: DuckDBPyConnection, wanted: SessionsWanted) -> Sess
 
 
 def find_sessions(connection: DuckDBPyConnection, sought: SessionsSought) -> FoundSessions:
-    words = {f"word{number}": word for number, word in enumerate(sought.text.split())}
+    terms = (phrase or word for phrase, word in TERM.findall(sought.text))
+    words = {f"word{number}": term for number, term in enumerate(terms)}
 
     def holds_the_words(column: str) -> str:
         return " AND ".join(f"contains(lower({column}), lower(${name}))" for name in words)

@@ -1,14 +1,16 @@
 """How the budgets stand, for the pages that show them."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import Literal
 
 from clawbus_common.config.budget import Limits
 from clawbus_common.config.schema import Config
 from clawbus_common.cost_api import CostReport, Spent
-from clawbus_common.events.base import Frozen
+from clawbus_common.events.base import OWNER, Frozen
 
-Scope = Literal["everyone", "agent", "audience"]
+Scope = Literal["everyone", "agent", "others", "audience"]
 
 
 class Standing(Frozen):
@@ -22,9 +24,15 @@ class Standing(Frozen):
 def spent_by(report: CostReport, scope: Scope, name: str | None) -> Spent | None:
     if scope == "everyone":
         return report.total
+    if scope == "others":
+        return reduce(add, _others(report)) if _others(report) else None
     return next(
         (row for row in report.by["agent" if scope == "agent" else "person"] if row.name == name), None
     )
+
+
+def _others(report: CostReport) -> list[Spent]:
+    return [row for row in report.by["person"] if row.name != str(OWNER)]
 
 
 def standings(config: Config, today: CostReport, month: CostReport) -> Iterator[Standing]:
@@ -46,6 +54,8 @@ def _limits(config: Config, month: CostReport) -> Iterator[tuple[Scope, str, Lim
     yield "everyone", "", config.budget
     for agent in config.agents.all:
         yield "agent", agent.id, agent.budget
+    if _others(month):
+        yield "others", "", config.budget.of_others
     for spent in month.by["person"]:
         if found := config.budget.of_audience(spent.name):
             yield "audience", spent.name, found[1]

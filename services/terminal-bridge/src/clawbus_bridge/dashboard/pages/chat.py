@@ -30,7 +30,7 @@ from clawbus_common.service import Service
 from clawbus_common.tracing import within
 
 OWN_SESSIONS = "dashboard:"
-MOST_LISTED = 30
+TITLES_AT_ONCE = 32
 TITLE_LENGTH = 60
 RECHECK_SECONDS = 3.0
 
@@ -63,7 +63,12 @@ def routes(service: Service) -> APIRouter:
     async def conversations(agent: str) -> list[dict[str, str]]:
         prefix = session_keys.key_for(agent, OWN_SESSIONS)
         keys = [session.key for session in await all_sessions(log, agent) if session.key.startswith(prefix)]
-        return [{"key": key, "title": await _title(log, key)} for key in keys[:MOST_LISTED]]
+        titles: list[str] = []
+        for start in range(0, len(keys), TITLES_AT_ONCE):
+            titles += await asyncio.gather(
+                *(_title(log, key) for key in keys[start : start + TITLES_AT_ONCE])
+            )
+        return [{"key": key, "title": title} for key, title in zip(keys, titles, strict=True)]
 
     @router.get("/watch")
     async def watch(key: str, request: Request) -> Response:

@@ -35,7 +35,7 @@ def routes(service: Service) -> APIRouter:
             "guests": [
                 {"id": person, "accountId": name}
                 for name, bot in bots.items()
-                for person in bot.dm_allow_from
+                for person in dict.fromkeys([*bot.allow_from, *bot.dm_allow_from])
                 if f"telegram:{person}" not in config.owners
             ],
         }

@@ -15,10 +15,13 @@ from clawbus_common.config.schema import Config
 from clawbus_common.cost_api import COSTS, CostWanted, Spent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Frozen
+from clawbus_common.events.money import LEDGER, MoneySettled
+from clawbus_common.home import Home
 from clawbus_common.log import Log
 from clawbus_common.memory_api import RECENT_FAILURES, RUNNING_TURNS, FailuresWanted, Nothing
 from clawbus_common.queues import queues
 from clawbus_common.service import Service, is_ready, readiness
+from clawbus_common.troubles import open_troubles
 
 Part = TypeVar("Part")
 
@@ -41,7 +44,7 @@ def routes(service: Service) -> APIRouter:
     async def watch(request: Request) -> Response:
         async def reports() -> AsyncGenerator[object]:
             while True:
-                yield await _report(service.log, service.config.current)
+                yield await _report(service.log, service.config.current, service.config.home)
                 await asyncio.sleep(REFRESH_SECONDS)
 
         return live(request, reports())
@@ -49,7 +52,7 @@ def routes(service: Service) -> APIRouter:
     return router
 
 
-async def _report(log: Log, config: Config) -> dict[str, object]:
+async def _report(log: Log, config: Config, home: Home) -> dict[str, object]:
     recent = FailuresWanted(since=datetime.now(UTC) - RECENT, limit=MOST_FAILURES)
     parts: dict[str, Awaitable[object]] = {
         "services": readiness(log),
@@ -58,6 +61,8 @@ async def _report(log: Log, config: Config) -> dict[str, object]:
         "spending": _spending(log, config),
         "running": RUNNING_TURNS.call(log, Nothing(), timeout=PATIENCE_SECONDS),
         "failures": RECENT_FAILURES.call(log, recent, timeout=PATIENCE_SECONDS),
+        "answered_at": _last_answer(log),
+        "troubles": asyncio.to_thread(open_troubles(home).read),
     }
     return dict(zip(parts, await asyncio.gather(*map(_if_there, parts.values())), strict=True))
 
@@ -67,6 +72,13 @@ async def _if_there(part: Awaitable[Part]) -> Part | None:
         return await part
     except ClawbusError:
         return None
+
+
+async def _last_answer(log: Log) -> int:
+    """A sequence up to which failed turns are past: that of the latest call, unless it failed too."""
+    last = await log.last(LEDGER)
+    has_failed = last and isinstance(last.event, MoneySettled) and last.event.outcome in ("failed", "unknown")
+    return last.seq if last and not has_failed else 0
 
 
 async def _channel(log: Log, account: str) -> dict[str, object]:

@@ -47,6 +47,7 @@ def routes(service: Service) -> APIRouter:
             "agents": [agent.id for agent in config.agents.all],
             "models": list(config.known_models),
             "tz": str(config.timezone),
+            "isOwnersTz": config.agents.defaults.user_timezone is not None,
             "hasChat": config.owners_chat(config.agents.default.id) is not None,
         }
 

@@ -114,6 +114,10 @@ def routes(service: Service) -> APIRouter:
     async def fork(wanted: ForkWanted) -> Json:
         return {"key": await fork_api.fork(log, wanted.key, wanted.at)}
 
+    @router.get("/comparison")
+    async def comparison(key: str) -> fork_api.Comparison:
+        return await fork_api.comparison_of(log, key)
+
     @router.post("/rerun")
     async def rerun(request: Request, wanted: RerunWanted) -> fork_api.Comparison:
         running = asyncio.create_task(

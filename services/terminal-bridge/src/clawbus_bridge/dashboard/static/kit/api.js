@@ -15,6 +15,8 @@ export class ApiError extends Error {
   }
 }
 
+const connected = (detail) => dispatchEvent(new CustomEvent("connection", { detail }));
+
 export const isSignedIn = () => localStorage.getItem(STORED) !== null;
 
 export async function signIn(code) {
@@ -22,24 +24,32 @@ export async function signIn(code) {
   localStorage.setItem(STORED, (await response.json()).credential);
 }
 
+/** The browser lets go of its credential first, so that signing out needs no gateway. */
 export async function signOut() {
-  await api.post("sign-out");
+  const revoking = api.post("sign-out", {}, { keepalive: true });
   dropCredential();
+  await revoking.catch(() => {});
 }
 
 function dropCredential() {
   localStorage.removeItem(STORED);
+  sessionStorage.clear();
   dispatchEvent(new Event("signedout"));
 }
 
-async function request(method, path, { query, body, signal }) {
+async function request(method, path, { query, body, signal, keepalive }) {
   const credential = localStorage.getItem(STORED);
   const headers = { Authorization: `Bearer ${credential}`, "Content-Type": "application/json" };
-  const options = { method, headers, signal, body: JSON.stringify(body), credentials: "same-origin" };
+  const options = { method, headers, signal, keepalive, body: JSON.stringify(body), credentials: "same-origin" };
   const response = await fetch(path + search(query), options).catch((error) => {
-    throw error.name === "AbortError" ? error : new ApiError(t("away"));
+    if (error.name === "AbortError") throw error;
+    connected(false);
+    throw new ApiError(t("away"));
   });
-  if (response.ok) return response;
+  if (response.ok) {
+    connected(true);
+    return response;
+  }
   const { error } = await response.json().catch(() => ({}));
   if (response.status === 401 && path !== "sign-in" && credential === localStorage.getItem(STORED)) dropCredential();
   throw new ApiError(error?.message ?? t("failed", response), response.status, error?.code);
@@ -73,12 +83,11 @@ export async function live(path, query, onValue, signal) {
     try {
       const options = { query: typeof query === "function" ? query() : query, signal: either };
       const response = await request("GET", `api/${path}`, options);
-      dispatchEvent(new CustomEvent("connection", { detail: true }));
       for await (const line of lines(response)) if (line && !either.aborted) onValue(JSON.parse(line));
     } catch (error) {
       if (either.aborted) continue;
       if (!(error instanceof ApiError) || (error.status >= 400 && error.status < 500)) throw error;
-      dispatchEvent(new CustomEvent("connection", { detail: false }));
+      connected(false);
     } finally {
       attempt.abort();
     }

@@ -12,7 +12,7 @@ const t = translator({
     usd: "Cost", tokens: "Tokens", calls: "Calls", share: "Share", total: "Total", others: "Others", unknown: "Unknown",
     asTable: "Show as a table", chart: "Chart by day. The left and right arrow keys read out each day.",
     dailyBudget: "Daily budget {limit}", offChart: "Daily budget {limit}, above the chart",
-    budgets: "Budgets", everyone: "Everyone", "kind.day": "today", "kind.month": "this month", "kind.tokens": "today's tokens of unknown price",
+    budgets: "Budgets", everyone: "Everyone", allOthers: "Other people and groups", "kind.day": "today", "kind.month": "this month", "kind.tokens": "today's tokens of unknown price",
     nearly: "Nearly spent", spent: "Spent", noBudgets: "No daily or monthly budget is set.",
     editBudgets: "To change a limit:", forgotten: "Forgotten sessions",
     unpriced: "{tokens} tokens went to models of unknown price, and are not in the dollar figures. Give those models a cost in clawbus.json.",
@@ -29,7 +29,7 @@ const t = translator({
     usd: "费用", tokens: "Token", calls: "调用", share: "占比", total: "合计", others: "其他", unknown: "未知",
     asTable: "以表格显示", chart: "每日图表。按左右方向键逐日查看。",
     dailyBudget: "每日预算 {limit}", offChart: "每日预算 {limit}，高于图表范围",
-    budgets: "预算", everyone: "全部", "kind.day": "今天", "kind.month": "本月", "kind.tokens": "今天价格未知的 Token",
+    budgets: "预算", everyone: "全部", allOthers: "其他人和群组", "kind.day": "今天", "kind.month": "本月", "kind.tokens": "今天价格未知的 Token",
     nearly: "即将用完", spent: "已用完", noBudgets: "没有设置每日或每月预算。",
     editBudgets: "修改限额：", forgotten: "已遗忘的会话",
     unpriced: "有 {tokens} 个 Token 用在价格未知的模型上，未计入金额。可在 clawbus.json 中为这些模型填写 cost。",
@@ -94,7 +94,7 @@ export default async function (view, { query, signal }) {
     const label = (group, name) => (group === "agent" && names.get(name)) || name;
     const ranked = (group) => by[group].toSorted((a, b) => MEASURES[measure].of(b) - MEASURES[measure].of(a))
       .map((row, rank) => ({ ...row, label: label(group, row.name), colour: colour(rank) }));
-    const limit = (kind) => data.budgets.find((budget) => budget.kind === kind && budget.scope !== "audience" && budget.name === chosen.agent)?.limit;
+    const limit = (kind) => data.budgets.find((budget) => budget.kind === kind && budget.scope === (chosen.agent ? "agent" : "everyone") && budget.name === chosen.agent)?.limit;
     const within = (kind) => (limit(kind) == null ? t("noLimit") : t("of", { limit: money(limit(kind)) }));
     const pair = (key, title, values, current) => tabs(key, title, values.map((value) => [value, t(value)]), current, choose);
     const fullPrice = (total.usd ?? 0) + total.saved_usd;
@@ -143,21 +143,26 @@ function stacked({ since, until, daily }, ranked, group, measure) {
   const series = ranked.length > COLOURS ? [...ranked.slice(0, COLOURS - 1), { label: t("others"), colour: colour(COLOURS) }] : ranked;
   const places = new Map(ranked.map((row, rank) => [row.name, Math.min(rank, COLOURS - 1)]));
   const columns = new Map();
+  const unpriced = new Set();
   for (let time = Date.parse(since); time <= Date.parse(until); time += DAY_MS) {
     columns.set(new Date(time).toISOString().slice(0, 10), series.map(() => 0));
   }
   for (const row of daily) {
     const place = places.get(group === "agent" ? row.agent_id : row.model);
     if (place != null) columns.get(row.name)[place] += measure.of(row);
+    if (measure === MEASURES.usd && row.unpriced_calls) unpriced.add(`${row.name} ${place}`).add(`${row.name} total`);
   }
-  return { series, columns: [...columns].map(([day, amounts]) => ({ day, amounts, total: sum(amounts) })) };
+  return { series, unpriced, columns: [...columns].map(([day, amounts]) => ({ day, amounts, total: sum(amounts) })) };
 }
 
-function byDay({ series, columns }, measure, budget, tableOpen) {
+function byDay({ series, unpriced, columns }, measure, budget, tableOpen) {
   const { format } = MEASURES[measure];
   const tallest = Math.max(...columns.map((column) => column.total));
   const line = budget != null && budget <= tallest * BUDGET_IN_SIGHT ? budget : null;
-  const exact = measure === "usd" ? money : number;
+  const exact = (amount, day, place) => {
+    if (!unpriced.has(`${day} ${place}`)) return measure === "usd" ? money(amount) : number(amount);
+    return amount ? `${money(amount)} + ${t("unknown")}` : t("unknown");
+  };
   return h("div.stack",
     chart(series, columns, gridLines(Math.max(tallest, line ?? 0), measure), line, format),
     h("ul.legend.small",
@@ -166,8 +171,8 @@ function byDay({ series, columns }, measure, budget, tableOpen) {
     h("details", { open: Boolean(tableOpen) }, h("summary.muted.small", t("asTable")),
       table([
         { title: t("day"), cell: (column) => dayName(column.day) },
-        ...series.map((each, place) => ({ title: each.label, class: "number", cell: (column) => exact(column.amounts[place]) })),
-        { title: t("total"), class: "number", cell: (column) => exact(column.total) },
+        ...series.map((each, place) => ({ title: each.label, class: "number", cell: (column) => exact(column.amounts[place], column.day, place) })),
+        { title: t("total"), class: "number", cell: (column) => exact(column.total, column.day, "total") },
       ], columns.toReversed())));
 }
 
@@ -271,7 +276,7 @@ function budgetsCard(budgets, label) {
   const rows = budgets.map((budget) => {
     const { scope, name, kind } = budget;
     const { share, tone, used, limit } = standing(budget);
-    const [who, when] = [scope === "everyone" ? t("everyone") : label(scope, name), t(`kind.${kind}`)];
+    const [who, when] = [{ everyone: t("everyone"), others: t("allOthers") }[scope] ?? label(scope, name), t(`kind.${kind}`)];
     return h("li",
       h("div.row", h("span.grow", who, h("span.muted", ` · ${when}`)), tone !== "good" && badge(t(tone === "bad" ? "spent" : "nearly"), tone),
         h("span.number", used, h("span.muted", ` / ${limit}`))),

@@ -35,6 +35,7 @@ const t = translator({
     former: "{id} was the owner by being first in allowFrom, and is now a guest.",
     owner: "Owner",
     guest: "Guest",
+    anyone: "Anyone",
     ownerIs: "Has your memory, files and tools",
     guestOf: "May write to the bot {bot} in private",
   },
@@ -72,6 +73,7 @@ const t = translator({
     former: "{id} 原先因排在 allowFrom 首位而是主人，现在是访客。",
     owner: "主人",
     guest: "访客",
+    anyone: "任何人",
     ownerIs: "可使用你的记忆、文件和工具",
     guestOf: "可与机器人 {bot} 私聊",
   },
@@ -96,11 +98,15 @@ export default async function (view, { signal }) {
   const code = h("input.mono", { required: true, inputmode: "numeric", autocomplete: "off", placeholder: "000000", "aria-label": t("code") });
   const onsubmit = async (event) => {
     event.preventDefault();
+    if (code.readOnly) return;
+    code.readOnly = true;
     fill(refusal);
     try {
-      toast(t("pairedNow", await api.post("devices/terminals", { code: code.value.normalize("NFKC") })));
+      toast(t("pairedNow", await api.post("devices/terminals", { code: code.value.normalize("NFKC").replace(/\s/g, "") })));
     } catch (error) {
       return fill(refusal, notice(error.message, "bad"));
+    } finally {
+      code.readOnly = false;
     }
     code.value = "";
     await refresh();
@@ -150,7 +156,7 @@ function peopleRows({ bots, requests, owners, guests }, refresh) {
         button(t("asGuest"), () => approve(request, false), { kind: "primary small" }),
         button(t("asOwner"), () => approve(request, true), { kind: "small" }))),
       owners.map((id) => row("user", [h("strong", id.replace(/^telegram:/, "")), badge(t("owner"), "accent")], t("ownerIs"))),
-      guests.map(({ id, accountId }) => row("user", [h("strong", id), badge(t("guest"))], t("guestOf", { bot: accountId })))),
+      guests.map(({ id, accountId }) => row("user", [h("strong", id === "*" ? t("anyone") : id), badge(t("guest"))], t("guestOf", { bot: accountId })))),
     notice(t(requests.length ? "compare" : "nobody")),
   ];
 }

@@ -34,7 +34,7 @@ const t = translator({
     discardHelp: "They have not been saved.",
     discardMine: "Discard mine",
     conflict: "This note was changed while you were editing it",
-    conflictHelp: "Nothing was saved. Its new lines are marked below; copy what you want into your text.",
+    conflictHelp: "Nothing was saved. Its new lines are marked below; copy what you want into your text, and save again.",
     taken: "There is already a note of this name",
     deleted: "This note was deleted while you were editing it",
     overwrite: "Save mine instead",
@@ -72,7 +72,7 @@ const t = translator({
     discardHelp: "你的修改还没有保存。",
     discardMine: "放弃我的修改",
     conflict: "在你编辑期间，这条笔记被改过了",
-    conflictHelp: "尚未保存。下面标出了新增的行，可以把需要的内容复制到你的文本里。",
+    conflictHelp: "尚未保存。下面标出了新增的行，可以把需要的内容复制到你的文本里，再保存。",
     taken: "已经有同名的笔记",
     deleted: "在你编辑期间，这条笔记被删除了",
     overwrite: "改用我的版本",
@@ -183,32 +183,39 @@ export default async function (view, { query, signal }) {
     const text = h("textarea.mono", { "aria-label": t("text"), spellcheck: "false", ...bound("text") });
     const conflict = h("div", { role: "alert" });
 
-    async function save(version) {
+    let seen = null;
+
+    /** Once the user has seen the other version and changed the text, Save replaces that version. */
+    async function save({ overwrite = false } = {}) {
       if (text.readOnly || !form.reportValidity()) return;
       const name = draft.name.trim();
       const file = /\.(md|markdown)$/i.test(name) ? name : `${name}.md`;
       const target = from || (draft.folder === LASTING ? LASTING : `${draft.folder}/${file}`);
+      const isMerged = seen?.target === target && (overwrite || seen.mine !== draft.text);
+      const version = isMerged ? seen.version : draft.base.version;
       text.readOnly = true;
       try {
         await api.put("memory/note", { agent, path: target, text: draft.text, version });
       } catch (error) {
         if (error.status !== 409) throw error;
-        return showConflict(await read(target).catch((gone) => (gone.status === 404 ? null : Promise.reject(gone))));
+        return showConflict(target, await read(target).catch((gone) => (gone.status === 404 ? null : Promise.reject(gone))));
       } finally {
         text.readOnly = false;
       }
       drafts.delete(key(from));
       toast(t("saved"));
       listing = await api.get("memory/notes", { agent }, { signal });
+      if (results) await search(words);
       await (mine === opening ? open(target) : drawShelf());
     }
 
-    function showConflict(theirs) {
+    function showConflict(target, theirs) {
+      seen = { target, version: theirs?.version ?? null, mine: draft.text };
       const known = new Set(draft.base.text.split("\n"));
       fill(conflict, h("div.memory-conflict.stack",
         notice([h("h3", t(!theirs ? "deleted" : from ? "conflict" : "taken")), theirs && t("conflictHelp")], "warn"),
         theirs && marked(theirs.text, (line) => line.trim() && !known.has(line)),
-        h("div.row", button(t("overwrite"), () => save(theirs?.version ?? null), { kind: "danger" }), button(t("discardMine"), discard))));
+        h("div.row", button(t("overwrite"), () => save({ overwrite: true }), { kind: "danger" }), button(t("discardMine"), discard))));
       conflict.querySelector("mark")?.scrollIntoView({ block: "nearest" });
       conflict.scrollIntoView({ block: "nearest" });
     }
@@ -221,7 +228,7 @@ export default async function (view, { query, signal }) {
 
     const onsubmit = (event) => {
       event.preventDefault();
-      save(draft.base.version);
+      save();
     };
     const onkeydown = (event) => (event.ctrlKey || event.metaKey) && event.key === "s" && onsubmit(event);
     const naming = h("input", { required: true, disabled: draft.folder === LASTING, ...bound("name") });

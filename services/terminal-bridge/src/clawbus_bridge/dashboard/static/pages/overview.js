@@ -4,13 +4,16 @@ const t = translator({
   en: {
     title: "Overview", subtitle: "What your team is doing, and whether anything needs you.", chat: "Start a chat",
     healthy: "All services are up", down: "Not running: {names}. See the gateway's output.",
+    away: "The gateway is not answering, so what is shown here is old. Run clawbus gateway status.",
+    botFails: "The Telegram bot {name} is failing: {cause}", turnFailed: "The latest turn failed, {when}: {reason}",
+    budgetSpent: "A budget is spent: {who}, {when}. Raise it in clawbus.json, or wait until it starts again.",
     unknown: "The memory service is not answering, so this is not known.",
     today: "Spent today", month: "Spent this month", tokens: "Tokens today", lag: "Queue lag",
     calls: ({ n }) => `${number(n)} model call${n === 1 ? "" : "s"}`, cached: "{n} from the cache",
     waitingNow: ({ n }) => (n ? `${number(n)} waiting` : "Nothing is waiting"), none: "None",
     running: "Running now", idle: "Nothing is running", idleHint: "Turns show here while agents work on them.",
     model: "Thinking", tool: "Using a tool", approval: "Needs approval", starting: "Starting", answer: "Answer",
-    budgets: "Budgets", costs: "All costs", everyone: "Everyone", noBudget: "No budget is set", noBudgetHint: "Set budget.dailyUsd in clawbus.json to cap spending.",
+    budgets: "Budgets", costs: "All costs", everyone: "Everyone", others: "Other people and groups", noBudget: "No budget is set", noBudgetHint: "Set budget.dailyUsd in clawbus.json to cap spending.",
     "kind.day": "today", "kind.month": "this month", "kind.tokens": "unpriced tokens today",
     failures: "Recent failures", noFailures: "No failures in the last seven days",
     "failed.turn": "Turn", "failed.model": "Model call", "failed.delivery": "Delivery", "failed.job": "Schedule",
@@ -23,13 +26,16 @@ const t = translator({
   zh: {
     title: "概览", subtitle: "团队正在做什么，有没有需要你处理的事。", chat: "开始对话",
     healthy: "所有服务运行正常", down: "未运行：{names}。请查看网关的输出。",
+    away: "网关没有响应，这里显示的是旧内容。请运行 clawbus gateway status。",
+    botFails: "Telegram 机器人 {name} 出现故障：{cause}", turnFailed: "最近一个回合失败了（{when}）：{reason}",
+    budgetSpent: "预算已用完：{who}，{when}。可在 clawbus.json 中调高，或等它重新开始计算。",
     unknown: "记忆服务没有响应，暂时无法得知。",
     today: "今日花费", month: "本月花费", tokens: "今日 token", lag: "队列延迟",
     calls: ({ n }) => `${number(n)} 次模型调用`, cached: "{n} 来自缓存",
     waitingNow: ({ n }) => (n ? `${number(n)} 项在等待` : "没有积压"), none: "无",
     running: "正在运行", idle: "当前没有任务", idleHint: "智能体工作时，进行中的回合会显示在这里。",
     model: "思考中", tool: "使用工具", approval: "等待批准", starting: "启动中", answer: "去处理",
-    budgets: "预算", costs: "全部费用", everyone: "全部", noBudget: "没有设置预算", noBudgetHint: "在 clawbus.json 中设置 budget.dailyUsd 以限制花费。",
+    budgets: "预算", costs: "全部费用", everyone: "全部", others: "其他人和群组", noBudget: "没有设置预算", noBudgetHint: "在 clawbus.json 中设置 budget.dailyUsd 以限制花费。",
     "kind.day": "今日", "kind.month": "本月", "kind.tokens": "今日未定价 token",
     failures: "最近的失败", noFailures: "最近七天没有失败",
     "failed.turn": "回合", "failed.model": "模型调用", "failed.delivery": "投递", "failed.job": "定时任务",
@@ -47,9 +53,25 @@ const RESERVED = /^agent:[^:]+:(subagent|cron|acp|hook|colleague):/;
 const unknown = () => h("p.muted", t("unknown"));
 const list = (items) => h("ul.list", items.map((item) => h("li", item)));
 
-function health({ services }) {
+const named = (budget) => ({ who: budget.name || t(budget.scope), when: t(`kind.${budget.kind}`) });
+
+/** All that needs the owner now. */
+function problems({ away, services, channels, spending, failures, answered_at, troubles }) {
+  if (away) return [t("away")];
   const down = Object.keys(services).filter((name) => !services[name]);
-  return down.length ? notice(t("down", { names: down.join(", ") }), "bad") : null;
+  const failed = failures?.failures.find((each) => each.kind === "turn" && ["model", "budget"].includes(each.fault) && each.seq > answered_at);
+  return [
+    down.length && t("down", { names: down.join(", ") }),
+    failed && t("turnFailed", { when: ago(failed.time), reason: failed.reason }),
+    ...channels.filter((each) => each.state === "failing").map((each) => t("botFails", { name: each.name ?? each.account, cause: each.cause })),
+    ...(spending?.budgets ?? []).filter((each) => each.used && each.used >= each.limit).map((each) => t("budgetSpent", named(each))),
+    ...(troubles ?? []).map((each) => each.text),
+  ].filter(Boolean);
+}
+
+function health(report) {
+  const found = problems(report);
+  return found.length ? h("div.stack.problems", found.map((text) => notice(text, "bad"))) : null;
 }
 
 function figures({ spending, queues }) {
@@ -79,7 +101,7 @@ function running({ running }) {
 function budgets({ spending }) {
   const row = (budget) => {
     const { share, tone, used, limit } = standing(budget);
-    const [who, when] = [budget.scope === "everyone" ? t("everyone") : budget.name, t(`kind.${budget.kind}`)];
+    const { who, when } = named(budget);
     return h("div.budget",
       h("div.row", h("span.grow", h("b", who), " ", h("span.muted", when)), h("span.number", used, h("span.muted", ` / ${limit}`))),
       meter(share, tone, `${who} ${when}`));
@@ -100,9 +122,11 @@ function failures({ failures }) {
   return card(t("failures"), failures.failures.length ? list(failures.failures.map(row)) : empty("check", t("noFailures")));
 }
 
-function services({ services }) {
+function services(report) {
+  const { away, services } = report;
+  if (away) return card(t("services"), h("p.muted", t("stopped")));
   const row = ([name, up]) => [h("span.dot", { class: up ? "good" : "bad" }), h("span.grow", { title: name }, t(name)), h("span.muted.small", t(up ? "up" : "stopped"))];
-  return card([t("services"), Object.values(services).every(Boolean) && badge(t("healthy"), "good")], list(Object.entries(services).map(row)));
+  return card([t("services"), !problems(report).length && badge(t("healthy"), "good")], list(Object.entries(services).map(row)));
 }
 
 function channels({ channels }) {
@@ -131,9 +155,12 @@ export default function (view, { signal }) {
     column(health, figures),
     h("div.columns", column(running, budgets, failures), column(services, channels, queues)),
   ];
+  let latest;
+  const draw = (report) => slots.forEach((slot, part) => redraw(slot, part(report)));
+  addEventListener("connection", (event) => latest && !event.detail && draw({ ...latest, away: true }), { signal });
   return new Promise((drawn, failed) => {
     live("overview/watch", {}, (report) => {
-      for (const [part, slot] of slots) redraw(slot, part(report));
+      draw((latest = report));
       if (!view.firstChild) fill(view, page);
       drawn();
     }, signal).catch(failed);

@@ -126,6 +126,7 @@ const t = translator({
     add: "添加",
   },
 });
+const BROWSERS_ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const LOOK_MS = 2000;
 const SHOWN_TEXT = 200;
 const TONES = { running: "info", ok: "good", stopped: "warn", failed: "bad", undelivered: "bad" };
@@ -199,7 +200,7 @@ function jobCard(job, refresh) {
 
 /** The router describes a schedule as "once at …", "every 5m" or "cron 0 8 * * * (zone)". */
 function inWords({ schedule, tz }) {
-  const isLocal = tz === Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const isLocal = tz === BROWSERS_ZONE;
   if (schedule.startsWith("once at ")) return isLocal ? t("once") : `${t("once")} · ${schedule.slice("once at ".length)}`;
   if (schedule.startsWith("every ")) return t("every", { count: schedule.slice("every ".length, -1), unit: schedule.at(-1) });
   const [, minute, hour, days] = schedule.match(/^cron (\d+) (\d+) \* \* (\*|1-5|MON-FRI) \(/i) ?? [];
@@ -208,7 +209,9 @@ function inWords({ schedule, tz }) {
   return isLocal ? words : `${words} (${tz})`;
 }
 
-function ask({ agents, models, tz, hasChat }) {
+function ask({ agents, models, tz: homes, isOwnersTz, hasChat }) {
+  // Unless the owner has named a zone, the home's is merely that of its server.
+  const tz = isOwnersTz ? homes : BROWSERS_ZONE;
   const select = (name, choices, onchange) => h("select", { name, onchange }, choices.map(([value, label]) => h("option", { value }, label)));
   const orUsual = (values) => [["", t("usual")], ...values.map((value) => [value, value])];
   const [when, kindHelp, zoneHelp] = [h("div"), h("small.muted"), h("small.muted")];
@@ -232,12 +235,13 @@ function ask({ agents, models, tz, hasChat }) {
     h("details", h("summary.muted", t("options")), h("div.stack",
       h("div.grid",
         field(t("name"), h("input", { name: "name" })),
-        field(t("tz"), h("input", { name: "tz", placeholder: tz, oninput: (event) => showZone(event.target.value) })),
+        field(t("tz"), h("input", { name: "tz", list: "zones", placeholder: tz, oninput: (event) => showZone(event.target.value) })),
         field(t("agent"), select("agent", orUsual(agents))),
         field(t("model"), model)),
       field(t("to"), h("input", { name: "to", placeholder: t("ownersChat") })))),
+    h("datalist", { id: "zones" }, Intl.supportedValuesOf("timeZone").map((value) => h("option", { value }))),
     !hasChat && notice(t("noChat"), "info"));
   const submit = ({ repeat, when, ...rest }) =>
-    api.post("schedules", { ...Object.fromEntries(Object.entries(rest).filter(([, value]) => value)), ...REPEATS[repeat].options(when) });
+    api.post("schedules", { tz, ...Object.fromEntries(Object.entries(rest).filter(([, value]) => value)), ...REPEATS[repeat].options(when) });
   return dialog({ title: t("new"), body, action: t("add"), submit });
 }

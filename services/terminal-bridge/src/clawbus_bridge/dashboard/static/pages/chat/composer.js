@@ -7,12 +7,17 @@ const MOST_FILES = 20;
 const MOST_MIB = 14;
 const COMPOSING = 229;
 const unsent = new Map();
+// A reload keeps the text. Files are too large for the browser's storage, so it asks first.
+const stored = (key) => `clawbus.draft.${key}`;
+const MOST_STORED = 500_000;
+addEventListener("beforeunload", (event) => [...unsent.values()].some(({ text, files }) => files.length || text.length > MOST_STORED) && event.preventDefault());
+addEventListener("signedout", () => unsent.clear());
 
 export const newId = () => [...crypto.getRandomValues(new Uint8Array(12))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 
 /** `send(text, files, id)` may throw, and the message then stays here. Each file is { name, size, url }. */
 export function composer({ key, name, commands, send, stop }) {
-  if (!unsent.has(key)) unsent.set(key, { text: "", files: [], id: newId() });
+  if (!unsent.has(key)) unsent.set(key, { text: sessionStorage.getItem(stored(key)) ?? "", files: [], id: newId() });
   const draft = unsent.get(key);
   let reading = Promise.resolve();
   const input = h("textarea", { rows: 1, value: draft.text, placeholder: t("placeholder", { name }), "aria-label": t("message"), oninput: changed, onkeydown, onpaste });
@@ -68,6 +73,8 @@ export function composer({ key, name, commands, send, stop }) {
   function changed() {
     Object.assign(draft, { text: input.value, id: newId() });
     draw();
+    if (draft.text && draft.text.length <= MOST_STORED) sessionStorage.setItem(stored(key), draft.text);
+    else sessionStorage.removeItem(stored(key));
   }
 
   function draw() {

@@ -20,7 +20,11 @@ export async function rerun(key, signal) {
   const submit = ({ model, today }) => api.post("sessions/rerun", { key, model: model.trim() || null, todays_workspace: Boolean(today) }, { signal: cancel.signal });
   const comparison = await dialog({ title: t("rerunTitle"), body, action: t("rerun"), submit });
   cancel.abort();
-  if (comparison) dialog({ title: t("comparison"), wide: true, body: compared(comparison) });
+  if (comparison) showComparison(comparison);
+}
+
+export function showComparison(comparison) {
+  dialog({ title: t("comparison"), wide: true, body: compared(comparison) });
 }
 
 function compared({ key, turns, stopped, recorded_turns }) {
@@ -29,7 +33,7 @@ function compared({ key, turns, stopped, recorded_turns }) {
   const change = (label, name, format) => stat(label, format(total("after", name)), t("was", { value: format(total("before", name)) }));
   const share = (label, name) => stat(label, `${turns.filter((turn) => turn[name]).length} / ${turns.length}`);
   return h("div.stack.sessions-comparison",
-    stopped && notice(t("stopped", { done: turns.length, all: recorded_turns, reason: stopped }), "warn"),
+    (stopped || turns.length < recorded_turns) && notice(t(stopped ? "stopped" : "partly", { done: turns.length, all: recorded_turns, reason: stopped }), "warn"),
     h("div.grid.stats", change(t("cost"), "usd", money), change(t("modelTime"), "model_seconds", duration), share(t("sameAnswers"), "same_answer"), share(t("sameTools"), "same_tools")),
     h("div.row", h("a.button.small", { href: href("sessions", key) }, icon("sessions"), t("openRerun"))),
     turns.map((turn) => h("section.pair",

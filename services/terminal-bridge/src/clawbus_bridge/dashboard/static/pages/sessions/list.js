@@ -15,6 +15,7 @@ export async function showList(view, query, signal) {
 
   function oninput() {
     clearTimeout(typing);
+    remember("sessions", { q: words.value.trim(), agent: agent.value });
     typing = setTimeout(() => signal.aborted || search(), TYPING_MS);
   }
 
@@ -49,6 +50,11 @@ export function kindOf(session) {
   return session.parent && badge(t("subagent"));
 }
 
+export function messagesOf(session) {
+  const messages = t("messages", { count: number(session.messages) });
+  return session.forked_at ? t("sinceFork", { messages }) : messages;
+}
+
 export function sessionRow(session, at) {
   return h("a.session", { href: href("sessions", session.key, { at }) },
     avatar(session.agent_id),
@@ -56,7 +62,7 @@ export function sessionRow(session, at) {
       h("div.name", h("strong", session.agent_id), h("span.muted.truncate", session.key.split(":").slice(2).join(":")), kindOf(session)),
       h("p.truncate", session.snippet)),
     h("div.number.muted.small.wide-only",
-      h("div", t("messages", { count: number(session.messages) })),
+      h("div", messagesOf(session)),
       h("div", t("tokens", { count: compact(session.input_tokens + session.output_tokens) }))),
     h("div.number.when", h("strong", money(session.usd)), h("div.muted.small", { title: dateTime(session.updated_at) }, ago(session.updated_at))));
 }

@@ -1,6 +1,6 @@
 import { api, avatar, badge, button, compact, dialog, empty, fill, h, href, icon, live, money, number } from "../../kit.js";
-import { fork, rerun } from "./again.js";
-import { kindOf, sessionRow } from "./list.js";
+import { fork, rerun, showComparison } from "./again.js";
+import { kindOf, messagesOf, sessionRow } from "./list.js";
 import { t } from "./strings.js";
 import { Timeline } from "./timeline.js";
 import { showWaterfall } from "./waterfall.js";
@@ -75,11 +75,12 @@ export async function showSession(view, key, query, signal) {
     if (!session) return;
     const tokens = compact(session.input_tokens + session.output_tokens);
     fill(facts, kindOf(session), session.audience && badge(session.audience === "owner" ? t("owner") : session.audience),
-      h("span", [t("messages", { count: number(session.messages) }), t("tokens", { count: tokens }), session.usd != null && money(session.usd)].filter(Boolean).join(" · ")));
+      h("span", [messagesOf(session), t("tokens", { count: tokens }), session.usd != null && t("ownCost", { usd: money(session.usd) })].filter(Boolean).join(" · ")));
     const title = t("related", { count: number(children.total) });
     fill(related,
       session.parent && h("a.button.small.ghost", { href: href("sessions", session.parent, { at: session.forked_at || null }) }, t("parent")),
       children.total > 0 && button(title, () => dialog({ title, wide: true, body: h("div.sessions-related", children.sessions.map((child) => sessionRow(child))) }), { kind: "small ghost", icon: "team" }),
+      session.rerun && button(t("comparison"), async () => showComparison(await get("comparison")), { kind: "small" }),
       session.forked_at != null && h("a.button.small.primary", { href: href("chat", key) }, icon("chat"), t("continue")));
   }
 }
