@@ -6,7 +6,7 @@ from typing import Any
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json
-from clawbus_runner.models.answers import well_formed
+from clawbus_runner.models.arguments import well_formed
 from clawbus_runner.models.faults import ProviderFault
 from clawbus_runner.models.litellm_setup import rehearse_speech, speech_client
 from clawbus_runner.models.providers import Providers, call_options

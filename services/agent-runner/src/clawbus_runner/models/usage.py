@@ -1,5 +1,6 @@
 """Works out what a call used: from what the provider says and, where that cannot be true, from what it wrote."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,6 +29,22 @@ class Reported:
     is_openrouters: bool = False
     """It has OpenRouter's fields, as a relay passes them on. Then `cost` is in dollars."""
     is_estimated: bool = False
+
+
+def readable(usage: Any) -> Json | None:
+    """An OpenAI-style `usage` with whole counts. litellm drops the answer with one that it cannot read."""
+    if not isinstance(usage, dict):
+        return None
+    mended = dict(usage)
+    for key, value in usage.items():
+        if key.endswith("tokens_details"):
+            mended[key] = readable(value)
+        elif key.endswith("_tokens") and value is not None:
+            try:
+                mended[key] = math.ceil(float(value))
+            except (TypeError, ValueError, OverflowError):
+                mended[key] = 0
+    return mended
 
 
 def read_usage(response: Any, chunks: Sequence[Any] = ()) -> Reported:
