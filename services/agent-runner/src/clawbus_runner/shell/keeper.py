@@ -14,6 +14,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from clawbus_common import durable
 from clawbus_common.jobs import Job
 from clawbus_runner.shell import family, git_door, transcript
 from clawbus_runner.shell.git_stub import DOOR_VARIABLE
@@ -58,6 +59,11 @@ class Keeper:
         self._transcript.write(b"", last=True)
         if self._referee and (refused := self._referee.refused_programs):
             notes.append(f"Beside git's credentials only git may run, so not: {', '.join(refused)[:200]}.")
+        walls = self._plan["walls"]
+        try:  # The result is logged next, and must not outlast the files that the command wrote.
+            durable.sync_file_systems(walls["writable"] if walls else [self._plan["workdir"], Path.home()])
+        except OSError as error:
+            notes.append(f"The disk may not hold what it wrote: {error.strerror}.")
         self._job.finish(code, " ".join([self._cut_short, *notes]).strip())
         self._job.remove_scratch()
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -43,16 +44,23 @@ _IN_USERS_HOME = (
 @cache
 def landlock_version() -> int | None:
     """None where commands cannot be confined, and 0 where macOS confines them. Found by trying."""
-    if sys.platform == "darwin":
-        walls = Walls(readable=list(map(str, system_paths([]))), writable=[], network=False, landlock=0)
-        trial = seatbelt.wrap(
-            ["/bin/sh", "-c", '! cat "$0" && ls /usr >/dev/null && echo 0', __file__], walls
-        )
-    else:
-        trial = python_running("launch", "probe")
     with suppress(OSError, ValueError):
-        return int(subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").stdout)
+        return _try_seatbelt() if sys.platform == "darwin" else _printed_by(python_running("launch", "probe"))
     return None
+
+
+def _try_seatbelt() -> int:
+    """A command must read the system's files, and not one made for the trial. Ours may be among the system's."""
+    with tempfile.NamedTemporaryFile(prefix="clawbus-") as file:
+        hidden = Path(file.name).resolve()
+        readable = list(map(str, without(system_paths([]), [hidden])))
+        script = '! /bin/cat "$0" && /bin/ls /usr/bin >/dev/null && echo 0'
+        walls = Walls(readable=readable, writable=[], network=False, landlock=0)
+        return _printed_by(seatbelt.wrap(["/bin/sh", "-c", script, str(hidden)], walls))
+
+
+def _printed_by(trial: list[str]) -> int:
+    return int(subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, cwd="/").stdout)
 
 
 def system_paths(search_path: Iterable[Path]) -> list[Path]:
