@@ -13,16 +13,15 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.mcp import ToolFilter
 from clawbus_common.events.base import OWNER, Audience
 from clawbus_runner.mcp_client.listing import usable
 from clawbus_runner.mcp_client.names import tool_name
-from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.tools.tool import ToolError
 from tests.fakes import mcp_server
 from tests.fakes.web import Site
 from tests.harness import free_port, until
+from tests.mcp_host import Host, program
 
 SDK_SERVER = """
 import sys
@@ -53,42 +52,10 @@ asyncio.run(main())
 """
 
 
-def program(*arguments, **settings):
-    return {"command": sys.executable, "args": [mcp_server.__file__, *arguments], **settings}
-
-
 def gone(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE
     return True
-
-
-class Host:
-    def __init__(self, clawbus):
-        self.clawbus = clawbus
-        self.servers = McpServers(LiveConfig(clawbus.home))
-
-    def configure(self, **servers):
-        self.clawbus.configure(mcp={"servers": servers})
-
-    async def tools(self):
-        return {tool.name: tool for tool in await self.servers.tools()}
-
-    async def tool(self, name):
-        async def offered():
-            return (await self.tools()).get(name)
-
-        return await until(offered)
-
-    async def call(self, name, **arguments):
-        tool = await self.tool(name)
-        return await tool.run(tool.arguments.model_validate_json(json.dumps(arguments)), None)
-
-    async def about(self, server):
-        return json.loads((await self.call(f"{server}__about")).text)
-
-    async def problem(self, server, cause):
-        await until(lambda: cause in self.servers.problems().get(server, ""), 30)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 Run it for stdio. `answer` also serves the tests' HTTP endpoint.
 """
 
+import base64
 import json
 import os
 import signal
@@ -30,8 +31,22 @@ def text(value):
     return {"type": "text", "text": value}
 
 
+def large(wanted):
+    if "text" in wanted:
+        return {"content": [text("word " * (wanted["text"] // 5))]}
+    if "rows" in wanted:
+        rows = [{"id": number, "name": "a row"} for number in range(wanted["rows"])]
+        return {"structuredContent": {"rows": rows}, "content": [text(f"{len(rows)} rows")]}
+    if "picture" in wanted:
+        data = base64.b64encode(bytes(wanted["picture"])).decode()
+        return {"content": [{"type": "image", "data": data, "mimeType": "image/png"}]}
+    return {"content": [text("half of \ud83d")]}
+
+
 def call(name, arguments):
     match name:
+        case "large":
+            return large(arguments)
         case "about":
             return {"content": [text(json.dumps({"pid": os.getpid(), "env": dict(os.environ)}))]}
         case "picture":
@@ -64,7 +79,8 @@ def answer(message):
             result = call(params["name"], params.get("arguments"))
         case _:
             return reply | {"error": {"code": -32601, "message": "Method not found"}}
-    return result and reply | {"result": result}
+    # The TypeScript SDK puts the id last.
+    return result and {"result": result} | reply
 
 
 if __name__ == "__main__":

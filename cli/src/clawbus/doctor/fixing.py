@@ -16,6 +16,7 @@ from clawbus.doctor.rewriting import rewrite
 from clawbus.importing.shapes import to_our_shape
 from clawbus.mending import mend_shapes
 from clawbus.presets import models_with_keys
+from clawbus_common import durable
 from clawbus_common.config.editing import editing
 from clawbus_common.config.keys import Node, published
 from clawbus_common.config.loading import InvalidConfig, load, read_config, read_environment
@@ -39,9 +40,8 @@ class Repairs:
             self.backup = Path(mkdtemp(prefix=f"{datetime.now().astimezone():%Y%m%d-%H%M%S}-", dir=backups))
         for file, text in texts.items():
             if not (copy := self.backup / file.relative_to(home.root)).exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.touch(mode=0o600)
-                copy.write_bytes(text.encode())
+                durable.make_folder(copy.parent)
+                durable.write(copy, text)
 
 
 def repair(home: Home) -> Repairs:

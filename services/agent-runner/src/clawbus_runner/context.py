@@ -200,7 +200,8 @@ class Context:
             return None
         if name == "TOOLS.md":
             return self._tool_notes
-        file = read_file(self._agents_own if name in MAKE_THE_AGENT else self.folders, name)
+        is_agents = name in (*MAKE_THE_AGENT, "HEARTBEAT.md")
+        file = read_file(self._agents_own if is_agents else self.folders, name)
         if name == "BOOTSTRAP.md" and file.body:
             conversation = f"{scope.session_key} {self.state.resets}"
             can_interview = begins_turn and any(model.prompt_size == "full" for model in self.settings.models)

@@ -5,14 +5,12 @@ import json
 import logging
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from clawbus_common import images, subjects
 from clawbus_common.config.editing import editing
-from clawbus_common.config.source import dotted
 from clawbus_common.consumer import LeaseLost
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events.base import Address
@@ -26,19 +24,23 @@ from clawbus_common.tracing import mark_failed
 from clawbus_runner.context import Context
 from clawbus_runner.core import tokens
 from clawbus_runner.core.approvals import grants_for
-from clawbus_runner.core.prompt import room_for
+from clawbus_runner.core.prompt import largest_share, room_for
 from clawbus_runner.core.state import Turn
 from clawbus_runner.core.tool_results import call_of, finished
 from clawbus_runner.noting import noting_changes
 from clawbus_runner.runner import Claim
 from clawbus_runner.shell.grants import as_config, describe, standing_grants
+from clawbus_runner.tools.arguments import arguments_for
 from clawbus_runner.tools.tool import Output, Permission, Tool, ToolContext, ToolError
 
 logger = logging.getLogger(__name__)
 
 LONGEST_RESULT_TOKENS = 16_000
 NOTE_TAKING = ("read", "write", "edit", "memory_search", "memory_get")
+NAME_WHAT_THEY_IGNORE = ("write", "edit", "exec")
 MOST_IMAGES = 4
+LONGEST_TOKEN = 8
+"""In characters, as they are counted here."""
 APPROVAL_SECONDS = 1800
 LONGEST_APPROVED_COMMAND = 3000
 LINE_WIDTH = {"on": 80, "full": 400}
@@ -50,6 +52,7 @@ class ToolCallRun:
         self._context = context
         self._turn = turn
         self._call = call_of(context.state, call_id)
+        self._remark = ""
 
     async def run(self, claim: Claim) -> ToolFinished | ApprovalNeeded | WorkBegan:
         try:
@@ -92,19 +95,19 @@ class ToolCallRun:
     async def _check(self) -> tuple[Tool[Any], Any]:
         call, tools = self._call, await self._context.tools()
         if call.name not in tools:
+            guess = "".join(f" Did you mean {name}?" for name in get_close_matches(call.name, tools, n=1))
             raise ToolError(
-                f"There is no tool {call.name!r} here. The tools are: {', '.join(tools) or 'none'}."
+                f"There is no tool {call.name!r} here.{guess} The tools are: {', '.join(tools) or 'none'}."
             )
         # This step leaves the history, so the model would later do again whatever else it did in it.
         if self._turn.compacting.flushing and call.name not in NOTE_TAKING:
             raise ToolError("In this step you can only save notes. Carry on with the task afterwards.")
         if call.problem:
             raise ToolError(call.problem)
-        try:
-            return tools[call.name], tools[call.name].arguments.model_validate_json(call.arguments)
-        except ValidationError as error:
-            problems = "; ".join(f"{dotted(each['loc'])}: {each['msg']}" for each in error.errors())
-            raise ToolError(f"Wrong arguments for {call.name}. {problems}.") from None
+        arguments, ignored = arguments_for(tools[call.name], call.arguments)
+        if ignored and call.name in NAME_WHAT_THEY_IGNORE:
+            self._remark = f"\n[{call.name} has no such arguments, and ignored: {', '.join(ignored)[:200]}.]"
+        return tools[call.name], arguments
 
     def _tool_context(self) -> ToolContext:
         context, scope = self._context, self._context.scope
@@ -182,8 +185,9 @@ class ToolCallRun:
                 pictures.append(Image(blob=blob, media_type=media_type))
             except ClawbusError as error:
                 text += f"\n{error}"
-        # Redacted before the cut, which could leave half a secret.
-        text = tokens.shorten(self._service.config.redactor.text(text), self._most_tokens())
+        if len(output.images) > MOST_IMAGES:
+            text += f"\n[Only the first {MOST_IMAGES} of {len(output.images)} pictures are shown.]"
+        text = self._fitted([text, output.data]) + self._remark
         await self._show("✗" if output.failed else "✓", text, failed=output.failed)
         result = finished(self._context.state, self._call.id, "error" if output.failed else "ok", text)
         details = {
@@ -194,6 +198,14 @@ class ToolCallRun:
             "kills": output.kills,
         }
         return result.model_copy(update=details)
+
+    def _fitted(self, parts: list[str]) -> str:
+        # Redacted before the cut, which could leave half a secret.
+        parts = [self._service.config.redactor.text(part) for part in parts if part]
+        room = self._most_tokens()
+        if len(parts) > 1:
+            room = largest_share([tokens.count(part[: room * LONGEST_TOKEN]) for part in parts], room - 1)
+        return "\n".join(tokens.shorten(part, room) for part in parts)
 
     async def _show(self, mark: str, result: str | None = None, *, failed: bool = False) -> None:
         context, message, call = self._context, self._turn.message, self._call

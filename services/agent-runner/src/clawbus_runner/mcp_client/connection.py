@@ -1,6 +1,7 @@
 """One connection to one server, through the SDK. Importing that is slow, so `server` does it in a thread."""
 
 import asyncio
+import json
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -16,9 +17,11 @@ from clawbus_common.config.mcp import McpServer
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
 from clawbus_runner.mcp_client.listing import Listed, usable
+from clawbus_runner.mcp_client.messages import Streams
+from clawbus_runner.mcp_client.program import Program
+from clawbus_runner.mcp_client.remote import Remote
 from clawbus_runner.mcp_client.results import output_of
 from clawbus_runner.mcp_client.server import SessionExpired
-from clawbus_runner.mcp_client.transports import Program, Remote, Streams
 from clawbus_runner.tools.tool import Output, ToolError
 
 # Listing again finds both the changes that a server does not announce and a server that has hung.
@@ -78,7 +81,8 @@ class Connection:
                 raise ToolError(
                     "The MCP server went away during the call, whose outcome is unknown."
                 ) from None
-            raise ToolError(f"The MCP server said: {error.message}") from None
+            details = "" if error.data is None else f" {json.dumps(error.data, ensure_ascii=False)}"
+            raise ToolError(f"The MCP server said: {error.message}{details}") from None
         except (RuntimeError, ValueError) as error:
             raise ToolError(f"The MCP server's answer is not valid: {str(error)[:500]}") from None
         finally:
@@ -152,7 +156,7 @@ class Connection:
             async def relay() -> None:
                 with forward, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                     async for message in incoming:
-                        await forward.send(message)
+                        await forward.send(transport.messages.for_client(message))
                 self._lose("It has stopped.")
 
             tasks.start_soon(relay)

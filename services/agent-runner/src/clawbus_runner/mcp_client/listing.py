@@ -64,9 +64,11 @@ def _repaired(schema: Any) -> Any:
 def _plain_object(schema: Json) -> Json:
     """OpenAI and Anthropic refuse alternatives at the top. The server still checks the arguments."""
     top = {key: value for key, value in schema.items() if key not in ("$schema", "enum", "not")}
-    properties: Json = {}
+    versions: dict[str, list[Any]] = {}
     for keyword in ("anyOf", "oneOf", "allOf"):
         for branch in top.pop(keyword, ()):
-            if isinstance(branch, dict):
-                properties |= branch.get("properties", {})
+            for name, member in branch.get("properties", {}).items() if isinstance(branch, dict) else ():
+                if member not in versions.setdefault(name, []):
+                    versions[name].append(member)
+    properties = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in versions.items()}
     return top | {"type": "object", "properties": properties | top.get("properties", {})}

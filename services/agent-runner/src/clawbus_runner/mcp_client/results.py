@@ -2,33 +2,95 @@
 
 import base64
 import json
+from contextlib import suppress
+from typing import Any
 
 from mcp.types import (
+    AudioContent,
     BlobResourceContents,
     CallToolResult,
+    ContentBlock,
     EmbeddedResource,
     ImageContent,
     ResourceLink,
     TextContent,
     TextResourceContents,
 )
+from pydantic import TypeAdapter, ValidationError
 
-from clawbus_common.images import MEDIA_TYPES
+from clawbus_common.events.session import Json
 from clawbus_runner.tools.tool import Output
+
+BLOCK: TypeAdapter[ContentBlock] = TypeAdapter(ContentBlock)
+LONGEST_TEXT_FILE = 4 * 1024 * 1024
+
+
+def readable(result: Json) -> Json:
+    """Makes text of whatever the SDK would refuse the whole result for, such as a kind of content that is new."""
+    content = result.get("content") or []
+    blocks = [_block(each) for each in (content if isinstance(content, list) else [content])]
+    if not isinstance(structured := result.get("structuredContent"), dict | None):
+        result = result | {"structuredContent": {"result": structured}}
+    return result | {"content": blocks, "isError": result.get("isError") is True}
+
+
+def _block(block: Any) -> Any:
+    with suppress(ValidationError):
+        if "type" in BLOCK.validate_python(block).model_fields_set:
+            return block
+    if isinstance(block, dict):
+        block = block.get("text") or {key: block[key] for key in block if key not in ("data", "blob")}
+    return {"type": "text", "text": block if isinstance(block, str) else _as_json(block)}
 
 
 def output_of(result: CallToolResult) -> Output:
-    texts, images = [], []
+    texts, images = list[str](), list[bytes]()
     for block in result.content:
         match part := block.resource if isinstance(block, EmbeddedResource) else block:
-            case TextContent() | TextResourceContents():
+            case TextContent():
                 texts.append(part.text)
-            case ImageContent(data=data) | BlobResourceContents(blob=data) if part.mime_type in MEDIA_TYPES:
-                images.append(base64.b64decode(data))
+            case TextResourceContents():
+                texts.append(f"[{part.uri}]\n{part.text}")
             case ResourceLink():
-                texts.append(f"[{part.name}]({part.uri})")
-            case _:
-                texts.append(f"[{part.mime_type or 'Binary'} content, which cannot be shown]")
-    if not texts and result.structured_content is not None:
-        texts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return Output("\n".join(texts), tuple(images), failed=result.is_error)
+                about = (part.title, part.mime_type, part.description)
+                texts.append(" ".join(filter(None, (f"[{part.name}]({part.uri})", *about))))
+            case ImageContent() | AudioContent() | BlobResourceContents():
+                shown = _file(part)
+                images.append(shown) if isinstance(shown, bytes) else texts.append(shown)
+    structured = result.structured_content
+    is_news = structured is not None and not _repeats(structured, texts)
+    return Output(
+        "\n".join(texts), tuple(images), failed=result.is_error, data=_as_json(structured) if is_news else ""
+    )
+
+
+def _file(part: ImageContent | AudioContent | BlobResourceContents) -> bytes | str:
+    """A picture, or else a file's text, or else a note of what it is."""
+    kind = (part.mime_type or "binary").lower()
+    name, encoded = (f" {part.uri}", part.blob) if isinstance(part, BlobResourceContents) else ("", part.data)
+    try:
+        data = base64.b64decode(encoded.rpartition("base64,")[2])
+    except ValueError:
+        return f"[{kind} content{name}, which is damaged or cut]"
+    if kind.startswith("image/") and "svg" not in kind:
+        return data
+    if not isinstance(part, AudioContent) and len(data) <= LONGEST_TEXT_FILE and b"\0" not in data:
+        with suppress(UnicodeDecodeError):
+            return f"[{kind}{name}]\n{data.decode()}"
+    return f"[{kind} content{name} of {len(data):,} bytes, which cannot be shown]"
+
+
+def _repeats(structured: Any, texts: list[str]) -> bool:
+    """Many servers also send their structured content as text. The Python SDK wraps it as `result`."""
+    values = []
+    for text in texts:
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    wrapped = [{"result": each} for each in (*texts, *values, texts, values) if texts]
+    return structured in values or structured in wrapped
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,10 +1,13 @@
 """The MCP servers of the config, as tools."""
 
 import asyncio
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict
 
+from clawbus_common import durable
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.mcp import Mcp
 from clawbus_runner.mcp_client.names import tool_name
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class AnyArguments(Arguments):
-    """The server checks them."""
+    """Their schema is the server's."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -81,8 +84,13 @@ class McpServers:
 
 
 def _tool(name: str, server: Server, listed: "Listed") -> Tool[AnyArguments]:
-    async def run(arguments: AnyArguments, _: ToolContext) -> Output:
-        return await server.call(listed.name, arguments.model_extra or {})
+    async def run(arguments: AnyArguments, context: ToolContext) -> Output:
+        output = await server.call(listed.name, arguments.model_extra or {})
+        if server.settings.command and not listed.read_only:
+            # The result is logged next, and must not outlast the files that the program wrote.
+            with suppress(OSError):
+                await asyncio.to_thread(durable.sync_file_systems, [context.folders.workspace, Path.home()])
+        return output
 
     return Tool(
         name,
@@ -92,4 +100,5 @@ def _tool(name: str, server: Server, listed: "Listed") -> Tool[AnyArguments]:
         side_effects=not listed.read_only,
         available=lambda scope: scope.audience.kind in server.settings.audiences,
         parameters=listed.parameters,
+        server=server.name,
     )

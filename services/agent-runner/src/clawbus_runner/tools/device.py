@@ -68,13 +68,13 @@ def _own_tools(listing: str) -> list[Tool[Any]]:
 async def _call(name: str, arguments: AnyArguments, context: ToolContext) -> Output:
     from mcp.types import CallToolResult
 
-    from clawbus_runner.mcp_client.results import output_of
+    from clawbus_runner.mcp_client.results import output_of, readable
 
     call = DeviceCall(name=name, arguments=arguments.model_extra or {})
     method = device_api.call_tool(context.reply_to)
     try:
         answer = await method.call(context.log, call, timeout=device_api.TOOL_SECONDS + 5)
-        return output_of(CallToolResult.model_validate(answer.result))
+        return output_of(CallToolResult.model_validate(readable(answer.result)))
     except ValueError:
         raise ToolError("The device took the call, but its answer is not an MCP result.") from None
 

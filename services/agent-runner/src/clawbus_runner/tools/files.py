@@ -3,19 +3,25 @@
 import asyncio
 import io
 from itertools import islice
-from typing import Annotated, BinaryIO
+from typing import Annotated, BinaryIO, Literal
 
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common import images
-from clawbus_common.audiences import summarised_session
+from clawbus_common.audiences import NOTE_SUFFIXES, summarised_session
 from clawbus_runner.core import tokens
+from clawbus_runner.tools import notes
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 
 MOST_LINES = 2000
 LONGEST_LINE = 10_000
 LARGEST_EDITED_FILE = 10 * 1024 * 1024
+ONLY_ADDED = " In this step nothing is replaced, so the new text was added at the end."
+UNREAD_KEPT = (
+    " It held notes that you have not read, so they were kept and yours were added at the end. "
+    "To replace them, read the file first."
+)
 
 FilePath = Annotated[str, Field(min_length=1, validation_alias=AliasChoices("path", "file_path"))]
 OLD_TEXT = AliasChoices("oldText", "old_string")
@@ -66,17 +72,44 @@ class WriteArguments(Arguments):
     path: FilePath
     content: str
     append: bool = False
+    # Models send it, and to ignore it would overwrite what was to be added to.
+    mode: SkipJsonSchema[Literal["a", "append", "w", "write", "overwrite", "rewrite", "create"]] = "w"
 
 
 async def write(arguments: WriteArguments, context: ToolContext) -> str:
-    data = arguments.content.encode()
+    path, data, remark = arguments.path, arguments.content.encode(), ""
 
     def change(file: BinaryIO | None) -> bytes:
-        earlier = _whole(file, arguments.path) if file and arguments.append else b""
-        return earlier + (b"\n" if earlier and not earlier.endswith(b"\n") else b"") + data
+        nonlocal remark
+        if file and (arguments.append or arguments.mode in ("a", "append")):
+            return _appended(_whole(file, path), data)
+        note, is_flushing = notes.note_name(path, context), notes.is_flushing(context)
+        if not (file and (note or is_flushing)):
+            return data
+        earlier = _whole(file, path)
+        if not (lost := notes.lost_lines(earlier, arguments.content)):
+            return data
+        if is_flushing:
+            remark = ONLY_ADDED
+            return _added_in_flush(earlier, data, path)
+        if note and not notes.has_seen(lost, note, context):
+            remark = UNREAD_KEPT
+            return _appended(earlier, data)
+        remark = f" {len(lost)} of its earlier lines are gone. If you meant only to add, put them back."
+        return data
 
-    await asyncio.to_thread(context.folders.update, arguments.path, change)
-    return f"Wrote {len(data)} bytes to {arguments.path}."
+    await asyncio.to_thread(context.folders.update, path, change)
+    return f"Wrote {len(data)} bytes to {path}.{remark}"
+
+
+def _appended(earlier: bytes, data: bytes) -> bytes:
+    return earlier + (b"\n" if data and earlier and not earlier.endswith(b"\n") else b"") + data
+
+
+def _added_in_flush(earlier: bytes, data: bytes, path: str) -> bytes:
+    if not path.lower().endswith((*NOTE_SUFFIXES, ".txt")):
+        raise ToolError(f"In this step you can only add to notes, so {path} was not changed.")
+    return _appended(earlier, data)
 
 
 class Replacement(Arguments):
@@ -99,17 +132,22 @@ async def edit(arguments: EditArguments, context: ToolContext) -> str:
         replacements.append((arguments.old_text, arguments.new_text))
     if not replacements:
         raise ToolError("Give oldText, which may not be empty, and newText.")
+    remark = ""
 
     def change(file: BinaryIO | None) -> bytes:
+        nonlocal remark
         if file is None:
             raise ToolError(f"{arguments.path} does not exist. Use write to create it.")
         data = _whole(file, arguments.path)
         for old, new in replacements:
-            data = _replace_once(data, old.encode(), new.encode(), arguments.path)
+            if notes.is_flushing(context) and old.strip() not in new:
+                data, remark = _added_in_flush(data, new.encode(), arguments.path), ONLY_ADDED
+            else:
+                data = _replace_once(data, old.encode(), new.encode(), arguments.path)
         return data
 
     await asyncio.to_thread(context.folders.update, arguments.path, change)
-    return f"Edited {arguments.path}."
+    return f"Edited {arguments.path}.{remark}"
 
 
 def _whole(file: BinaryIO, path: str) -> bytes:

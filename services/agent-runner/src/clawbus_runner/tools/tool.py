@@ -78,6 +78,8 @@ class Output:
     borrowed: tuple[str, ...] = ()
     delegated: WorkBegan | None = None
     kills: tuple[str, ...] = ()
+    data: str = ""
+    """Follows the text. Where both are long, neither pushes the other out."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class Tool(Generic[A]):
     permission: Callable[[A, ToolContext], Permission | None] = lambda _, __: None
     parameters: Json | None = None
     """A JSON Schema from elsewhere, in the place of the one made from `arguments`."""
+    server: str | None = None
+    """The MCP server that it comes from."""
 
     @cached_property
     def schema(self) -> Json:
