@@ -16,7 +16,7 @@ from clawbus_common.config.schema import Config
 from clawbus_common.config.section import AgentId
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
-from clawbus_runner.workspace import prepare_workspace
+from clawbus_runner.workspace import make_workspace, prepare_workspace
 
 BOT_TOKEN = re.compile(r"\d+:[\w-]+", re.ASCII)
 TELEGRAM = ("channels", "telegram")
@@ -42,7 +42,7 @@ def add_agent(
         keep_the_rest(edit, home, before.config)
         config = edit.loaded().config
         agent = next(agent for agent in config.agents.all if agent.id == agent_id)
-        prepare_workspace(config, home, agent)
+        (prepare_workspace if before.config.agents.find(agent_id) else make_workspace)(config, home, agent)
     return config, agent
 
 

@@ -6,6 +6,7 @@ import typer
 
 from clawbus.commands.channels import read_token
 from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 
 if TYPE_CHECKING:
@@ -87,6 +88,20 @@ def remove(agent_id: IdArgument, as_json: JsonFlag = False) -> None:
         note(f"Its bot is no longer in the config. The token stays in {home.env_file}.")
     elif summary["default"] or summary["bindings"]:
         note(f"Messages that no other binding matches now go to {after.agents.default.id}.")
+
+
+@app.command("new-workspace")
+def new_workspace(agent_id: IdArgument) -> None:
+    """Start an agent afresh from templates, if its workspace has vanished. No file is overwritten."""
+    from clawbus_common.config.loading import load
+    from clawbus_runner.workspace import make_workspace
+
+    home = Home.from_environment()
+    config = load(home).config
+    if not (agent := config.agents.find(agent_id)):
+        raise ClawbusError(config.agents.unknown(agent_id))
+    make_workspace(config, home, agent)
+    print(f"The workspace of {agent.id} is ready in {config.workspace(home, agent)}.")
 
 
 def _summary(config: "Config", home: Home, agent: "Agent") -> dict[str, Any]:

@@ -10,10 +10,12 @@ from clawbus_common.errors import ClawbusError
 
 def doctor(
     fix: Annotated[bool, typer.Option("--fix", help="First mend what is safe, after a backup.")] = False,
-    offline: Annotated[bool, typer.Option("--offline", help="Contact no provider and no bot.")] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Contact no provider, bot or remote server.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check the config, keys, models, bots, broker, disk, permissions, confinement, index and team."""
+    """Check the config, keys, models, bots, MCP servers, broker, disk, permissions, workspaces and more."""
     from dataclasses import asdict
 
     from clawbus.doctor.examining import examine

@@ -1,20 +1,21 @@
 """Runs every check that the state of the home allows."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from clawbus.doctor import bindings, bots, files, gateway, host, models, team
-from clawbus.doctor.findings import Finding
+from clawbus.doctor import bindings, bots, files, gateway, host, mcp, models, team
+from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus.doctor.fixing import can_mend
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import InvalidConfig
 from clawbus_common.config.source import ConfigError
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
+from clawbus_common.troubles import open_troubles
 
-NEED_THE_CONFIG = ("models", "keys", "bots", "gateway", "index", "bindings", "team", "workspaces")
+NEED_THE_CONFIG = ("models", "keys", "bots", "gateway", "index", "bindings", "team", "workspaces", "mcp")
 
 
 def examine(home: Home, *, offline: bool) -> list[Finding]:
@@ -25,6 +26,7 @@ def examine(home: Home, *, offline: bool) -> list[Finding]:
         "disk": partial(host.check_disk, home, config),
         "confinement": partial(host.check_confinement, config),
         "broker": partial(host.check_broker_program, config),
+        "troubles": partial(_check_troubles, home, config),
     }
     if not config:
         skipped = [Finding(check, "skipped", "It needs a valid config.") for check in NEED_THE_CONFIG]
@@ -36,6 +38,7 @@ def examine(home: Home, *, offline: bool) -> list[Finding]:
         "bindings": partial(bindings.check_bindings, config.current),
         "team": partial(team.check_team, config.current),
         "workspaces": partial(files.check_workspaces, config),
+        "mcp": lambda: asyncio.run(mcp.check_mcp(config, offline=offline)),
     }
     return [replace(each, message=config.redactor.text(each.message)) for each in findings + _run(checks)]
 
@@ -49,6 +52,20 @@ def _run(checks: dict[str, Callable[[], Iterable[Finding]]]) -> list[Finding]:
         except (ClawbusError, OSError) as error:
             findings.append(Finding(name, "error", str(error)))
     return findings
+
+
+def _check_troubles(home: Home, config: LiveConfig | None) -> list[Finding]:
+    """What the owner was told of, and the gateway has not seen end."""
+
+    def is_of_removed_agent(details: Mapping[str, str | int]) -> bool:
+        return bool(config and "agent" in details and not config.current.agents.find(str(details["agent"])))
+
+    troubles = [
+        each for each in open_troubles(home).read() if each.listed and not is_of_removed_agent(each.details)
+    ]
+    return warnings_or_ok(
+        "troubles", (each.text or each.name for each in troubles), "No other trouble is open."
+    )
 
 
 def _check_config(home: Home) -> tuple[LiveConfig | None, list[Finding]]:

@@ -10,12 +10,19 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from clawbus.doctor.findings import Finding, warnings_or_ok
+from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import read_config, secrets_in
 from clawbus_common.config.source import ConfigError, read_text
+from clawbus_common.errors import ClawbusError
+from clawbus_common.files import Folders
 from clawbus_common.home import Home
-from clawbus_runner.skills.catalog import skills_for
-from clawbus_runner.workspace import IN_ORDER, LARGEST_FILE
+from clawbus_runner.cuts import Cut, unreadable
+from clawbus_runner.notices import vanished
+from clawbus_runner.skills.catalog import prompt_section, skills_for
+from clawbus_runner.system_prompt import within_caps
+from clawbus_runner.workspace import IN_ORDER, read_file, read_memories
+from clawbus_runner.workspace_record import WorkspaceRecord, predates_record
 
 ALL_BY_OTHERS, WRITING_BY_OTHERS = 0o077, 0o022
 
@@ -68,6 +75,14 @@ def check_workspaces(config: LiveConfig) -> list[Finding]:
     errors, warnings = [], []
     for agent in config.current.agents.all:
         workspace = config.current.workspace(config.home, agent)
+        record = WorkspaceRecord(config.current, config.home, agent)
+        if record.has_vanished:
+            errors.append(vanished(agent.id, workspace)[0])
+            continue
+        if predates_record(config.home) and not (record.is_known or workspace.is_dir()):
+            warnings.append(
+                f"The workspace of {agent.id}, {workspace}, is missing. If it had one, put it back."
+            )
         nearest = next(place for place in (workspace, *workspace.parents) if os.path.exists(place))  # noqa: PTH110
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             errors.append(
@@ -78,11 +93,7 @@ def check_workspaces(config: LiveConfig) -> list[Finding]:
             warnings.append(
                 f"{workspace.parent} does not exist. Is the workspace of {agent.id} another machine's?"
             )
-        for file in sorted(workspace.glob("*")):
-            if file.name.upper() in map(str.upper, IN_ORDER) and file.is_file() and not _is_utf8(file):
-                warnings.append(
-                    f"{file} is not UTF-8 text, so {agent.id} cannot read all of it. Save it as UTF-8."
-                )
+        warnings += [f"Agent {agent.id}: {cut.en}" for cut in _cuts(config, agent)]
         warnings += [
             f"{skill.file}: {skill.reason}." for skill in skills_for(config, agent) if not skill.description
         ]
@@ -92,11 +103,19 @@ def check_workspaces(config: LiveConfig) -> list[Finding]:
     )
 
 
-def _is_utf8(file: Path) -> bool:
-    # A larger one is not loaded at all, and the agent is told so.
-    if file.stat().st_size <= LARGEST_FILE:
+def _cuts(config: LiveConfig, agent: Agent) -> list[Cut]:
+    """What the owner's prompt lacks with any model."""
+    folders = Folders(config.current.workspace(config.home, agent))
+    files, damaged = read_memories(folders), []
+    for name in (name for name in IN_ORDER if name != "MEMORY.md"):
         try:
-            file.read_text(encoding="utf-8")
-        except UnicodeDecodeError:
-            return False
-    return True
+            file = read_file(folders, name)
+        except ClawbusError as error:
+            damaged.append(unreadable(name, str(error)))
+            continue
+        if name != "HEARTBEAT.md":
+            files.append(file)
+        elif file.problem:
+            damaged.append(unreadable(name, file.problem))
+    cuts = within_caps([file for file in files if file.body], config.current.agents.defaults)[1]
+    return [*damaged, *cuts, *filter(None, [prompt_section(skills_for(config, agent))[1]])]

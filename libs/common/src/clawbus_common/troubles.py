@@ -1,10 +1,11 @@
 """Tells the owner of a trouble once, and again only if it has ended in between."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated
 from uuid import uuid4
 
-from pydantic import BeforeValidator, TypeAdapter
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import Address, Frozen, Origin
@@ -19,6 +20,10 @@ class Trouble(Frozen):
     name: str
     text: str = ""
     """In English, for `doctor`. It is never erased, so it quotes no conversation."""
+    details: Mapping[str, str | int] = Field(default_factory=dict)
+    """What its teller needs to know when it has ended. `doctor` leaves out those of an `agent` that is gone."""
+    listed: bool = True
+    """False where `doctor` has a check of its own, which is never out of date."""
 
 
 def _upgraded(stored: object) -> object:
@@ -42,7 +47,15 @@ class Troubles:
         # The trouble may be that nothing can be written.
         self._unsaved: set[str] = set()
 
-    async def tell(self, name: str, *, en: str, zh: str) -> None:
+    async def tell(
+        self,
+        name: str,
+        *,
+        en: str,
+        zh: str,
+        details: Mapping[str, str | int] | None = None,
+        listed: bool = True,
+    ) -> None:
         """Sends the owner a notice. Without Telegram, it waits for the next `clawbus chat`."""
         if self._is_open(name):
             return
@@ -59,7 +72,7 @@ class Troubles:
             return
         with suppress(OSError):
             with self._file.changing() as troubles:
-                troubles.append(Trouble(name=name, text=en))
+                troubles.append(Trouble(name=name, text=en, details=details or {}, listed=listed))
             self._unsaved.discard(name)
 
     def end(self, name: str) -> None:
@@ -68,6 +81,9 @@ class Troubles:
             self._unsaved.discard(name)
             with suppress(OSError), self._file.changing() as troubles:
                 troubles[:] = [trouble for trouble in troubles if trouble.name != name]
+
+    def open(self) -> list[Trouble]:
+        return self._file.read()
 
     def _is_open(self, name: str) -> bool:
         return name in self._unsaved or any(trouble.name == name for trouble in self._file.read())

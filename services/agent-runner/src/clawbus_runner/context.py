@@ -1,11 +1,11 @@
 """Reads what a turn needs from the workspace and the config."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from clawbus_common import session_keys
+from clawbus_common import session_keys, subjects
 from clawbus_common.audiences import folders_for
 from clawbus_common.codec import Event
 from clawbus_common.errors import ClawbusError
@@ -13,6 +13,7 @@ from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import TurnOptions
 from clawbus_common.events.session import (
     CompactionSettings,
+    ModelResponded,
     ModelSpec,
     PromptChanged,
     Settings,
@@ -20,10 +21,13 @@ from clawbus_common.events.session import (
 )
 from clawbus_common.files import Folders
 from clawbus_common.log import Log
+from clawbus_common.troubles import Troubles
+from clawbus_runner import cuts
 from clawbus_runner.core.state import State
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.money.limits import Limit, limits_for
+from clawbus_runner.notices import ORDINARY, Notices, of_files
 from clawbus_runner.skills.catalog import Skill, prompt_section, skills_for
 from clawbus_runner.system_prompt import Ingredients, system_prompt
 from clawbus_runner.team import roster
@@ -36,9 +40,11 @@ from clawbus_runner.workspace import (
     MAKE_THE_AGENT,
     WorkspaceFile,
     claim_interview,
-    prepare_workspace,
+    make_workspace,
     read_file,
+    read_memories,
 )
+from clawbus_runner.workspace_record import WorkspaceRecord
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,9 @@ class Resources:
     log: Log
     models: MeteredModels
     mcp: McpServers
+    troubles: Troubles
+    most_tools: Callable[[str], int | None]
+    """How many tools a model takes in one request."""
 
 
 class Context:
@@ -116,8 +125,8 @@ class Context:
     def folders(self) -> Folders:
         scope = self.scope
         folders = folders_for(self.config, scope.config.home, scope.agent, scope.audience)
-        if not self._agents_own.workspace.is_dir():
-            prepare_workspace(self.config, scope.config.home, scope.agent)
+        if not (self._agents_own.workspace.is_dir() or self._has_lost_workspace):
+            make_workspace(self.config, scope.config.home, scope.agent)
         if folders.workspace != self._agents_own.workspace:
             folders.workspace.mkdir(parents=True, exist_ok=True)
         return replace(folders, readable=(*folders.readable, *(skill.folder for skill in self.skills)))
@@ -131,32 +140,20 @@ class Context:
         ]
         return {tool.name: tool for tool in self._permitted(offered)}
 
-    async def prompts(
-        self, *, begins_turn: bool = False, models: Sequence[ModelSpec] = ()
-    ) -> list[PromptChanged]:
+    async def prompts(self, *, models: Sequence[ModelSpec] = ()) -> list[PromptChanged]:
         """One for each size of model in use. The first is for the primary."""
-        folders, tools = self.folders, await self.tools()
-        ingredients = Ingredients(
-            self.scope,
-            folders,
-            [file for name in IN_ORDER if (file := self._file_for_prompt(name, begins_turn))],
-            prompt_section(self.skills) if "read" in tools else "",
-            roster(self.scope, list(tools)),
-            self._options.instructions,
-            list(tools.values()),
-        )
-        models = models or self.settings.models
-        return [
-            system_prompt(ingredients, min((m for m in models if m.prompt_size == size), key=_window))
-            for size in dict.fromkeys(model.prompt_size for model in models)
-        ]
+        ingredients, _ = await self._ingredients(begins_turn=False)
+        return [prompt for prompt, _ in self._assemble(ingredients, models or self.settings.models)]
 
     async def changes(self) -> list[Event]:
-        """Whatever a turn will use, and the log does not have yet."""
+        """Whatever a turn will use, and the log does not have yet. The owner hears of what it must do without."""
+        ingredients, skills_cut = await self._ingredients(begins_turn=True)
+        assembled = self._assemble(ingredients, self.settings.models)
+        # A tiny model is only the last resort where there is another.
+        prompt, losses = max(assembled, key=lambda each: each[0].size == "full")
+        await self._notify(ingredients, [*([skills_cut] if skills_cut and prompt.tools else []), *losses])
         logged = [prompt for _, prompt in self.state.prompts.values()]
-        changes: list[Event] = [
-            prompt for prompt in await self.prompts(begins_turn=True) if prompt not in logged
-        ]
+        changes: list[Event] = [prompt for prompt, _ in assembled if prompt not in logged]
         return (
             changes
             if self.settings == self.state.settings
@@ -170,6 +167,66 @@ class Context:
         if cap is None or cap >= model.context_window:
             return model
         return model.model_copy(update={"context_window": cap, "max_tokens": min(model.max_tokens, cap // 4)})
+
+    async def _ingredients(self, *, begins_turn: bool) -> tuple[Ingredients, cuts.Cut | None]:
+        folders, tools = self.folders, await self.tools()
+        skills, skills_cut = prompt_section(self.skills if "read" in tools else [])
+        ingredients = Ingredients(
+            self.scope,
+            folders,
+            [file for name in IN_ORDER for file in self._files_for_prompt(name, begins_turn)],
+            skills,
+            roster(self.scope, list(tools)),
+            self._options.instructions,
+            list(tools.values()),
+            self._conversation,
+            has_workspace=self.scope.audience.kind != "owner" or not self._has_lost_workspace,
+        )
+        return ingredients, skills_cut
+
+    def _assemble(
+        self, ingredients: Ingredients, models: Sequence[ModelSpec]
+    ) -> list[tuple[PromptChanged, list[cuts.Cut]]]:
+        """A prompt must suit the fallbacks too, since any of them may take over in mid-turn."""
+        assembled = []
+        for size in dict.fromkeys(model.prompt_size for model in models):
+            alike = [model for model in models if model.prompt_size == size]
+            limits = [(most, model.ref) for model in alike if (most := self.resources.most_tools(model.ref))]
+            assembled.append(system_prompt(ingredients, min(alike, key=_window), min(limits, default=None)))
+        return assembled
+
+    def _conversation(self) -> str:
+        """What the turn was asked, and the tools that the session has called."""
+        responses = (entry.event for entry in self.state.history if isinstance(entry.event, ModelResponded))
+        asked = [each.message.text for each in self.state.turn.messages] if self.state.turn else []
+        return " ".join([*asked, *(call.name for response in responses for call in response.calls)])
+
+    async def _notify(self, ingredients: Ingredients, losses: list[cuts.Cut]) -> None:
+        scope, options = self.scope, self._options
+        notices = Notices(scope.config, self.resources.log, self.resources.troubles)
+        await notices.check_workspace(scope.agent)
+        is_owner = scope.audience.kind == "owner"
+        losses, sizes = of_files(ingredients.files, losses, is_owner=is_owner)
+        if is_owner:
+            sizes[cuts.SKILLS] = len(self.skills)
+        # While a server is away, the tools that are left say nothing.
+        if not self.resources.mcp.is_any_away():
+            sizes[cuts.TOOLS] = len(await self.resources.mcp.tools())
+        unusual = (
+            None if is_owner else str(scope.audience),
+            scope.is_subagent,
+            self.occasion and self.occasion.kind,
+            options.model or self.state.preferences.model,
+            bool(options.instructions),
+            self._is_thrifty,
+            bool(device.device_chat(scope)),
+        )
+        situation = subjects.token(repr(unusual)) if any(unusual) else ORDINARY
+        await notices.tell_of_cuts(scope.agent, losses, sizes, situation)
+
+    @cached_property
+    def _has_lost_workspace(self) -> bool:
+        return WorkspaceRecord(self.config, self.scope.config.home, self.scope.agent).has_vanished
 
     @cached_property
     def _agents_own(self) -> Folders:
@@ -185,6 +242,11 @@ class Context:
 
     def _hired_by(self) -> str | None:
         return session_keys.split(self.scope.reply_to.chat)[0]
+
+    def _files_for_prompt(self, name: str, begins_turn: bool) -> list[WorkspaceFile]:
+        if not (file := self._file_for_prompt(name, begins_turn)):
+            return []
+        return read_memories(self.folders) if name == "MEMORY.md" else [file]
 
     def _file_for_prompt(self, name: str, begins_turn: bool) -> WorkspaceFile | None:
         scope, is_owner = self.scope, self.scope.audience.kind == "owner"

@@ -7,6 +7,7 @@ from clawbus_common import subjects
 from clawbus_common.consumer import Consumer, Delivery
 from clawbus_common.search_api import EMBED, Embeddings, EmbeddingsWanted
 from clawbus_common.service import Service
+from clawbus_common.troubles import Troubles
 from clawbus_common.waiting_api import WAITING
 from clawbus_runner.context import Resources
 from clawbus_runner.lull import Lull
@@ -14,6 +15,7 @@ from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.litellm_adapter import LiteLLM
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.money.ledger import Ledger
+from clawbus_runner.notices import Notices
 from clawbus_runner.performer import RealPerformer
 from clawbus_runner.runner import Runner
 from clawbus_runner.speech.answering import answer_speech
@@ -32,10 +34,10 @@ async def serve(service: Service) -> None:
         mcp.problems()  # Starts the servers, so that the first turn finds their tools.
         await adapter.speech.prepare()
         models = MeteredModels(service, adapter, ledger)
-        runner, lull = (
-            Runner(service.log, RealPerformer(service, Resources(service.log, models, mcp))),
-            Lull(),
-        )
+        troubles = Troubles(service.config, service.log)
+        await Notices(service.config, service.log, troubles).check_workspaces()
+        resources = Resources(service.log, models, mcp, troubles, adapter.most_tools)
+        runner, lull = Runner(service.log, RealPerformer(service, resources)), Lull()
 
         async def handle(delivery: Delivery) -> None:
             lull.disturb()

@@ -1,5 +1,6 @@
 """An agent's workspace: making what is missing from it, and reading the files that go into its prompt."""
 
+import codecs
 import os
 import re
 import stat
@@ -13,22 +14,15 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
+from clawbus_common import durable
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.files import FileMissing, FileRefused, Folders
 from clawbus_common.home import Home
+from clawbus_runner.workspace_record import IN_ORDER as IN_ORDER
+from clawbus_runner.workspace_record import WorkspaceRecord, has_prompt_files, predates_record
 
-IN_ORDER = (
-    "AGENTS.md",
-    "SOUL.md",
-    "TOOLS.md",
-    "IDENTITY.md",
-    "USER.md",
-    "HEARTBEAT.md",
-    "BOOTSTRAP.md",
-    "MEMORY.md",
-)
 MAKE_THE_AGENT = ("AGENTS.md", "SOUL.md", "IDENTITY.md")
 """Every audience gets these from the agent's workspace. The others tell of the owner."""
 
@@ -44,6 +38,8 @@ class WorkspaceFile:
     name: str
     body: str = ""
     front_matter: str = ""
+    problem: str | None = None
+    """Why some or all of it could not be read."""
 
     @property
     def is_template(self) -> bool:
@@ -58,21 +54,34 @@ _KNOWN: LRUCache[tuple[Path, str], tuple[Stamps, WorkspaceFile]] = LRUCache(
 )
 
 
-def prepare_workspace(config: Config, home: Home, agent: Agent) -> Path:
+def prepare_workspace(config: Config, home: Home, agent: Agent) -> None:
+    """Makes what is missing, unless the whole workspace has vanished, or may have: templates would hide that."""
+    record = WorkspaceRecord(config, home, agent)
+    is_doubtful = predates_record(home) and not (record.is_known or has_prompt_files(record.path))
+    if not (is_doubtful or record.has_vanished):
+        make_workspace(config, home, agent)
+
+
+def make_workspace(config: Config, home: Home, agent: Agent) -> None:
+    """Makes the folder and its missing files. It overwrites nothing."""
     workspace = config.workspace(home, agent)
     try:
-        workspace.mkdir(parents=True, exist_ok=True)
+        durable.make_folder(workspace)
         present = {path.name.upper() for path in workspace.iterdir()}
         wanted = {} if config.agents.defaults.skip_bootstrap else _templates(config.language)
         is_new = not present & {name.upper() for name in IN_ORDER}
         for name, text in wanted.items():
             if name.upper() not in present and (is_new or name != "BOOTSTRAP.md"):
-                # Exclusive creation neither overwrites a file nor follows a symlink.
-                with suppress(FileExistsError), (workspace / name).open("x", encoding="utf-8") as file:
-                    file.write(text)
+                durable.create(workspace / name, text)
     except OSError as error:
         raise ClawbusError(f"Cannot set up the workspace {workspace}: {error.strerror}.") from None
-    return workspace
+    WorkspaceRecord(config, home, agent).note(had_files=has_prompt_files(workspace))
+
+
+def read_memories(folders: Folders) -> list[WorkspaceFile]:
+    """MEMORY.md and memory.md. On a disk that ignores case, or through a link, they are one."""
+    first, second = read_file(folders, "MEMORY.md"), read_file(folders, "memory.md")
+    return [first] if second.body == first.body or second.name == first.name else [first, second]
 
 
 def read_file(folders: Folders, name: str) -> WorkspaceFile:
@@ -84,7 +93,7 @@ def read_file(folders: Folders, name: str) -> WorkspaceFile:
     try:
         file = _read(folders, name)
     except FileRefused as error:
-        return WorkspaceFile(name, f"[Not loaded: {error}]")
+        return WorkspaceFile(name, f"[Not loaded: {error}]", problem=str(error))
     if stamps:
         _KNOWN[key] = stamps, file
     return file
@@ -111,7 +120,7 @@ def _read(folders: Folders, name: str) -> WorkspaceFile:
     for spelling in (name, name.lower()):
         try:
             data = folders.read(spelling, LARGEST_FILE)
-            text = data.decode("utf-8-sig")
+            text = codecs.getincrementaldecoder("utf-8-sig")().decode(data, len(data) < LARGEST_FILE)
         except UnicodeDecodeError:
             return _damaged(_parse(spelling, data.decode("utf-8-sig", errors="replace")))
         except FileMissing:
@@ -127,7 +136,9 @@ def _damaged(file: WorkspaceFile) -> WorkspaceFile:
     # Going on without its lists would hand out tools that were to be withheld.
     if file.name.upper() == "TOOLS.MD" and "\0" in file.body:
         raise ClawbusError(problem)
-    return replace(file, body=f"[Parts of this are unreadable. Tell the user: {problem}]\n{file.body}")
+    return replace(
+        file, body=f"[Parts of this are unreadable. Tell the user: {problem}]\n{file.body}", problem=problem
+    )
 
 
 def claim_interview(home: Home, agent: Agent, interview: WorkspaceFile, conversation: str, now: bool) -> bool:
@@ -136,8 +147,8 @@ def claim_interview(home: Home, agent: Agent, interview: WorkspaceFile, conversa
     with suppress(FileNotFoundError):
         return marker.read_text(encoding="utf-8") == conversation
     if now:
-        marker.parent.mkdir(exist_ok=True)
-        marker.write_text(conversation, encoding="utf-8")
+        durable.make_folder(marker.parent)
+        durable.write(marker, conversation)
     return True
 
 

@@ -55,6 +55,10 @@ class Server:
         # It outlives the turn that happened to start it, so it takes none of that turn's context.
         self.task: asyncio.Task[None] = asyncio.create_task(self._keep_connected(earlier), context=Context())
 
+    @property
+    def is_connected(self) -> bool:
+        return self._connected.is_set()
+
     async def first_try(self) -> None:
         """Waits for the first connection to work or fail, but only in the server's first seconds."""
         if not self._tried.is_set() and (left := self._first_wait_ends - time.monotonic()) > 0:
@@ -76,7 +80,7 @@ class Server:
         self.task.cancel()
 
     def _current(self) -> "Connection":
-        if not (self._connection and self._connected.is_set()):
+        if not (self._connection and self.is_connected):
             raise ToolError(f"The MCP server {self.name!r} is not connected. {self.problem or ''}".strip())
         return self._connection
 

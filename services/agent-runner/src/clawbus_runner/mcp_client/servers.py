@@ -52,6 +52,9 @@ class McpServers:
         self._follow_config()
         return {name: server.problem for name, server in sorted(self._servers.items()) if server.problem}
 
+    def is_any_away(self) -> bool:
+        return not all(server.is_connected for server in self._servers.values())
+
     async def aclose(self) -> None:
         self._closed = True
         for name in list(self._servers):

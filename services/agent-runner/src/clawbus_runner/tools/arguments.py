@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from pydantic import AliasChoices, ValidationError, create_model
+from pydantic import AliasChoices, BaseModel, ValidationError, create_model
 
 from clawbus_common.config.source import dotted
 from clawbus_common.events.session import Json
@@ -54,7 +54,8 @@ def _accepted_by(model: type[Arguments]) -> tuple[Shape, dict[str, str]]:
         usual, *others = map(str, alias.choices) if isinstance(alias, AliasChoices) else [str(alias or name)]
         fields[usual] = (field.annotation, ... if field.is_required() else None)
         aliases |= dict.fromkeys(others, usual)
-    root = create_model(model.__name__, **fields).model_json_schema()
+    bare: type[BaseModel] = create_model(model.__name__, **fields)
+    root = bare.model_json_schema()
     return Shape(root, root), aliases
 
 

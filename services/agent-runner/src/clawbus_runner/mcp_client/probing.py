@@ -1,0 +1,30 @@
+"""Starts a server once, to see whether it works."""
+
+import asyncio
+from dataclasses import dataclass
+
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.mcp import McpServer
+from clawbus_runner.mcp_client.server import Server
+
+
+@dataclass(frozen=True)
+class Probe:
+    is_connected: bool
+    tools: int
+    problem: str | None
+
+
+async def probe(name: str, settings: McpServer, config: LiveConfig, seconds: float) -> Probe | None:
+    """None if it has neither worked nor failed in that time. It is stopped again either way."""
+    tried = asyncio.Event()
+    server = Server(name, settings, config, tried.set, None)
+    try:
+        async with asyncio.timeout(seconds):
+            await tried.wait()
+        return Probe(server.is_connected, len(server.tools), server.problem)
+    except TimeoutError:
+        return None
+    finally:
+        server.stop()
+        await asyncio.wait([server.task])
