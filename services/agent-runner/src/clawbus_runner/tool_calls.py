@@ -94,6 +94,9 @@ class ToolCallRun:
 
     async def _check(self) -> tuple[Tool[Any], Any]:
         call, tools = self._call, await self._context.tools()
+        # First, since a call that could not be read may have no name.
+        if call.problem:
+            raise ToolError(call.problem)
         if call.name not in tools:
             guess = "".join(f" Did you mean {name}?" for name in get_close_matches(call.name, tools, n=1))
             raise ToolError(
@@ -102,8 +105,6 @@ class ToolCallRun:
         # This step leaves the history, so the model would later do again whatever else it did in it.
         if self._turn.compacting.flushing and call.name not in NOTE_TAKING:
             raise ToolError("In this step you can only save notes. Carry on with the task afterwards.")
-        if call.problem:
-            raise ToolError(call.problem)
         arguments, ignored = arguments_for(tools[call.name], call.arguments)
         if ignored and call.name in NAME_WHAT_THEY_IGNORE:
             self._remark = f"\n[{call.name} has no such arguments, and ignored: {', '.join(ignored)[:200]}.]"
