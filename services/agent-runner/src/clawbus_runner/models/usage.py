@@ -44,6 +44,11 @@ def readable(usage: Any) -> Json | None:
                 mended[key] = math.ceil(float(value))
             except (TypeError, ValueError, OverflowError):
                 mended[key] = 0
+    # On the Responses route litellm adds up a total of its own.
+    if all(mended.get(key) for key in ("input_tokens", "total_tokens")) and "output_tokens" in mended:
+        mended["output_tokens"] = max(
+            mended["output_tokens"] or 0, mended["total_tokens"] - mended["input_tokens"]
+        )
     return mended
 
 
