@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from clawbus_common.troubles import open_troubles
+from tests.fakes.provider import Reply
 from tests.harness import until
 
 
@@ -55,3 +56,19 @@ async def test_a_repeating_job_repeats(channel, options):
     job = (await channel.clawbus.run("cron", "add", *options, "-m", "tick", "--json")).json()
     assert (await channel.bot.texts(42, 2))[:2] == ["tick", "tick"]
     assert (await channel.clawbus.run("cron", "remove", job["id"])).code == 0
+
+
+async def test_what_a_one_off_job_sent_can_be_asked_about_once_the_job_is_gone(channel):
+    clawbus = channel.clawbus
+    channel.bot.meet(42)
+    channel.provider.play(Reply("1. comets\n" * 40, calls=[("read", {"path": "USER.md"})]), "2. volcanoes")
+    await clawbus.run("cron", "add", "--at", "1s", "--session", "isolated", "-m", "list the news")
+    (sent,) = await channel.bot.texts(42, 1)
+    assert "comets" in sent and "volcanoes" in sent
+
+    async def is_erased():
+        return all(added.job.text != "list the news" for added in await clawbus.events("job.added"))
+
+    await until(is_erased)
+    await channel.exchange(42, "more on the second one")
+    assert "2. volcanoes" in channel.provider.requests[-1]

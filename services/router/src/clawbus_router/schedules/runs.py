@@ -113,12 +113,13 @@ class Runs:
 
     async def _attempt(self, errand: Errand, run: RunStarted, origin: Origin, since: int) -> RunEnded:
         text = errand.text
+        borrowed: tuple[str, ...] = ()
         if errand.occasion:
             answer = await self._take_turn(errand, run, origin, since)
             if answer.failure:
                 failure: RunOutcome = "stopped" if answer.failure == "stopped" else "failed"
                 return RunEnded(run=run, outcome=failure, reason=answer.text[:LONGEST_REASON])
-            text = worth_saying(answer.text, errand.most_beside_marker).strip()
+            text, borrowed = worth_saying(answer.text, errand.most_beside_marker).strip(), answer.borrowed
         if not (text and errand.to):
             return RunEnded(run=run, outcome="silent")
         reply = ReplyReady(
@@ -127,6 +128,7 @@ class Runs:
             in_reply_to=(),
             text=text + errand.postscript,
             session_key=errand.session_key,
+            borrowed=borrowed,
         )
         sent = await self._send(errand, reply, run, origin, since)
         problem = await self._why_undelivered(reply, sent)
@@ -165,6 +167,7 @@ class Runs:
             # The next turn there has the tools that a hook's own was denied.
             if errand.occasion and errand.occasion.kind == "hook":
                 text = untrusted(text, "hook")
+            written_in = (subjects.session(source),) if source and source != place.session_key else ()
             aside = MessageAccepted(
                 id=reply.id,
                 session_key=place.session_key,
@@ -174,7 +177,7 @@ class Runs:
                 heading=f"{self._local(run.at)}, sent to this chat by Clawbus, not written by the user",
                 text=text,
                 aside=True,
-                borrowed=(subjects.session(source),) if source and source != place.session_key else (),
+                borrowed=(*written_in, *reply.borrowed),
             )
             theirs = origin.model_copy(update={"audience": place.audience})
             await self._tails[subjects.session(place.session_key)].append_once(aside, theirs, since)
@@ -215,6 +218,7 @@ class Runs:
                 in_reply_to=(),
                 text=template.format(label=errand.label, reason=reason).strip(),
                 session_key=errand.session_key,
+                borrowed=errand.lenders,
             )
             await self._tails[subjects.outbound(chat)].append_once(notice, origin, since)
 
