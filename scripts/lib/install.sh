@@ -110,6 +110,22 @@ need_compose() {
     have_compose || say "Found no Docker Compose 2.24 or newer, so compose.yaml will not be tested."
 }
 
+# A real OpenAI-style server, for one test of the model adapter.
+need_llama_server() {
+    # At the end, since the folder has many other programs.
+    export PATH="$PATH:$tools/llama/bin"
+    if have llama-server; then
+        return
+    elif have micromamba; then
+        say "Installing llama.cpp into $tools/llama."
+        micromamba create --quiet --yes --prefix "$tools/llama" --channel conda-forge 'llama.cpp=*=cpu*'
+    elif have brew; then
+        brew install llama.cpp
+    else
+        say "Found neither micromamba nor Homebrew, so the test against llama.cpp will be skipped."
+    fi
+}
+
 # An independent stand-in for the Bot API, for one smoke test.
 need_telegram_emulator() {
     local folder="$tools/telegram-test-api"

@@ -72,7 +72,6 @@ async def test_a_repeated_message_counts_once_in_each_session(config, log, memor
 
 
 async def test_catching_up_in_the_middle_of_many_sessions_misses_nothing(log, memory):
-    """NATS 2.9 miscounts what is left under a wildcard when sessions have events on both sides."""
     async with memory():
         for first, count in ((0, 400), (400, 100), (500, 20)):
             for number in range(first, first + count):

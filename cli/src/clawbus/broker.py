@@ -17,7 +17,8 @@ from typing import Literal, TextIO
 from clawbus.backoff import Backoff
 from clawbus.broker_health import until_stuck, wait_for_room
 from clawbus.children import tie_to_parent
-from clawbus.nats_server.finding import find_or_install, prepare_store
+from clawbus.nats_server.finding import find_or_install
+from clawbus.nats_server.store import prepare_store
 from clawbus_common import durable, log_files
 from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError
@@ -44,7 +45,7 @@ def find_server() -> str:
     return str(find_or_install(Home.from_environment()).program)
 
 
-def server_config(listen: str, store: Path, token: str) -> str:
+def server_config(listen: str, store: Path, token: str, *, syncs: bool = True) -> str:
     return (
         f"listen: {json.dumps(listen)}\n"
         f"authorization {{ token: {json.dumps(token)} }}\n"
@@ -52,14 +53,15 @@ def server_config(listen: str, store: Path, token: str) -> str:
         f"  store_dir: {json.dumps(str(store), ensure_ascii=False)}\n"
         # Its own choice is 75% of what is free at its start, which a log that is there already can exceed.
         "  max_file_store: 1000TB\n"
-        "  sync_interval: always\n"
+        f"{'  sync_interval: always' if syncs else ''}\n"
         "}\n"
     )
 
 
 class Broker:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, *, syncs: bool = True) -> None:
+        """Without `syncs`, the caller must sync the store once the server has stopped."""
+        self._home, self._syncs = home, syncs
         self._server = find_or_install(home)
         self._config_file = home.run / "nats.conf"
         self._output_file = home.run / "nats.log"
@@ -74,10 +76,12 @@ class Broker:
             last_port = int(home.bus_url_file.read_text().rpartition(":")[2])
             socket.create_server(("127.0.0.1", last_port)).close()
             self._port = last_port
-        durable.make_folder(home.log, 0o700)
+        prepare_store(home, self._server.version)
         self._token = home.bus_token_file.read_text().strip()
-        durable.write(self._config_file, server_config(f"127.0.0.1:{self._port}", home.log, self._token))
-        prepare_store(home.log, self._server)
+        durable.write(
+            self._config_file,
+            server_config(f"127.0.0.1:{self._port}", home.log, self._token, syncs=self._syncs),
+        )
         self._url = f"nats://127.0.0.1:{self._port}"
         home.bus_url_file.write_text(self._url)
         await self._spawn()

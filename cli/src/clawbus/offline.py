@@ -18,7 +18,7 @@ class GatewayRunning(ClawbusError):
 
 
 @asynccontextmanager
-async def offline_log(config: LiveConfig) -> AsyncIterator[Log]:
+async def offline_log(config: LiveConfig, *, syncs: bool = True) -> AsyncIterator[Log]:
     """No service runs, so nothing acts on what is appended. No gateway can start meanwhile."""
     home = config.home
     home.run.mkdir(mode=0o700, exist_ok=True)
@@ -27,7 +27,7 @@ async def offline_log(config: LiveConfig) -> AsyncIterator[Log]:
         stack.enter_context(sole_use(home, GatewayRunning(refusal)))
         if not outside_url(config):
             prepare_bus_token(home)
-            broker = Broker(home)
+            broker = Broker(home, syncs=syncs)
             await broker.start()
             stack.push_async_callback(broker.stop)
         log = await stack.enter_async_context(open_log(config, "cli"))

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterator
 
 from clawbus.doctor.findings import Finding
-from clawbus.nats_server.finding import find, oldest_for
+from clawbus.nats_server.finding import find
+from clawbus.nats_server.store import oldest_for
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.disk import LOW_BYTES, disk_space

@@ -8,14 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clawbus_common import durable
+from clawbus.nats_server.store import oldest_for
 from clawbus_common.config.loading import read_environment
 from clawbus_common.home import Home
 from clawbus_common.nats_versions import OLDEST, RELEASE, Version, version_in
 
 PROGRAM = "nats-server"
-OPENED_BY = "server-version"
-"""A file in a store, which names the newest server that has opened it."""
 
 
 class Server(NamedTuple):
@@ -58,24 +56,6 @@ def server_at(program: Path) -> Server | None:
 
 def cached(version: Version) -> Server | None:
     return server_at(cache_folder() / str(version) / PROGRAM)
-
-
-def oldest_for(store: Path) -> Version:
-    """Each minor release may store things that an earlier one would misread or drop."""
-    with suppress(FileNotFoundError):
-        if opened_by := version_in((store / OPENED_BY).read_text(errors="replace")):
-            return max(OLDEST, opened_by._replace(patch=0))
-    return OLDEST
-
-
-def prepare_store(store: Path, server: Server) -> None:
-    """Notes which server opens the store, and drops what only an older one needed."""
-    if is_first := not (store / OPENED_BY).exists():
-        # NATS 2.9's indexes can lag behind its blocks. A newer server would believe them once, and needs none.
-        for index in store.glob("jetstream/*/streams/*/msgs/*.idx"):
-            index.unlink()
-    if is_first or server.version[:2] > oldest_for(store)[:2]:
-        durable.write(store / OPENED_BY, f"{server.version}\n")
 
 
 def _of_the_system() -> Iterator[Path]:

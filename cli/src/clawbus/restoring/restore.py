@@ -43,7 +43,8 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Ope
                 f"Nothing was restored. If a variable is missing, export it and restore again.\n{error}"
             ) from None
         try:
-            async with offline_log(config) as log:
+            # One sync at the end does for a million events.
+            async with offline_log(config, syncs=False) as log:
                 with closing(read(file, room)) as items:
                     await refill(log, opening, items)
         except BUS_ERRORS as error:

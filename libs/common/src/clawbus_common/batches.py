@@ -28,7 +28,7 @@ class Stored(NamedTuple):
 
 
 async def read_in_batches(client: Client, subject: str, after: int) -> AsyncGenerator[Stored]:
-    """Leaves no gap, but may end early: NATS 2.9 miscounts the events under a wildcard."""
+    """Leaves no gap, but may end early, as when events are erased meanwhile or the broker restarts."""
     jetstream = client.jetstream()
     consumer = await jetstream.add_consumer(
         subjects.STREAM,

@@ -22,7 +22,6 @@ from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import ModelRequested
-from clawbus_common.events.upkeep import ConsumerNudged
 from clawbus_common.loans import lenders_of, stand_in_for
 from clawbus_common.redaction import Redactor
 
@@ -123,7 +122,7 @@ class Log:
                 stand_in=stand_in_for(stored.event) if lenders else None,
             )
             data = encode(stored.model_copy(update={"event": pointer}))
-        headers: dict[str, str] = {INERT: "1"} if isinstance(event, HistoryImported | ConsumerNudged) else {}
+        headers: dict[str, str] = {INERT: "1"} if isinstance(event, HistoryImported) else {}
         if after is not None:
             headers[api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE] = str(after)
         if key is not None:

@@ -99,7 +99,6 @@ class Projection:
 
     async def _catch_up(self) -> None:
         position = await self._off_loop(self._database.position)
-        # Not `session.>`: NATS 2.9 miscounts the events under a wildcard, which can stall a read.
         async with aclosing(self._log.read(subjects.EVERYTHING, after=max(position.seq - 1, 0))) as records:
             # Reading the last projected event again shows whether this is still the same log.
             if position.seq:

@@ -6,7 +6,7 @@ from clawbus_common.events.base import Frozen
 
 
 class ConsumerNudged(Frozen):
-    """Asks for nothing. By acknowledging it, a consumer with no other work stores how far it has come."""
+    """Asks for nothing. Only logs of release 0.1 hold it."""
 
     type: Literal["consumer.nudged"] = "consumer.nudged"
 

@@ -17,7 +17,6 @@ from clawbus_common.memory_api import IdleWanted
 from clawbus_common.troubles import Troubles
 from clawbus_memory.forgetting.forgetter import Forgetter
 from clawbus_memory.upkeep.backups import ScheduledBackups
-from clawbus_memory.upkeep.nudging import Nudger
 
 logger = logging.getLogger(__name__)
 
@@ -35,14 +34,12 @@ class Chores:
         self._forgetter = forgetter
         self._troubles = Troubles(config, log)
         self._backups = ScheduledBackups(config, log, self._troubles)
-        self._nudger = Nudger(log)
         self._warned_at = self._expired_at = -math.inf
         self._clock, self._retention_seconds = JumpWatch(0), 0.0
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_repeat(self._watch_disk))
-            tasks.create_task(_repeat(self._nudger.nudge_if_due))
             # In turn, since a backup starts again when a session is erased.
             tasks.create_task(_repeat(self._backups.make_if_due, self._expire))
 

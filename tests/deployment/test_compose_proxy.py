@@ -1,0 +1,25 @@
+"""Docker hands its proxy to every container."""
+
+import shutil
+
+import pytest
+import yaml
+
+from clawbus.broker import find_server
+from tests.deployment.shell import CHECKOUT, run
+from tests.harness import free_port, until
+
+
+@pytest.mark.skipif(not shutil.which("busybox"), reason="The image's wget is BusyBox's.")
+async def test_the_brokers_health_check_passes_by_the_proxy(clawbus):
+    _, *check = yaml.safe_load((CHECKOUT / "compose.yaml").read_text())["services"]["nats"]["healthcheck"][
+        "test"
+    ]
+    port, proxy = free_port(), f"http://127.0.0.1:{free_port()}"
+    check = ["busybox", *(word.replace(":8222", f":{port}") for word in check)]
+    clawbus.env |= {"http_proxy": proxy, "HTTP_PROXY": proxy, "no_proxy": "127.0.0.1"}
+    assert (await run(clawbus, *check)).code == 1
+    await clawbus.spawn(find_server(), "-a", "127.0.0.1", "-p", "-1", "-m", str(port))
+    await until(lambda: "Server is ready" in clawbus.output)
+    result = await run(clawbus, *check)
+    assert result.code == 0, result.err
