@@ -156,7 +156,8 @@ async def test_many_blobs_go_at_once(store):
     assert holding(store.home.log, marker) == set()
     later = await blobs.put("session.kept", b"later")
     await store.kill()
-    assert {blob.name: await blobs.get(blob.name) for blob in await blobs.all()} == {
+    names = [blob.name for blob in await blobs.all() if not blob.info.deleted]
+    assert {name: await blobs.get(name) for name in names} == {
         kept: b"stays",
         later: b"later",
     }

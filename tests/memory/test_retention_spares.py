@@ -4,6 +4,7 @@ import asyncio
 import re
 from datetime import UTC, datetime
 
+from clawbus_common import subjects
 from clawbus_common.memory_api import IdleWanted, forget_session
 from tests.fakes.provider import call, echo
 from tests.harness import until
@@ -14,6 +15,15 @@ from tests.memory.test_forget import forget, key_of, summarise
 async def expire(gateway, since=None):
     async with gateway.log() as log:
         return (await forget_session(log, IdleWanted(since=since or datetime.now(UTC)))).sessions
+
+
+async def settled(gateway, key):
+    """A turn's last event follows its answer."""
+
+    async def is_over():
+        return (await gateway.records(subjects.session(key)))[-1].event.type == "reply.forwarded"
+
+    await until(is_over)
 
 
 async def test_a_session_that_waits_is_not_idle(gateway, tmp_path):
@@ -42,9 +52,10 @@ async def test_a_session_that_waits_is_not_idle(gateway, tmp_path):
     assert ["echo: slow" in answer for answer in await asyncio.gather(*asking)] == [True, True]
     await gateway.ask(f"/approve {code} once", user="approval")
     assert "allowed" in gateway.provider.requests[-1].results[0]
-    assert {key_of(name, workspace) for name in ("command", "approval", "slow", "hire")} < set(
-        await expire(gateway)
-    )
+    keys = {key_of(name, workspace) for name in ("command", "approval", "slow", "hire")}
+    for key in keys:
+        await settled(gateway, key)
+    assert keys < set(await expire(gateway))
 
 
 async def test_a_reply_that_telegram_has_not_taken_yet_is_still_sent(channel, bot):
@@ -59,6 +70,7 @@ async def test_a_chat_in_use_keeps_its_summary_when_a_lender_ages_out(gateway, u
     workspace, marker, gist = gateway.new_agent(), new_marker(), new_marker()
     await gateway.ask("hello", user="lender")
     file = summarise(workspace, key_of("lender", workspace), f"{marker} " + "and so on " * 200)
+    await settled(gateway, key_of("lender", workspace))
     since = datetime.now(UTC)
     await gateway.use_tools(("read", {"path": str(file)}), user=user)
     gateway.provider.script = lambda request: f"We agreed on {gist}." if request.is_summary else "Fine."

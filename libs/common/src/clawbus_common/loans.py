@@ -1,6 +1,7 @@
 """Text that an event holds from other sessions or from a job, and what takes its place once those are gone."""
 
 from clawbus_common.codec import Event
+from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.schedules import JobAdded, JobRemoved, RunEnded
 from clawbus_common.events.session import ModelRequested, ModelResponded, Piece, TurnEnded, Written
 from clawbus_common.events.steering import ReplyRequested
@@ -36,7 +37,9 @@ def stand_in_for(event: Event) -> Event:
         case RunEnded():
             return event.model_copy(update={"reason": REDACTED})
         case TaskFinished():
-            return event.model_copy(update={"receipt": REDACTED})
+            return event.model_copy(update={"receipt": REDACTED, "files": ()})
+        case ReplyReady():
+            return event.model_copy(update={"text": REDACTED, "file": None})
     return event.model_copy(update={"text": REDACTED})
 
 

@@ -27,6 +27,8 @@ class TaskFinished(Frozen):
     receipt: str
     failed: bool
     files: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()
+    """The subjects of other sessions whose text the receipt holds."""
 
 
 class TaskListed(Frozen):

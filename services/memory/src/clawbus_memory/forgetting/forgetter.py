@@ -1,7 +1,7 @@
 """Takes each request to forget to its end: close the sessions, plan, erase.
 
 The request and the plan are in the log, so after a crash the same code simply runs again. One plan serves
-all the requests before it, so the log is read as often for a thousand sessions as for one.
+all the requests before it, so the chats are read as often for a thousand sessions as for one.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ from clawbus_memory.forgetting.in_use import is_waiting
 from clawbus_memory.forgetting.jobs import JobHistory, RemovedJobs
 from clawbus_memory.forgetting.planning import make_plan
 from clawbus_memory.forgetting.steps import later_steps
-from clawbus_memory.forgetting.traces import SessionTraces
+from clawbus_memory.forgetting.traces import SessionTraces, TraceCache
 from clawbus_memory.projection import Projection
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class Forgetter:
         self._projection = projection
         self._followers = followers
         self._removed_jobs = RemovedJobs(config, log, projection)
+        self._traces = TraceCache(log)
         self._busy = asyncio.Lock()
         self._interrupted = asyncio.Event()
         self._outcomes: TTLCache[str, asyncio.Task[Forgotten]] = TTLCache(100, FORGET_SECONDS)
@@ -118,7 +119,7 @@ class Forgetter:
 
     async def _read_whole(self, members: Iterable[str]) -> dict[str, SessionTraces]:
         end = await self._log.head() + 1
-        return {member: await SessionTraces.read(self._log, member, end) for member in members}
+        return {member: await self._traces.read(member, end) for member in members}
 
     def _files_written(self, sessions: Iterable[SessionTraces]) -> tuple[str, ...]:
         paths = {path for session in sessions for path in files.markdown_written(self._config, session)}
@@ -180,10 +181,13 @@ class Forgetter:
         for plan in plans.values():
             await self._erase(plan)
         if requests:
-            await self._erase(await make_plan(self._config, self._log, self._projection, requests))
+            await self._erase(
+                await make_plan(self._config, self._log, self._projection, self._traces, requests)
+            )
 
     async def _erase(self, plan: ForgetPlanned) -> None:
         log, deleter = self._log, Deleter(self._config, self._log)
+        self._traces.clear()
         # Once the projection is past the plan, it does not miss the event that it saw last.
         await self._projection.ask(lambda _: None)
         await erasing.erase_events(log, deleter, plan)

@@ -9,14 +9,14 @@ from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.session import MessageAccepted, Report
 from clawbus_common.log import Log
 from clawbus_memory.forgetting.erasing import ORIGIN
-from clawbus_memory.forgetting.traces import Traces
+from clawbus_memory.forgetting.traces import Copies
 
 NOTICE = "This conversation was erased before it had an answer."
 
 
-async def tell_those_waiting(log: Log, traces: Traces, since: int) -> None:
+async def tell_those_waiting(log: Log, copies: Copies, since: int) -> None:
     chats = defaultdict[Address, list[str]](list)
-    for message, origin in traces.waiting():
+    for message, origin in copies.waiting():
         if message.reply_to.channel == AGENT_CHANNEL:
             await _report_failure(log, message, origin)
         else:

@@ -1,11 +1,12 @@
 """Closes the sessions that are to be forgotten, and writes down what of the log goes with them."""
 
 import asyncio
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
+from contextlib import suppress
 
 from clawbus_common import subjects
-from clawbus_common.attachments import attached_blobs
-from clawbus_common.codec import Record
+from clawbus_common.blobs import Blob
+from clawbus_common.codec import UnreadableEvent, decode
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.forgetting import (
     ForgetPlanned,
@@ -23,8 +24,8 @@ from clawbus_memory.forgetting.erasing import ORIGIN
 from clawbus_memory.forgetting.families import Families
 from clawbus_memory.forgetting.jobs import JobHistory
 from clawbus_memory.forgetting.notices import tell_those_waiting
-from clawbus_memory.forgetting.traces import SessionTraces, Traces
-from clawbus_memory.projection import EVENTS_AT_A_STRETCH, Projection
+from clawbus_memory.forgetting.traces import Copies, TraceCache
+from clawbus_memory.projection import Projection
 
 # A runner looks at its session a few times a second, and lets go when it finds it closed.
 LET_GO_SECONDS = 1.0
@@ -36,39 +37,33 @@ Requests = Mapping[int, ForgetRequested]
 
 
 async def make_plan(
-    config: LiveConfig, log: Log, projection: Projection, requests: Requests
+    config: LiveConfig, log: Log, projection: Projection, traces: TraceCache, requests: Requests
 ) -> ForgetPlanned:
     """Also does all that needs the sessions' events, since the plan lets those go."""
     ends, by_key = await _close(log, projection, requests)
-    sessions = {subject: await SessionTraces.read(log, subject, end) for subject, end in ends.items()}
-    blobs = [blob.name for blob in await log.blobs.all() if blob.owner in ends]
-    traces, kept = Traces(ends, sessions), []
-    # Copies can stand on any subject.
-    async for record in log.read(subjects.EVERYTHING):
-        for copy in traces.add(record):
-            blobs += filter(None, (copy.blob, *attached_blobs(copy.event)))
-        if record.blob and _outlasts_lenders(record, ends.keys(), by_key):
-            kept.append(record.blob)
-        if record.seq % EVENTS_AT_A_STRETCH == 0:
-            await asyncio.sleep(0)
+    sessions = {subject: await traces.read(subject, end) for subject, end in ends.items()}
+    blobs, copies = await log.blobs.all(), Copies(ends, sessions)
+    await copies.find(log)
+    aged = (blob for blob in blobs if by_key.isdisjoint(blob.lenders) and ends.keys() & blob.lenders)
+    kept = [blob.name for blob in aged if await _outlasts_lenders(log, blob)]
 
-    await tell_those_waiting(log, traces, min(requests))
-    await _bar_repeats(log, traces)
+    await tell_those_waiting(log, copies, min(requests))
+    await _bar_repeats(log, copies)
     for job in (await JobHistory.read(log)).asked_for_in(by_key):
         await log.append(subjects.JOBS, JobRemoved(job=job.id), ORIGIN)
-    for chat in map(config.current.channels.first_address, traces.received):
+    for chat in map(config.current.channels.first_address, copies.received):
         await asyncio.to_thread(Overheard(config.home, chat).erase)
     for subject, session in sessions.items():
         await asyncio.to_thread(files.delete_commands, config.home, subject)
         await asyncio.to_thread(files.delete_summaries, config, subject, session)
         await asyncio.to_thread(files.delete_inbox, config, subject, session)
 
-    events = {subject: session.seqs for subject, session in sessions.items()} | traces.copies
+    events = {subject: session.seqs for subject, session in sessions.items()} | copies.events
     plan = ForgetPlanned(
         request=max(requests),
         sessions=tuple(ends),
         events={subject: tuple(seqs) for subject, seqs in events.items()},
-        blobs=tuple(blobs),
+        blobs=(*(blob.name for blob in blobs if blob.owner in ends), *copies.blobs),
         costs=tuple(cost for session in sessions.values() for cost in session.costs),
         kept=tuple(kept),
     )
@@ -76,13 +71,12 @@ async def make_plan(
     return plan
 
 
-def _outlasts_lenders(record: Record, closed: Set[str], by_key: Set[str]) -> bool:
+async def _outlasts_lenders(log: Log, blob: Blob) -> bool:
     """Age alone takes no job, nor what a chat that is in use remembers of its own past."""
-    return (
-        isinstance(record.event, JobAdded | Compacted | NoteAdded)
-        and not closed.isdisjoint(record.lenders)
-        and by_key.isdisjoint(record.lenders)
-    )
+    with suppress(UnreadableEvent):  # A file or a snapshot.
+        body = decode(await log.blobs.get(blob.name), blob.name)
+        return isinstance(body.event, JobAdded | Compacted | NoteAdded)
+    return False
 
 
 async def _close(log: Log, projection: Projection, requests: Requests) -> tuple[dict[str, int], set[str]]:
@@ -105,8 +99,8 @@ async def _close(log: Log, projection: Projection, requests: Requests) -> tuple[
         await asyncio.sleep(LET_GO_SECONDS if busy else 0)
 
 
-async def _bar_repeats(log: Log, traces: Traces) -> None:
-    for chat, ids in traces.received.items():
+async def _bar_repeats(log: Log, copies: Copies) -> None:
+    for chat, ids in copies.received.items():
         last = await log.last(subject := subjects.forgotten(chat))
         earlier = last.event.ids if last and isinstance(last.event, MessagesForgotten) else ()
         latest = tuple(dict.fromkeys((*earlier, *ids)))[-REMEMBERED_IDS:]

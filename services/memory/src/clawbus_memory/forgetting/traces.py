@@ -1,16 +1,16 @@
 """Finds all that belongs to some sessions in the log. It changes nothing."""
 
+import asyncio
 import json
-from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Self
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from clawbus_common import subjects
+from clawbus_common.attachments import attached_blobs
 from clawbus_common.codec import Record
 from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import AGENT_CHANNEL, MessageReceived, ReplyReady
@@ -28,9 +28,18 @@ from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
 from clawbus_common.events.work import WorkBegan
 from clawbus_common.log import Log
+from clawbus_memory.projection import EVENTS_AT_A_STRETCH
 
-AWAITING_REFUSAL_BYTES = 50_000_000
-RECORD_BYTES = 2000
+CACHED_SESSIONS = 1000
+CACHED_SECONDS = 600
+HOLDING_COPIES = (
+    "out.>",
+    subjects.ALL_INBOUND,
+    "control.delivery.>",
+    "control.approval.>",
+    subjects.ALL_TASKS,
+)
+"""Replies are first, since they lead to refused messages and to deliveries."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +68,9 @@ class SessionTraces:
     _speaker: Speaker | None = None
     _writes: dict[str, str] = field(default_factory=dict)
 
-    @classmethod
-    async def read(cls, log: Log, subject: str, end: int) -> Self:
-        """From the events before `end`."""
-        session = cls()
-        async for record in log.read(subject):
-            if record.seq < end:
-                session.add(record)
-        return session
+    @property
+    def head(self) -> int:
+        return self.seqs[-1] if self.seqs else 0
 
     def add(self, record: Record) -> None:
         self.seqs.append(record.seq)
@@ -123,12 +127,29 @@ def _written_by(call: ToolCall) -> str | None:
     return path if isinstance(path, str) else None
 
 
-def _size_of(record: Record) -> int:
-    return RECORD_BYTES + len(getattr(record.event, "text", ""))
+class TraceCache:
+    """Reads each session once, though the preview, the request and the plan all need it."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._sessions: TTLCache[str, SessionTraces] = TTLCache(CACHED_SESSIONS, CACHED_SECONDS)
+
+    async def read(self, subject: str, end: int) -> SessionTraces:
+        """From the events before `end`."""
+        session = self._sessions.get(subject)
+        if session is None or session.head >= end:
+            session = self._sessions[subject] = SessionTraces()
+        async for record in _paced(self._log.read(subject, after=session.head)):
+            if record.seq < end:
+                session.add(record)
+        return session
+
+    def clear(self) -> None:
+        self._sessions.clear()
 
 
-class Traces:
-    """Takes the whole log in order. `ends` gives each session's subject, and where it was closed."""
+class Copies:
+    """What some sessions left on other subjects. `ends` gives each one's subject, and where it was closed."""
 
     def __init__(self, ends: Mapping[str, int], sessions: Mapping[str, SessionTraces]) -> None:
         self._ends = ends
@@ -136,29 +157,30 @@ class Traces:
         self._messages = {id_ for session in sessions.values() for id_ in session.messages}
         self._replies: set[int] = set()
         self._answered: set[str] = set()
-        self._others = LRUCache[str, Record](AWAITING_REFUSAL_BYTES, _size_of)
-        """Messages that no session of ours took. A full queue's refusal may still name one."""
-        self.copies = defaultdict[str, list[int]](list)
-        """What stands outside the sessions' own subjects."""
+        self.events = defaultdict[str, list[int]](list)
+        self.blobs: list[str] = []
         self.received = defaultdict[Address, list[str]](list)
 
-    def add(self, record: Record) -> list[Record]:
-        """The copies that this event shows up, which are to be erased: usually itself, or none."""
-        event, found = record.event, [record] if self._is_copy(record) else []
-        if isinstance(event, MessageReceived) and not found:
-            self._others[event.id] = record
-        elif isinstance(event, ReplyReady):
+    async def find(self, log: Log) -> None:
+        for subject in HOLDING_COPIES:
+            async for record in _paced(log.read(subject)):
+                self._add(record)
+
+    def _add(self, record: Record) -> None:
+        event = record.event
+        if isinstance(event, ReplyReady):
             self._answered.update(event.in_reply_to)
-            asked = [self._others.pop(id_) for id_ in event.in_reply_to if id_ in self._others]
-            if found and event.failure == "refused":
-                found += asked
-        for copy in found:
-            insort(self.copies[copy.subject], copy.seq)
-            if isinstance(copy.event, ReplyReady):
-                self._replies.add(copy.seq)
-            elif isinstance(copy.event, MessageReceived):
-                self.received[copy.event.address].append(copy.event.id)
-        return found
+        if not self._is_copy(record):
+            return
+        self.events[record.subject].append(record.seq)
+        self.blobs += filter(None, (record.blob, *attached_blobs(event)))
+        if isinstance(event, MessageReceived):
+            self.received[event.address].append(event.id)
+        elif isinstance(event, ReplyReady):
+            self._replies.add(record.seq)
+            # No session took a message that a full queue refused.
+            if event.failure == "refused":
+                self._messages.update(event.in_reply_to)
 
     def _is_copy(self, record: Record) -> bool:
         match event := record.event:
@@ -175,3 +197,12 @@ class Traces:
     def waiting(self) -> Iterator[tuple[MessageAccepted, Origin]]:
         for session in self._sessions.values():
             yield from (each for id_, each in session.unanswered.items() if id_ not in self._answered)
+
+
+async def _paced(records: AsyncIterator[Record]) -> AsyncIterator[Record]:
+    """Events are decoded on the loop that turns run on, so it is handed back often."""
+    count = 0
+    async for record in records:
+        yield record
+        if (count := count + 1) % EVENTS_AT_A_STRETCH == 0:
+            await asyncio.sleep(0)

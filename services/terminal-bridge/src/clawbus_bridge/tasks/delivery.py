@@ -73,6 +73,7 @@ async def carry_out(service: Service, record: Record, task: TaskStarted) -> None
         receipt=receipt,
         failed=bool(reply.failure or outcome.problems),
         files=tuple(map(str, outcome.saved)),
+        borrowed=reply.borrowed,
     )
     with suppress(Conflict):
         await log.append(record.subject, end, record.origin, after=record.seq)
@@ -106,13 +107,21 @@ async def _send_to_telegram(
     if not (key and to):
         return
     files: list[SentFile | None] = [
-        SentFile(kind="document", name=name, blob=await log.blobs.put(subjects.session(key), data))
+        SentFile(
+            kind="document", name=name, blob=await log.blobs.put(subjects.session(key), data, reply.borrowed)
+        )
         for name, data in outcome.for_telegram
     ]
     for index, file in enumerate(files or [None]):
         text = "" if index else receipt
         copy = ReplyReady(
-            id=f"{task.id}:{index}", to=to, in_reply_to=(), text=text, file=file, session_key=key
+            id=f"{task.id}:{index}",
+            to=to,
+            in_reply_to=(),
+            text=text,
+            file=file,
+            session_key=key,
+            borrowed=reply.borrowed,
         )
         await log.send_reply(copy, record.origin, since=record.seq)
 
