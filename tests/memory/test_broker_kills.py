@@ -29,15 +29,18 @@ class Store:
 
     async def fill(self, count, padding=PADDING):
         seqs = []
-        for number in range(count):
+        for _ in range(count):
             text = new_marker().encode()
-            seqs.append((await self.log.jetstream.publish(f"session.{number % 3}", text + padding)).seq)
+            seqs.append((await self.log.jetstream.publish("session.a", text + padding)).seq)
             self.texts[seqs[-1]] = text
         return seqs
 
     @property
     def server(self):
         return int((self.home.run / "nats.lock").read_text())
+
+    async def delete(self, seqs):
+        await self.deleter.delete_events({"session.a": seqs})
 
     async def kill(self):
         client = self.log.client
@@ -82,7 +85,7 @@ async def test_a_kill_while_erasing_leaves_no_text_and_loses_no_other_message(st
     chance, seqs, gone = random.Random(seed), await store.fill(500), set()
     for _ in range(3):
         doomed = chance.sample(sorted(set(seqs[:-1]) - gone), 12)
-        erasing = asyncio.create_task(store.deleter.delete_events(doomed))
+        erasing = asyncio.create_task(store.delete(doomed))
 
         async def begun(doomed=doomed):
             return not await is_stored(store.log.jetstream, subjects.STREAM, max(doomed))
@@ -93,7 +96,7 @@ async def test_a_kill_while_erasing_leaves_no_text_and_loses_no_other_message(st
         erasing.cancel()
         with suppress(asyncio.CancelledError, *BUS_ERRORS):
             await erasing
-        await store.deleter.delete_events(doomed)
+        await store.delete(doomed)
         await store.deleter.drop_remains()
         gone.update(doomed)
         await store.assert_only_gone(gone)
@@ -120,9 +123,9 @@ async def test_many_events_go_at_once_and_stay_gone_after_a_kill(store, seed):
     # The whole first block, the end of the second, and others here and there.
     doomed = {*seqs[:450], *seqs[800:850], *chance.sample(seqs[:-1], 100)}
     earlier = chance.sample(seqs[450:-1], 5)
-    await store.deleter.delete_events(earlier)
+    await store.delete(earlier)
     server = store.server
-    await store.deleter.delete_events(doomed)
+    await store.delete(doomed)
     assert store.server != server
     await store.assert_only_gone(doomed | set(earlier))
     await store.kill()
@@ -139,7 +142,7 @@ async def test_a_consumer_does_not_wait_for_an_event_that_went_with_many(store):
         (message,) = await consumer.fetch(timeout=30)
         if seq != seqs[-3]:
             await message.ack()
-    await store.deleter.delete_events(seqs[:-1])
+    await store.delete(seqs[:-1])
     (message,) = await consumer.fetch(timeout=30)
     assert message.metadata.sequence.stream == seqs[-1]
 

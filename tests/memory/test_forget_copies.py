@@ -41,6 +41,28 @@ def writing(marker):
     return script
 
 
+async def test_a_long_session_goes_while_another_chat_is_in_mid_turn(gateway, user):
+    marker, released = new_marker(), asyncio.Event()
+    for _ in range(MANY_MESSAGES // 8):
+        await gateway.ask(marker, user=user)
+
+    async def slow(request):
+        await released.wait()
+        return echo(request)
+
+    gateway.provider.script = slow
+    other = asyncio.create_task(gateway.ask("still here", user=f"{user}-other"))
+    await until(lambda: gateway.provider.requests[-1].text == "still here")
+    server = (gateway.home.run / "nats.lock").read_text()
+    assert (await gateway.run("forget", key_of(user), "--yes", "--json")).json()["sessions"] == [key_of(user)]
+    assert holding(gateway.home.root, marker) == set()
+    assert (gateway.home.run / "nats.lock").read_text() != server
+    released.set()
+    assert await other == "echo: still here"
+    assert sum(request.text == "still here" for request in gateway.provider.requests) == 1
+    assert await gateway.ask("hello", user=user) == "echo: hello"
+
+
 async def test_a_pipelines_step_takes_the_later_steps_and_the_answer_along(gateway, user):
     marker = new_marker()
     gateway.configure(**PIPELINE)
@@ -159,25 +181,3 @@ async def test_a_killed_backups_file_goes_wherever_it_is_and_a_running_ones_stay
         stream.flush()
         await forget(gateway, key_of(user))
         assert [*inside.iterdir(), *tmp_path.iterdir()] == [running]
-
-
-async def test_a_long_session_goes_while_another_chat_is_in_mid_turn(gateway, user):
-    marker, released = new_marker(), asyncio.Event()
-    for _ in range(MANY_MESSAGES // 8):
-        await gateway.ask(marker, user=user)
-
-    async def slow(request):
-        await released.wait()
-        return echo(request)
-
-    gateway.provider.script = slow
-    other = asyncio.create_task(gateway.ask("still here", user=f"{user}-other"))
-    await until(lambda: gateway.provider.requests[-1].text == "still here")
-    server = (gateway.home.run / "nats.lock").read_text()
-    assert (await gateway.run("forget", key_of(user), "--yes", "--json")).json()["sessions"] == [key_of(user)]
-    assert holding(gateway.home.root, marker) == set()
-    assert (gateway.home.run / "nats.lock").read_text() != server
-    released.set()
-    assert await other == "echo: still here"
-    assert sum(request.text == "still here" for request in gateway.provider.requests) == 1
-    assert await gateway.ask("hello", user=user) == "echo: hello"

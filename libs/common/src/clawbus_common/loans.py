@@ -39,7 +39,7 @@ def stand_in_for(event: Event) -> Event:
         case TaskFinished():
             return event.model_copy(update={"receipt": REDACTED, "files": ()})
         case ReplyReady():
-            return event.model_copy(update={"text": REDACTED, "file": None})
+            return event.model_copy(update={"text": REDACTED, "remarks": (), "file": None})
     return event.model_copy(update={"text": REDACTED})
 
 

@@ -5,8 +5,10 @@ the gateway's own server, many messages are dropped from the files in one restar
 """
 
 import asyncio
+import math
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from clawbus_common import blobs, log_files, subjects
 from clawbus_common.blobs import Blob
@@ -20,6 +22,8 @@ MANY_MESSAGES = 400
 MESSAGES_PER_BLOB = 2
 RESTART_SECONDS = 300
 
+Events = Mapping[str, Collection[int]]
+"""Sequences, by subject."""
 Choice = Callable[[int, str], bool]
 """Takes a message's sequence and subject."""
 
@@ -29,13 +33,12 @@ class Deleter:
         self._log = log
         self._store = None if outside_url(config) else config.home.log
 
-    async def delete_events(self, seqs: Iterable[int]) -> None:
+    async def delete_events(self, events: Events) -> None:
         """The newest go first, so that a runner which reads a session meanwhile finds no gap in it."""
-        doomed, at_once = sorted(seqs, reverse=True), set[int]()
-        if self._store and len(doomed) >= MANY_MESSAGES:
-            # A consumer would wait for ever for an event that left without the server's knowing.
-            done = await self._consumed_until()
-            at_once = {seq for seq in doomed if seq <= done}
+        doomed = sorted((seq for seqs in events.values() for seq in seqs), reverse=True)
+        at_once = await self._consumed(events) if self._store and len(doomed) >= MANY_MESSAGES else set()
+        if len(at_once) < MANY_MESSAGES:
+            at_once.clear()
         for seq in doomed:
             if seq not in at_once:
                 began = time.monotonic()
@@ -62,16 +65,21 @@ class Deleter:
             await self._drop(subjects.STREAM, lambda *_: False)
             await self._drop(blobs.STREAM, lambda *_: False)
 
-    async def _consumed_until(self) -> int:
-        head = await self._log.head()
-        return min(
+    async def _consumed(self, events: Events) -> set[int]:
+        """Those that no consumer holds. One would wait for ever for an event that left without the server's knowing."""
+        floors = [
             (
-                consumer.ack_floor.stream_seq if consumer.ack_floor else 0
-                for consumer in await self._log.jetstream.consumers_info(subjects.STREAM)
-                if consumer.config.durable_name and consumer.num_ack_pending
-            ),
-            default=head,
-        )
+                re.split(r"[*>]", each.config.filter_subject or "")[0],
+                each.ack_floor.stream_seq if each.ack_floor else 0,
+            )
+            for each in await self._log.jetstream.consumers_info(subjects.STREAM)
+            if each.config.durable_name and each.num_ack_pending
+        ]
+        consumed = set[int]()
+        for subject, seqs in events.items():
+            floor = min((seq for prefix, seq in floors if subject.startswith(prefix)), default=math.inf)
+            consumed.update(seq for seq in seqs if seq <= floor)
+        return consumed
 
     async def _drop(self, stream: str, is_doomed: Choice) -> None:
         if not (found := await self._find(stream, is_doomed)):

@@ -21,7 +21,7 @@ async def erase_events(log: Log, deleter: Deleter, plan: ForgetPlanned) -> None:
     for subject, seqs in plan.events.items():
         if subject not in plan.sessions:
             await _cover_newest(log, subject, seqs)
-    await deleter.delete_events(seq for seqs in plan.events.values() for seq in seqs)
+    await deleter.delete_events(plan.events)
 
 
 async def _cover_newest(log: Log, subject: str, doomed: Collection[int]) -> None:

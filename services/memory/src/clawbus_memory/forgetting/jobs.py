@@ -95,7 +95,7 @@ class RemovedJobs:
         # The tables hold a run's messages and its failure, and nothing of the job itself.
         stale = resuming or bool(owners - {subjects.JOBS})
         await self._projection.ask(lambda _: None, rebuild=stale)
-        await deleter.delete_events(record.seq for record in added)
+        await deleter.delete_events({subjects.JOBS: [record.seq for record in added]})
         if resuming:
             await deleter.drop_remains()
         await asyncio.to_thread(remove_abandoned_drafts, self._config)
