@@ -77,7 +77,6 @@ async def test_a_call_that_cannot_work_tells_the_model_why_and_changes_nothing(g
         "does not exist": ("read", {"path": "nothing"}),
         "not UTF-8 text": ("read", {"path": "binary"}),
         "not a regular file": ("read", {"path": "pipe"}),
-        "is a folder. It holds:": ("read", {"path": "."}),
         "NUL": ("read", {"path": "a\0b"}),
         "occurs 2 times": ("edit", {"path": "twice.txt", "oldText": "a", "newText": "b"}),
         "not found": ("edit", {"path": "twice.txt", "edits": [{"oldText": "a a", "newText": "b"}] * 2}),
@@ -88,6 +87,11 @@ async def test_a_call_that_cannot_work_tells_the_model_why_and_changes_nothing(g
     results = await gateway.use_tools(*expected.values())
     assert [cause for cause, result in zip(expected, results, strict=True) if cause not in result] == []
     assert (gateway.workspace / "twice.txt").read_text() == "a a"
+
+
+async def test_reading_a_folder_lists_it(gateway):
+    (gateway.new_agent() / "trips/杭州").mkdir(parents=True)
+    assert await gateway.use_tools(("read", {"path": "trips"})) == ["trips is a folder. It holds: 杭州"]
 
 
 async def test_an_answer_that_breaks_off_inside_a_call_runs_nothing(gateway, user):

@@ -36,6 +36,9 @@ def shown(**result):
         (['{\n "id": 7\n}'], {"id": 7}, ""),
         (["a", "b"], {"result": ["a", "b"]}, ""),
         (["5"], {"result": 5}, ""),
+        (["a file"], {"content": "a file"}, ""),
+        (["[1]"], {"ids": [1]}, ""),
+        (["5"], {"left": 5}, '{"left": 5}'),
     ],
 )
 def test_structured_content_is_added_unless_the_text_repeats_it(texts, structured, added):

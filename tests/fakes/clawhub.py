@@ -92,10 +92,14 @@ class FakeHub:
                 "summary": f"About {slug}\x1b[2J",
                 "version": None,
                 "score": 1,
+                "install": {"kind": "clawhub", "reference": f"{owner}/{slug}", "sourceUrl": None},
             }
             for owner, slug in self.listings
             if all(word in slug for word in request.query["q"].split())
         ]
+        # The hub also lists the skills of skills.sh, which it cannot serve.
+        mirrored = {"kind": "skills-sh", "reference": "skills-sh:mirror/skills/any", "sourceUrl": None}
+        results += [each | {"ownerHandle": "mirror", "install": mirrored} for each in results]
         return web.json_response({"results": results[: int(request.query["limit"])]})
 
     async def _skill(self, request):

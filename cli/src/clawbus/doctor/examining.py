@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from clawbus.doctor import bindings, bots, files, gateway, host, mcp, models, team
+from clawbus.doctor import bindings, bots, files, gateway, host, mcp, models, prices, team
 from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus.doctor.fixing import can_mend
 from clawbus_common.config.live import LiveConfig
@@ -26,6 +26,7 @@ def examine(home: Home, *, offline: bool) -> list[Finding]:
         "disk": partial(host.check_disk, home, config),
         "confinement": partial(host.check_confinement, config),
         "broker": partial(host.check_broker_program, config),
+        "prices": prices.check_prices,
         "troubles": partial(_check_troubles, home, config),
     }
     if not config:

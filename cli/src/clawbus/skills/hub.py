@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from clawbus.output import harmless
@@ -25,12 +25,17 @@ class Answer(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
+class Installation(Answer):
+    kind: str = "clawhub"
+
+
 class Result(Answer):
     slug: str
     owner_handle: str | None = None
     display_name: str | None = None
     summary: str | None = None
     version: str | None = None
+    install: Installation | None = Field(default=None, exclude=True)
 
     @property
     def reference(self) -> str:
@@ -84,7 +89,9 @@ class Hub:
         self._environment = environment
 
     def search(self, query: str, limit: int) -> list[Result]:
-        return self._ask(Results, "search", q=query, limit=limit, nonSuspiciousOnly="true").results
+        """Leaves out what the hub only mirrors from skills.sh: here, that name may be someone else's skill."""
+        found = self._ask(Results, "search", q=query, limit=limit, nonSuspiciousOnly="true").results
+        return [each for each in found if not (each.install and each.install.kind == "skills-sh")]
 
     def download(self, slug: str, owner: str | None, version: str | None) -> tuple[Result, bytes]:
         """Which skill it was, exactly, and its archive. Refuses one that the hub has flagged."""

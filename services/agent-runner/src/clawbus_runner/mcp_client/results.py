@@ -81,15 +81,21 @@ def _file(part: ImageContent | AudioContent | BlobResourceContents) -> bytes | s
 
 
 def _repeats(structured: Any, texts: list[str]) -> bool:
-    """Many servers also send their structured content as text. The Python SDK wraps it as `result`."""
+    """Many servers also send their structured content as text, perhaps without the one key that wraps it."""
     values = []
     for text in texts:
         try:
             values.append(json.loads(text))
         except (ValueError, RecursionError):
             values.append(text)
-    wrapped = [{"result": each} for each in (*texts, *values, texts, values) if texts]
-    return structured in values or structured in wrapped
+    if texts and isinstance(structured, dict) and len(structured) == 1:
+        ((key, inner),) = structured.items()
+        is_wrapper = key in ("result", "content") or isinstance(inner, dict | list)
+        if is_wrapper and (
+            inner in texts or inner in values or (key == "result" and inner in (texts, values))
+        ):
+            return True
+    return structured in values
 
 
 def _as_json(value: Any) -> str:

@@ -10,6 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common import images
 from clawbus_common.audiences import NOTE_SUFFIXES, summarised_session
+from clawbus_common.files import FileMissing, FileRefused
 from clawbus_runner.core import tokens
 from clawbus_runner.tools import notes
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
@@ -46,7 +47,13 @@ async def read(arguments: ReadArguments, context: ToolContext) -> str | Output:
         lender = summarised_session(context.folders.locate(arguments.path, writing=False)[1].as_posix())
         return Output(text, borrowed=(lender,)) if lender else text
 
-    return await asyncio.to_thread(page)
+    try:
+        return await asyncio.to_thread(page)
+    except FileRefused as refusal:
+        # A folder cannot be opened, and the refusal lists it.
+        if context.folders.locate(arguments.path, writing=False)[1].is_dir():
+            return str(refusal)
+        raise
 
 
 def _page(file: BinaryIO, arguments: ReadArguments, most_tokens: int) -> str:
@@ -98,7 +105,10 @@ async def write(arguments: WriteArguments, context: ToolContext) -> str:
         remark = f" {len(lost)} of its earlier lines are gone. If you meant only to add, put them back."
         return data
 
-    await asyncio.to_thread(context.folders.update, path, change)
+    try:
+        await asyncio.to_thread(context.folders.update, path, change)
+    except FileMissing:
+        raise ToolError(f"Nothing was saved: the folder that would hold {path} has gone missing.") from None
     return f"Wrote {len(data)} bytes to {path}.{remark}"
 
 
