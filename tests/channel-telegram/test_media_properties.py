@@ -10,12 +10,17 @@ from clawbus_telegram.intake import LARGEST_BATCH, Intake
 MUCH_LATER = float("inf")
 
 
+def update(update_id, message):
+    return SimpleNamespace(id=update_id, message=message, json={})
+
+
 def message(chat, album):
     return SimpleNamespace(
         chat=SimpleNamespace(id=chat),
         media_group_id=album,
         text=None if album else "hello",
         **dict.fromkeys(("sender_chat", "from_user", "is_topic_message", "edit_date", "forward_origin")),
+        is_rich=False,
     )
 
 
@@ -39,20 +44,26 @@ def backlogs(draw):
 def test_through_crashes_and_slow_chats_each_message_is_stored_whole_in_order_before_it_is_confirmed(case):
     messages, updates, random = case
     intake, storing, stored, offset = Intake(), [], [], 0
+    spool = set()
     for _ in range(5000):
         batch = list(updates)[offset : offset + LARGEST_BATCH]
         for update_id in batch:
-            intake.add(update_id, updates[update_id])
-        storing += intake.take(random.choice((0, MUCH_LATER)), len(batch))
+            intake.add(update(update_id, updates[update_id]))
+        storing += intake.take(random.choice((0, MUCH_LATER)), batch)
         for groups in [each for each in storing if random.random() < 0.6]:
             stored += [[part.update_id for part in group] for group in groups]
+            spool -= {part.update_id for group in groups for part in group}
             intake.stored(groups)
             storing.remove(groups)
+        if random.random() < 0.3:
+            for part in intake.unspooled({groups[0][0].message.chat.id for groups in storing}):
+                spool.add(part.update_id)
+                part.is_spooled = True
         if random.random() < 0.1:
-            intake, storing = Intake(), []
+            intake, storing = Intake(update(each, updates[each]) for each in sorted(spool)), []
         offset = intake.release() or offset
-        assert set(range(offset)) <= {update_id for ids in stored for update_id in ids}
-        if offset == len(updates):
+        assert set(range(offset)) <= spool | {update_id for ids in stored for update_id in ids}
+        if offset == len(updates) and not spool:
             break
 
     # A session knows a repeat by its id, which is that of its last update.

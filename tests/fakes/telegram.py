@@ -1,5 +1,7 @@
 """A strict stand-in for Telegram's Bot API: it refuses what the real one refuses.
 
+The rules for polls and files are those of tdlib/telegram-bot-api 10.0, `Client.cpp`.
+
 async with FakeTelegram() as telegram:
     bot = telegram.add_bot()          # configure it with bot.token and telegram.url
     bot.say(42, "hello")
@@ -24,6 +26,8 @@ LONGEST_CAPTION = 1024
 UPLOADS = {"sendPhoto": 10, "sendVoice": 50, "sendAudio": 50, "sendVideo": 50, "sendDocument": 50}
 """The most megabytes that each takes."""
 LARGEST_BATCH = 100
+LARGEST_ANSWER = 2**22
+LONGEST_MARKUP = 32_768
 LONGEST_POLL = 50
 LARGEST_DOWNLOAD = 20 * 1024 * 1024
 PATIENCE = 60
@@ -110,6 +114,10 @@ class FakeBot:
         self.menus = {}
         """By language, with "" for all others."""
         self.conflicts = 0
+        self.local_folder = None
+        """Set it to act as a server that runs with `--local`."""
+        self._last_poll = (None, 0.0)
+        self._allowed_updates = []
         self.until = telegram.until
         self._changed = telegram.changed
         self._topics = {}
@@ -155,7 +163,8 @@ class FakeBot:
         if "update_id" not in update:
             update = {"update_id": self.next_update_id, **update}
             self.next_update_id += 1
-        self.unconfirmed.append(update)
+        if not self._allowed_updates or update.keys() & set(self._allowed_updates):
+            self.unconfirmed.append(update)
         self._changed()
         return update
 
@@ -206,7 +215,7 @@ class FakeBot:
         """The long poll runs out at once."""
 
         async def act(hook, call, request):
-            return _ok(await self._perform(Call(call.method, call.params | {"timeout": 0})))
+            return _ok(await self._perform(Call(call.method, call.params | {"cut_short": True})))
 
         return self._hook("getUpdates", None, when, times, act)
 
@@ -295,12 +304,31 @@ class FakeBot:
     def _get_file(self, file_id):
         if file_id not in self.files:
             raise ApiError(400, "Bad Request: invalid file_id")
+        found = {"file_id": file_id, "file_unique_id": file_id}
+        if self.local_folder:
+            path = self.local_folder / self.token / "documents" / file_id
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(self.files[file_id])
+            return found | {"file_path": str(path)}
         if len(self.files[file_id]) > LARGEST_DOWNLOAD:
             raise ApiError(400, "Bad Request: file is too big")
-        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+        return found | {"file_path": f"files/{file_id}"}
+
+    def _poll_limits(self, call, offset):
+        """The most updates, and the seconds to wait. Both punish asking for the same offset again."""
+        limit = min(int(call.params.get("limit", LARGEST_BATCH)), LARGEST_BATCH)
+        wait = min(int(call.params.get("timeout", 0)), LONGEST_POLL)
+        (last_offset, last_time), now = self._last_poll, time.monotonic()
+        self._last_poll = offset, now
+        since = now - last_time if offset == last_offset else float("inf")
+        is_cut_short = call.params.get("cut_short")
+        return 1 if since < 0.5 else limit, 0 if is_cut_short else max(wait, 3) if since < 3 else wait
 
     async def _get_updates(self, call):
         offset = int(call.params.get("offset", 0))
+        limit, wait = self._poll_limits(call, offset)
+        if "allowed_updates" in call.params:
+            self._allowed_updates = json.loads(call.params["allowed_updates"])
         if offset < 0:
             self.unconfirmed = self.unconfirmed[offset:]
         else:
@@ -308,13 +336,14 @@ class FakeBot:
         self._poll = call
         self._changed()
         try:
-            wait = min(int(call.params.get("timeout", 0)), LONGEST_POLL)
             with suppress(TimeoutError):
                 await self.until(lambda: self.unconfirmed or self._poll is not call, wait)
             if self._poll is not call:
                 self.conflicts += 1
                 raise ApiError(409, CONFLICT)
-            batch = self.unconfirmed[: min(int(call.params.get("limit", LARGEST_BATCH)), LARGEST_BATCH)]
+            batch = self.unconfirmed[:limit]
+            sizes = itertools.accumulate(50 + len(json.dumps(update)) for update in batch)
+            batch = [update for update, size in zip(batch, sizes, strict=True) if size < LARGEST_ANSWER]
             self.fetched += batch
             return batch
         finally:
@@ -413,8 +442,10 @@ class FakeTelegram:
 
     async def _download(self, request):
         bot = self._bots.get(request.match_info["token"])
-        data = bot and bot.files.get(request.match_info["file"])
-        return ApiError(404, "Not Found").response() if data is None else web.Response(body=data)
+        data = bot and not bot.local_folder and bot.files.get(request.match_info["file"])
+        return (
+            ApiError(404, "Not Found").response() if not isinstance(data, bytes) else web.Response(body=data)
+        )
 
     async def _handle(self, request):
         is_json = request.content_type == "application/json"
@@ -435,6 +466,8 @@ def _html(call):
 def _text(call):
     is_caption = call.method in UPLOADS
     text = call.params.get("caption" if is_caption else "text", "")
+    if len(text.encode(errors="replace")) > LONGEST_MARKUP:
+        raise ApiError(400, "Bad Request: text is too long")
     try:
         text = shown(text) if _html(call) else text
     except ValueError as error:

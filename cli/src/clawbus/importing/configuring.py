@@ -12,7 +12,8 @@ from clawbus.importing.pruning import checked, prune
 from clawbus.importing.shapes import Tree, at
 from clawbus.importing.source import Source
 from clawbus.importing.variables import Variables, in_env_file
-from clawbus.setup import language_of, write_private
+from clawbus.setup import language_of
+from clawbus_common import durable
 from clawbus_common.config.editing import editing
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE
 from clawbus_common.config.schema import Config, Gateway
@@ -34,8 +35,7 @@ class Plan:
 
     def save(self, home: Home) -> None:
         if not home.config_file.exists():
-            write_private(draft := home.root / ".importing", "{}\n")
-            draft.replace(home.config_file)
+            durable.write(home.config_file, "{}\n")
         with editing(home) as edit:
             for name, value in self.variables.items():
                 edit.set_variable(name, value)

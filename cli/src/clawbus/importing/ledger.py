@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from clawbus_common import subjects
+from clawbus_common import durable, subjects
 from clawbus_common.home import Home
 
 
@@ -27,10 +27,8 @@ class Ledger(BaseModel):
 
     def save(self, home: Home, source: Path) -> None:
         file = _file(home, source)
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = file.with_suffix(".draft")
-        draft.write_text(self.model_dump_json(), encoding="utf-8")
-        draft.replace(file)
+        durable.make_folder(file.parent, 0o700)
+        durable.write(file, self.model_dump_json())
 
 
 def _file(home: Home, source: Path) -> Path:

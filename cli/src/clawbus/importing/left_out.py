@@ -7,7 +7,7 @@ from textwrap import indent
 
 from clawbus.importing.report import Report
 from clawbus.importing.shapes import Tree
-from clawbus.setup import write_private
+from clawbus_common import durable
 from clawbus_common.events.base import OWNER
 from clawbus_common.events.schedules import Job
 from clawbus_common.home import Home
@@ -35,7 +35,7 @@ def keep(jobs: list[LeftOut], home: Home, report: Report) -> None:
     file.parent.mkdir(mode=0o700, exist_ok=True)
     text = "\n".join(map(_section, jobs))
     # Half a surrogate pair, which JSON allows, cannot be saved as it is.
-    write_private(file, text.encode(errors="backslashreplace").decode())
+    durable.write(file, text.encode(errors="backslashreplace").decode())
 
 
 def _section(each: LeftOut) -> str:

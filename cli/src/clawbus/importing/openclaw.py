@@ -15,6 +15,7 @@ from clawbus.importing.report import Report
 from clawbus.importing.source import Source, find_root
 from clawbus.offline import offline_log
 from clawbus.setup import prepare_home
+from clawbus_common import durable
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.home import Home
 from clawbus_common.log import BUS_ERRORS, Log
@@ -53,6 +54,9 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
     try:
         copier.copy(partial(on_progress, "Files"))
     finally:
+        # The ledger must not outlast the files that it lists.
+        folders = {home.root, *(config.workspace(home, agent) for agent in config.agents.all)}
+        durable.sync_file_systems(filter(Path.is_dir, folders))
         ledger.save(home, root)
     try:
         # After the files, so that no template takes the place of one.

@@ -1,8 +1,9 @@
 """The adapter around aiogram. Importing it takes seconds, so only `accounts` does, in a thread."""
 
-import logging
+import asyncio
 from asyncio import IncompleteReadError
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any, cast
 
 import aiohttp
@@ -12,7 +13,7 @@ from aiogram.client.telegram import TelegramAPIServer
 from aiogram.exceptions import TelegramNetworkError
 from aiogram.methods import GetFile, GetMe, GetUpdates, TelegramMethod
 from aiogram.methods.base import Response, TelegramType
-from aiogram.types import CallbackQuery, Message, User
+from aiogram.types import CallbackQuery, User
 from aiogram.utils.token import TokenValidationError
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 from pydantic import ValidationError
@@ -20,18 +21,16 @@ from pydantic import ValidationError
 from clawbus_common.config.channels import proxy_url
 from clawbus_common.redaction import MARK
 from clawbus_telegram.bot_output import Output
-from clawbus_telegram.failures import CallFailed, Moved, OutcomeUnknown, Refused, Unavailable
+from clawbus_telegram.failures import CallFailed, Moved, OutcomeUnknown, Refused, TooLarge, Unavailable
+from clawbus_telegram.updates import Message, Update, parse_update
 
-__all__ = ["BotApi", "CallbackQuery", "Message", "User"]
-
-logger = logging.getLogger(__name__)
-
-Json = dict[str, Any]
+__all__ = ["BotApi", "CallbackQuery", "Message", "Update", "User"]
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 30
 STALLED_SECONDS = 15
 WANTED_UPDATES = ["message", "edited_message", "callback_query"]
+TOO_LARGE = "The file is too big."
 CHECK_TOKEN = "Check botToken against the one that @BotFather gave you."
 
 
@@ -71,6 +70,8 @@ def _failure(status: int, response: Response[Any], token: str) -> CallFailed:
     if response.parameters and (new_chat := response.parameters.migrate_to_chat_id):
         return Moved(said, str(new_chat))
     match status:
+        case HTTPStatus.BAD_REQUEST if "file is too big" in (response.description or ""):
+            return TooLarge(said)
         case HTTPStatus.BAD_REQUEST | HTTPStatus.FORBIDDEN | HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             return Refused(said)
         case HTTPStatus.UNAUTHORIZED | HTTPStatus.NOT_FOUND:
@@ -100,20 +101,23 @@ class BotApi:
         except (ValidationError, TypeError):
             raise Unavailable("The answer to getMe describes no bot. Check apiRoot.") from None
 
-    async def updates(
-        self, offset: int | None, wait: int
-    ) -> list[tuple[int, Message | None, CallbackQuery | None]]:
-        """Confirms the updates below `offset`, and returns the next ones with their ids."""
+    async def updates(self, offset: int | None, wait: int) -> list[Update]:
+        """Confirms the updates below `offset`, and returns the next ones."""
         # Telegram keeps the last `allowed_updates` that any program gave it, so it is always sent.
         batch = await self._call(
             GetUpdates(offset=offset, timeout=wait, allowed_updates=WANTED_UPDATES), wait
         )
-        return [(update["update_id"], _message_in(update), _press_in(update)) for update in batch]
+        return self.parsed(batch)
+
+    def parsed(self, updates: list[dict[str, Any]]) -> list[Update]:
+        return [parse_update(update) for update in updates]
 
     async def download(self, file_id: str, most_bytes: int) -> bytes:
         found = await self._call(GetFile(file_id=file_id))
         if not (isinstance(found, dict) and found.get("file_path")):
             raise Refused("Telegram gave no address for the file.")
+        if (path := Path(found["file_path"])).is_absolute():
+            return await asyncio.to_thread(_read_local, path, most_bytes)
         url = self._session.api.file_url(self._token, found["file_path"])
         timeout = aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=STALLED_SECONDS)
         data = bytearray()
@@ -124,7 +128,7 @@ class BotApi:
                 async for chunk in response.content.iter_any():
                     data += chunk
                     if len(data) > most_bytes:
-                        raise Refused("The file is too big.")
+                        raise TooLarge(TOO_LARGE)
         except CallFailed:
             raise
         except Exception as error:
@@ -160,29 +164,17 @@ class BotApi:
             raise OutcomeUnknown(f"No answer came from Telegram ({type(cause).__name__}).") from None
 
 
-def _press_in(update: Json) -> CallbackQuery | None:
+def _read_local(path: Path, most_bytes: int) -> bytes:
+    """A Bot API server that runs with `--local` serves no files, and names their place on its own disk."""
     try:
-        return CallbackQuery.model_validate(update["callback_query"]) if "callback_query" in update else None
-    except ValidationError:
-        logger.warning("Skipped Telegram update %s: its button press cannot be read.", update["update_id"])
-        return None
-
-
-def _message_in(update: Json) -> Message | None:
-    """Leaves out the fields that aiogram cannot parse, such as those of a newer Bot API."""
-    kind = next((kind for kind in ("message", "edited_message") if kind in update), None)
-    if kind is None:
-        return None
-    try:
-        fields = dict(update[kind])
-        # From here on, this field alone tells an edit.
-        edited = fields.get("edit_date") or fields.get("date")
-        fields["edit_date"] = edited if kind == "edited_message" else None
-        try:
-            return Message.model_validate(fields)
-        except ValidationError as error:
-            odd = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
-        return Message.model_validate({k: v for k, v in fields.items() if k not in odd})
-    except (ValueError, TypeError):
-        logger.warning("Skipped Telegram update %s: its message cannot be read.", update["update_id"])
-        return None
+        if not path.is_file():
+            raise Refused(
+                "The Bot API server runs with --local, and Clawbus does not see its files. "
+                "Mount its folder at the same path for both, or run it without --local."
+            )
+        if path.stat().st_size > most_bytes:
+            raise TooLarge(TOO_LARGE)
+        return path.read_bytes()
+    except OSError as error:
+        # The path holds the token.
+        raise Refused(f"Clawbus cannot read the Bot API server's folder: {error.strerror}.") from None

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from clawbus_common.commands import command_in, takes_material
 from clawbus_common.events.channel import Attachment
+from clawbus_telegram.rich_text import quotation
 
 if TYPE_CHECKING:
     from clawbus_telegram.bot_api import Message, User
 
-LONGEST_QUOTE = 4096
 PICTURE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "image/bmp", "image/tiff")
 
 # An animation has a `document` too, so it comes first. With each: what to call it, and its usual file name.
@@ -50,20 +50,23 @@ def text_of(message: "Message") -> str | None:
     if NOTICE.search(_type(message)):
         return None
     if origin := message.forward_origin:
-        return f"[forwarded from {_author(origin)}]\n{_quotation(_body(message))}"
-    return message.caption if command_in(message.caption or "") else _body(message)
+        return f"[forwarded from {_author(origin)}]\n{quotation(_body(message))}"
+    if command_in(message.text or message.caption or ""):
+        return _words(message)
+    return _body(message)
 
 
 def quoted_in(message: "Message", me: "User") -> str | None:
-    earlier, chosen = _replied_to(message), message.quote and message.quote.text
-    if earlier:
+    if earlier := _replied_to(message):
         author = "you" if _is_from(earlier, me) else _author(earlier.forward_origin or earlier)
-        text = chosen or _body(earlier)
-    elif message.external_reply and chosen:
-        author, text = _author(message.external_reply.origin), chosen
+        tasks = earlier.checklist.tasks if earlier.checklist else ()
+        task = next((task.text for task in tasks if task.id == message.reply_to_checklist_task_id), None)
+        text = (message.quote and message.quote.text) or task or _body(earlier)
+    elif story := message.reply_to_story:
+        author, text = _author(story), "[a story, which bots cannot open]"
     else:
         return None
-    return f"[in reply to {author}]\n{_quotation(text[:LONGEST_QUOTE])}"
+    return f"[in reply to {author}]\n{quotation(text)}"
 
 
 def files_in(message: "Message", me: "User") -> list[RemoteFile]:
@@ -71,12 +74,15 @@ def files_in(message: "Message", me: "User") -> list[RemoteFile]:
     if message.edit_date or not takes_material(command_in(text_of(message) or "")):
         return []
     earlier = _replied_to(message)
-    shown = _file(earlier) if earlier and not _is_from(earlier, me) else None
-    own = _file(message)
-    if not (own or message.text or _description(message)):
+    shown = _files(earlier) if earlier and not _is_from(earlier, me) else []
+    if not (message.text or _description(message)):
         problem = "this kind of Telegram message is not supported"
-        own = RemoteFile(Attachment(kind="file", name=_type(message), problem=problem))
-    return [file for file in (shown, own) if file]
+        return [*shown, RemoteFile(Attachment(kind="file", name=_type(message), problem=problem))]
+    return [*shown, *_files(message)]
+
+
+def _files(message: "Message") -> list[RemoteFile]:
+    return list(filter(None, map(_file, (message, *message.enclosed))))
 
 
 def _file(message: "Message") -> RemoteFile | None:
@@ -105,9 +111,8 @@ def _file(message: "Message") -> RemoteFile | None:
 
 
 def _body(message: "Message") -> str:
-    if message.text:
-        return _words(message)
-    return f"{_words(message)}\n[sent {_description(message) or 'something that cannot be read'}]".lstrip()
+    sent = "" if message.text else f"[sent {_description(message) or 'something that cannot be read'}]"
+    return "\n".join(filter(None, (_words(message), sent, *message.links)))
 
 
 def _words(message: "Message") -> str:
@@ -120,19 +125,8 @@ def _words(message: "Message") -> str:
 
 
 def _description(message: "Message") -> str | None:
-    if sticker := message.sticker:
-        return f"a sticker {sticker.emoji or ''}".strip()
-    if place := (message.venue.location if message.venue else message.location):
-        named = f"{message.venue.title}, {message.venue.address}, " if message.venue else ""
-        return f"a location: {named}latitude {place.latitude}, longitude {place.longitude}"
-    if contact := message.contact:
-        name = " ".join(filter(None, (contact.first_name, contact.last_name)))
-        return f"a contact: {name}, {contact.phone_number}"
-    if poll := message.poll:
-        return f"a poll: {poll.question} ({' / '.join(option.text for option in poll.options)})"
-    if dice := message.dice:
-        return f"a roll of {dice.emoji}: {dice.value}"
-    return next((called for field, (called, _) in MEDIA.items() if getattr(message, field)), None)
+    kinds = (called for field, (called, _) in MEDIA.items() if getattr(message, field))
+    return message.description or next(kinds, None)
 
 
 def _type(message: "Message") -> str:
@@ -142,7 +136,7 @@ def _type(message: "Message") -> str:
 def _replied_to(message: "Message") -> "Message | None":
     # Every message in a topic counts as a reply to the notice that opened the topic.
     earlier = message.reply_to_message
-    return earlier if earlier and not NOTICE.search(_type(earlier)) else None
+    return earlier if earlier and not NOTICE.search(_type(earlier)) else message.elsewhere
 
 
 def _is_from(message: "Message", me: "User") -> bool:
@@ -155,7 +149,3 @@ def _author(source: Any) -> str:
     who = next((found for field in fields if (found := getattr(source, field, None))), "")
     name = who if isinstance(who, str) else who.full_name
     return " ".join(name.replace("]", " ").split()) or "someone"
-
-
-def _quotation(text: str) -> str:
-    return "\n".join(f"> {line}" for line in text.splitlines())

@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 from clawbus_common.blobs import Blobs
 from clawbus_common.events.channel import Attachment
 from clawbus_telegram.content import RemoteFile
-from clawbus_telegram.failures import CallFailed, Refused
+from clawbus_telegram.failures import CallFailed, Refused, TooLarge
 
 if TYPE_CHECKING:
     from clawbus_telegram.bot_api import BotApi
 
 LARGEST_FILE = 20 * 1024 * 1024
-TOO_LARGE = "it is too large: Telegram gives bots files of up to 20 MB"
+TOO_LARGE = "it is too large: a bot takes files of up to 20 MB"
 SECONDS = 90
 PAUSES = (0.5, 2.0)
 # Each is held in memory.
-AT_ONCE = 16
+AT_ONCE = 32
+# So that one chat's slow album leaves room for the others.
+AT_ONCE_IN_A_MESSAGE = 4
 
 
 class Downloads:
@@ -31,19 +33,23 @@ class Downloads:
         distinct = dict.fromkeys(files)
         # Two writers of one blob would remove each other's chunks.
         writing = asyncio.Lock()
-        return tuple(await asyncio.gather(*(self._fetch(file, owner, writing) for file in distinct)))
+        share = asyncio.Semaphore(AT_ONCE_IN_A_MESSAGE)
+        return tuple(await asyncio.gather(*(self._fetch(file, owner, share, writing) for file in distinct)))
 
-    async def _fetch(self, file: RemoteFile, owner: str, writing: asyncio.Lock) -> Attachment:
+    async def _fetch(
+        self, file: RemoteFile, owner: str, share: asyncio.Semaphore, writing: asyncio.Lock
+    ) -> Attachment:
         if not file.file_id:
             return file.attachment
-        async with self._slots:
+        async with share, self._slots:
             try:
                 data = await asyncio.wait_for(self._download(file.file_id, file.size), SECONDS)
             except TimeoutError:
                 problem = f"the download took more than {SECONDS} s"
+            except TooLarge:
+                problem = TOO_LARGE
             except CallFailed as failure:
-                too_large = "file is too big" in str(failure)
-                problem = TOO_LARGE if too_large else f"the download failed. {failure}"
+                problem = f"the download failed. {failure}"
             else:
                 async with writing:
                     return file.attachment.model_copy(update={"blob": await self._blobs.put(owner, data)})
@@ -51,7 +57,7 @@ class Downloads:
 
     async def _download(self, file_id: str, size: int) -> bytes:
         if size > LARGEST_FILE:
-            raise Refused("The file is too big.")
+            raise TooLarge(TOO_LARGE)
         for pause in PAUSES:
             try:
                 return await self._api.download(file_id, LARGEST_FILE)

@@ -24,6 +24,10 @@ class Refused(CallFailed):
     """The call had no effect, and the same call never will."""
 
 
+class TooLarge(Refused):
+    """The file is past the limit for downloads."""
+
+
 class Moved(Refused):
     """The group has become a supergroup, with a new id."""
 

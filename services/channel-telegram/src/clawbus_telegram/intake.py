@@ -1,19 +1,19 @@
 """Holds updates until they are stored, and finds those that make one message: an album, or a split paste.
 
-What is held stays unconfirmed, so Telegram is its only store: after a crash it comes again. Meanwhile polls
-go on and see past it, so a chat that waits for a part or a download holds up no other.
+What is held stays unconfirmed or is in the spool, so after a crash it comes again. Meanwhile polls go on and
+see past it, so a chat that waits for a part or a download holds up no other.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clawbus_common.commands import command_in
 
 if TYPE_CHECKING:
-    from clawbus_telegram.bot_api import Message
+    from clawbus_telegram.bot_api import Message, Update
 
 # Nothing marks the last part, so it is the one that no other has followed for this long.
 QUIET_SECONDS = 1.5
@@ -30,33 +30,43 @@ LONGEST_COMMAND = 200
 class Part:
     update_id: int
     message: "Message"
+    json: dict[str, Any]
+    is_spooled: bool = False
     arrived: float = field(default_factory=time.monotonic)
 
 
 class Intake:
-    def __init__(self) -> None:
-        self._held: dict[int, Part | None] = {}
-        """All that is not confirmed yet, in order. `None` needs nothing more."""
+    def __init__(self, spooled: Iterable["Update"] = ()) -> None:
+        self._waiting = {
+            update.id: Part(update.id, update.message, update.json, is_spooled=True)
+            for update in spooled
+            if update.message
+        }
+        """What is not stored yet."""
+        self._unconfirmed: dict[int, None] = {}
         self._storing: set[int] = set()
-        self._oldest: Part | None = None
 
     @property
     def is_empty(self) -> bool:
-        return not self._held
+        return not (self._waiting or self._unconfirmed)
 
-    def add(self, update_id: int, message: "Message | None") -> None:
-        self._held.setdefault(update_id, Part(update_id, message) if message else None)
+    def add(self, update: "Update") -> None:
+        if update.message and update.id not in self._unconfirmed:
+            self._waiting.setdefault(update.id, Part(update.id, update.message, update.json))
+        self._unconfirmed[update.id] = None
 
-    def take(self, polled_at: float, batch_size: int) -> Iterator[list[list[Part]]]:
+    def take(self, polled_at: float, batch: Sequence[int]) -> Iterator[list[list[Part]]]:
         """For each chat that is not being stored, the messages that are whole. Call `stored` with them."""
         chats: dict[int, list[Part]] = {}
-        for part in filter(None, self._held.values()):
+        # After a crash, a repeat can be older than what was spooled.
+        for _, part in sorted(self._waiting.items()):
             chats.setdefault(part.message.chat.id, []).append(part)
         for chat, parts in chats.items():
             whole = []
-            for group in () if chat in self._storing else _grouped(parts):
-                # A full batch may hide further parts, unless it starts with this message.
-                seen_all = batch_size < LARGEST_BATCH or group[0] is self._oldest
+            # No more than a session can tell for repeats, should a crash bring them again.
+            for group in () if chat in self._storing else _grouped(parts)[:LARGEST_BATCH]:
+                # A full batch may hide further parts, unless it starts with this message or after it.
+                seen_all = len(batch) < LARGEST_BATCH or group[0].update_id not in batch[1:]
                 if _may_go_on(group) and not (seen_all and polled_at >= group[-1].arrived + QUIET_SECONDS):
                     break
                 whole.append(group)
@@ -67,14 +77,19 @@ class Intake:
     def stored(self, groups: Iterable[list[Part]]) -> None:
         for group in groups:
             self._storing.discard(group[0].message.chat.id)
-            self._held.update((part.update_id, None) for part in group)
+            for part in group:
+                del self._waiting[part.update_id]
+
+    def unspooled(self, chats: Container[int]) -> list[Part]:
+        """What waits in these chats with no copy but Telegram's."""
+        return [p for p in self._waiting.values() if p.message.chat.id in chats and not p.is_spooled]
 
     def release(self) -> int | None:
-        """The offset that confirms all that is stored before the oldest update that is not."""
-        self._oldest = next(filter(None, self._held.values()), None)
-        done = list(takewhile(lambda update_id: self._held[update_id] is None, self._held))
+        """The offset that confirms all before the oldest update that is neither stored nor spooled."""
+        needed = {part.update_id for part in self._waiting.values() if not part.is_spooled}
+        done = list(takewhile(lambda update_id: update_id not in needed, self._unconfirmed))
         for update_id in done:
-            del self._held[update_id]
+            del self._unconfirmed[update_id]
         return done[-1] + 1 if done else None
 
 
@@ -90,7 +105,7 @@ def whole_message(group: list[Part]) -> "Message":
         if more := message.text or message.caption:
             words += gap if words else ""
             for entity in message.entities or message.caption_entities or ():
-                entities.append(entity.model_copy(update={"offset": entity.offset + _units(words)}))
+                entities.append(entity.model_copy(update={"offset": entity.offset + units(words)}))
             words += more
     fields = ("text", "entities") if is_paste else ("caption", "caption_entities")
     return messages[0].model_copy(update=dict(zip(fields, (words, entities), strict=True)))
@@ -99,7 +114,7 @@ def whole_message(group: list[Part]) -> "Message":
 def _gap(before: "Message", after: "Message") -> str:
     """The break at which a paste was cut has been trimmed away."""
     start, end = before.text or "", after.text or ""
-    return "" if _units(start) >= LONGEST_TEXT - 1 or start[-1].isspace() or end[0].isspace() else "\n"
+    return "" if units(start) >= LONGEST_TEXT - 1 or start[-1].isspace() or end[0].isspace() else "\n"
 
 
 def _grouped(parts: list[Part]) -> list[list[Part]]:
@@ -121,11 +136,11 @@ def _grouped(parts: list[Part]) -> list[list[Part]]:
 
 def _may_go_on(group: list[Part]) -> bool:
     last = group[-1].message
-    if last.edit_date:
+    if last.edit_date or last.is_rich:
         return False
     if last.media_group_id:
         return len(group) < LARGEST_ALBUM
-    return not last.forward_origin and _units(last.text or "") >= SHORTEST_FIRST_PART
+    return not last.forward_origin and units(last.text or "") >= SHORTEST_FIRST_PART
 
 
 def _continues(last: "Message", message: "Message") -> bool:
@@ -134,8 +149,8 @@ def _continues(last: "Message", message: "Message") -> bool:
     text = message.text or ""
     is_command = command_in(text) and len(text) <= LONGEST_COMMAND and "\n" not in text
     is_soon = (message.date - last.date).total_seconds() <= PASTE_SECONDS
-    return bool(text) and is_soon and not (is_command or message.forward_origin)
+    return bool(text) and is_soon and not (is_command or message.forward_origin or message.is_rich)
 
 
-def _units(text: str) -> int:
+def units(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2

@@ -1,5 +1,6 @@
 """A chat's record of sends, and what follows from its last entry."""
 
+from datetime import UTC, datetime
 from typing import Self, assert_never
 
 from clawbus_common import subjects
@@ -36,24 +37,33 @@ def next_part(outcome: Outcome) -> Part | None:
 
 
 class Ledger:
-    def __init__(self, log: Log, subject: str, head: int, last: DeliveryEvent | None) -> None:
+    def __init__(self, log: Log, subject: str, head: int, last: DeliveryEvent | None, at: datetime) -> None:
         self._log = log
         self._subject = subject
         self._head = head
+        self._at = at
         self.last = last
 
     @classmethod
     async def open(cls, log: Log, chat: Address) -> Self:
         subject = subjects.delivery(chat)
         if not (last := await log.last(subject)):
-            return cls(log, subject, 0, None)
+            return cls(log, subject, 0, None, datetime.now(UTC))
         assert isinstance(last.event, DeliveryEvent)
-        return cls(log, subject, last.seq, last.event)
+        return cls(log, subject, last.seq, last.event, last.time)
+
+    @property
+    def pause_left(self) -> float:
+        """Seconds until the chat may be written to. It is 0 if the clock has been set back past the pause's start."""
+        now = datetime.now(UTC)
+        if isinstance(self.last, SendDeferred) and self._at <= now < self.last.until:
+            return (self.last.until - now).total_seconds()
+        return 0
 
     async def append(self, event: DeliveryEvent, origin: Origin) -> None:
         """Raises `Conflict` if the record has grown since it was opened here."""
-        self._head = (await self._log.append(self._subject, event, origin, after=self._head)).seq
-        self.last = event
+        record = await self._log.append(self._subject, event, origin, after=self._head)
+        self._head, self._at, self.last = record.seq, record.time, event
 
     async def due(self, first: Part, origin: Origin) -> Part | None:
         """The part to send now of the reply that begins with `first`. `None` once the reply is done with."""

@@ -121,8 +121,9 @@ class Outbox:
         messages = await messages_of(reply, record.seq, limit)
         first = Part(reply=reply.id, reply_seq=record.seq, count=len(messages), limit=limit)
         while messages and (part := await ledger.due(first, record.origin)):
-            if isinstance(ledger.last, SendDeferred):
-                await _sleep_until(ledger.last.until)
+            # The event loop's clock is coarse, and may wake a sleeper a moment early.
+            while left := ledger.pause_left:
+                await asyncio.sleep(left)
             failed = isinstance(ledger.last, SendDeferred | SendUnconfirmed)
             bot = await self._bot(reply.to, trouble, probe=failed)
             await self._statuses.make_way(reply.to)
@@ -218,9 +219,3 @@ async def _attempt(sending: Awaitable[str], to: Address, part: Part, trouble: Tr
         return SendRefused(part=part, reason=str(failure))
     trouble.passed()
     return SendConfirmed(part=part, message_id=message_id)
-
-
-async def _sleep_until(time: datetime) -> None:
-    # The event loop's clock is coarse, and may wake a sleeper a moment early.
-    while (left := (time - datetime.now(UTC)).total_seconds()) > 0:
-        await asyncio.sleep(left)

@@ -6,13 +6,11 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from cachetools import TTLCache
 
 from clawbus_common import subjects
 from clawbus_common.events.base import Address
-from clawbus_common.events.delivery import SendDeferred
 from clawbus_common.log import BUS_ERRORS, Log
 from clawbus_telegram.failures import CallFailed
 from clawbus_telegram.ledger import Ledger
@@ -99,10 +97,9 @@ class Pace:
             return False
         try:
             # After a restart, only the ledger knows of a silence that Telegram asked for.
-            last = (await Ledger.open(self._log, to)).last
+            deferred = (await Ledger.open(self._log, to)).pause_left
         except BUS_ERRORS:
             return False
-        deferred = isinstance(last, SendDeferred) and last.until > datetime.now(UTC)
         if deferred or not self._has_room(to, is_message):
             return False
         self._bot(to).take(time.monotonic())

@@ -1,7 +1,7 @@
 """Moves one bot's updates into the log.
 
 Telegram repeats an update until a poll with a higher offset confirms it, and that poll comes only after
-the update is stored. So no offset is saved: after a crash the repeat has the same id, and is ignored.
+the update is stored or spooled. So no offset is saved: a repeat after a crash has the same id, and is ignored.
 """
 
 import asyncio
@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 from clawbus_common.log import BUS_ERRORS
 from clawbus_common.service import Service
 from clawbus_telegram.buttons import Presses
-from clawbus_telegram.failures import CallFailed
+from clawbus_telegram.failures import CallFailed, Trouble
 from clawbus_telegram.health import PollingHealth
-from clawbus_telegram.intake import Intake, Part
+from clawbus_telegram.intake import LARGEST_BATCH, Intake, Part
 from clawbus_telegram.menu import Menu
 from clawbus_telegram.migrations import follow_migration
+from clawbus_telegram.spool import Spool
 from clawbus_telegram.storing import Storing
 
 if TYPE_CHECKING:
@@ -27,9 +28,8 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 30
 # Only a poll that has ended shows that a failure is over.
 TRIAL_POLL_SECONDS = 3
-# While an update is held, Telegram answers each poll at once.
-HOLDING_POLL_SECONDS = 0.25
-SHORTEST_EMPTY_POLL_SECONDS = 0.5
+# Asked for the same offset again within 0.5 s, Telegram gives one update and hides the rest.
+REPEAT_SECONDS = 0.55
 
 
 class Poller:
@@ -41,7 +41,8 @@ class Poller:
         self._menu = Menu(account, api)
         self._presses = Presses(service, account, api)
         self._offset: int | None = None
-        self._intake = Intake()
+        self._intake: Intake | None = None
+        self._spooling = asyncio.Lock()
         self._storing = Storing(service, account, api)
         self._tasks: set[asyncio.Task[None]] = set()
         self._trouble = PollingHealth(account)
@@ -53,7 +54,7 @@ class Poller:
             # Whoever polls next gets these updates again.
             for task in self._tasks:
                 task.cancel()
-            self._intake = Intake()
+            self._intake = None
 
     async def _keep_polling(self) -> None:
         while True:
@@ -74,31 +75,51 @@ class Poller:
             logger.info("The Telegram account %r is @%s.", self._account, self._me.username)
             self._trouble.named(self._me.username)
         await self._menu.register()
+        spool = Spool(self._service.config.home, self._me.id)
+        intake = self._intake = self._intake or Intake(self._api.parsed(spool.read()))
         began = time.monotonic()
         wait = TRIAL_POLL_SECONDS if self._trouble.is_failing else POLL_SECONDS
-        updates = await self._api.updates(self._offset, wait if self._intake.is_empty else 0)
+        updates = await self._api.updates(self._offset, wait if intake.is_empty else 0)
+        next_poll = (time.monotonic() if updates else began) + REPEAT_SECONDS
         # The offset has done its work. Kept, it could swallow updates: after a quiet week, ids start anew.
         self._offset = None
-        for update_id, message, press in updates:
-            if press:
-                await self._presses.take(press)
-            if message:
+        for update in updates:
+            if update.press:
+                await self._presses.take(update.press)
+            if update.message:
                 # Chats are stored side by side, so the new chat's messages could overtake the notice.
-                await follow_migration(self._service, self._account, message)
-            self._intake.add(update_id, message)
-        for messages in self._intake.take(began, len(updates)):
-            self._tasks.add(task := asyncio.create_task(self._store(messages, self._me)))
+                await follow_migration(self._service, self._account, update.message)
+            intake.add(update)
+        for messages in intake.take(began, [update.id for update in updates]):
+            self._tasks.add(task := asyncio.create_task(self._store(messages, self._me, intake, spool)))
             task.add_done_callback(self._tasks.discard)
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=HOLDING_POLL_SECONDS)
-        elif not self._intake.is_empty:
-            await asyncio.sleep(HOLDING_POLL_SECONDS)
-        self._offset = self._intake.release()
-        if not updates:
-            # Some stand-ins for the Bot API answer at once instead of waiting.
-            await asyncio.sleep(began + SHORTEST_EMPTY_POLL_SECONDS - time.monotonic())
+            await asyncio.wait(self._tasks, timeout=next_poll - time.monotonic())
+        self._offset = intake.release()
+        if self._offset is None and len(updates) >= LARGEST_BATCH:
+            await self._make_way(intake, spool)
+            self._offset = intake.release()
+        if self._offset is None:
+            await asyncio.sleep(next_poll - time.monotonic())
 
-    async def _store(self, messages: list[list[Part]], me: "User") -> None:
+    async def _make_way(self, intake: Intake, spool: Spool) -> None:
+        """Spools what waits for a download, so that the next poll can see the updates behind this batch."""
+        async with self._spooling:
+            parts = intake.unspooled(self._storing.downloading)
+            if parts and await asyncio.to_thread(spool.add, {part.update_id: part.json for part in parts}):
+                for part in parts:
+                    part.is_spooled = True
+
+    async def _store(self, messages: list[list[Part]], me: "User", intake: Intake, spool: Spool) -> None:
         for parts in messages:
             await self._storing.store(parts, me)
-        self._intake.stored(messages)
+        trouble = Trouble("Clearing spooled Telegram updates")
+        # Before the rest of an album is confirmed, or a crash would bring its start alone.
+        async with self._spooling:
+            while spooled := {part.update_id for parts in messages for part in parts if part.is_spooled}:
+                try:
+                    await asyncio.to_thread(spool.remove, spooled)
+                    break
+                except OSError as error:
+                    await asyncio.sleep(trouble.failed(repr(error)))
+            intake.stored(messages)

@@ -40,6 +40,8 @@ class Storing:
         self._api = api
         self._gate = Gate(service)
         self._downloads = Downloads(api, service.log.blobs)
+        self.downloading: set[int] = set()
+        """The chats whose next message waits for its files."""
 
     async def store(self, parts: list[Part], me: "User") -> None:
         """Tries for as long as it takes: until then, Telegram keeps the updates."""
@@ -78,7 +80,11 @@ class Storing:
         attributes = {"messaging.system": CHANNEL, "messaging.message.id": message.id}
         with self._service.tracer.span("telegram receive", None, attributes, SpanKind.CONSUMER) as span:
             if files := [file for part in parts for file in files_in(part.message, me)]:
-                attachments = await self._downloads.fetch(files, subject)
+                self.downloading.add(chat := parts[0].message.chat.id)
+                try:
+                    attachments = await self._downloads.fetch(files, subject)
+                finally:
+                    self.downloading.discard(chat)
                 message = message.model_copy(update={"attachments": attachments})
             origin = within(span, Origin(cause=message.id))
             await self._service.log.append(subject, message, origin, key=message.id)
