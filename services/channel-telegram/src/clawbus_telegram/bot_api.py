@@ -73,14 +73,16 @@ def _failure(status: int, response: Response[Any], token: str) -> CallFailed:
         case HTTPStatus.BAD_REQUEST if "file is too big" in (response.description or ""):
             return TooLarge(said)
         case HTTPStatus.BAD_REQUEST | HTTPStatus.FORBIDDEN | HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-            return Refused(said)
+            return Refused(said, status=status)
         case HTTPStatus.UNAUTHORIZED | HTTPStatus.NOT_FOUND:
-            return Unavailable(f"{said} {CHECK_TOKEN}")
+            return Unavailable(f"{said} {CHECK_TOKEN}", status=status)
         case HTTPStatus.CONFLICT:
-            return Unavailable(f"{said} Stop the other program that uses this bot, or delete its webhook.")
+            return Unavailable(
+                f"{said} Stop the other program that uses this bot, or delete its webhook.", status=status
+            )
         case HTTPStatus.GATEWAY_TIMEOUT:
-            return OutcomeUnknown(said)
-    return Unavailable(said, (response.parameters and response.parameters.retry_after) or 0)
+            return OutcomeUnknown(said, status=status)
+    return Unavailable(said, (response.parameters and response.parameters.retry_after) or 0, status)
 
 
 class BotApi:

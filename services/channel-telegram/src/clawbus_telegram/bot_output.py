@@ -1,6 +1,7 @@
 """The aiogram adapter's calls that show something in a chat. Only `bot_api` imports it."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from http import HTTPStatus
 from typing import Any
 
 from aiogram import methods
@@ -15,7 +16,7 @@ from aiogram.types import (
 
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import SentFile
-from clawbus_telegram.failures import Moved, Refused
+from clawbus_telegram.failures import Refused
 from clawbus_telegram.parts import LONGEST_CAPTION, LONGEST_MESSAGE, Text
 
 Call = Callable[[methods.TelegramMethod[Any], int], Awaitable[Any]]
@@ -40,7 +41,14 @@ class Output:
         self._call = call
 
     async def text(
-        self, to: Address, text: Text, *, link_preview: bool, buttons: Buttons, quoting: str | None
+        self,
+        to: Address,
+        text: Text,
+        *,
+        link_preview: bool,
+        buttons: Buttons,
+        quoting: str | None,
+        quiet: bool,
     ) -> str:
         rows = [
             [InlineKeyboardButton(text=label, callback_data=data) for label, data in row.items()]
@@ -50,6 +58,7 @@ class Output:
             methods.SendMessage,
             text,
             **_place(to, quoting),
+            disable_notification=quiet or None,
             link_preview_options=None if link_preview else NO_PREVIEW,
             reply_markup=InlineKeyboardMarkup(inline_keyboard=rows) if rows else None,
         )
@@ -69,7 +78,7 @@ class Output:
             return await upload(file.kind)
         except Refused as refusal:
             # Such as a very tall screenshot, or voice for someone who has turned voice messages off.
-            if file.kind == "document" or isinstance(refusal, Moved) or "said 400" not in str(refusal):
+            if file.kind == "document" or refusal.status != HTTPStatus.BAD_REQUEST:
                 raise
         return await upload("document")
 

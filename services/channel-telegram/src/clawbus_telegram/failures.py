@@ -11,8 +11,10 @@ LONGEST_PAUSE_SECONDS = 30.0
 class CallFailed(Exception):
     """Its message names the cause, and never the token."""
 
-    def __init__(self, cause: str, retry_after: float = 0) -> None:
+    def __init__(self, cause: str, retry_after: float = 0, status: int | None = None) -> None:
         super().__init__(cause)
+        self.status = status
+        """Telegram's own error code, where it answered."""
         self.retry_after = retry_after
 
 

@@ -11,6 +11,7 @@ from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any
 
 from clawbus_common.commands import command_in
+from clawbus_telegram.parts import units
 
 if TYPE_CHECKING:
     from clawbus_telegram.bot_api import Message, Update
@@ -150,7 +151,3 @@ def _continues(last: "Message", message: "Message") -> bool:
     is_command = command_in(text) and len(text) <= LONGEST_COMMAND and "\n" not in text
     is_soon = (message.date - last.date).total_seconds() <= PASTE_SECONDS
     return bool(text) and is_soon and not (is_command or message.forward_origin or message.is_rich)
-
-
-def units(text: str) -> int:
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2

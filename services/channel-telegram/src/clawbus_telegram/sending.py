@@ -50,6 +50,7 @@ class Outgoing:
             link_preview=bot.settings.link_preview and not approval,
             buttons=buttons_for(approval) if approval and self.is_last else (),
             quoting=quoting,
+            quiet=self.reply.quiet,
         )
 
     async def _asking_message(self, log: Log) -> str | None:

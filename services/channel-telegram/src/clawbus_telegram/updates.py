@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from clawbus_telegram import rich_text
 from clawbus_telegram.descriptions import describe, links_beside
-from clawbus_telegram.intake import units
+from clawbus_telegram.parts import units
 
 logger = logging.getLogger(__name__)
 
