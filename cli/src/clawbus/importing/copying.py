@@ -2,8 +2,10 @@
 
 import filecmp
 import hashlib
+import itertools
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,22 +67,38 @@ class Copier:
         for move in self._moves:
             tops = [path for pattern in move.only for path in sorted(move.folder.glob(pattern))]
             for file in (file for top in (tops if move.only else [move.folder]) for file in self._walk(top)):
-                if (item := self._item(move, file)) and items.setdefault(item.target, item) != item:
-                    target = item.target.with_name(f"{item.target.name}{BESIDE}")
-                    items[target] = replace(item, target=target)
-                    self._report.problems.append(f"Two files would be {item.target}. One is {target.name}.")
+                if item := self._item(move, file):
+                    self._add(items, item)
         for item in list(items.values()):
-            if item.target == item.top / SYSTEM_PROMPT and (prompt := self._source.text(item.file)):
-                target = item.top / "AGENTS.md"
-                own = self._source.text(items[target].file) if target in items else ""
-                if own is not None:
-                    items[target] = Item(
-                        item.file, target, item.top, f"{own.rstrip()}\n\n{prompt}".lstrip().encode()
-                    )
-                    self._report.converted.append(
-                        f"{item.file} is now the end of {target}, which the prompt holds."
-                    )
+            if item.target == item.top / SYSTEM_PROMPT and (prompt := self._text(item)):
+                self._add(items, Item(item.file, item.top / "AGENTS.md", item.top, prompt.encode()))
+                self._report.converted.append(
+                    f"{item.file} is now the end of {item.top / 'AGENTS.md'}, which the prompt holds."
+                )
         return list(items.values())
+
+    def _add(self, items: dict[Path, Item], item: Item) -> None:
+        """Two notes with one target are joined, since the prompt and search would miss one under another name."""
+        first = items.setdefault(place := _place(item.target), item)
+        if first == item or (not (first.content or item.content) and _is_same(first.file, item.file)):
+            return
+        if (
+            _is_note(item)
+            and (own := self._text(first)) is not None
+            and (more := self._text(item)) is not None
+        ):
+            joined = f"{own.rstrip()}\n\n{more}".lstrip()
+            items[place] = replace(first, content=joined.encode(), link=None)
+            if item.file.name != SYSTEM_PROMPT:
+                self._report.converted.append(f"{item.file} is now the end of {first.target}.")
+            return
+        names = (f"{item.target.name}{BESIDE}{f'-{n}' if n > 1 else ''}" for n in itertools.count(1))
+        target = next(each for each in map(item.target.with_name, names) if _place(each) not in items)
+        items[_place(target)] = replace(item, target=target)
+        self._report.problems.append(f"Two files would be {item.target}. One is {target.name}.")
+
+    def _text(self, item: Item) -> str | None:
+        return self._source.text(item.file) if item.content is None else item.content.decode()
 
     def _walk(self, path: Path) -> Iterator[Path]:
         if path.is_symlink() or path.is_file():
@@ -169,6 +187,17 @@ class Copier:
         }:
             if (file := top / "BOOTSTRAP.md").is_file() and _is_template(file):
                 file.unlink()
+
+
+def _place(target: Path) -> Path:
+    """A Mac's disk ignores case, so `memory.md` and `MEMORY.md` are one file there."""
+    return Path(str(target).lower()) if sys.platform == "darwin" else target
+
+
+def _is_note(item: Item) -> bool:
+    name = item.target.relative_to(item.top)
+    in_the_prompt = str(name).upper() in map(str.upper, (*IN_ORDER, SYSTEM_PROMPT))
+    return in_the_prompt or (name.parts[0] == "memory" and name.suffix == ".md")
 
 
 def _is_same(one: Path, other: Path) -> bool:

@@ -1,6 +1,7 @@
 """Works out which folder of the source goes where in the home."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from clawbus.importing.source import STATE_FOLDER, Source, slashed
 from clawbus_common.config.schema import Config
 from clawbus_common.home import Home
 
-MARKS_OF_AN_AGENT = ("AGENTS.md", "SOUL.md", "SYSTEM_PROMPT.md", "MEMORY.md", "memory.md")
+MARKS_OF_AN_AGENT = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "SYSTEM_PROMPT.md", "MEMORY.md", "memory.md")
 NOTES = ("*.md", "memory", "skills")
 STYLES = "design-styles"
 OLD_PATH = re.compile(
@@ -43,29 +44,35 @@ class Layout:
         common = made(tree, "agents", "defaults").pop("workspace", None)
         written = {agent["id"]: agent.pop("workspace", None) for agent in agents}
         first = written[default["id"]] = written[default["id"]] or common
-        top = self._find(default["id"], first, [root / "workspace"]) or root / "workspace"
-        nested = self._agents_under(top / "agents")
-        known = nested | self._agents_under(root / "workspaces")
+        usual = [root / "workspace", root / f"workspace-{default['id']}"]
+        top = self._find(default["id"], first, usual) or root / "workspace"
+        nested = self._agents_under(top / "agents", written)
+        known = nested | {
+            name: [*folders, *nested.get(name, [])]
+            for name, folders in self._agents_under(root / "workspaces", written).items()
+        }
         for name in [name for name in known if name not in written]:
             tree["agents"]["list"].append({"id": name})
             self.source.report.converted.append(
-                f"The folder {known[name]} is now the agent {name}. To let another hand it work, name it in "
+                f"The folder {known[name][0]} is now the agent {name}. To let another hand it work, name it in "
                 "that one's subagents.allowAgents."
             )
         holders: dict[Path, Tree] = {}
+        in_use: dict[str, Path | None] = {}
         for agent in agents_in(tree):
             name, path = agent["id"], written.get(agent["id"])
-            usual = [root / f"workspace-{name}", *([known[name]] if name in known else [])]
+            usual = [root / f"workspace-{name}", *known.get(name, [])]
             if common and (base := self.source.locate(str(common))):
                 usual.append(base / name)
             folder = (
                 top if agent is default else self._find(name, path, usual, None if path == first else top)
             )
-            self.workspaces[name] = self._parts(name, folder, known.get(name))
+            in_use[name] = folder
             if folder and (other := holders.setdefault(folder, agent)) is not agent:
                 own = "workspace" if other["id"] == "main" else f"workspace-{other['id']}"
                 agent["workspace"] = other["workspace"] = own
             agent.pop("agentDir", None)
+        self._gather(in_use, known)
         self.workspaces[default["id"]].append((root, ("memory.md", "MEMORY.md")))
         self._share(tree, [root, top] if nested else [root])
         for name, target in (("common_knowledge",) * 2, ("skills",) * 2, ("../.agents/skills", "skills")):
@@ -135,29 +142,56 @@ class Layout:
                 )
         return folder
 
-    def _parts(self, name: str, folder: Path | None, own: Path | None) -> list[tuple[Path, tuple[str, ...]]]:
+    def _gather(self, in_use: dict[str, Path | None], known: dict[str, list[Path]]) -> None:
+        """Gives each agent its workspace, and every further folder that is named after it."""
+        root, report = self.source.root, self.source.report
+        spare = {name: list(folders) for name, folders in known.items()}
+        taken = set(in_use.values())
+        for each in sorted(root.glob("workspace-*")):
+            if each.is_dir() and each.resolve() not in taken:
+                if name := agent_named(each.name.removeprefix("workspace-"), in_use):
+                    spare.setdefault(name, []).append(each.resolve())
+                elif _has_marks(each):
+                    report.problems.append(
+                        f"{each} belongs to no agent in the config, and was not copied. "
+                        "To bring it, add that agent to OpenClaw's config and import again."
+                    )
+        for name, folder in in_use.items():
+            # One that the config gives to another agent is that agent's alone.
+            further = [each for each in spare.get(name, []) if each not in taken]
+            self.workspaces[name] = self._parts(name, [folder, *further] if folder else further)
+            report.converted += [
+                f"The folder {each} is now part of the workspace of {name}." for each in further
+            ]
+            for state in sorted(root.glob("agents/*")):
+                if agent_named(state.name, in_use) == name:
+                    inner = () if state.resolve() / "workspace" in taken else ("workspace",)
+                    if state.resolve() not in taken:
+                        self.workspaces[name].append((state, ("*.md", "memory", "sessions/*.md", *inner)))
+
+    def _parts(self, name: str, folders: list[Path]) -> list[tuple[Path, tuple[str, ...]]]:
         """The strongest first."""
         parts: list[tuple[Path, tuple[str, ...]]] = []
-        for each in dict.fromkeys(filter(None, (folder, own))):
+        for each in dict.fromkeys(folders):
             is_vast = self.source.root.is_relative_to(each) or self.home.root.is_relative_to(each)
             parts.append((each, NOTES if is_vast else ()))
             if is_vast:
                 self.source.report.behaviour.append(
                     f"The workspace of {name} is all of {each}, so only its notes and skills were copied."
                 )
-        state = self.source.root / "agents" / name
-        return [
-            *parts,
-            (state, ("*.md", "sessions/*.md", *(() if folder == state / "workspace" else ("workspace",)))),
-        ]
+        return parts
 
-    def _agents_under(self, folder: Path) -> dict[str, Path]:
-        return {
-            each.name.lower(): each.resolve()
-            for each in sorted(folder.glob("*"))
-            if each.name.lower() == agent_id_for(each.name)
-            and any((each / mark).is_file() for mark in MARKS_OF_AN_AGENT)
-        }
+    def _agents_under(self, folder: Path, configured: Collection[str]) -> dict[str, list[Path]]:
+        """The folders of each agent, the one with its very name first."""
+        found: dict[str, list[Path]] = {}
+        for each in sorted(
+            filter(Path.is_dir, folder.glob("[!.]*")), key=lambda it: (it.name not in configured, it)
+        ):
+            if name := agent_named(each.name, configured):
+                found.setdefault(name, []).append(each.resolve())
+            elif each.name.lower() == agent_id_for(each.name) and _has_marks(each):
+                found.setdefault(each.name.lower(), []).append(each.resolve())
+        return found
 
     def _share(self, tree: Tree, tops: list[Path]) -> None:
         """There, any agent could open these. Here, only those that a project names."""
@@ -173,6 +207,21 @@ class Layout:
                     )
                 self.others.append(Move(folder.resolve(), self.home.root / place))
                 self.source.report.converted.append(f"{folder} is now {place}/, which all agents share.")
+
+
+def agent_named(folder: str, ids: Collection[str]) -> str | None:
+    """The agent that a folder is named after. People write `main-agent` for `main`, and the reverse."""
+
+    def stem(name: str) -> str:
+        return re.sub(r"^agent[-_ ]|[-_ ]agent$", "", name.lower())
+
+    if folder.lower() in ids:
+        return folder.lower()
+    return next((each for each in ids if stem(each) == stem(folder)), None)
+
+
+def _has_marks(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in MARKS_OF_AN_AGENT)
 
 
 def target_of(path: Path, moves: list[Move]) -> Path | None:
