@@ -147,4 +147,4 @@ async def username_of(connection: Connection) -> str:
 
 
 def was_answered(failure: CallFailed) -> bool:
-    return "Telegram said" in str(failure)
+    return failure.status is not None

@@ -61,13 +61,14 @@ def unset(key: KeyArgument, as_json: JsonFlag = False) -> None:
 @app.command()
 def validate(as_json: JsonFlag = False) -> None:
     """Check the config, and give the file, line, key and fix of each fault."""
-    from clawbus_common.config.loading import InvalidConfig, load
+    from clawbus.vetting import validated
+    from clawbus_common.config.loading import InvalidConfig
     from clawbus_common.config.source import ConfigError, dotted
     from clawbus_common.home import Home
 
     home = Home.from_environment()
     try:
-        warnings = load(home).warnings
+        warnings = validated(home)
     except ConfigError as error:
         if as_json:
             problems = [

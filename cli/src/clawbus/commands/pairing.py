@@ -53,6 +53,8 @@ def approve(
     else:
         print(f"{person} may now write to the bot {request.chat.account} in private, as a guest.")
     for former in admission.former_owners:
-        note(f"{former} was the owner by being first in allowFrom, and is now a guest.")
+        note(
+            f"{former} was the owner, and is now a guest. If it is yours, add it to commands.ownerAllowFrom."
+        )
     if not admission.owners:
         note(f"There is no owner yet. If this is you: clawbus channels add telegram --owner {request.sender}")

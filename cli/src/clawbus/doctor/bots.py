@@ -22,7 +22,9 @@ async def check_bots(config: LiveConfig, *, offline: bool) -> list[Finding]:
                 f"{status.account_id} has undeliverable replies ({lost}). See `clawbus channels status`."
             )
             findings.append(Finding("bots", "warning", problem))
-    if not config.current.owners:
+    if owners := config.current.owners:
+        findings.append(Finding("bots", "ok", f"The owner is {', '.join(sorted(owners))}."))
+    else:
         problem = (
             "Nobody on Telegram is the owner. Write to the bot, and run `clawbus pairing approve --owner`."
         )

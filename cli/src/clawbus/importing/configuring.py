@@ -16,6 +16,7 @@ from clawbus.setup import language_of
 from clawbus_common import durable
 from clawbus_common.config.editing import editing
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE
+from clawbus_common.config.ownership import apply_pin
 from clawbus_common.config.schema import Config, Gateway
 from clawbus_common.config.source import Key, dotted, read_text, read_tree
 from clawbus_common.errors import ClawbusError
@@ -75,9 +76,9 @@ def plan_config(source: Source, home: Home, ledger: Ledger) -> Plan:
     ledger.config = copy.deepcopy(tree)
 
     merge = merging.Merge()
-    changes = list(
-        merge.changes(before, ours, _with_our_owner(tree, ours, variables, home) if is_first else tree)
-    )
+    if owners := _owners_to_keep(tree, ours, variables, source, home):
+        before, tree = _without_owner(before), _without_owner(tree)
+    changes = list(merge.changes(before, ours, tree))
     if not ours and language_of(variables.environment) == "zh":
         changes.append(("set", ("language",), "zh"))
     for change in changes:
@@ -90,6 +91,10 @@ def plan_config(source: Source, home: Home, ledger: Ledger) -> Plan:
             f"Nothing was changed, because OpenClaw's config does not fit with {home.config_file}:{lines}\n"
             "Mend that, or import into an empty home by setting CLAWBUS_HOME."
         )
+    if owners:
+        config.pin(owners)
+    else:
+        apply_pin(config, home)
     source.report.behaviour += advice.other_defaults(config, ours)
     return Plan(config, changes, variables.new, layout, job_store and str(job_store), main_key)
 
@@ -114,14 +119,24 @@ def _convert(tree: Tree, source: Source, variables: Variables, layout: Layout) -
     report.problems += advice.silent_models(config, variables.environment, credentials.logins)
 
 
-def _with_our_owner(tree: Tree, ours: Tree, variables: Variables, home: Home) -> Tree:
-    """An owner who is only the first in `allowFrom` must not be displaced by what comes over."""
+def _owners_to_keep(
+    tree: Tree, ours: Tree, variables: Variables, source: Source, home: Home
+) -> tuple[str, ...]:
+    """The home's owner, whom nothing that comes over may displace."""
     old, new = (checked(each, variables.environment, home) for each in (ours, tree))
-    if not (isinstance(old, Config) and isinstance(new, Config)) or old.commands.owner_allow_from:
-        return tree
-    if not old.owners or not new.owners or old.owners == new.owners:
-        return tree
-    return tree | {"commands": {"ownerAllowFrom": sorted(old.owners)}}
+    if not isinstance(old, Config):
+        return ()
+    apply_pin(old, home)
+    if old.owners and isinstance(new, Config) and new.owners - old.owners:
+        source.report.problems.append(
+            f"This home keeps its owner, and not OpenClaw's, {', '.join(sorted(new.owners))}. "
+            "To change that, set commands.ownerAllowFrom."
+        )
+    return old.named_owners
+
+
+def _without_owner(tree: Any) -> Any:
+    return tree and {name: value for name, value in tree.items() if name != "commands"}
 
 
 def _guesses_of_init(ours: Tree) -> Tree:

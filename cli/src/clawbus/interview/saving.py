@@ -12,7 +12,8 @@ from clawbus.setup import LOCAL_MODELS, prepare_home
 from clawbus.teams.install import install_team
 from clawbus.teams.roles import TEAMS
 from clawbus.telegram_setup import owners_link, put_bot
-from clawbus_common.config.editing import Edit, editing, literal
+from clawbus.vetting import vetted_editing
+from clawbus_common.config.editing import Edit, literal
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, load
 from clawbus_common.home import Home
 from clawbus_runner.models.routes import key_variable
@@ -21,7 +22,7 @@ from clawbus_runner.models.routes import key_variable
 def save(talk: Dialogue, home: Home, answers: Answers) -> None:
     with _uninterrupted():
         prepare_home(home, answers.language, model=answers.model.ref if answers.model else None)
-        with editing(home) as edit:
+        with vetted_editing(home) as edit:
             if answers.language != edit.loaded().config.language:
                 edit.set(("language",), answers.language)
             if answers.model:
@@ -73,10 +74,12 @@ def _put_provider(edit: Edit, chosen: ChosenModel) -> None:
 
 def _put_default_model(edit: Edit, chosen: ChosenModel) -> None:
     key = ("agents", "defaults", "model")
-    if chosen.ref == LOCAL_MODELS["primary"]:
-        edit.set(key, LOCAL_MODELS)
-    elif isinstance(written := edit.get(key), dict) and written != LOCAL_MODELS:
+    written = edit.get(key)
+    has_own_fallbacks = isinstance(written, dict) and written != LOCAL_MODELS and "fallbacks" in written
+    if has_own_fallbacks:
         edit.set((*key, "primary"), literal(chosen.ref))
+    elif chosen.ref == LOCAL_MODELS["primary"]:
+        edit.set(key, LOCAL_MODELS)
     else:
         edit.set(key, {"primary": literal(chosen.ref)})
 

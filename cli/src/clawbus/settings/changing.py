@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+from clawbus.vetting import refuse_new_mistakes
 from clawbus_common.config.editing import Edit, editing
 from clawbus_common.config.keys import Node, find_key, unknown_key, value_at
-from clawbus_common.config.loading import STARTING_ENVIRONMENT, InvalidConfig, environment_with
+from clawbus_common.config.loading import STARTING_ENVIRONMENT, InvalidConfig, Loaded, environment_with
+from clawbus_common.config.ownership import HOW_TO_CHANGE, lapse_warnings
 from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, parse
 from clawbus_common.home import Home
 
@@ -25,6 +27,12 @@ NEED_RESTART: tuple[Key, ...] = (
 def set_setting(home: Home, name: str, text: str) -> tuple[str, list[str]]:
     with _changing(home, name) as (edit, key, node, notes):
         value = _value(text, node)
+        if node and "fallbacks" in node.members and value_at(edit.get(key), ("fallbacks",)) is not None:
+            # A model is set, and its fallbacks stay unless the value has its own.
+            parts = {"primary": value} if isinstance(value, str) else value
+            if isinstance(parts, dict) and parts.keys() == {"primary"}:
+                edit.set((*key, "primary"), parts["primary"])
+                return dotted(key), notes
         if isinstance(value, dict | list):
             # So that no secret in it replaces a variable which another part of it still names.
             _put(edit, key, value)
@@ -33,7 +41,7 @@ def set_setting(home: Home, name: str, text: str) -> tuple[str, list[str]]:
 
 
 def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
-    with _changing(home, name) as (edit, key, node, notes):
+    with _changing(home, name, is_unset=True) as (edit, key, node, notes):
         is_short = key[-1] == "primary" and isinstance(edit.get(key[:-1]), str)
         if not edit.remove(key[:-1] if is_short else key):
             raise ConfigError(f"{dotted(key)} is not set in the config.") if node else unknown_key(key)
@@ -41,14 +49,17 @@ def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
 
 
 @contextmanager
-def _changing(home: Home, name: str) -> Iterator[tuple[Edit, Key, Node | None, list[str]]]:
+def _changing(
+    home: Home, name: str, *, is_unset: bool = False
+) -> Iterator[tuple[Edit, Key, Node | None, list[str]]]:
     """A valid config must stay valid. A broken one takes any change that is not wrong itself."""
     with editing(home, checked=False) as edit:
         key, node = find_key(name, edit.get(()))
         before, notes = {(problem.key, problem.message) for problem in edit.problems()}, list[str]()
+        earlier, fallbacks = None if before else edit.loaded(), edit.get((*key, "fallbacks"))
         yield edit, key, node, notes
         after = edit.problems()
-        is_removal = value_at(edit.get(()), key) is None
+        is_removal = is_unset or value_at(edit.get(()), key) is None
         caused = [
             problem
             for problem in after
@@ -60,11 +71,25 @@ def _changing(home: Home, name: str) -> Iterator[tuple[Edit, Key, Node | None, l
             raise InvalidConfig(home, caused, "Nothing was changed, because with the change ")
         notes += [f"Still wrong: {problem.shown_in(home)}" for problem in after]
         if not after:
+            kept_fallbacks = fallbacks is not None and fallbacks == edit.get((*key, "fallbacks"))
+            refuse_new_mistakes(
+                edit, home, earlier, () if is_removal else (*key, "primary") if kept_fallbacks else key
+            )
+            notes += _about_the_owner(key, earlier, edit.loaded())
             notes += [
                 line for line in edit.loaded().warnings if f"{dotted(key)}.".startswith(f"{line.split()[0]}.")
             ]
         if any(_overlap(key, other) for other in NEED_RESTART):
             notes.append("A running gateway needs `clawbus gateway restart` for this.")
+
+
+def _about_the_owner(key: Key, before: Loaded | None, after: Loaded) -> Iterator[str]:
+    config = after.config
+    owners = ", ".join(sorted(config.owners))
+    if before and before.config.owners != config.owners:
+        yield from [f"The owner is now {owners}."] if owners else lapse_warnings(config)
+    elif owners and not config.commands.owner_allow_from and {"allowFrom", "ownerAllowFrom"} & set(key):
+        yield f"The owner is still {owners}. To name another: {HOW_TO_CHANGE}"
 
 
 def _overlap(one: Key, other: Key) -> bool:

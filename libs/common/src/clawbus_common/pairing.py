@@ -54,7 +54,7 @@ class Admission:
     request: Request
     owners: list[str]
     former_owners: list[str]
-    """Those who were the owner only by being first in `allowFrom`."""
+    """Those who were the owner without being named in `commands.ownerAllowFrom`."""
 
     def as_json(self) -> dict[str, Any]:
         return self.request.as_json() | {"owner": self.request.person in self.owners}

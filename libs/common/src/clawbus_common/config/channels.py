@@ -166,6 +166,11 @@ class Telegram(Account):
         return bots
 
     @property
+    def listed_people(self) -> set[str]:
+        """Those in any account's `allowFrom`, whether it is enabled or not."""
+        return {person for account in (self, *self.accounts.values()) for person in account.allow_from}
+
+    @property
     def default_bot(self) -> str:
         """The account that a binding without an `accountId` means."""
         if self.default_account or DEFAULT_ACCOUNT in self.bots:
@@ -284,4 +289,4 @@ class Session(Section):
 
 class Commands(Section):
     owner_allow_from: list[Person] = Field(default_factory=list)
-    """The owner, such as `["telegram:42"]`. Unset, the first id in `allowFrom`."""
+    """The owner, such as `["telegram:42"]`. Unset, the owner so far: at first, the first id in `allowFrom`."""

@@ -8,7 +8,7 @@ import fcntl
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +23,7 @@ from clawbus_common.config.loading import (
     environment_with,
     read_environment,
 )
+from clawbus_common.config.ownership import pin_owner
 from clawbus_common.config.source import VARIABLE, ConfigError, Key
 from clawbus_common.files import Folders
 from clawbus_common.home import Home
@@ -63,8 +64,15 @@ def editing(home: Home, *, checked: bool = True) -> Iterator["Edit"]:
     with (home.run / "config.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         edit = Edit(home)
+        _pin_owner(edit, home)
         yield edit
         edit.save(checked=checked)
+        _pin_owner(edit, home)
+
+
+def _pin_owner(edit: "Edit", home: Home) -> None:
+    with suppress(ConfigError):
+        pin_owner(edit.loaded().config, home)
 
 
 class Edit(Draft):

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from clawbus_common.config.loading import Loaded, load
+from clawbus_common.config.ownership import lapse_warnings, pin_file, pin_owner
 from clawbus_common.config.schema import Config
 from clawbus_common.config.source import ConfigError
 from clawbus_common.home import Home
@@ -29,6 +30,8 @@ class LiveConfig:
             try:
                 self._load()
                 logger.info("Reloaded the config.")
+                for warning in lapse_warnings(self._loaded.config):
+                    logger.warning("%s", warning)
             except ConfigError as error:
                 self.problem = str(error)
                 logger.error("Keeping the last good config. %s", error)
@@ -49,9 +52,10 @@ class LiveConfig:
 
     def _load(self) -> None:
         began = time.time_ns()
-        self._files = [self.home.config_file, self.home.env_file]
+        self._files = [self.home.config_file, self.home.env_file, pin_file(self.home).path]
         try:
             self._loaded: Loaded = load(self.home, self._files)
+            pin_owner(self._loaded.config, self.home)
         finally:
             self._files = list(dict.fromkeys(self._files))
             self._stamps = _stamps(self._files)

@@ -92,6 +92,7 @@ def check(
     # Building the models takes longer than all of `config get`, which needs none of them.
     from pydantic import ValidationError
 
+    from clawbus_common.config.ownership import apply_pin, lapse_warnings
     from clawbus_common.config.problems import meaning_problems, shape_problems
     from clawbus_common.config.schema import Config
 
@@ -108,6 +109,7 @@ def check(
     fill_from_environment(data, environment)
     try:
         config = Config.model_validate(data)
+        apply_pin(config, home)
         found = list(meaning_problems(config, home))
     except ValidationError as error:
         found = list(shape_problems(error))
@@ -116,7 +118,7 @@ def check(
         written, redactor = draft(), Redactor(secrets)
         located = [Problem(*written.locate(key), key, redactor.text(text)) for key, text in problems]
         raise InvalidConfig(home, list(dict.fromkeys(located)))
-    warnings = tuple(f"{dotted(key)} has no effect in Clawbus." for key in ignored)
+    warnings = (*(f"{dotted(key)} has no effect in Clawbus." for key in ignored), *lapse_warnings(config))
     return Loaded(config, environment, frozenset(secrets), warnings)
 
 

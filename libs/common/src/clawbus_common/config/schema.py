@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import tzlocal
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PrivateAttr
 
 from clawbus_common.config.agents import Agent, Agents
 from clawbus_common.config.budget import Budget
@@ -130,16 +130,39 @@ class Config(Section):
     language: Literal["en", "zh"] = "en"
     """The language of Clawbus's own messages in chats, and of new workspace files."""
 
+    _pinned: tuple[str, ...] = PrivateAttr(())
+
+    def pin(self, people: tuple[str, ...]) -> None:
+        """Sets who the owner has been so far. Call it before `owners` is read."""
+        self._pinned = people
+
+    @property
+    def pinned_owners(self) -> tuple[str, ...]:
+        return self._pinned
+
+    @property
+    def named_owners(self) -> tuple[str, ...]:
+        """Those in `ownerAllowFrom`, or else the pinned who are still listed, or else the first in `allowFrom`."""
+        if self.commands.owner_allow_from:
+            return tuple(self.commands.owner_allow_from)
+        if self._pinned:
+            return tuple(filter(self.is_listed, self._pinned))
+        telegram = self.channels.telegram
+        lists = [telegram.allow_from, *(bot.allow_from for bot in telegram.bots.values())]
+        return tuple(f"telegram:{person}" for people in lists for person in people if person != "*")[:1]
+
     @cached_property
     def owners(self) -> frozenset[str]:
         """The owner's ids on the channels, such as `telegram:42`."""
-        named = self.commands.owner_allow_from
-        if not named:
-            telegram = self.channels.telegram
-            lists = [telegram.allow_from, *(bot.allow_from for bot in telegram.bots.values())]
-            named = [f"telegram:{person}" for people in lists for person in people if person != "*"][:1]
-        linked = [ids for ids in self.session.identity_links.values() if set(ids) & set(named)]
-        return frozenset(named).union(*linked)
+        return frozenset(id_ for person in self.named_owners for id_ in self._ids_of(person))
+
+    def is_listed(self, person: str) -> bool:
+        """Whether some `allowFrom` lets this person in, under any of their ids."""
+        listed = {f"telegram:{each}" for each in self.channels.telegram.listed_people}
+        return "telegram:*" in listed or not listed.isdisjoint(self._ids_of(person))
+
+    def _ids_of(self, person: str) -> set[str]:
+        return {person}.union(*(ids for ids in self.session.identity_links.values() if person in ids))
 
     def linked_name(self, person: str) -> str | None:
         return next((name for name, ids in self.session.identity_links.items() if person in ids), None)
