@@ -11,11 +11,13 @@ from difflib import get_close_matches
 
 from clawbus.importing.credentials import BY_SUBSCRIPTION
 from clawbus.presets import PRESETS
+from clawbus_common.config.agents import Agent, AgentDefaults
 from clawbus_common.config.draft import Draft
 from clawbus_common.config.editing import Edit, editing
 from clawbus_common.config.loading import InvalidConfig, Loaded, Problem, load
 from clawbus_common.config.models import ModelChoice
 from clawbus_common.config.schema import TIERS, Config
+from clawbus_common.config.section import overlaid
 from clawbus_common.config.source import Key
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
@@ -97,13 +99,13 @@ def models_by_key(config: Config) -> Iterator[tuple[Key, str]]:
     named |= {("hooks", name, "model"): hook.model for name, hook in config.hooks.items()}
     for index, agent in enumerate(config.agents.listed):
         named["agents", "list", index, "budget", "downgradeTo"] = agent.budget.downgrade_to
-    for index, agent_or_none in [(None, None), *enumerate(config.agents.listed)]:
-        key: Key = ("agents", "defaults") if index is None else ("agents", "list", index)
-        own = agent_or_none or defaults
+    holders: dict[Key, Agent | AgentDefaults] = {("agents", "defaults"): defaults}
+    holders |= {("agents", "list", index): agent for index, agent in enumerate(config.agents.listed)}
+    for key, own in holders.items():
         named[*key, "model"] = own.model
         named[*key, "subagents", "model"] = own.subagents.model
         named[*key, "heartbeat", "model"] = own.heartbeat.model if own.heartbeat else None
-        search = config.memory_search(agent_or_none) if agent_or_none else defaults.memory_search
+        search = overlaid(defaults.memory_search, own.memory_search)
         # With an address of its own, the provider's name is only a label.
         if own.memory_search.model_fields_set & {"provider", "model"} and not search.remote.base_url:
             ref = search.model_ref

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
+from clawbus.importing.layout import agent_named
 from clawbus.importing.transcript_places import NOBODY, Place, has_guests, key_of, place_of
 from clawbus.importing.transcript_sorter import Sorter
 from clawbus.importing.transcript_stores import StoredSession, stored_sessions
@@ -37,11 +38,15 @@ async def import_conversations(
     """Without a log, it only counts. `on_progress` gets the sessions that are done, and their total."""
     problems: list[str] = []
     with ExitStack() as stack:
-        # The oldest first, so that lists show the sessions in the order in which they were used.
+        ids = [agent.id for agent in config.agents.all]
+        # The oldest first, so that lists show the sessions in the order in which they were used. Those of a
+        # folder such as `main-agent` go before, so that the agent goes on from its own.
         sessions = sorted(
-            stored_sessions(source, stack, problems), key=lambda each: (each.key is not None, each.updated)
+            stored_sessions(source, stack, problems),
+            key=lambda each: (each.key is not None, each.agent_id in ids, each.updated),
         )
         for session in sessions:
+            session.agent_id = agent_named(session.agent_id, ids) or session.agent_id
             # With `session.scope: "global"`, the one session has no agent in its key.
             if session.key and (session.key == "global" or split(session.key)[1] == main_key):
                 session.key = key_for(session.agent_id)

@@ -56,7 +56,7 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
     finally:
         # The ledger must not outlast the files that it lists.
         folders = {home.root, *(config.workspace(home, agent) for agent in config.agents.all)}
-        durable.sync_file_systems(filter(Path.is_dir, folders))
+        durable.sync_file_systems(folder for folder in folders if folder.is_dir())
         ledger.save(home, root)
     try:
         # After the files, so that no template takes the place of one.

@@ -106,7 +106,9 @@ class Poller:
         """Spools what waits for a download, so that the next poll can see the updates behind this batch."""
         async with self._spooling:
             parts = intake.unspooled(self._storing.downloading)
-            if parts and await asyncio.to_thread(spool.add, {part.update_id: part.json for part in parts}):
+            updates = {part.update_id: part.json for part in parts}
+            is_kept = bool(parts) and await asyncio.to_thread(spool.add, updates)
+            if is_kept:
                 for part in parts:
                     part.is_spooled = True
 
