@@ -47,6 +47,14 @@ async def test_text_beside_a_call_is_a_part_of_the_one_answer(gateway, user):
     assert (await gateway.run("chat", "-m", "plan a trip", "--session", "remarks")).out == f"{whole}\n"
 
 
+async def test_narration_is_shown_as_it_comes_and_stays_out_of_a_scripts_answer(gateway):
+    gateway.provider.script = lambda request: "42" if request.results else looking("Let me check.")
+    assert await gateway.ask("how many?") == "42"
+    assert await streamed(gateway, "how many?") == "Let me check.\n\n42"
+    result = await gateway.run("chat", "-m", "how many?", "--session", "narration")
+    assert result.out == "42\n" and "Let me check." in result.err
+
+
 async def test_a_chat_gets_it_before_the_tool_runs(channel):
     channel.provider.play(looking("I'll check the notes."), saving(PLAN), "Saved.")
     assert await posted(channel, 42, "plan a trip") == ["I'll check the notes.", PLAN, "Saved."]
@@ -158,7 +166,20 @@ def test_narration_is_recognised(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["It is 42.", "I'll be brief: no.", "Beijing is cold. I'll save that.", "答案是七。", PLAN, "7"]
+    "text",
+    [
+        "It is 42.",
+        "I'll be brief: no.",
+        "Beijing is cold. I'll save that.",
+        "答案是七。",
+        "我查到了，明天下雨。",
+        "I'll meet you at the gate.",
+        "Let me note that it is closed.",
+        "Nothing is left.",
+        "I'll get the 9:30 train.",
+        PLAN,
+        "7",
+    ],
 )
 def test_anything_else_is_substance(text):
     assert not is_narration(text)

@@ -73,13 +73,9 @@ async def test_text_arrives_while_the_model_writes_and_a_quiet_stream_is_kept_al
     assert API_KEY[:10] not in seen
 
 
-@pytest.mark.parametrize(
-    "dropped",
-    [Reply("Let me look.", calls=[("read", {"path": "AGENTS.md"})]), Reply("Half an ans" * 5, cut=True)],
-)
-async def test_interim_text_and_a_failed_providers_text_stay_out_of_the_stream(gateway, client, dropped):
+async def test_a_failed_providers_text_stays_out_of_the_stream(gateway, client):
     gateway.configure(agents={"defaults": {"model": {"primary": "fake/main", "fallbacks": ["fake/spare"]}}})
-    gateway.provider.play(dropped, ANSWER)
+    gateway.provider.play(Reply("Half an ans" * 5, cut=True), ANSWER)
     assert (await streamed(client, "hi")).output_text == ANSWER
 
 

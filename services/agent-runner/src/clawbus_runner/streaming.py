@@ -5,7 +5,7 @@ import math
 from clawbus_common.events.session import ModelRequested, ModelResponded
 from clawbus_common.progress import Progress
 from clawbus_common.service import Service
-from clawbus_common.silence import safe_to_show
+from clawbus_common.silence import safe_to_show, worth_saying
 from clawbus_runner.core import delegation, history, remarks
 from clawbus_runner.core.fallback import PAUSES_SECONDS
 from clawbus_runner.core.state import State, Turn
@@ -42,8 +42,17 @@ class StepProgress:
             await self._publish(kind="text", text=new)
 
     async def end(self, response: ModelResponded) -> None:
-        if self.is_live and (remark := remarks.remark_in(self._turn, response)):
-            await self._publish(kind="remark", text=self._service.config.redactor.text(remark))
+        if not response.calls or self._request.purpose != "answer":
+            return
+        redacted, remark = self._service.config.redactor.text, remarks.remark_in(self._turn, response)
+        if remark and self.is_live:
+            await self._publish(kind="remark", text=redacted(remark))
+        elif (
+            remarks.wanted_by(self._turn.message) == "substance"
+            and (text := worth_saying(response.text).strip())
+            and not remark
+        ):
+            await self._publish(kind="note", text=redacted(text), key=response.request, done=True)
 
     def _is_provisional(self) -> bool:
         state, turn = self._state, self._turn

@@ -8,14 +8,21 @@ AGREEING = (
     r"(?:ok(?:ay)?|sure(?: thing)?|alright|got it|on it|certainly|of course|great|good|perfect"
     r"|(?:just )?(?:a|one) (?:moment|second|sec)|好的?|嗯|收到|明白了?|没问题|请?稍等(?:一下|片刻)?)"
 )
-ANNOUNCING = (
-    r"(?:(?:now|first|next|then|so),? )?(?:let me|let['’]s|i['’]ll|i will|i(?:['’]m| am) going to|i need to"
-    r"|(?:i(?:['’]m| am) )?(?:check|look|read|search|fetch|runn|sav|writ|open|ask|try|work|updat|start)ing\b)"
-    r"|(?:现在|接下来|首先|然后)?[，,]?(?:让我|我(?:先|来|去|再|这就|现在|马上|帮|查|看|找|搜|读|试|需要)|正在)"
+WORK = (
+    "check|look|read|search|fetch|run|sav|writ|open|ask|try|work|updat|start|see|find|get|us|tak|verify|test|"
+    "inspect|examin|list|creat|fix|edit|do|not|go|dig|investigat|review|pull|grab|hand"
 )
-# A colon with text after it brings content, as in "I'll be brief: it is 42".
+WORK_ZH = "查|看|找|搜|读|试|保存|写|记|运行|执行|打开|获取|确认|处理|整理|问|修改|创建|更新"
+ANNOUNCING = (
+    r"(?:(?:now|first|next|then|so),? )?"
+    r"(?:(?:let me|let['’]s|i['’]ll|i will|i(?:['’]m| am) going to|i need to) (?:(?:just|quickly|first|now|also) )?"
+    rf"(?:{WORK})e?\b|(?:i(?:['’]m| am) )?(?!nothing|going|noting)(?:{WORK})[ntb]?ing\b)"
+    rf"|(?:现在|接下来|首先|然后)?[，,]?(?:让我|我[先来去再这现马帮需]?|正在)[^，,]{{0,6}}?(?:{WORK_ZH})(?![了到过])"
+)
+# A figure is content, and so is what follows a colon or "that", as in "Let me note that it is closed".
 SENTENCE = re.compile(
-    rf"(?:{AGREEING}[,，—\s]*)*(?:(?:{ANNOUNCING})(?:[^:：]|:(?=\S))*)?[:：]?", re.IGNORECASE
+    rf"(?:{AGREEING}[,，—\s]*)*(?:(?:{ANNOUNCING})(?:(?! that \w+ \w)[^:：\d]|:(?=\S))*)?[:：]?",
+    re.IGNORECASE,
 )
 SENTENCE_END = re.compile(r"[.!?…]+(?:\s+|\Z)|[。！？\n]+")
 

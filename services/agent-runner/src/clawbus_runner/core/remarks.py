@@ -6,7 +6,7 @@ A chat is sent each remark at once. A caller who takes one answer gets them as a
 import json
 from collections.abc import Iterable
 
-from clawbus_common.events.channel import AGENT_CHANNEL, Remarks, ReplyReady
+from clawbus_common.events.channel import Remarks, ReplyReady
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished
 from clawbus_common.events.steering import ReplyRequested
 from clawbus_common.silence import worth_saying
@@ -21,9 +21,10 @@ SHORTEST_ESSAY_BYTES = 300
 
 
 def wanted_by(message: MessageAccepted) -> Remarks:
-    """Nobody watches a schedule or a sub-agent at work, so narration would only clutter their results."""
-    is_watched = not (message.options.occasion or message.reply_to.channel == AGENT_CHANNEL)
-    return "substance" if message.options.remarks == "all" and not is_watched else message.options.remarks
+    """Narration is for someone who follows the work. It would only clutter a script's or a schedule's result."""
+    options = message.options
+    is_followed = (options.live or message.queue_mode) and not options.occasion
+    return "substance" if options.remarks == "all" and not is_followed else options.remarks
 
 
 def is_chat(message: MessageAccepted) -> bool:

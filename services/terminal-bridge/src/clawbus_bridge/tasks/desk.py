@@ -106,9 +106,7 @@ class Desk:
             text=wanted.user_input,
             agent_id=caller.agent_id or self._service.config.current.terminals.tasks.agent_id,
             session_key=await self._session_to_continue(caller) or f"task:{caller.sender}:{task_id}",
-            options=TurnOptions(
-                instructions=INSTRUCTIONS + in_language, unattended=True, remarks="substance"
-            ),
+            options=TurnOptions(instructions=INSTRUCTIONS + in_language, unattended=True),
         )
         task = TaskStarted(
             id=task_id, message=message, folder=folder, for_guest=self._is_guest(caller), language=language
