@@ -158,7 +158,7 @@ async def test_a_guest_has_a_limit_of_their_own_and_the_owner_is_warned_once(cha
     assert "By agent" not in (await bot.texts(4321, 12))[-1]
     bot.say(42, "hi")
     warning, answer = await bot.texts(42, 2)
-    assert ("80%" in warning, answer) == (True, "ok")
+    assert ("80% used by person:telegram:4321" in warning, answer) == (True, "ok")
 
 
 async def test_cost_explains_a_turn_and_says_what_the_cache_saved(gateway, user):

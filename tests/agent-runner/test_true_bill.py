@@ -113,6 +113,12 @@ async def test_thinking_that_passes_the_cap_is_foreseen(gateway, billing, usage,
     assert await charged(gateway, model) == pytest.approx(billing.bill) and billing.bill < 1.2
 
 
+async def test_one_dear_call_does_not_shut_a_small_budget(gateway, billing):
+    use(gateway, billing, {"perTurnUsd": 0.3})
+    billing.script = iter([Work("thinking in the total", words=10, thinking=2500), Work()]).__next__
+    assert [await is_refused(gateway, False) for _ in range(2)] == [False, False]
+
+
 @BOTH_WAYS
 @pytest.mark.parametrize("priced", [True, False])
 async def test_openrouters_cost_is_the_charge_and_a_budget_holds_by_it(gateway, billing, priced, live):

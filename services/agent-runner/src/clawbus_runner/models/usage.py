@@ -23,6 +23,8 @@ class Reported:
     usage: Usage
     thinking_tokens: int = 0
     """Part of the output."""
+    uncounted_tokens: int = 0
+    """The part of that which the provider left out of its count of the output."""
     total_tokens: int = 0
     cost: float | None = None
     """The provider's own figure, in a unit of its own."""
@@ -82,6 +84,7 @@ def read_usage(response: Any, chunks: Sequence[Any] = ()) -> Reported:
     return Reported(
         Usage(input_tokens=prompt, output_tokens=output, cache_read_tokens=read, cache_write_tokens=written),
         thinking_tokens=max(thinking, output - completion),
+        uncounted_tokens=output - completion,
         total_tokens=total,
         cost=cost,
         is_openrouters=any({"is_byok", "cost_details"} & usage.keys() for usage in said),

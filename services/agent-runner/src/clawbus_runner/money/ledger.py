@@ -118,7 +118,7 @@ class Ledger:
 
         `whole` is for a call whose output cannot be cut to fit.
         """
-        if quote.at(max_tokens) == 0:
+        if quote.at(max_tokens) + quote.overrun == 0:
             return Reservation(charge, origin, max_tokens, is_recorded=False)
         is_fresh = False
         while True:
@@ -132,12 +132,13 @@ class Ledger:
                 # What is spent only grows, so books that are behind can refuse nothing wrongly.
                 affordable = self._affordable(limits, quote, max_tokens, whole)
                 if all(
-                    quote.output_within(self._left(each) - self._books.held(each.account), max_tokens)
-                    >= affordable
+                    self._output_within(each, quote, max_tokens, self._books.held(each.account)) >= affordable
                     for each in limits
                 ):
                     per_turn = any(each.kind == "turn" for each in limits)
-                    held = charge.at(quote.at(affordable)).model_copy(update={"per_turn": per_turn})
+                    held = charge.at(quote.at(affordable) + quote.overrun).model_copy(
+                        update={"per_turn": per_turn}
+                    )
                     event = MoneyReserved(
                         charge=held, holder=self._holder, time=self._clock(), accrual=accrual
                     )
@@ -159,15 +160,19 @@ class Ledger:
         self._settling.add(task)
         task.add_done_callback(self._settling.discard)
 
-    def _left(self, limit: Limit) -> float:
-        return limit.amount - self._books.spent.get(limit.account, 0)
+    def _spent(self, limit: Limit) -> float:
+        return self._books.spent.get(limit.account, 0)
+
+    def _output_within(self, limit: Limit, quote: Quote, wanted: int, held: float = 0) -> int:
+        spent = self._spent(limit)
+        return quote.after(spent + held).output_within(limit.amount - spent - held, wanted)
 
     def _affordable(self, limits: list[Limit], quote: Quote, wanted: int, whole: bool) -> int:
         least = wanted if whole else min(wanted, SHORTEST_ANSWER)
         for limit in limits:
-            wanted = quote.output_within(self._left(limit), wanted)
+            wanted = self._output_within(limit, quote, wanted)
             if wanted < least:
-                raise OverBudget(limit.refusal(self._books, quote.at(least)))
+                raise OverBudget(limit.refusal(self._books, quote.after(self._spent(limit)).at(least)))
         return wanted
 
     async def _settle(self, reservation: Reservation, settlement: Callable[[], MoneySettled]) -> None:
@@ -206,7 +211,8 @@ class Ledger:
                 ):
                     won = await self._append(BudgetWarned(account=limit.account, limit=limit.amount), origin)
             if won:
-                text = f"A budget is 80% used: {limit.standing(self._books)}. Turns stop when it is spent."
+                whose = f" by {charge.audience}" if limit.account.endswith(f" {charge.audience}") else ""
+                text = f"A budget is 80% used{whose}: {limit.standing(self._books)}. Turns stop when it is spent."
                 logger.warning("%s", text)
                 await self._tell_owner(f"budget:{limit.account}:{limit.amount}", text)
 

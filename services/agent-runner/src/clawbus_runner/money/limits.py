@@ -89,6 +89,12 @@ class Quote:
 
     fixed: float
     per_output: float
+    overrun: float = 0
+    """The most by which the model's earlier calls have passed their quotes."""
+
+    def after(self, spent: float) -> "Quote":
+        """With room for the overrun, up to what is spent, so that one dear call shuts no small budget."""
+        return Quote(self.fixed + min(self.overrun, spent), self.per_output)
 
     def at(self, output_tokens: int) -> float:
         return self.fixed + self.per_output * output_tokens

@@ -1,10 +1,11 @@
 """One call's way through the ledger."""
 
 import math
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from clawbus_common.events.base import Origin, Usage
 from clawbus_common.events.money import Accrual, Charge, MoneySettled
@@ -17,8 +18,10 @@ from clawbus_runner.money.prices import Price
 INPUT_MARGIN = 1.5
 # Faster than the makers' own models write.
 TOKENS_A_SECOND = 500
-# For a model that has no listed price, bills in dollars, and has not been called today.
+# For a model that bills in dollars and has no listed price. Its overrun stands for the rest.
 LEAST_USD = 0.01
+# Other models, such as Qwen and Grok, may think on past `max_tokens`.
+CAPS_THINKING = re.compile(r"claude|gemini|/gpt-|/o\d")
 
 
 @dataclass
@@ -68,20 +71,16 @@ async def spend(
     overrun = ledger.overrun(charge)
     if price or not in_dollars:
         input_rate, output_rate = price.dearest_rates(most_input) if price else (1, 1)
-        start = input_tokens * input_rate
+        quote, start = Quote(most_input * input_rate, output_rate, overrun), input_tokens * input_rate
     else:
-        input_rate = output_rate = 0
-        start = overrun = overrun or LEAST_USD
-    quote = Quote(most_input * input_rate, output_rate)
-    accrual = Accrual(start=start, per_second=output_rate * TOKENS_A_SECOND)
-    reservation = await ledger.reserve(
-        charge, origin, replace(quote, fixed=quote.fixed + overrun), max_tokens, accrual, whole=whole
-    )
+        quote, start = Quote(LEAST_USD, 0, overrun), LEAST_USD + overrun
+    accrual = Accrual(start=start, per_second=quote.per_output * TOKENS_A_SECOND)
+    reservation = await ledger.reserve(charge, origin, quote, max_tokens, accrual, whole=whole)
     spending = Spending(reservation.max_tokens)
     try:
         yield spending
     finally:
-        at_most = start + output_rate * spending.possible_tokens
+        at_most = start + quote.per_output * spending.possible_tokens
 
         def settlement() -> MoneySettled:
             if spending.reported:
@@ -106,10 +105,10 @@ def _settlement(
     usd = billed or (listed if price else billed if billed is not None else held.usd)
     scale = usd / listed if usd and listed else 1
     used = usage.input_tokens + usage.output_tokens
-    # Some providers let thinking run past `max_tokens`, so the quote is trusted for the rest alone.
-    foreseen = quote.at(min(usage.output_tokens - reported.thinking_tokens, reservation.max_tokens))
-    if held.usd is None and usd is not None:
-        foreseen = 0
+    uncapped = reported.uncounted_tokens if CAPS_THINKING.search(held.model) else reported.thinking_tokens
+    foreseen = (
+        quote.at(min(usage.output_tokens - uncapped, reservation.max_tokens)) if price or usd is None else 0
+    )
     return MoneySettled(
         charge=held.model_copy(update={"usd": usd, "tokens": used}),
         outcome="estimated" if reported.is_estimated and not billed else "reported",
