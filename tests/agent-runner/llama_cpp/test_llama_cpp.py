@@ -63,7 +63,7 @@ def convert(folder, path):
 async def server_url(tmp_path_factory):
     model, port = tmp_path_factory.mktemp("llama") / "model.gguf", free_port()
     convert(download(FALLBACK_MODEL, progress=False), model)
-    options = f"--host 127.0.0.1 --port {port} --api-key {KEY} -c 1024 -np 1 -t 1 --no-warmup --jinja".split()
+    options = f"--host 127.0.0.1 --port {port} --api-key {KEY} -c 256 -np 1 -t 1 --no-warmup --jinja".split()
     template = Path(__file__).with_name("template.jinja")
 
     def is_ready():
@@ -81,7 +81,7 @@ async def server_url(tmp_path_factory):
 
 
 def use(gateway, url, key=KEY):
-    llama = {"baseUrl": url, "apiKey": key, "models": [{"id": "smol", "maxTokens": 32}]}
+    llama = {"baseUrl": url, "apiKey": key, "models": [{"id": "smol", "maxTokens": 48}]}
     return gateway.new_agent(
         model="llama/smol",
         params={"temperature": 0},
@@ -99,17 +99,18 @@ async def test_a_streamed_call_runs_and_its_result_is_in_the_streamed_answer(gat
     reply = await gateway.say_live("Read note.txt", session=user, on_progress=progress.append)
 
     drafts = [each.text for each in progress if each.kind == "text"]
-    assert "purple" in reply.text and len(drafts) > 1 and "".join(drafts) == reply.text
     asking, _ = await gateway.events("model.responded")
     (call,) = asking.calls
     assert (call.name, json.loads(call.arguments)) == ("read", {"path": "note.txt"})
     assert not call.provider_id.startswith("call_"), "the server should have parsed the call, and not we"
+    assert "purple" in reply.text, await gateway.events("tool.finished")
+    assert len(drafts) > 1 and "".join(drafts) == reply.text
     assert asking.usage.input_tokens > 50 and asking.usage.output_tokens > 10
 
 
 async def test_its_own_errors_are_understood(gateway, server_url):
     use(gateway, server_url)
-    await gateway.post("word " * 2000)
+    await gateway.post("word " * 300)
     use(gateway, server_url, key="a-wrong-key-0123456789")
     await gateway.post("Hello")
 

@@ -63,6 +63,7 @@ CASES = [
     ("anthropic", error(404, "model: claude-2", type="not_found_error"), "model"),
     ("openai", Failure(404, "404 page not found"), "address"),
     ("openai", Failure(200, "<!doctype html><html>Welcome</html>"), "address"),
+    ("openai", Failure(403, "<html>Sorry, you have been blocked</html>"), "firewall"),
     ("openai", Failure(405, "Method Not Allowed"), "address"),
     ("dashscope", error(400, "Range of max_tokens should be [1, 8192]"), "max_tokens"),
     ("dashscope", error(400, "Input data may contain inappropriate content."), "moderation"),

@@ -40,6 +40,10 @@ HEADLINES: dict[Cause, tuple[str, str]] = {
     "model": (UNUSABLE[0], "无法使用这个模型：它不存在或已下线，请检查模型名。"),
     "tools": (UNUSABLE[0], "这个模型不支持工具调用，请换一个模型。"),
     "address": ("The address is wrong.", "这个地址上没有模型接口，请检查地址（通常以 /v1 结尾）。"),
+    "firewall": (
+        "The request was blocked.",
+        "请求被防火墙拦截，请检查地址；若是地区限制，请设置代理（HTTPS_PROXY）。",
+    ),
     "certificate": ("The connection is not trusted.", "无法验证服务器证书，请检查地址和本机时间。"),
     "proxy": ("The proxy failed.", "无法通过代理连接，请检查 HTTPS_PROXY。"),
     "network": ("The provider did not answer.", "服务商没有响应，请检查网络、代理和地址。"),

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from clawbus_common.events.session import Json, ModelRequested, ModelResponded, ToolCall
 from clawbus_common.requests import Prompt, portable_id
-from clawbus_runner.models.arguments import read_arguments, tool_name
-from clawbus_runner.models.arguments import well_formed as well_formed
+from clawbus_runner.models.arguments import read_arguments, tool_name, well_formed
 from clawbus_runner.models.inline_reasoning import split
 from clawbus_runner.models.usage import Reported
 from clawbus_runner.models.written_calls import WrittenCall, extract

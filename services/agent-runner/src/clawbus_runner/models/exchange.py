@@ -14,6 +14,7 @@ from typing import Any
 import httpx
 
 from clawbus_common.events.session import Json
+from clawbus_runner.models.usage import readable
 
 LONGEST_ERROR_BYTES = 65_536
 ERROR_FIELDS = ("error", "base_resp", "code", "msg")
@@ -49,7 +50,8 @@ class Exchange:
         with suppress(ValueError, TypeError, AttributeError, LookupError, RecursionError):
             payload = json.loads(data)
             self._note(payload)
-            if any([_normalise(choice, self.streamed) for choice in payload.get("choices") or ()]):  # noqa: C419
+            changes = [_normalise(choice, self.streamed) for choice in payload.get("choices") or ()]
+            if _mend_usage(payload.get("response") or payload) or any(changes):
                 return json.dumps(payload).encode()
         return data
 
@@ -61,7 +63,7 @@ class Exchange:
             payload.get("error")
             or first.get("error")
             or (payload.get("base_resp") or {}).get("status_code")
-            or (payload.get("code") and payload.get("msg"))
+            or (not first and payload.get("code") and payload.get("msg"))
         ):
             self.error = first.get("error") or {k: v for k, v in payload.items() if k in ERROR_FIELDS}
         delta = payload.get("delta")
@@ -145,6 +147,15 @@ def _normalise(choice: Json, streamed: bool) -> bool:
     missing = {key: value for key, value in required.items() if choice.get(key) is None}
     choice |= missing
     return bool(changes or missing)
+
+
+def _mend_usage(answer: Json) -> bool:
+    """litellm would throw a whole answer away for one count that is not a whole number."""
+    given = answer.get("usage")
+    if given is None or not ("choices" in answer or "output" in answer):
+        return False
+    answer["usage"] = readable(given)
+    return bool(answer["usage"] != given)
 
 
 def _usual_call(call: Json, streamed: bool) -> Json:

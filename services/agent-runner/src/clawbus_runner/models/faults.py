@@ -47,7 +47,7 @@ EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
     ),
     "quota": (
         "unusable", "the plan's quota for this model is used up",
-        "Wait until it is renewed, move to a larger plan, or choose another model.",
+        "Check the plan and its billing, wait until the quota is renewed, or choose another model.",
     ),
     "region": (
         "unusable", "{place} does not serve this country or region",
@@ -56,7 +56,7 @@ EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
     "account": ("unusable", "the account is suspended or not fully set up", "See to it in the provider's console."),
     "permission": (
         "unusable", "{place} does not permit this key to use the model",
-        "Check the key's permissions and allowed addresses in the provider's console, or choose another model.",
+        "Check {key}, and the key's permissions and allowed addresses in the provider's console.",
     ),
     "model": ("unusable", "{place} has no such model, or has retired it", "Check the model's name and baseUrl."),
     "tools": (
@@ -70,6 +70,10 @@ EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
     "address": (
         "unusable", "{place} has no model API at this address",
         "Check baseUrl, which mostly ends in /v1, its http or https, and `api`.",
+    ),
+    "firewall": (
+        "unusable", "a firewall in front of {place} turned the request away",
+        "Check baseUrl. If it blocks this region or network, set HTTPS_PROXY in the home's .env.",
     ),
     "certificate": (
         "unusable", "the TLS certificate of {place} cannot be verified",
@@ -188,8 +192,7 @@ def _without_an_error_body(
 
 def _cause(status: int | None, words: str, is_page: bool, kind: str) -> Cause:
     if is_page and status in (400, 403, 404):
-        # A firewall in front of the provider, or a web site.
-        return "region" if status == 403 else "address"
+        return "firewall" if status == 403 else "address"
     worded = quirks.meanings(quirks.WORDINGS, words)
     if status == 429:
         # A limit on tokens a minute is worded much like an overflow, but passes.

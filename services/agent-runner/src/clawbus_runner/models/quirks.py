@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 Switch = Literal["thinking", "enable_thinking", "reasoning_effort", "none"]
 Cause = Literal[
     "key", "key_limit", "credit", "quota", "region", "account", "permission", "model", "tools",
-    "max_tokens", "address", "certificate", "proxy", "network", "busy", "outage", "overflow",
+    "max_tokens", "address", "firewall", "certificate", "proxy", "network", "busy", "outage", "overflow",
     "moderation", "out_of_tokens", "request", "setup",
 ]  # fmt: skip
 Concession = Literal["binding", "reasoning", "stream", "switch", "include", "stream_options", "max_tokens"]
@@ -75,8 +75,8 @@ WORDINGS: tuple[tuple[Cause, str], ...] = (
     # Gemini names the quota that ran out: googleapis/python-genai#2114.
     ("quota", r"PerDay|per.day|\blimit: 0\b|(?:daily|weekly|monthly) (?:\w+ )?(?:limit|quota)"),
     ("quota", r"(?:今日|当日|每日).*上限"),
-    ("busy", r"RESOURCE_EXHAUSTED"),
-    ("credit", r"exceeded your current quota"),
+    ("busy", r"RESOURCE_EXHAUSTED|RetryInfo"),
+    ("quota", r"exceeded your current quota"),
     ("key", r"api.key (?:is |was |has )?(?:not valid|invalid|expired|reported as leaked)"),
     ("key", r"(?:invalid|incorrect).(?:x-)?api.key"),
     ("account", r"(?:account|organization|consumer).{0,60}(?:deactivated|suspended|disabled|locked|inactive)"),

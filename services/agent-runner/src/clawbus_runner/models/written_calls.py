@@ -47,7 +47,9 @@ QUOTED = (
     r"|(?P<ticks>`++)(?:[^\n]|\n(?!\n)){1,2000}?(?P=ticks)|^>.*"
 )
 QUOTED_OR_MARK = re.compile(rf"{QUOTED}|(?P<mark>{ANY_MARK.pattern})", re.IGNORECASE | re.MULTILINE)
-BEGINS_A_CALL = re.compile(r"\s*(?:[{\[<]|```|name=|[\"']|[\w.:-]+(?:[{\[<>(]|\s*(?:\n|\{|\Z)))", re.ASCII)
+BEGINS_A_CALL = re.compile(
+    r"\s*(?:[{\[<]|```|name=|\w* ?to=|[\"']|[\w.:-]+(?:[{\[<>(]|\s*(?:\n|\{|\Z)))", re.ASCII
+)
 HARMONY = r"(?:<\|start\|>assistant)?<\|channel\|>"
 HARMONY_WRAPPING = re.compile(
     rf"{HARMONY}analysis<\|message\|>.*?(?:<\|end\|>|\Z)|{HARMONY}(?:final|commentary)<\|message\|>"
