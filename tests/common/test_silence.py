@@ -17,6 +17,7 @@ SILENCES = [
     "```\nNO_REPLY\n```",
     " no_reply\n",
     "NO_REPLY\nNO_REPLY",
+    "ANNOUNCE_SKIP",
     "**HEARTBEAT_OK**!",
 ]
 
@@ -30,6 +31,7 @@ def test_a_marker_is_silence_however_it_is_dressed(text):
     ("text", "said"),
     [
         ("Done.\n\nNO_REPLY", "Done."),
+        ("[[reply_to_current]] Done.", "Done."),
         ("Done. **NO_REPLY**", "Done."),
         ("Done.\n`NO_REPLY`", "Done."),
         ("已保存。NO_REPLY。", "已保存。"),
@@ -66,7 +68,7 @@ def test_a_marker_covers_a_few_words_where_that_is_allowed():
 
 
 @given(
-    st.sampled_from(["", "Done.\n", "好的。", "**Saved** it. "]),
+    st.sampled_from(["", "[[reply_to_current]] ", "Done.\n", "好的。", "**Saved** it. "]),
     st.sampled_from(SILENCES[:5]) | st.just("HEARTBEAT_OK") | st.just("Nobody knows."),
     st.integers(0, 40),
 )

@@ -43,8 +43,8 @@ def _sections(event: Event, agent: str, is_imported: bool) -> Iterator[tuple[str
                 yield f"Call of {call.name}", _fenced(call.arguments)
         case ToolFinished():
             yield f"Result of {event.name} ({event.outcome})", _fenced(event.text)
-        case TurnEnded() | ReplyRequested() if event.reply.text:
-            yield agent, _quoted(event.reply.text)
+        case TurnEnded() | ReplyRequested() if text := event.reply.without(event.reply.remarks):
+            yield agent, _quoted(text)
         case SessionForked():
             yield "Fork", f"Forked here from {_inline(event.parent)}."
         case Compacted():

@@ -2,14 +2,17 @@
 
 import re
 
-MARKERS = ("NO_REPLY", "HEARTBEAT_OK")
+# A model learns the last two, and the tag, from workspaces and conversations that came from OpenClaw.
+MARKERS = ("NO_REPLY", "HEARTBEAT_OK", "REPLY_SKIP", "ANNOUNCE_SKIP")
+REPLY_TAG = re.compile(r"\A\s{0,9}\[\[ ?reply_to(?:_current|: ?[\w-]{1,40}) ?\]\]\s*")
+MAYBE_TAG = re.compile(r"\s*\[\[[ \w:-]{0,60}\]?")
 # Long runs of punctuation would make the patterns slow, and no marker is dressed in so much.
 EDGE = 100
 
 MARKER = "(?:" + "|".join(marker.replace("_", r"\\?_") for marker in MARKERS) + ")"
 BEGUN = "(?:" + "|".join(marker[:size] for marker in MARKERS for size in range(len(marker), 0, -1)) + ")"
 DRESS = r"""[\s*_`~"'“”‘’「」【】\[\]()（）<>{}#.,!。，！…:：;；—-]"""
-OPENING, CLOSING = r"[*_\[(（【<]*", r"[*_\])）】>]*"
+OPENING, CLOSING = r"[*_\[(（【<]*+", r"[*_\])）】>]*+"
 
 WHOLE = re.compile(rf"""{DRESS}*(?:(?:action|reply|text){DRESS}+)?(?:{MARKER}{DRESS}*)+""", re.IGNORECASE)
 MAYBE_WHOLE = re.compile(rf"{DRESS}*(?:{MARKER}{DRESS}*)*{BEGUN}?", re.IGNORECASE)
@@ -18,8 +21,8 @@ FIRST = re.compile(
     rf"\s*(?:`{MARKER}`(?=\s*\n)|{OPENING}{MARKER}{CLOSING}(?![A-Za-z0-9_@=]| [a-z]|\.[a-z]))"
     r"[.,!。，！:：]*(?: [—–-](?= ))?\s*"
 )
-LAST = re.compile(rf"\s*(?:\n`{MARKER}`|(?<![A-Za-z0-9_=`]){OPENING}{MARKER}{CLOSING})[.!。！]*\s*\Z")
-MAYBE_LAST = re.compile(rf"\s*(?:(?<![A-Za-z0-9_])`?{OPENING}(?:{BEGUN}{CLOSING}`?[.!。！]*)?)?\s*\Z")
+LAST = re.compile(rf"\s*+(?:(?<=\n)`{MARKER}`|(?<![A-Za-z0-9_=`]){OPENING}{MARKER}{CLOSING})[.!。！]*\s*+\Z")
+MAYBE_LAST = re.compile(rf"\s*+(?:(?<![A-Za-z0-9_])`?{OPENING}(?:{BEGUN}{CLOSING}`?[.!。！]*)?)?\s*+\Z")
 
 
 def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
@@ -27,6 +30,7 @@ def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
 
     A marker also silences up to `most_beside_marker` characters beside it, as in "HEARTBEAT_OK All is well."
     """
+    answer = REPLY_TAG.sub("", answer)
     bare = answer.strip()
     if not bare or (len(bare) <= EDGE and WHOLE.fullmatch(bare)):
         return ""
@@ -38,7 +42,8 @@ def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
 
 def safe_to_show(draft: str) -> str:
     """As much of an answer that is still being written as cannot turn out to be a marker."""
-    if len(draft) <= EDGE and MAYBE_WHOLE.fullmatch(draft):
+    draft = REPLY_TAG.sub("", draft)
+    if len(draft) <= EDGE and (MAYBE_WHOLE.fullmatch(draft) or MAYBE_TAG.fullmatch(draft)):
         return ""
     rest = worth_saying(draft)
     found = MAYBE_LAST.search(rest, max(0, len(rest) - EDGE))

@@ -7,9 +7,11 @@ from clawbus_common.audiences import summary_name
 from clawbus_common.events.history import Compacted
 from clawbus_common.events.session import MessageAccepted, ModelResponded
 from clawbus_common.files import FileRefused
+from clawbus_common.silence import worth_saying
 from clawbus_runner.context import Context
 from clawbus_runner.core import tokens
 from clawbus_runner.core.history import History
+from clawbus_runner.core.narration import is_narration
 
 logger = logging.getLogger(__name__)
 
@@ -45,8 +47,8 @@ def _gist(history: History) -> list[str]:
         # Borrowed text must stay where erasing its source can reach it.
         if isinstance(event, MessageAccepted) and not event.borrowed:
             lines.append(f"- Asked: {_one_line(event.text)}")
-        elif isinstance(event, ModelResponded) and not event.calls:
-            lines.append(f"- Answered: {_one_line(event.text)}")
+        elif isinstance(event, ModelResponded) and not (event.calls and is_narration(event.text)):
+            lines += [f"- Answered: {_one_line(text)}"] if (text := worth_saying(event.text)) else []
     if (left_out := len(lines) - FIRST_LINES - LAST_LINES) > 0:
         lines[FIRST_LINES:-LAST_LINES] = [f"- ({left_out} more messages)"]
     return lines

@@ -22,6 +22,7 @@ from clawbus_common.service import Service
 from clawbus_common.tracing import within
 from clawbus_router.approvals import route_verdict
 from clawbus_router.group_context import aside_for
+from clawbus_router.owner_history import settle_owner
 from clawbus_router.place import Place
 from clawbus_router.queue_limit import NOTICES, QueueLimit
 from clawbus_router.resets import reset_before
@@ -32,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 async def serve(service: Service) -> None:
+    await settle_owner(service)
     place = Place(service.log)
     router = Router(service, place)
     # With one unacknowledged event at most, a second router is a standby and order holds.
