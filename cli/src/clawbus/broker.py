@@ -16,7 +16,7 @@ from typing import Literal, TextIO
 
 from clawbus.backoff import Backoff
 from clawbus.broker_health import until_stuck, wait_for_room
-from clawbus.children import tie_to_parent
+from clawbus.children import start_tied
 from clawbus.nats_server.finding import find_or_install
 from clawbus.nats_server.store import prepare_store
 from clawbus_common import durable, log_files
@@ -32,6 +32,8 @@ MOST_FAILED_STARTS = 8
 STOP_SECONDS = 15
 MOVED_A_CONSUMER_BACK = re.compile(r"delivered sequence \d+ past last stream sequence")
 """What a server says as it starts, and then no client can see that the log has lost its end."""
+FOR_PYTHON = ("LD_LIBRARY_PATH",)
+"""The server starts as a Python process, which may need this. It gets no other variable, and so no key."""
 GO_SETTINGS = {
     # More threads only wake each other, and take the CPU from the turns.
     "GOMAXPROCS": "1",
@@ -158,14 +160,12 @@ class Broker:
         # On the loop: a thread would outlast a cancellation, and the lock on the store.
         log_files.compact(self._home.log)
         with self._output_file.open("wb") as output:
-            self._process = subprocess.Popen(
+            self._process = start_tied(
                 [self._server.program, "--config", self._config_file],
-                stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env=GO_SETTINGS,
+                env=GO_SETTINGS | {name: os.environ[name] for name in FOR_PYTHON if name in os.environ},
                 pass_fds=[self._lock.fileno()],
-                preexec_fn=tie_to_parent,
             )
         self._lock.truncate(0)
         os.write(self._lock.fileno(), f"{self._process.pid}\n".encode())

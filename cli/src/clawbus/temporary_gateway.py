@@ -1,14 +1,13 @@
 """A gateway that lasts as long as one command."""
 
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from clawbus.attach import with_log
-from clawbus.children import tie_to_parent
+from clawbus.children import start_tied
 from clawbus.claims import holder
 from clawbus.nats_server.finding import find_or_install
 from clawbus_common.bus import outside_url
@@ -28,12 +27,10 @@ def gateway_for_now(config: LiveConfig) -> Iterator[None]:
         find_or_install(config.home)  # Here, where its progress can be seen.
     output_file = config.home.run / "temporary-gateway.out"
     with output_file.open("wb") as output:
-        gateway = subprocess.Popen(
+        gateway = start_tied(
             [sys.executable, "-P", "-m", "clawbus", "gateway", "run"],
-            stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            preexec_fn=tie_to_parent,
         )
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
