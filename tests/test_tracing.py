@@ -23,6 +23,8 @@ async def test_one_message_is_one_trace_with_no_text_or_secret(clawbus):
     await collector.setup()
     await web.TCPSite(collector, "127.0.0.1", port).start()
     clawbus.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{port}"
+    # A collector that is nearby is reached without the proxy.
+    clawbus.env["HTTP_PROXY"] = f"http://127.0.0.1:{free_port()}"
     try:
         await clawbus.start()
         failure = Failure(500, '{"error": {"message": "private error"}}')

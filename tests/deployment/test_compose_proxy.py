@@ -2,10 +2,12 @@
 
 import shutil
 
+import httpx
 import pytest
 import yaml
 
 from clawbus.broker import find_server
+from clawbus_runner.proxies import proxy_for
 from tests.deployment.shell import CHECKOUT, run
 from tests.harness import free_port, until
 
@@ -23,3 +25,9 @@ async def test_the_brokers_health_check_passes_by_the_proxy(clawbus):
     await until(lambda: "Server is ready" in clawbus.output)
     result = await run(clawbus, *check)
     assert result.code == 0, result.err
+
+
+def test_a_server_on_the_host_is_reached_without_the_proxy():
+    environment = {"HTTP_PROXY": "http://proxy.example.com:3128"}
+    assert proxy_for(httpx.URL("http://host.docker.internal:11434/v1"), environment) is None
+    assert proxy_for(httpx.URL("http://example.com/v1"), environment) == environment["HTTP_PROXY"]

@@ -24,6 +24,7 @@ from clawbus_common.disk import disk_space
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 from clawbus_common.lost_tail import note_loss
+from clawbus_common.planned_restart import DRAIN_SECONDS
 
 logger = logging.getLogger(__name__)
 
@@ -93,6 +94,7 @@ class Broker:
         backoff, failed_starts = Backoff(FIRST_RESTART_PAUSE), 0
         while True:
             if await self._watch() == "compaction":
+                await asyncio.sleep(DRAIN_SECONDS)
                 await self._terminate()
             else:
                 pause, status = backoff.pause(), self._process.returncode
@@ -119,7 +121,7 @@ class Broker:
             while self._process.poll() is None and not stuck.done():
                 if log_files.compaction_requested(self._home.log):
                     return "compaction"
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(0.1)
             if self._process.poll() is None:
                 stuck.result()
                 logger.error("nats-server no longer works, as can happen after a full disk. Ending it.")

@@ -58,10 +58,6 @@ def allow_output(home: Home, folder: str, *, unless_set: bool = False) -> None:
             edit.append(key, folder)
 
 
-def write_private(path: Path, text: str) -> None:
-    durable.write(path, text)
-
-
 def save_secret(home: Home, name: str, value: str) -> None:
     home.env_file.touch(mode=0o600)
     dotenv.set_key(

@@ -17,6 +17,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.log import BUS_ERRORS, Log
 from clawbus_common.nats_versions import OLDEST, Version
+from clawbus_common.planned_restart import RestartGate
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,14 @@ class _Transport(TcpTransport):
 
 
 class _Client(Client):
+    gate: RestartGate | None = None
+
+    async def publish(self, *arguments: Any, **options: Any) -> None:
+        """Waits out a planned restart of the broker. A request's timeout starts only afterwards."""
+        if self.gate:
+            await self.gate.wait()
+        await super().publish(*arguments, **options)
+
     async def _flush_pending(self, force_flush: bool = False) -> None:
         """The client swallows a cancellation that comes while it waits for room in its buffer."""
         task = asyncio.current_task()
@@ -119,6 +128,8 @@ async def _connect(config: LiveConfig, name: str, patience: float) -> Client:
             raise ClawbusError("The bus needs credentials: set bus.token, or put user:password@ in bus.url.")
 
     client = _Client()
+    if not outside:
+        client.gate = RestartGate(client, home.log)
     failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
     deadline = asyncio.get_running_loop().time() + patience
 

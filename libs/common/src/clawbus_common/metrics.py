@@ -20,7 +20,7 @@ from clawbus_common.events.money import MoneySettled
 from clawbus_common.events.session import ModelFailed, RequestAbandoned, ToolFinished, TurnEnded
 from clawbus_common.log import BUS_ERRORS, Log
 from clawbus_common.queues import queues
-from clawbus_common.tracing import EXPORT_TIMEOUT_SECONDS, otlp_headers
+from clawbus_common.tracing import EXPORT_TIMEOUT_SECONDS, otlp_headers, otlp_session
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,10 @@ class Metrics:
             raise ClawbusError("OTEL_METRIC_EXPORT_INTERVAL must be a number of milliseconds, such as 10000.")
         self._seconds = int(interval) / 1000
         exporter = OTLPMetricExporter(
-            endpoint, headers=otlp_headers(environment), timeout=EXPORT_TIMEOUT_SECONDS
+            endpoint,
+            headers=otlp_headers(environment),
+            timeout=EXPORT_TIMEOUT_SECONDS,
+            session=otlp_session(endpoint),
         )
         # Each runner has totals of its own, which a backend tells apart by the instance.
         names = {

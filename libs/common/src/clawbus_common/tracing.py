@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+from urllib.parse import urlsplit
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
@@ -14,6 +15,9 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from opentelemetry.util.re import parse_env_headers
 
 from clawbus_common.events.base import Origin
+
+if TYPE_CHECKING:
+    from requests import Session
 
 PROPAGATOR = TraceContextTextMapPropagator()
 EXPORT_DELAY_MS = 1000
@@ -33,6 +37,19 @@ def otlp_headers(environment: Mapping[str, str]) -> dict[str, str]:
     return dict(parse_env_headers(environment.get("OTEL_EXPORTER_OTLP_HEADERS", ""), liberal=True))
 
 
+def otlp_session(endpoint: str) -> "Session | None":
+    """A session that takes no proxy, for a collector on this machine or in its Compose stack."""
+    from requests import Session
+
+    url = urlsplit(endpoint)
+    host = url.hostname or ""
+    if url.scheme != "http" or ("." in host and host not in ("127.0.0.1", "host.docker.internal")):
+        return None
+    session = Session()
+    session.trust_env = False
+    return session
+
+
 class Tracer:
     """Each service has its own, so that it keeps its `service.name` when all share a process."""
 
@@ -48,7 +65,10 @@ class Tracer:
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 
             exporter = OTLPSpanExporter(
-                endpoint, headers=otlp_headers(environment), timeout=EXPORT_TIMEOUT_SECONDS
+                endpoint,
+                headers=otlp_headers(environment),
+                timeout=EXPORT_TIMEOUT_SECONDS,
+                session=otlp_session(endpoint),
             )
             self._provider.add_span_processor(
                 BatchSpanProcessor(exporter, schedule_delay_millis=EXPORT_DELAY_MS)

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from clawbus_runner.web.addresses import is_listed
 
-# A proxy's own loopback is not ours, so these never go through it.
-LOOPBACK = ("localhost", "127.0.0.0/8", "::1", "0.0.0.0")
+# A proxy's own loopback and Docker host are not ours, so these never go through it.
+THIS_MACHINE = ("localhost", "127.0.0.0/8", "::1", "0.0.0.0", "host.docker.internal")
 
 
 class Url(Protocol):
@@ -29,7 +29,7 @@ def proxy_for(url: Url, environment: Mapping[str, str]) -> str | None:
         return (environment.get(name) or environment.get(name.upper()) or "").strip()
 
     proxy = variable(f"{url.scheme}_proxy") or variable("all_proxy")
-    direct = [*LOOPBACK, *variable("no_proxy").replace(",", " ").split()]
+    direct = [*THIS_MACHINE, *variable("no_proxy").replace(",", " ").split()]
     if not proxy or is_listed(url.host, port_of(url), direct, subdomains=True):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
