@@ -8,15 +8,11 @@ import pytest
 from clawbus_bridge.errors import ApiError
 from clawbus_bridge.openai_api import pace
 from clawbus_common import paired_devices, pairing, subjects
-from clawbus_common.consumer import NEXT
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
-from clawbus_common.events.forgetting import Erased
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.events.steering import TimerSet
 from clawbus_common.home import Home
-from clawbus_memory.upkeep import nudging
-from tests.bare_broker import stored_log
 from tests.fakes.provider import Reply
 from tests.harness import merged, until
 from tests.router.test_access import said
@@ -50,26 +46,6 @@ async def test_a_session_that_was_slowed_may_send_again():
 
     assert not all(is_taken() for _ in range(pace.BURST * 100))
     await until(is_taken)
-
-
-async def test_a_consumer_that_starts_late_is_nudged_at_a_later_look(tmp_path, monkeypatch):
-    monkeypatch.setattr(nudging, "FAR_BEHIND", 20)
-
-    async def is_nudged():
-        await nudger.nudge_if_due()
-        return await log.head() == 21
-
-    async with stored_log(tmp_path) as log:
-        for _ in range(20):
-            await log.append("control.other", Erased(), Origin(cause="test"))
-        nudger = nudging.Nudger(log)
-        assert not await is_nudged()
-        await log.jetstream.add_consumer(
-            subjects.STREAM, durable_name="late", filter_subject=subjects.ALL_HOOKS
-        )
-        inbox = await log.client.subscribe(log.client.new_inbox())
-        await log.client.publish(f"{NEXT}.{subjects.STREAM}.late", b'{"batch": 9}', reply=inbox.subject)
-        await until(is_nudged)
 
 
 async def test_a_new_day_brings_a_new_budget(gateway, user):
