@@ -110,6 +110,23 @@ async def test_a_sub_agents_request_needs_no_code(channel, bot, outside, answer)
     assert made(outside) == ["a"]
 
 
+async def test_a_yes_approves_nothing_where_the_question_was_not_shown(channel, bot, outside):
+    bot.meet(42)
+    channel.provider.play(Reply(calls=[touching(outside, "a")]), "gave up")
+    asking = asyncio.create_task(channel.clawbus.ask("go"))
+    await bot.texts(42, 1)
+    session = (await channel.clawbus.events("approval.filed"))[-1].session_key
+    saying_yes = asyncio.create_task(channel.clawbus.ask("yes", headers={"x-clawbus-session-key": session}))
+
+    async def is_queued():
+        accepted = await channel.clawbus.events("message.accepted")
+        return sum(message.session_key == session for message in accepted) == 2
+
+    await until(is_queued)
+    bot.say(42, "no")
+    assert (await asking, await saying_yes, made(outside)) == ("gave up", "echo: yes", [])
+
+
 async def test_a_chat_is_told_that_its_question_is_withdrawn(channel, bot, outside):
     channel.provider.play(Reply(calls=[touching(outside, "a")]))
     bot.say(42, "go")

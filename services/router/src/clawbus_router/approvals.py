@@ -29,6 +29,7 @@ Filing = tuple[Record, ApprovalFiled]
 class OpenRequest:
     code: str
     filed: ApprovalFiled
+    question: ReplyReady
 
 
 async def route_verdict(
@@ -71,7 +72,8 @@ async def _route_command(
 async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Route) -> OpenRequest | None:
     """A plain yes answers a request only where it can mean nothing else.
 
-    That is so if the request holds up this very session, or is the last thing that was said in this chat.
+    That is so if the request is the last thing that was said in this chat, or was this session's own reply
+    on this channel. A device's or a script's request is shown elsewhere, so its "yes" approves nothing.
     """
     if not (filings := await _filings(log)):
         return None
@@ -80,7 +82,12 @@ async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Ro
     shown = [each for each in filings if code and each[0].subject == subjects.approval(code)]
     own = [each for each in filings if each[1].session_key == to.session_key]
     for filing in (*shown, *own[-MOST_LOOKED_AT:]):
-        if request := await _if_open(log, filing, record):
+        request = await _if_open(log, filing, record)
+        if (
+            request
+            and request.question.to.channel == message.address.channel
+            and (request.code == code or request.question.in_reply_to)
+        ):
             return request
     return None
 
@@ -94,7 +101,7 @@ async def _filings(log: Log) -> list[Filing]:
 async def _if_open(log: Log, filing: Filing, answer: Record) -> OpenRequest | None:
     """The request, if it had been asked and was not settled when the answer was written."""
     stored, filed = filing
-    call = code = None
+    call = code = question = None
     async with aclosing(log.read(subjects.session(filed.session_key), after=stored.seq)) as records:
         async for record in records:
             if record.seq > answer.seq:
@@ -102,15 +109,17 @@ async def _if_open(log: Log, filing: Filing, answer: Record) -> OpenRequest | No
             match event := record.event:
                 case ApprovalNeeded() if subjects.approval(event.code) == stored.subject:
                     call = event.request
-                case ReplyRequested(reply=ReplyReady(approval=str(asked))):
-                    code = asked if subjects.approval(asked) == stored.subject else code
+                case ReplyRequested(reply=ReplyReady(approval=str(asked))) if (
+                    subjects.approval(asked) == stored.subject
+                ):
+                    code, question = asked, event.reply
                 case CommandAnswered(verdict=(answered, _)) if answered == code:
                     return None
                 case ToolFinished() if event.request == call:
                     return None
                 case TurnEnded():
                     return None
-    return OpenRequest(code, filed) if code else None
+    return OpenRequest(code, filed, question) if code and question else None
 
 
 def _to(filed: ApprovalFiled, text: str) -> Route:
