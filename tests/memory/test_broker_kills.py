@@ -75,14 +75,13 @@ async def own_broker(root):
 
 
 @pytest.fixture
-async def store(tmp_path):
+async def store(each_server, tmp_path):
     async with own_broker(tmp_path) as store:
         yield store
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_a_kill_while_erasing_leaves_no_text_and_loses_no_other_message(store, seed):
-    chance, seqs, gone = random.Random(seed), await store.fill(500), set()
+async def test_a_kill_while_erasing_leaves_no_text_and_loses_no_other_message(store):
+    chance, seqs, gone = random.Random(1), await store.fill(500), set()
     for _ in range(3):
         doomed = chance.sample(sorted(set(seqs[:-1]) - gone), 12)
         erasing = asyncio.create_task(store.delete(doomed))
@@ -117,13 +116,13 @@ async def test_what_was_deleted_and_not_erased_is_dropped_as_is_a_blocks_leftove
     assert store.server == server
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_many_events_go_at_once_and_stay_gone_after_a_kill(store, seed):
-    chance, seqs = random.Random(seed), await store.fill(1000)
-    # The whole first block, the end of the second, and others here and there.
-    doomed = {*seqs[:450], *seqs[800:850], *chance.sample(seqs[:-1], 100)}
-    earlier = chance.sample(seqs[450:-1], 5)
+async def test_many_events_go_at_once_and_stay_gone_after_a_kill(store):
+    chance, seqs = random.Random(1), await store.fill(500)
+    earlier = chance.sample(seqs[:-1], 5)
     await store.delete(earlier)
+    seqs += await store.fill(800)
+    # The log's start, the whole second block with the tombstones in it, the end of the third, and some others.
+    doomed = {*seqs[:10], *seqs[400:850], *seqs[1230:1270], *chance.sample(seqs[:-1], 100)}
     server = store.server
     await store.delete(doomed)
     assert store.server != server

@@ -240,7 +240,7 @@ async def test_a_reply_is_dropped_even_if_it_was_tried_again_while_the_erasure_w
     await until(refusals)
 
 
-async def test_erasing_finishes_after_a_kill_and_a_repeated_update_stays_out(clawbus, telegram):
+async def test_erasing_finishes_after_a_kill_and_a_repeated_update_stays_out(each_server, clawbus, telegram):
     await clawbus.start()
     channel, marker = Channel(clawbus, telegram), new_marker()
     first_id = channel.bot.next_update_id

@@ -210,3 +210,13 @@ async def test_no_request_for_one_audience_holds_anothers_text(channel, bot, tmp
     ]
     assert max(map(len, seen)) == 1
     assert set().union(*seen) == set(chats)
+
+
+async def test_reading_on_as_a_cut_result_says_gives_the_next_lines(gateway):
+    (notes := gateway.new_agent() / "memory").mkdir(parents=True)
+    (notes / "list.md").write_text("one\ntwo\nthree\n")
+    cut, rest = await gateway.use_tools(
+        ("memory_get", {"path": "memory/list.md", "from": 2, "lines": 1}),
+        ("memory_get", {"path": "memory/list.md", "offset": 3}),
+    )
+    assert cut.startswith("two") and "offset=3" in cut and rest.strip() == "three"

@@ -84,16 +84,17 @@ def compact(store: Path) -> None:
 def _drop(block: Path, seqs: set[int]) -> None:
     if not block.exists():
         return
-    data, kept, start = block.read_bytes(), bytearray(), 0
+    data, kept, start, has_messages = block.read_bytes(), bytearray(), 0, False
     for record in _records(data):
         if record.seq in seqs:
             kept += data[start : record.start]
             start = record.end
-    kept += data[start:]
+        elif 0 < record.seq < TOMBSTONE:
+            has_messages = True
     # The index describes the old blocks. Without one, the server reads the blocks themselves.
     durable.remove(block.with_name("index.db"))
-    if kept:
-        durable.write(block, bytes(kept))
+    if has_messages:
+        durable.write(block, bytes(kept) + data[start:])
     else:
         durable.remove(block)
 

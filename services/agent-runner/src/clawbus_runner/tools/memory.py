@@ -2,7 +2,7 @@
 
 import json
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common.search_api import CONVERSATION_LINES, CONVERSATIONS, SEARCH, LinesWanted, SearchWanted
@@ -38,8 +38,9 @@ async def search(arguments: SearchArguments, context: ToolContext) -> Output:
 
 class GetArguments(Arguments):
     path: str = Field(min_length=1)
-    first: int = Field(default=1, alias="from")
-    lines: int = 120
+    # A cut result says to read on with `offset`, as it does for `read`.
+    first: int = Field(default=1, validation_alias=AliasChoices("from", "offset"))
+    lines: int = Field(default=120, validation_alias=AliasChoices("lines", "limit"))
 
 
 async def get(arguments: GetArguments, context: ToolContext) -> str | Output:

@@ -10,6 +10,8 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from nats.js import api
+
 from clawbus_common import blobs, log_files, subjects
 from clawbus_common.blobs import Blob
 from clawbus_common.bus import outside_url
@@ -51,11 +53,9 @@ class Deleter:
     async def delete_blobs(self, doomed: Sequence[Blob]) -> None:
         """They must be hidden already."""
         if self._store and len(doomed) * MESSAGES_PER_BLOB >= MANY_MESSAGES:
-            last = (await self._log.jetstream.stream_info(blobs.STREAM)).state.last_seq
             parts = {subject for blob in doomed for subject in blob.subjects}
-            # Without its last message, the stream would use that sequence again.
-            await self._drop(blobs.STREAM, lambda seq, subject: subject in parts and seq < last)
-            doomed = [blob for blob in await self._log.blobs.all() if parts.issuperset(blob.subjects)]
+            await self._drop(blobs.STREAM, lambda _, subject: subject in parts)
+            return
         for blob in doomed:
             await self._log.blobs.erase(blob)
 
@@ -85,6 +85,9 @@ class Deleter:
         if not (found := await self._find(stream, is_doomed)):
             return
         assert self._store
+        if stream == blobs.STREAM:
+            # Its newest message must stay, or that sequence would be used again. The log's is never deleted.
+            await self._log.jetstream.publish(blobs.BARRIER, headers={api.Header.ROLLUP: "sub"})
         await asyncio.to_thread(log_files.request_compaction, self._store, found)
         client, deadline = self._log.client, time.monotonic() + RESTART_SECONDS
         while log_files.compaction_requested(self._store) or not client.is_connected:
