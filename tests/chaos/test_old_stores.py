@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 import nats
 import pytest
 
+from clawbus.broker import find_server
 from clawbus.offline import offline_log
 from clawbus.restoring.refilling import GAP
 from clawbus_common import subjects
@@ -22,18 +23,18 @@ from tests.nats_servers import too_old_server
 TOKEN = "bus-token-0123456789"
 
 
-async def start_old_server(clawbus):
-    port = free_port()
+async def start_server(clawbus, program):
+    port, earlier = free_port(), len(clawbus.output)
     arguments = ("-js", "-sd", clawbus.home.log, "-a", "127.0.0.1", "-p", str(port), "--auth", TOKEN)
-    await clawbus.spawn(too_old_server(), *arguments)
-    await until(lambda: "Server is ready" in clawbus.output)
+    await clawbus.spawn(program, *arguments)
+    await until(lambda: "Server is ready" in clawbus.output[earlier:])
     return f"nats://127.0.0.1:{port}"
 
 
 @asynccontextmanager
 async def old_log(clawbus):
     """Its server is killed at the end."""
-    async with await nats.connect(await start_old_server(clawbus), token=TOKEN) as client:
+    async with await nats.connect(await start_server(clawbus, too_old_server()), token=TOKEN) as client:
         yield await Log.open(client, 1, lambda: Redactor([]))
     await clawbus.kill()
 
@@ -44,7 +45,7 @@ async def append(log, subject="control.test"):
 
 
 async def test_an_outside_server_that_is_too_old_is_refused(clawbus):
-    clawbus.configure(bus={"url": await start_old_server(clawbus), "token": TOKEN})
+    clawbus.configure(bus={"url": await start_server(clawbus, too_old_server()), "token": TOKEN})
     refusal = "Clawbus needs NATS 2.10.27 or newer, and this server is 2.9."
     for command in (["gateway", "run"], ["doctor"]):
         result = await clawbus.run(*command)
@@ -66,7 +67,8 @@ async def test_a_store_that_was_killed_after_erasing_has_every_other_event(each_
         assert (await log.jetstream.stream_info(subjects.STREAM)).state.messages == len(records)
 
 
-async def test_a_store_whose_descriptions_a_power_cut_emptied_answers(each_server, clawbus):
+@pytest.mark.parametrize("server", ["own", "outside"])
+async def test_a_store_whose_descriptions_a_power_cut_emptied_answers(each_server, clawbus, server):
     async with old_log(clawbus) as log:
         kept = await append(log)
         (block,) = clawbus.home.log.glob("jetstream/*/streams/CLAWBUS/msgs/*.blk")
@@ -81,7 +83,10 @@ async def test_a_store_whose_descriptions_a_power_cut_emptied_answers(each_serve
     for file in clawbus.home.log.rglob("meta.*"):
         file.write_bytes(b"")
 
+    if server == "outside":
+        clawbus.configure(bus={"url": await start_server(clawbus, find_server()), "token": TOKEN})
     await clawbus.start()
+    await until(lambda: "Ready: " in clawbus.output.partition("lost its latest events")[2])
     assert await clawbus.ask("new") == "echo: new"
     assert await clawbus.records("control.test") == [kept]
     assert "The log has lost its latest events" in (await clawbus.events("reply.ready"))[0].text

@@ -56,7 +56,7 @@ async def test_no_answered_turn_or_written_file_is_lost(each_server, clawbus, di
     assert "lost its latest events" not in clawbus.output
 
 
-async def test_what_a_command_has_saved_is_not_lost(clawbus, disk, tmp_path, monkeypatch):
+async def test_what_a_command_has_saved_is_not_lost(clawbus, disk, tmp_path):
     root, skill = clawbus.home.root, tmp_path / "greeting"
     skill.mkdir()
     (skill / "SKILL.md").write_text("---\nname: greeting\ndescription: Greets.\n---\nSay hello.\n")
@@ -83,3 +83,14 @@ async def test_a_backup_and_the_home_that_is_restored_from_it_are_not_lost(clawb
     assert_survives(
         disk, root, "restored/clawbus.json", "restored/workspace/*.md", "restored/log/**/meta.inf"
     )
+
+
+async def test_an_imported_home_is_not_lost(clawbus, disk, tmp_path):
+    root, old = clawbus.home.root, tmp_path / "openclaw"
+    (old / "workspace").mkdir(parents=True)
+    (old / "workspace/MEMORY.md").write_text("The cat is called Doufu.")
+    (root / "clawbus.json").unlink()
+    (old / "openclaw.json").write_text('{"agents": {"defaults": {"model": "openai/gpt-5.4-mini"}}}')
+    result = await clawbus.run("import", "openclaw", str(old))
+    assert result.code == 0, result.err
+    assert_survives(disk, root, "clawbus.json", "workspace/MEMORY.md", "state/imports/*.json")

@@ -31,5 +31,5 @@ async def offline_log(config: LiveConfig, *, syncs: bool = True) -> AsyncIterato
             await broker.start()
             stack.push_async_callback(broker.stop)
         log = await stack.enter_async_context(open_log(config, "cli"))
-        await recover_if_lost(config, log)
+        await recover_if_lost(config, log, offline=True)
         yield log

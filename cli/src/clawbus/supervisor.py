@@ -161,7 +161,7 @@ async def _run(
         await _check_log(services[0])
         async with asyncio.TaskGroup() as tasks:
             work = [_keep_serving(*pair) for pair in zip(services, entries, strict=True)]
-            work.append(_watch_log(services[0]))
+            work.append(_watch_log(services))
             if broker:
                 work.append(broker.keep_running())
             _end_together([tasks.create_task(each) for each in work], spared=owners)
@@ -184,8 +184,9 @@ async def _check_log(service: Service) -> None:
     return await recover_if_lost(service.config, service.log)
 
 
-async def _watch_log(service: Service) -> None:
-    await until_recovered(service.config, service.log)
+async def _watch_log(services: Sequence[Service]) -> None:
+    first = services[0]
+    await until_recovered(first.config, first.log, lambda: all(each.ready.is_set() for each in services))
     raise _LogRewound
 
 

@@ -10,7 +10,7 @@ import fcntl
 import logging
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -39,11 +39,11 @@ def note_loss(home: Home) -> None:
     durable.write(_pending(home), "")
 
 
-async def recover_if_lost(config: LiveConfig, log: Log) -> None:
-    """Call it before anything is appended."""
+async def recover_if_lost(config: LiveConfig, log: Log, *, offline: bool = False) -> None:
+    """Call it before anything is appended. `offline` leaves a gap at the end to the next start: a backup keeps it."""
     home = config.home
     async with _alone(home):
-        if not (_pending(home).exists() or await _is_lost(home, log)):
+        if not (_pending(home).exists() or await _is_lost(home, log, offline)):
             return
         note_loss(home)
         head = await log.head()
@@ -56,39 +56,43 @@ async def recover_if_lost(config: LiveConfig, log: Log) -> None:
         durable.replace(_pending(home), _recovered(home))
 
 
-async def until_recovered(config: LiveConfig, log: Log) -> None:
-    """Looks again after each reconnection. Returns after any process's recovery, since ours knows lost events."""
-    known, looked_at = _last_recovery(config.home), log.client.stats["reconnects"]
+async def until_recovered(config: LiveConfig, log: Log, is_ready: Callable[[], bool]) -> None:
+    """Returns after any process's recovery, since this one may remember lost events.
+
+    It looks after each reconnection, and once the services are ready: a consumer that they have just made can take
+    its position from files that the server did not list.
+    """
+    known, looked_at = _last_recovery(config.home), (log.client.stats["reconnects"], False)
     is_listed = bool(known)
     while _last_recovery(config.home) == known:
         await asyncio.sleep(LOOK_SECONDS)
-        if (reconnects := log.client.stats["reconnects"]) != looked_at and log.client.is_connected:
+        if (now := (log.client.stats["reconnects"], is_ready())) != looked_at and log.client.is_connected:
             with suppress(*BUS_ERRORS, OSError):
                 await recover_if_lost(config, log)
-                looked_at = reconnects
+                looked_at = now
         if is_listed and time.time() - known > DAY:
             is_listed = False
             Troubles(config, log).end(TROUBLE)
 
 
-async def _is_lost(home: Home, log: Log) -> bool:
-    if not await _seems_lost(home, log):
+async def _is_lost(home: Home, log: Log, offline: bool) -> bool:
+    if not await _seems_lost(home, log, offline):
         return False
     for _ in range(LOOKS_IN_A_CLUSTER if log.replicas > 1 else 1):
         await asyncio.sleep(LOOK_SECONDS * (log.replicas > 1))
-        if not await _seems_lost(home, log):
+        if not await _seems_lost(home, log, offline):
             return False
     return True
 
 
-async def _seems_lost(home: Home, log: Log) -> bool:
+async def _seems_lost(home: Home, log: Log, offline: bool) -> bool:
     # The head is read last, since it only grows.
     reached = [LogEnd(home).read()]
     for consumer in await _consumers(log):
         reached.append(consumer.delivered.stream_seq if consumer.delivered else 0)
     head = await log.head()
     # A server may keep the sequences of what it lost. Erasing never leaves the last one empty.
-    return max(reached) > head or (head > 0 and not await log.holds(head))
+    return max(reached) > head or (head > 0 and not offline and not await log.holds(head))
 
 
 async def _consumers(log: Log) -> list[api.ConsumerInfo]:
