@@ -58,6 +58,9 @@ def prepare_workspace(config: Config, home: Home, agent: Agent) -> None:
     """Makes what is missing, unless the whole workspace has vanished, or may have: templates would hide that."""
     record = WorkspaceRecord(config, home, agent)
     is_doubtful = predates_record(home) and not (record.is_known or has_prompt_files(record.path))
+    if is_doubtful and record.path == home.root / "workspace" and home.projections.exists():
+        # Every start has made this one, so the log need not be asked.
+        record.note(had_files=not config.agents.defaults.skip_bootstrap)
     if not (is_doubtful or record.has_vanished):
         make_workspace(config, home, agent)
 
