@@ -63,6 +63,14 @@ def warnings(findings):
     return " ".join(finding.message for finding in findings if finding.status == "warning")
 
 
+async def test_a_grant_and_a_model_that_cannot_work_are_named_and_no_agent_is_added_with_one(clawbus):
+    clawbus.configure(tools={"exec": {"grants": [{"folders": ["/"]}]}}, budget={"downgradeTo": "antropic/x"})
+    found = said(await examined(clawbus, "--offline"), "config", "warning")
+    assert "tools.exec.grants[0].folders[0]: " in found and "Did you mean anthropic/x?" in found
+    assert (await clawbus.run("agents", "add", "cook", "--model", "antropic/y")).code == 1
+    assert not (clawbus.home.root / "workspace-cook").exists()
+
+
 async def test_without_a_gateway_keys_and_bots_are_tried(clawbus, telegram):
     bot = telegram.add_bot()
     accounts = {"good": {"botToken": bot.token}, "bad": {"botToken": "99:revoked-token-0123456789"}}

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from clawbus.vetting import vetted_editing
 from clawbus_common.audiences import shared_folder
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.channels import DEFAULT_ACCOUNT
@@ -27,7 +28,7 @@ def add_agent(
     home: Home, agent_id: str, *, name: str | None, model: str | None, bot_token: str | None
 ) -> tuple[Config, Agent]:
     agent_id = _checked_id(agent_id)
-    with editing(home) as edit:
+    with vetted_editing(home) as edit:
         before = edit.loaded()
         if not before.config.agents.find(agent_id):
             given = {"id": agent_id, "name": name, "model": model}
@@ -42,7 +43,7 @@ def add_agent(
         keep_the_rest(edit, home, before.config)
         config = edit.loaded().config
         agent = next(agent for agent in config.agents.all if agent.id == agent_id)
-        (prepare_workspace if before.config.agents.find(agent_id) else make_workspace)(config, home, agent)
+    (prepare_workspace if before.config.agents.find(agent_id) else make_workspace)(config, home, agent)
     return config, agent
 
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
+from clawbus import vetting
 from clawbus.doctor import bindings, bots, files, gateway, host, mcp, models, prices, team
 from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus.doctor.fixing import can_mend
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import InvalidConfig
-from clawbus_common.config.source import ConfigError
+from clawbus_common.config.source import ConfigError, dotted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 from clawbus_common.troubles import open_troubles
@@ -85,5 +86,10 @@ def _check_config(home: Home) -> tuple[LiveConfig | None, list[Finding]]:
             *(Finding("config", "error", fault) for fault in faults),
             Finding("config", "warning", advice),
         ]
-    warnings = [Finding("config", "warning", warning) for warning in config.warnings]
+    mistakes = (
+        *vetting.grant_mistakes(config.current, home),
+        *vetting.model_mistakes(config.current, config.environment),
+    )
+    texts = (*config.warnings, *(f"{dotted(key)}: {text}" for key, text in mistakes))
+    warnings = [Finding("config", "warning", text) for text in texts]
     return config, [Finding("config", "ok", f"{home.config_file} is valid."), *warnings]

@@ -13,6 +13,7 @@ _ROUTES = re.compile(
     r"(?i:(https?|all|no)_proxy|npm_config_registry)|PIP_(INDEX_URL|TRUSTED_HOST)|UV_(DEFAULT_INDEX|INDEX_URL)"
     r"|GOPROXY|HF_ENDPOINT"
 )
+OWN_VARIABLES = ("CLAWBUS_BUS_", "CLAWBUS_GATEWAY_")
 CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT")
 _UNATTENDED = {
     "TERM": "dumb",
@@ -30,7 +31,7 @@ def owner_environment(live: LiveConfig) -> dict[str, str]:
     return {
         name: value
         for name, value in live.environment.items()
-        if not name.startswith(("CLAWBUS_BUS_", "CLAWBUS_GATEWAY_"))
+        if not name.startswith(OWN_VARIABLES)
         and not any(token == value or (len(token) >= 8 and token in value) for token in tokens)
     }
 

@@ -47,7 +47,7 @@ def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ..
     """Those of all agents and of this one, with real paths and without folders that cannot be granted."""
 
     def usable(written: str) -> Iterable[str]:
-        folder = _anchored(home.root / os.path.expanduser(written))  # noqa: PTH111 - never raises
+        folder = granted_folder(written, home)
         if problem := folder_problem(folder, config, home):
             logger.warning("Leaving a folder out of tools.exec.grants. %s", problem)
         else:
@@ -60,6 +60,11 @@ def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ..
         )
         for grant in (*config.tools.exec.grants, *agent.tools.exec.grants)
     )
+
+
+def granted_folder(written: str, home: Home) -> Path:
+    """The folder that a path in a standing grant means."""
+    return _anchored(home.root / os.path.expanduser(written))  # noqa: PTH111 - never raises
 
 
 def _anchored(path: Path) -> Path:
