@@ -4,6 +4,7 @@ import pytest
 
 from clawbus_common.config.loading import load
 from clawbus_telegram.pacing import Allowance
+from tests.fakes.provider import Reply
 from tests.fakes.telegram import units
 from tests.harness import until
 
@@ -212,3 +213,11 @@ def test_a_busy_group_gets_at_most_twenty_messages_in_any_minute():
         allowance.take(times[-1])
 
     assert {later - time for time, later in zip(times[1:], times[21:], strict=False)} == {60}
+
+
+async def test_narration_arrives_without_a_sound_and_stays(channel, bot):
+    channel.provider.play(Reply("I'll check the logs.", calls=[("read", {"path": "AGENTS.md"})]), "Done.")
+    bot.say(42, "look")
+
+    assert await bot.texts(42, 1) == ["Done."]
+    assert "I'll check the logs." in [sent.text for sent in bot.statuses(42)]

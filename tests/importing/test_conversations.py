@@ -297,3 +297,16 @@ def test_any_transcript_gives_a_history_that_a_provider_accepts(steps):
     batch = HistoryImported(session_key="", agent_id="", messages=messages)
     sent = [message_of(event) for message in messages for event in events_of(batch, message)]
     assert not history_fault([{"role": "system", "content": "rules"}, *sent])
+
+
+async def test_the_conversations_in_a_folder_named_after_an_agent_are_that_agents(source, target):
+    source.session("main").turn("main's own", "answer")
+    other = Source(source.root, source.generation)
+    other.agent = "main-agent"
+    other.session("openresponses-user:ann").turn("in the other folder", "answered there")
+    other.save()
+
+    await target.take(source)
+
+    assert await target.context("main") == ["main's own", "answer"]
+    assert await target.context("openresponses-user:ann") == ["in the other folder", "answered there"]

@@ -45,10 +45,13 @@ def refuse_new_mistakes(edit: Edit, home: Home, before: Loaded | None, key: Key 
     """Those that were there before do not block a change, unless they stand under its `key`."""
     after = edit.loaded()
     found = list(grant_mistakes(after.config, home))
-    # Any other change is spared the wait for litellm.
-    is_about_models = any(key and place[: len(key)] == key for place, _ in models_by_key(after.config))
-    if is_about_models or (before and _naming(before.config) != _naming(after.config)):
-        found += model_mistakes(after.config, after.environment)
+    # A name that means what it meant is spared the wait for litellm.
+    is_settled = before and _meanings(before.config) == _meanings(after.config)
+    unchanged = set(models_by_key(before.config)) if before and is_settled else set()
+    for place, name in models_by_key(after.config):
+        is_due = (key and place[: len(key)] == key) or (before and (place, name) not in unchanged)
+        if is_due and (mistake := _model_mistake(name, after.config, after.environment)):
+            found.append((place, mistake))
     # Without indexes, since taking one entry out of a list moves the others.
     old = {(_unindexed(place), text) for place, text in mistakes(before, home)} if found and before else set()
     if new := [
@@ -70,8 +73,12 @@ def validated(home: Home) -> list[str]:
     return [*loaded.warnings, *(problem.shown_in(home) for problem in found)]
 
 
-def _naming(config: Config) -> object:
-    return list(models_by_key(config)), config.models.providers, config.agents.defaults.models
+def _meanings(config: Config) -> object:
+    """What decides whom a model's name means."""
+    addresses = {name: provider.base_url for name, provider in config.models.providers.items()}
+    return addresses, {
+        ref: extra.alias for ref, extra in config.agents.defaults.models.items() if extra.alias
+    }
 
 
 def mistakes(loaded: Loaded, home: Home) -> Iterator[tuple[Key, str]]:

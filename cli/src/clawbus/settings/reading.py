@@ -29,6 +29,8 @@ def read_setting(home: Home, name: str, *, show_secrets: bool) -> Any:
         fill_from_environment(tree, environment)
     key = find_key(name, tree)[0] if name else ()
     if (value := value_at(tree, key)) is None:
+        if key == ("commands", "ownerAllowFrom"):
+            note("While it is not set, `clawbus doctor` shows who the owner is.")
         parent = value_at(tree, key[:-1])
         # A written null, which lifts a limit, is not the default.
         return None if not key or (isinstance(parent, dict) and key[-1] in parent) else _default(name, tree)
