@@ -42,14 +42,14 @@ class Accounts:
     def bot(self, account: str) -> Bot:
         if account not in self._bots:
             raise Unavailable(f"The account {account!r} is not enabled under channels.telegram.")
-        return self._bots[account]
+        bot = self._bots[account]
+        bot.settings = self._service.config.current.channels.telegram.bots.get(account, bot.settings)
+        return bot
 
     async def match(self, wanted: dict[str, Account]) -> None:
         """Starts, stops and restarts bots until they are the wanted ones."""
         for account, bot in list(self._bots.items()):
-            if account in wanted and self._connection(wanted[account]) == bot.connection:
-                bot.settings = wanted[account]
-            else:
+            if account not in wanted or self._connection(wanted[account]) != bot.connection:
                 bot.polling.cancel()
                 await asyncio.wait([bot.polling])
                 await self._bots.pop(account).api.close()
