@@ -183,6 +183,16 @@ async def test_init_finds_a_model_that_takes_no_tools(wires):
     )
 
 
+async def test_doctor_names_a_retired_model_and_tries_each_fallback(wires):
+    wires.use("deepseek/deepseek-flash", "deepseek/deepseek-chat")
+    wires["deepseek"].play(*[error(403, "Key limit exceeded")] * 2)
+
+    report = (await wires.clawbus.run("doctor")).out
+
+    assert "deepseek/deepseek-chat is listed as retired from 2026-07-24" in report
+    assert report.count("Raise that limit") == 2
+
+
 def test_no_preset_or_example_names_a_model_that_the_catalogue_retires():
     root, routes = Path(__file__).parents[3], Routes(import_litellm())
     patterns = ("*.md", "docs/*.md", "examples/**/*.*", "cli/src/clawbus/examples.py")

@@ -64,6 +64,14 @@ async def test_each_level_is_said_in_the_providers_terms(wires, ref):
     assert sent == expected
 
 
+async def test_a_qwen_that_no_catalogue_lists_gets_its_switch_on_a_server_of_ones_own(gateway, user):
+    gateway.configure(agents={"defaults": {"model": "fake/Qwen/Qwen3-8B-AWQ", "thinkingDefault": "off"}})
+
+    await gateway.ask("hello", user=user)
+
+    assert gateway.provider.requests[-1].body["chat_template_kwargs"] == {"enable_thinking": False}
+
+
 @pytest.mark.parametrize(("max_tokens", "budget"), [(2000, 1500), (1000, None)])
 async def test_claudes_budget_fits_a_short_answer_and_overrules_the_temperature(wires, max_tokens, budget):
     ref = "anthropic/claude-sonnet-4-5"

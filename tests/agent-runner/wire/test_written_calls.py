@@ -92,6 +92,8 @@ def test_an_argument_may_hold_the_closing_tag():
         "Qwen 用 <tool_call> 标签",
         f"Write `<tool_call>{CALL}</tool_call>` so.",
         f"> <tool_call>{CALL}</tool_call>",
+        "用<tool_call>和</tool_call>包起来",
+        f"Like this:\n\n    <tool_call>{CALL}</tool_call>\n",
         '{"name": "Ada", "arguments": {}}',
         '{"name": "read"}',
         '{"name": "read", "description": "A tool", "parameters": {}}',
@@ -115,6 +117,12 @@ def test_a_mention_stays_text(text):
 def test_what_is_cut_or_unclear_is_neither_run_nor_shown(text):
     shown, calls = extract(text, OFFERED)
     assert meant(calls) == [("write", None)] and "<" not in shown
+
+
+@pytest.mark.parametrize("markup", ["<tool_call>", "<tool_call>???", "<tool_call>save it for me</tool_call>"])
+def test_markup_with_no_call_in_it_is_asked_for_again(markup):
+    text, (call,) = extract(f"Saving.\n{markup}", OFFERED)
+    assert (text, call.arguments) == ("Saving.", None)
 
 
 BITS = [*MARKS[::4], *MARKUP.values(), "`", "\n```\n", " ", "\n", "a", "<", "[", "{", "想"]

@@ -51,7 +51,7 @@ EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
     ),
     "region": (
         "unusable", "{place} does not serve this country or region",
-        "Set HTTPS_PROXY in the home's .env to a proxy in a region that it serves, or choose another provider.",
+        "Choose another provider, or set HTTPS_PROXY to a proxy in a region that it serves.",
     ),
     "account": ("unusable", "the account is suspended or not fully set up", "See to it in the provider's console."),
     "permission": (

@@ -44,7 +44,7 @@ MARKS = tuple(mark.lower() for mark in (*ENCLOSURES, *LEFTOVERS))
 ANY_MARK = re.compile("|".join(map(re.escape, MARKS)), re.IGNORECASE)
 QUOTED = (
     r"^[ \t]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n(?s:.*?)(?:^[ \t]*(?P=fence)|\Z)"
-    r"|(?P<ticks>`++)(?:[^\n]|\n(?!\n)){1,2000}?(?P=ticks)|^>.*"
+    r"|(?P<ticks>`++)(?:[^\n]|\n(?!\n)){1,2000}?(?P=ticks)|^>.*|(?<=\n\n)(?: {4}.*\n?)+"
 )
 QUOTED_OR_MARK = re.compile(rf"{QUOTED}|(?P<mark>{ANY_MARK.pattern})", re.IGNORECASE | re.MULTILINE)
 BEGINS_A_CALL = re.compile(
@@ -103,7 +103,7 @@ def extract(text: str, offered: Sequence[str]) -> tuple[str, list[WrittenCall]]:
     kept, calls, start, position = [], list[WrittenCall](), 0, 0
     while found := QUOTED_OR_MARK.search(text, position):
         position, mark = found.end(), (found["mark"] or "").lower()
-        if mark in CLOSERS and BEGINS_A_CALL.match(text, position):
+        if mark in CLOSERS and _opens_a_call(text, found, CLOSERS[mark]):
             position, written = _calls_at(text, found.start(), position, CLOSERS[mark])
             rest_of_line = text[position:].partition("\n")[0].strip()
             in_a_sentence = rest_of_line and not ANY_MARK.match(rest_of_line)
@@ -116,6 +116,17 @@ def extract(text: str, offered: Sequence[str]) -> tuple[str, list[WrittenCall]]:
         return text, []
     parts = [kept[0].rstrip(), *(part.strip() for part in (*kept[1:], text[start:]))]
     return "\n\n".join(filter(None, parts)), calls
+
+
+def _opens_a_call(text: str, opener: re.Match[str], closer: re.Pattern[str]) -> bool:
+    """A mere mention of a tag stands in a sentence."""
+    after = text[opener.end() : opener.end() + 1]
+    starts_a_line = opener.start() == 0 or text[opener.start() - 1] == "\n"
+    is_attached = after.isascii() and after not in (" ", ",", ".")
+    return bool(
+        BEGINS_A_CALL.match(text, opener.end())
+        or (is_attached and (starts_a_line or closer.search(text, opener.end())))
+    )
 
 
 def _is_left_over(text: str, closer: re.Match[str]) -> bool:
