@@ -36,6 +36,7 @@ EXAMPLES = {
     "import openclaw": ("import openclaw ~/.openclaw --dry-run", "import openclaw ~/.openclaw"),
     "agents add": ("agents add work --model deepseek/deepseek-flash", "agents add work --bot-token -"),
     "agents list": ("agents list",),
+    "agents new-workspace": ("agents new-workspace main",),
     "agents remove": ("agents remove work",),
     "cron add": (
         'cron add --name rent --at 2030-02-01T09:00 -m "Pay the rent" --to telegram:42',
