@@ -22,7 +22,7 @@ async def test_a_terminal_is_paired_by_the_code_that_it_shows_and_removed(gatewa
     terminal = page.get_by_role("listitem").filter(has_text=MAC)
     await expect(terminal).to_contain_text("Waiting")
 
-    await page.get_by_label("Code on the device").fill(code)
+    await page.get_by_label("Code on the device").fill(f"{code[:3]} {code[3:]}")
     await page.get_by_role("button", name="Pair", exact=True).click()
 
     await expect(terminal).to_contain_text("Paired")

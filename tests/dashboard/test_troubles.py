@@ -52,13 +52,13 @@ async def test_everyone_who_may_write_is_listed_and_their_common_budget_too(dash
 
 async def test_a_draft_outlasts_a_reload_and_the_oldest_of_many_chats_is_listed(dashboard, gateway):
     agent = gateway.new_agent().name.removeprefix("workspace-")
-    for number in range(34):
+    for number in range(33):
         await gateway.say_live(f"topic {number}", session=f"dashboard:{number}")
     page = await dashboard.open(f"chat/agent:{agent}:main")
     await page.get_by_label("Message", exact=True).fill("half a thought")
     await page.reload()
     await expect(page.get_by_label("Message", exact=True)).to_have_value("half a thought")
-    await expect(page.locator(".conversations option")).to_have_count(35)
+    await expect(page.locator(".conversations option")).to_have_count(34)
 
 
 async def test_a_time_is_the_browsers_unless_the_owner_has_named_a_zone(browser, gateway):

@@ -77,6 +77,9 @@ WRONG = {
     "missing": lambda w: None,
     "negative": lambda w: counts(-w.prompt, -1, prompt_tokens_details={"cached_tokens": -5}),
     "absurd": lambda w: counts(2**63, 10**12, prompt_tokens_details={"cached_tokens": 2**32 - 1}),
+    "fractions": lambda w: counts(w.prompt + 0.5, w.output - 0.5),
+    "words": lambda w: counts("n/a", "n/a", "n/a", prompt_tokens_details="none"),
+    "a list": lambda w: [],
     "a cost in credits": lambda w: counts(w.prompt, w.output, cost=500),
 }
 TELL_OF_CACHES = {

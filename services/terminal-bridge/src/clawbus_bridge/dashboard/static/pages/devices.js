@@ -102,7 +102,7 @@ export default async function (view, { signal }) {
     code.readOnly = true;
     fill(refusal);
     try {
-      toast(t("pairedNow", await api.post("devices/terminals", { code: code.value.normalize("NFKC").replace(/\s/g, "") })));
+      toast(t("pairedNow", await api.post("devices/terminals", { code: code.value.normalize("NFKC").replace(/(?<=\d)\s+(?=\d)/g, "") })));
     } catch (error) {
       return fill(refusal, notice(error.message, "bad"));
     } finally {

@@ -51,7 +51,7 @@ export class Timeline {
   async price(group) {
     this.watcher.unobserve(group);
     const { usd } = await api.get("sessions/cost", { cause: group.cause }, { signal: this.signal });
-    fill(group.cost, usd != null && t("messageCost", { usd: money(usd) }));
+    fill(group.cost, usd != null && money(usd)).title = t("messageCost");
   }
 
   group({ cause, seq, time: moment }) {
