@@ -77,7 +77,7 @@ async def test_a_call_written_as_text_runs_and_its_markup_is_never_shown(wires, 
         f"<tool_call>\n<function=Write>\n<parameter=path>\n{path}\n</parameter>\n"
         "<parameter=content>\n42\n</parameter>\n</function>\n</tool_call>"
     )
-    quoted = f"It was:\n\n```\n{markup}\n```"
+    quoted = f"It was:\n\n```\n{markup}\n```\nSee?"
     wires["openai"].play(Say(f"Saving.\n\n{markup}", piece=3), Say(quoted, piece=3))
 
     reply = await wires.say(live=live)
