@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from tests.fakes.provider import FakeProvider
+
 PRICE = {"input": 2, "output": 100, "cacheRead": 0.2, "cacheWrite": 2.5}
 TOKENS_A_SECOND = 200
 
@@ -105,8 +107,9 @@ TELL_OF_COST = {
 USAGES = TELL_OF_THINKING | WRONG | TELL_OF_CACHES | TELL_OF_COST
 
 
-class BillingProvider:
-    def __init__(self):
+class BillingProvider(FakeProvider):
+    def reset(self):
+        super().reset()
         self.script = Work
         """Gives the next call's `Work`."""
         self.calls = []
@@ -120,18 +123,6 @@ class BillingProvider:
         model = {"id": f"m{uuid.uuid4().hex[:8]}", "maxTokens": 8000} | ({"cost": PRICE} if priced else {})
         entry = {"baseUrl": self.url, "apiKey": "billing-key-0123456789", "models": [model], **settings}
         return f"{provider}/{model['id']}", {"models": {"providers": {provider: entry}}}
-
-    async def __aenter__(self):
-        app = web.Application(client_max_size=2**27)
-        app.router.add_post("/v1/chat/completions", self._complete)
-        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
-        return self
-
-    async def __aexit__(self, *_):
-        await self._runner.cleanup()
 
     async def _complete(self, http):
         body, work = await http.json(), self.script()
