@@ -241,5 +241,6 @@ def _as_told(turn: RecordedTurn) -> list[Heard]:
         return said
     record, ended = turn.end
     if ended.reply.text and not ended.reply.failure:
-        said.append((record, said[0][1].model_copy(update={"heading": "Answered", "text": ended.reply.text})))
+        answer = {"heading": "Answered", "text": ended.reply.text, "borrowed": ended.reply.borrowed}
+        said.append((record, said[0][1].model_copy(update=answer)))
     return [] if ended.set_aside else said
