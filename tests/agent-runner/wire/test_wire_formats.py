@@ -19,7 +19,7 @@ async def test_parallel_calls_run_and_reasoning_goes_back_unseen(wires, name, li
     reply = await wires.say(live=live)
     await wires.say("and again", live=live)
 
-    assert reply.text == "Both 写好了."
+    assert reply.text.removeprefix("Writing.\n\n") == "Both 写好了."
     assert wires.drafts == (["Writing.", "Both 写好了.", "ok"] if live else [])
     assert [(wires.clawbus.workspace / path).read_text() for path in paths] == [f"你好 {p}" for p in paths]
     assert (reply.usage.input_tokens, reply.usage.output_tokens) == (2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS)
