@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from clawbus.nats_server.finding import Server
 from clawbus.replaying import replay_all
 from clawbus.setup import prepare_home
 from clawbus_common.consumer import LEASE_SECONDS
@@ -13,7 +14,7 @@ from tests.chaos.checker import Evidence, violations
 from tests.chaos.faults import Saboteur
 from tests.chaos.model import CALL_USD, COST, Model
 from tests.chaos.people import People, plan_chats
-from tests.chaos.stack import Server, Stack
+from tests.chaos.stack import Stack
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import home_with_provider, until
 

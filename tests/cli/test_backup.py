@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+from clawbus_common import subjects
 from tests.fakes.provider import Reply, echo
 from tests.harness import Clawbus, until
 from tests.memory.disk import holding, new_marker
@@ -61,12 +62,19 @@ async def test_a_running_home_goes_on_at_another_path_and_repeats_nothing(clawbu
         await new.start()
         await channel.bot.until(lambda: any(each.text == "appended" for each in channel.bot.sent_to(42)))
         await channel.exchange(43, "again")
-        assert (await new.records())[: len(before)] == before
+        # A job that is over is erased, at a moment of its own.
+        kept = [
+            each
+            for each in before
+            if each.subject != subjects.JOBS and not each.origin.cause.startswith("job:")
+        ]
+        assert [each for each in await new.records() if each in kept] == kept
         assert len(channel.bot.sent_to(43)) == sent + 1
         assert len(provider.requests) == asked + 2
         assert "hello" in provider.requests[-1]
         assert (new.workspace / "lines.txt").read_text() == "once\n"
-        assert len(await new.events("run.started")) == 1
+        started = [each for each in await new.records() if each.event.type == "run.started"]
+        assert all(each in before for each in started)
         assert "Traceback" not in new.output
         await new.end_with_replay()
     finally:
