@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from clawbus.roster import add_agent
 from clawbus.settings.changing import set_setting, unset_setting
 from clawbus.vetting import validated
 from clawbus_common.config.loading import InvalidConfig, load
@@ -77,6 +78,14 @@ def test_an_unknown_provider_is_refused_with_the_one_that_was_meant(home, key):
 )
 def test_what_cannot_work_is_refused_with_its_cure(home, key, value, words):
     assert words in refusal(home, key, value)
+
+
+def test_an_agent_with_an_unknown_provider_is_not_added(home):
+    with pytest.raises(InvalidConfig, match="Did you mean anthropic/x"):
+        add_agent(home, "coder", name=None, model="antropic/x", bot_token=None)
+
+    assert not load(home).config.agents.find("coder")
+    assert not (home.root / "workspace-coder").exists()
 
 
 def test_a_provider_that_is_in_use_cannot_be_removed(home):

@@ -93,6 +93,16 @@ async def test_agents_that_the_config_tells_apart_keep_their_folders_and_a_stray
     assert any("workspace-gone" in problem for problem in report.problems)
 
 
+async def test_notes_saved_on_windows_are_joined_as_text(tmp_path):
+    files = {
+        "workspace/MEMORY.md": "\ufeff第一\r\n",
+        "workspace/agents/main-agent/MEMORY.md": "\ufeff第二\r\n",
+    }
+    home, _ = await imported(tmp_path, team("main"), files)
+
+    assert (home.root / "workspace/MEMORY.md").read_text().split() == ["第一", "第二"]
+
+
 async def test_no_import_moves_the_owner(tmp_path):
     def config(*people, **more):
         return team("main") | {"channels": {"telegram": {"botToken": "1:a", "allowFrom": people}}} | more

@@ -3,7 +3,6 @@
 The commands that write the config refuse them. The loader does not, so that such a home still starts.
 """
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,14 +21,14 @@ from clawbus_common.config.source import Key
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import Home
 from clawbus_runner.models.spellings import OWN_PROVIDER, misspelling, through_openrouter
-from clawbus_runner.shell.grants import _anchored, folder_problem
+from clawbus_runner.shell.environment import OWN_VARIABLES
+from clawbus_runner.shell.grants import folder_problem, granted_folder
 
 WELL_KNOWN = {preset.provider for preset in PRESETS.values()} - {"custom"} | {"google"}
 """Asking litellm about any other provider takes seconds."""
 OTHER_NAMES = (
     OWN_PROVIDER | {name: preset.provider for name, preset in PRESETS.items()} | {"claude": "anthropic"}
 )
-OWN_VARIABLES = ("CLAWBUS_BUS_", "CLAWBUS_GATEWAY_")
 
 
 @contextmanager
@@ -169,8 +168,7 @@ def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
         for index, grant in enumerate(tools.exec.grants):
             key: Key = (*holder, "tools", "exec", "grants", index)
             for number, written in enumerate(grant.folders):
-                folder = _anchored(home.root / os.path.expanduser(written))  # noqa: PTH111
-                if problem := folder_problem(folder, config, home):
+                if problem := folder_problem(granted_folder(written, home), config, home):
                     yield (*key, "folders", number), problem
             for number, name in enumerate(grant.env):
                 if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
