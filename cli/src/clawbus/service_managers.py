@@ -19,7 +19,7 @@ IS_ROOT = os.geteuid() == 0
 SYSTEM_UNITS = Path("/etc/systemd/system")
 SYSTEM_DAEMONS = Path("/Library/LaunchDaemons")
 STOP_SECONDS = 30
-INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TZ")
+INHERITED = ("HOME", "PATH", "LANG", "LC_ALL", "TZ", "XDG_CACHE_HOME")
 """Others can read a unit, so it holds nothing secret."""
 
 UNIT = """\
