@@ -36,7 +36,6 @@ from clawbus_common.events.work import PostRequested
 from clawbus_common.requests import with_images
 from clawbus_common.service import Service
 from clawbus_common.tracing import within
-from clawbus_common.troubles import Troubles
 from clawbus_runner.attachments.reading import read_attachments
 from clawbus_runner.context import Context, Resources
 from clawbus_runner.core import letters, pipelines
@@ -60,7 +59,6 @@ class RealPerformer:
     def __init__(self, service: Service, resources: Resources) -> None:
         self._service = service
         self._resources = resources
-        self._troubles = Troubles(service.config, service.log)
 
     async def perform(self, state: State, pending: Pending, claim: Claim) -> Sequence[Event]:
         match request := pending.request:
@@ -128,9 +126,9 @@ class RealPerformer:
         agent = state.last_message.agent_id
         name = f"summaries-fail:{agent}"
         if state.dropped_at < state.last_start:
-            self._troubles.end(name)
+            self._resources.troubles.end(name)
             return
-        await self._troubles.tell(
+        await self._resources.troubles.tell(
             name,
             en=f"Summaries for the agent {agent} keep failing, so the older part of a conversation was dropped "
             "from its context. The log still has it, and `clawbus events` shows the failures. "
