@@ -95,3 +95,13 @@ async def test_a_guest_who_sends_and_stops_costs_little_and_chooses_no_model(cha
 def test_each_limit_that_is_not_written_for_others_is_half_of_the_homes(written, limits):
     others = Budget.model_validate(written).of_others
     assert (others.daily_usd, others.monthly_usd, others.daily_tokens) == limits
+
+
+async def test_a_guests_dear_call_does_not_shut_the_owner_out(channel, bot):
+    configure(channel, budget={"dailyUsd": 2})
+    channel.provider.play(Reply("thought long", usage=(10, 15_000)), "ok")
+    assert await answer(bot, GUEST, "hi") == "thought long"
+    assert await charged(channel.clawbus, "fake/main") == pytest.approx(1.5)
+    bot.say(OWNER, "hi")
+    await channel.answered(OWNER)
+    assert len(channel.provider.requests) == 2

@@ -73,6 +73,10 @@ def test_an_unknown_provider_is_refused_with_the_one_that_was_meant(home, key):
         ("tools.exec.grants", "[{ folders: ['state'] }]", "only workspaces"),
         ("tools.exec.grants", "[{ env: ['CLAWBUS_GATEWAY_TOKEN'] }]", "opens Clawbus itself"),
         ("tools.exec.grants", "[{ env: ['$GH_TOKEN'] }]", "name alone"),
+        ("agents.defaults.model", "anthropic/anthropic/x", "Did you mean anthropic/x?"),
+        ("agents.defaults.model", "anthropic/claude sonnet", "no spaces"),
+        ("tools.exec.grants", "[{ prefix: 'git *', network: true }]", "a prefix takes no *"),
+        ("tools.exec.grants", "[{ folders: ['~/code/*'] }]", "name takes no *"),
         ("tools.exec.grants", "[{}]", "grants nothing"),
     ],
 )

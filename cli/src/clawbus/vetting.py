@@ -136,8 +136,12 @@ def _model_mistake(name: str, config: Config, environment: Mapping[str, str]) ->
         return f"{name!r} is neither provider/id nor an alias.{_meant(whole or get_close_matches(name, aliases))}"
     if wrong := misspelling(ref, config.models):
         return wrong
-    if provider in WELL_KNOWN or config.models.lookup(ref)[0].base_url:
+    if config.models.lookup(ref)[0].base_url:
         return None
+    if provider in WELL_KNOWN:
+        if provider != "openrouter" and model_id.startswith(f"{provider}/"):
+            return f"the provider is named twice.{_meant([model_id])}"
+        return "a model's id has no spaces." if " " in model_id else None
     from clawbus_runner.models.litellm_setup import import_litellm
     from clawbus_runner.models.routes import Routes
 
@@ -167,9 +171,20 @@ def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
     for holder, tools in holders:
         for index, grant in enumerate(tools.exec.grants):
             key: Key = (*holder, "tools", "exec", "grants", index)
+            if grant.prefix.strip() == "*" or re.fullmatch(r"[\w ./-]+[ :]\*", grant.prefix):
+                yield (
+                    (*key, "prefix"),
+                    "a prefix takes no *. It covers every command that starts with its words.",
+                )
             for number, written in enumerate(grant.folders):
-                if problem := folder_problem(granted_folder(written, home), config, home):
+                folder = granted_folder(written, home)
+                if problem := folder_problem(folder, config, home):
                     yield (*key, "folders", number), problem
+                elif "*" in written and not folder.exists():
+                    yield (
+                        (*key, "folders", number),
+                        "a folder's name takes no *. It covers all that is inside.",
+                    )
             for number, name in enumerate(grant.env):
                 if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                     # Not quoted, since it may be the secret itself.

@@ -29,6 +29,7 @@ def test_text_without_tags_is_kept_whole(text):
         ("Yes,<thinking>hm</thinking> sure.", "Yes, sure."),
         ("hm, so\n</think>\n\nYes.", "Yes."),
         ("<think>hm, so", ""),
+        ("Put it between <think> and </think> tags.", "Put it between <think> and </think> tags."),
         ("Models open with <think> and go on.", "Models open with <think> and go on."),
         ("```\n<think>hm</think>\n```", "```\n<think>hm</think>\n```"),
         ("```\n</think>\n```", "```\n</think>\n```"),

@@ -29,7 +29,7 @@ class AnswerReader:
     def __init__(self, litellm: Any) -> None:
         self._litellm = litellm
         self._starting_in_reasoning: set[str] = set()
-        """The models that have been seen to."""
+        """The models whose latest answer did."""
 
     async def answer(
         self,
@@ -59,6 +59,8 @@ class AnswerReader:
         answer = _usable(answer, prompt, exchange)
         if starts_in_reasoning(answer.message.get("content") or ""):
             self._starting_in_reasoning.add(prompt.model)
+        else:
+            self._starting_in_reasoning.discard(prompt.model)
         if on_text and (text := draft.rest_of(answer.parts(prompt)[1])):
             await on_text(text)
         return answer
@@ -122,7 +124,8 @@ def _usable(answer: Answer, prompt: Prompt, exchange: Exchange) -> Answer:
         raise ProviderFault("transient", BROKE_OFF, billed=True, reported=reported)
     if exchange.refusal.strip() or {ending, answer.finish_reason} & quirks.REFUSED_ENDINGS:
         reason = f"it refused to answer ({well_formed(exchange.refusal.strip()) or ending})."
-        if text := answer.parts(prompt)[1].strip() or well_formed(exchange.gemini_text):
+        text = answer.parts(prompt)[1].strip() or well_formed(exchange.gemini_text)
+        if text and text not in reason:
             reason += f" Before the refusal, it wrote:\n\n{text}"
         raise ProviderFault("refusal", reason, billed=True, reported=reported, cause="moderation")
     if ending in quirks.BROKEN_CALL_ENDINGS and not answer.message.get("tool_calls"):

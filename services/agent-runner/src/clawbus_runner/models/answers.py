@@ -30,7 +30,8 @@ class Answer:
         """The reasoning in its text, what is meant for the person, and the calls that it wrote out."""
         content = well_formed(self.message.get("content") or "")
         reasoning, text = split(content, cut_short=self.finish_reason == "length")
-        return reasoning, *extract(text, _offered(prompt))
+        read = (each["content"] for each in prompt.messages if each["role"] in ("user", "tool"))
+        return reasoning, *extract(text, _offered(prompt), (each for each in read if isinstance(each, str)))
 
 
 def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelResponded:

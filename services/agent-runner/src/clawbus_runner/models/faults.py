@@ -88,6 +88,7 @@ EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
     "outage": ("transient", "{place} failed with {status}", ""),
     "overflow": ("overflow", "the request does not fit its context window", ""),
     "moderation": ("refusal", "the provider's content filter refused this conversation", "Reword it, or send /new."),
+    "broken_call": ("transient", "it made a tool call that its provider could not read", ""),
     "out_of_tokens": ("rejected", "it reached the output limit before it had answered", "Raise its maxTokens."),
     "request": ("rejected", "the provider refused the request", ""),
 }  # fmt: skip
@@ -144,14 +145,14 @@ def classify(error: Exception, exchange: Exchange, callee: Callee) -> ProviderFa
     said = "an HTML error page" if is_page else _message_of(body) or words
     headers = exchange.headers or getattr(getattr(error, "response", None), "headers", None) or {}
     fault = _explained(cause, callee, said, status or type(error).__name__)
-    if cause in ("busy", "outage", "quota"):
+    if cause in ("busy", "outage", "quota") and not quirks.USED_UP_FOR_THE_DAY.search(words):
         fault.retry_after = delay_asked_for(headers, "" if is_page else body, limited=status == 429)
     if fault.retry_after is not None:
         fault.fault = "transient"
-    broke_off = exchange.status == 200 and exchange.streamed and cause in ("busy", "outage", "moderation")
+    broke_off = exchange.status == 200 and exchange.streamed and cause in ("outage", "moderation")
     hung_up = exchange.status is None and cause == "outage"
     hung_up = hung_up and (type(error).__name__ == "APIConnectionError" or bool(HUNG_UP.search(whole)))
-    fault.billed = broke_off or hung_up or status in GATEWAY_TIMEOUTS
+    fault.billed = broke_off or hung_up or cause == "broken_call" or status in GATEWAY_TIMEOUTS
     return fault
 
 

@@ -17,6 +17,7 @@ class ReasoningFilter:
         self._open_tag = ""
         self._open_code = ""
         self._answering = False
+        self._last = ""
 
     def feed(self, text: str) -> str:
         """The part of the answer that is now certain."""
@@ -41,7 +42,7 @@ class ReasoningFilter:
                 if mark.end() == len(self._pending):
                     return shown + self._release(mark.start())
                 self._open_code = "" if mark[0] == self._open_code else self._open_code or mark[0]
-            elif not self._open_code:
+            elif not (self._open_code or self._is_in_a_sentence(mark)):
                 shown += self._release(mark.start())
                 self._pending, self._open_tag = self._pending[len(mark[0]) :], mark[0]
                 continue
@@ -54,11 +55,17 @@ class ReasoningFilter:
             return ""
         return self._open_tag + self._release(len(self._pending))
 
+    def _is_in_a_sentence(self, tag: re.Match[str]) -> bool:
+        """As in "between <think> and </think>"."""
+        before = self._last + self._pending[: tag.start()]
+        return (self._answering or bool(before.strip())) and before[-1:] in tuple(" \"'(*")
+
     def _release(self, length: int) -> str:
         text, self._pending = self._pending[:length], self._pending[length:]
         if not self._answering:
             text = text.lstrip()
             self._answering = bool(text)
+        self._last = text[-1:] or self._last
         return text
 
 

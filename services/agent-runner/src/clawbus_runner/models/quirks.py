@@ -8,7 +8,7 @@ Switch = Literal["thinking", "enable_thinking", "reasoning_effort", "none"]
 Cause = Literal[
     "key", "key_limit", "credit", "quota", "region", "account", "permission", "model", "tools",
     "max_tokens", "address", "firewall", "certificate", "proxy", "network", "busy", "outage", "overflow",
-    "moderation", "out_of_tokens", "request", "setup",
+    "moderation", "broken_call", "out_of_tokens", "request", "setup",
 ]  # fmt: skip
 Concession = Literal["binding", "reasoning", "stream", "switch", "include", "stream_options", "max_tokens"]
 Meaning = TypeVar("Meaning")
@@ -49,6 +49,7 @@ OLLAMA = re.compile(r"ollama|:11434\b", re.IGNORECASE)
 """Its OpenAI-style address takes `reasoning_effort` in place of `think`."""
 
 MOST_TOOLS: dict[str, int | None] = {"anthropic": None, "bedrock": None, "ollama_chat": None, "gemini": 512}
+"""Gemini's is in Vertex AI's reference of `Tool`."""
 USUAL_MOST_TOOLS = 128
 """OpenAI's limit, which others who speak its format share: zed-industries/zed#32946."""
 
@@ -63,16 +64,24 @@ WORDINGS: tuple[tuple[Cause, str], ...] = (
     ("region", r"unsupported_country|country, region|location is not supported|request not allowed"),
     ("region", r"(?:available|supported) in your (?:region|country)|unsupported countries|地区.{0,8}不(?:支持|可用)"),
     ("region", r"不支持.{0,8}(?:地区|国家)"),
+    # Groq.
+    ("firewall", r"access denied\W+please check your network settings"),
+    ("broken_call", r"tool_use_failed"),
+    ("max_tokens", r"max_\w*tokens`? must be less than"),
+    # xAI and SiliconFlow.
+    ("credit", r"used all available credits|balance is insufficient"),
+    # LM Studio.
+    ("address", r"unexpected endpoint or method"),
     # OpenRouter, Anthropic, Gemini, and the resellers that run one-api.
     ("key_limit", r"key limit exceeded|specified (?:\w+ )?API usage limits|spend(?:ing)? (?:cap|limit)"),
-    ("key_limit", r"billing.hard.limit|budget has been exceeded|令牌额度|token quota is not enough"),
+    ("key_limit", r"key with a higher|billing.hard.limit|budget has been exceeded|令牌额度|token quota is not enough"),
     # Alibaba's limit on tokens a minute has the code of OpenAI's empty account.
     ("busy", r"allocated quota exceeded|error-code#token-limit|Throttling\.(?:Rate|Allocation)Quota"),
     # OpenAI, Anthropic, DeepSeek, Moonshot, Alibaba, Gemini, xAI, and docs.z.ai/api-reference/api-code.
     ("credit", r"credit balance|insufficient.(?:user.)?(?:quota|balance|credits|funds)|arrear|billing_not_active"),
     ("credit", r"exceeded_current_quota|FreeTierOnly|credits are depleted|enable billing|requires billing"),
     ("credit", r"(?:any|available|more) credits|overdue|余额不足|额度不足|欠费|请充值"),
-    # Gemini names the quota that ran out: googleapis/python-genai#2114.
+    # Gemini names the quota that ran out: googleapis/python-genai#2044.
     ("quota", r"PerDay|per.day|\blimit: 0\b|(?:daily|weekly|monthly) (?:\w+ )?(?:limit|quota)"),
     ("quota", r"(?:今日|当日|每日).*上限"),
     ("busy", r"RESOURCE_EXHAUSTED|RetryInfo"),
@@ -93,6 +102,8 @@ WORDINGS: tuple[tuple[Cause, str], ...] = (
     ("permission", r"not have (?:access|permission)|not authori[sz]ed|AccessDenied|data policy|IP address|无权"),
     ("model", r"model_not_found|model not exist|(?:invalid|unknown|no such) model\b|not a valid model|模型不存在"),
     ("model", r"\bmodel\b.{0,80}(?:does not exist|not found|decommissioned|been (?:deprecated|retired))|无可用渠道"),
+    ("model", r"no endpoints found for|DeploymentNotFound"),
+    ("request", r"no endpoints found"),
     ("out_of_tokens", r"output limit was reached|could not finish the message"),
 )  # fmt: skip
 """What an error's own words mean. The first match holds."""
@@ -103,11 +114,13 @@ OVERFLOW = re.compile(
     r"|reduce the length of the messages|prompt exceeds max length|exceed max message tokens"
     r"|request_too_large|request exceeds the maximum size|maximum model length|input length.{0,30}exceed"
     r"|max_seq_len|max_prompt_tokens"
-    r"|(?:上下文|输入|輸入|请求|提示词|消息|文本|内容|对话|prompt|(?<!max_)tokens?).{0,20}(?:[过太超過][长長]|超限)"
-    r"|(?:上下文|[长長]度|(?<!max_)tokens? ?(?:总?数|总量)).{0,20}超[过出過]"
+    r"|(?:上下文|输入|輸入|请求|提示词|消息|文本|内容|对话|prompt|(?<!max_)tokens?)(?:(?!频率|次数|并发|速率|时间).){0,20}"
+    r"(?:[过太超過][长長]|超限)|(?:上下文|[长長]度|字符?数|(?<!max_)tokens? ?(?:总?数|总量)).{0,20}超[过出過]"
     r"|超[过出過].{0,20}(?:上下文|[长長]度|(?:最大|输入) ?token|token ?(?:数|上限|限制))",
     re.IGNORECASE,
 )
+USED_UP_FOR_THE_DAY = re.compile(r"PerDay")
+"""Gemini's 429 for a daily quota also names a delay of seconds, after which it fails again."""
 NEVER_FITS_THE_RATE = re.compile(r"request too large for", re.IGNORECASE)
 """OpenAI's 429 for one request that is larger than a minute's allowance."""
 TOO_LONG_AN_ANSWER = re.compile(

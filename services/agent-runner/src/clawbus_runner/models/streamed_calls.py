@@ -44,7 +44,9 @@ def _continued(calls: list[Piece], piece: Piece) -> Piece | None:
         return None
     call = same_index[-1]
     has_own_id = piece.id and call.id and piece.id != call.id
-    return None if call.name and (has_own_id or _is_whole(call)) else call
+    # Some servers open a call with empty arguments, and then send the real ones.
+    is_only_opened = same_id and call.name == piece.name and call.arguments == "{}" != piece.arguments
+    return None if call.name and (has_own_id or (_is_whole(call) and not is_only_opened)) else call
 
 
 def _is_whole(call: Piece) -> bool:

@@ -11,6 +11,7 @@ from clawbus_runner.core import tokens
 
 # No model takes or writes this much in one call, so a higher figure is a provider's bug.
 MOST_TOKENS = 10_000_000
+FEWEST_INPUT_TOKENS = 2
 MOST_USD = 1000
 # Our estimate of a text can be several times a tokenizer's count, in Thai or Hindi above all.
 OVERESTIMATE_FACTOR, OVERESTIMATE_TOKENS = 6, 100
@@ -109,7 +110,8 @@ def corrected(reported: Reported, estimate: Usage, unseen_tokens: int = 0) -> Re
     """
     usage, seen = reported.usage, estimate.output_tokens
     input_tokens, output_tokens = usage.input_tokens, usage.output_tokens
-    if not 0 < input_tokens <= MOST_TOKENS:
+    # No prompt has so few, whatever its script.
+    if not FEWEST_INPUT_TOKENS <= input_tokens <= MOST_TOKENS:
         input_tokens = estimate.input_tokens
     if not 0 < output_tokens <= MOST_TOKENS:
         # Of a bare total, all may be output that the input does not surely take.

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -44,11 +44,11 @@ MARKS = tuple(mark.lower() for mark in (*ENCLOSURES, *LEFTOVERS))
 ANY_MARK = re.compile("|".join(map(re.escape, MARKS)), re.IGNORECASE)
 QUOTED = (
     r"^[ \t]*(?P<fence>`{3,}+|~{3,}+)[^`\n]*\n(?s:.*?)(?:^[ \t]*(?P=fence)|\Z)"
-    r"|(?P<ticks>`++)(?:[^\n]|\n(?!\n)){1,2000}?(?P=ticks)|^>.*|(?<=\n\n)(?: {4}.*\n?)+"
+    r"|(?P<ticks>`++)(?:[^\n]|\n(?!\n)){1,2000}?(?P=ticks)|^[ \t]*>.*|(?<=\n\n)(?: {4}.*\n?)+"
 )
 QUOTED_OR_MARK = re.compile(rf"{QUOTED}|(?P<mark>{ANY_MARK.pattern})", re.IGNORECASE | re.MULTILINE)
 BEGINS_A_CALL = re.compile(
-    r"\s*(?:[{\[<]|```|name=|\w* ?to=|[\"']|[\w.:-]+(?:[{\[<>(]|\s*(?:\n|\{|\Z)))", re.ASCII
+    r"\s*+(?:[{\[<]|```|name=|\w* ?to=|(?<==)[\"']|[\w.:-]++(?:[{\[<>(]|\s*(?:\n|\{|\Z)))", re.ASCII
 )
 HARMONY = r"(?:<\|start\|>assistant)?<\|channel\|>"
 HARMONY_WRAPPING = re.compile(
@@ -72,8 +72,8 @@ XML_ARGUMENT = re.compile(
     re.DOTALL,
 )
 NAME_THEN_ARGUMENTS = re.compile(
-    r"(?:function<｜tool▁sep｜>|[^{]*?\bto=)?\s*([\w.:-]+)\s*"
-    r"(?:<\|tool_call_argument_begin\|>|<｜tool▁sep｜>|\[ARGS\]|[^{]*?<\|message\|>)?\s*([{`<].*)",
+    r"(?:function<｜tool▁sep｜>|[^{]*?\bto=)?\s*+([\w.:-]++)\s*+"
+    r"(?:<\|tool_call_argument_begin\|>|<｜tool▁sep｜>|\[ARGS\]|[^{]*?<\|message\|>)?\s*+([{`<].*)",
     re.DOTALL | re.ASCII,
 )
 BETWEEN_CALLS = re.compile(
@@ -89,25 +89,32 @@ class WrittenCall:
     """`None` where it cannot be read, or may be a mere quotation."""
 
 
-def extract(text: str, offered: Sequence[str]) -> tuple[str, list[WrittenCall]]:
-    """The text without its calls, and those. Markup inside code or a quotation is part of the text."""
+def extract(text: str, offered: Sequence[str], read: Iterable[str] = ()) -> tuple[str, list[WrittenCall]]:
+    """The text without its calls, and those. Markup inside code or a quotation is part of the text.
+
+    A model may be quoting a page, so only calls that end its answer, and stand in nothing that it has `read`, can run.
+    """
     if BARE_JSON.match(text):
         with suppress(ValueError, RecursionError):
             bare = _json_calls(lenient_json(text), with_arguments=True)
             if all(tool_name(call.name, offered) in offered for call in bare):
-                return "", bare
+                return "", _unclear(bare)
     if not ANY_MARK.search(text):
         return text, []
     if text.lstrip().startswith(("<|channel|>", "<|start|>")):
         text = HARMONY_WRAPPING.sub("", text)
     kept, calls, start, position = [], list[WrittenCall](), 0, 0
+    markups: list[str] = []
     while found := QUOTED_OR_MARK.search(text, position):
         position, mark = found.end(), (found["mark"] or "").lower()
         if mark in CLOSERS and _opens_a_call(text, found, CLOSERS[mark]):
-            position, written = _calls_at(text, found.start(), position, CLOSERS[mark])
+            end, written = _calls_at(text, found.start(), position, CLOSERS[mark])
+            if _is_mere_markup(text, found, written, offered):
+                continue
+            position = end
+            markups.append(_squeezed(text[found.start() : end]))
             rest_of_line = text[position:].partition("\n")[0].strip()
-            in_a_sentence = rest_of_line and not ANY_MARK.match(rest_of_line)
-            calls += [WrittenCall(call.name, None) for call in written] if in_a_sentence else written
+            calls += _unclear(written) if rest_of_line and not ANY_MARK.match(rest_of_line) else written
         elif not (mark and mark not in CLOSERS and (calls or _is_left_over(text, found))):
             continue
         kept.append(text[start : found.start()])
@@ -115,17 +122,39 @@ def extract(text: str, offered: Sequence[str]) -> tuple[str, list[WrittenCall]]:
     if not kept:
         return text, []
     parts = [kept[0].rstrip(), *(part.strip() for part in (*kept[1:], text[start:]))]
+    if parts[-1] or any(markup in source for source in map(_squeezed, read) for markup in markups):
+        calls = _unclear(calls)
     return "\n\n".join(filter(None, parts)), calls
+
+
+def _unclear(calls: list[WrittenCall]) -> list[WrittenCall]:
+    return [WrittenCall(call.name, None) for call in calls]
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _starts_a_line(text: str, opener: re.Match[str]) -> bool:
+    return opener.start() == 0 or text[opener.start() - 1] == "\n"
+
+
+def _is_mere_markup(
+    text: str, opener: re.Match[str], calls: list[WrittenCall], offered: Sequence[str]
+) -> bool:
+    """What is no call of any tool is text, if it stands in a sentence or may be ordinary XML."""
+    if any(call.arguments or tool_name(call.name, offered) in offered for call in calls):
+        return False
+    return opener[0].endswith("name=") or not _starts_a_line(text, opener)
 
 
 def _opens_a_call(text: str, opener: re.Match[str], closer: re.Pattern[str]) -> bool:
     """A mere mention of a tag stands in a sentence."""
     after = text[opener.end() : opener.end() + 1]
-    starts_a_line = opener.start() == 0 or text[opener.start() - 1] == "\n"
-    is_attached = after.isascii() and after not in (" ", ",", ".")
+    is_attached = after.isascii() and after not in tuple(" ,.*)\"'")
     return bool(
         BEGINS_A_CALL.match(text, opener.end())
-        or (is_attached and (starts_a_line or closer.search(text, opener.end())))
+        or (is_attached and (_starts_a_line(text, opener) or closer.search(text, opener.end())))
     )
 
 
@@ -151,7 +180,7 @@ def _read(whole: str, inner: str) -> list[WrittenCall]:
     if inner.startswith(("{", "[", "```")):
         with suppress(ValueError):
             return _json_calls(lenient_json(inner))
-    elif found := XML_CALL.findall(whole):
+    elif "</" in whole and (found := XML_CALL.findall(whole)):
         if re.sub(r"</?[\w:]+>", "", XML_CALL.sub("", whole)).strip():
             raise ValueError
         return [WrittenCall(name, _arguments(body)) for name, body in found]
@@ -170,6 +199,8 @@ def _arguments(body: str) -> str:
     """Values between tags stay text. The tool's schema says which of them are numbers or lists."""
     if body.lstrip().startswith(("{", "`")):
         return json.dumps(lenient_json(body), ensure_ascii=False)
+    if body.strip() and "</" not in body:
+        raise ValueError
     pairs = [(a or c.strip(), b or d) for a, b, c, d in XML_ARGUMENT.findall(body)]
     if XML_ARGUMENT.sub("", body).strip() or any("<parameter" in value for _, value in pairs):
         raise ValueError

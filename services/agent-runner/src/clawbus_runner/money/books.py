@@ -29,9 +29,14 @@ def is_owners(charge: Charge) -> bool:
     return charge.audience == str(OWNER)
 
 
-def model_account(charge: Charge, kind: str = "day") -> str:
+def model_account(charge: Charge, kind: str = "day", whose: str = "") -> str:
     """Names the greatest overrun of the charge's model."""
-    return account(f"model:{charge.model}", "tokens" if charge.usd is None else kind, charge)
+    return account(f"model:{charge.model}{whose}", "tokens" if charge.usd is None else kind, charge)
+
+
+def overrun_account(charge: Charge) -> str:
+    """The owner's calls reserve only for the owner's overruns, or one guest's call could shut the owner out."""
+    return model_account(charge, whose=f" {OWNER}" if is_owners(charge) else "")
 
 
 def abandoned(held: MoneyReserved, now: datetime) -> MoneySettled:
@@ -79,7 +84,12 @@ class Books:
                     # Moved to the end, so that the totals stand in the order of their last use.
                     self.spent[name] = self.spent.pop(name, 0) + amount
                 if event.overrun:
-                    for name in (model_account(event.charge), model_account(event.charge, "month")):
+                    charge = event.charge
+                    for name in {
+                        model_account(charge),
+                        model_account(charge, "month"),
+                        overrun_account(charge),
+                    }:
                         self.overruns[name] = max(self.overruns.get(name, 0), event.overrun)
             case BudgetWarned():
                 self.warned[event.account] = event.limit

@@ -28,7 +28,7 @@ from clawbus_common.events.money import (
 from clawbus_common.log import BUS_ERRORS, Conflict
 from clawbus_common.service import Service
 from clawbus_common.session_keys import key_for
-from clawbus_runner.money.books import Books, abandoned, model_account
+from clawbus_runner.money.books import Books, abandoned, model_account, overrun_account
 from clawbus_runner.money.limits import Limit, Quote, limits_for
 
 logger = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class Ledger:
 
     def overrun(self, charge: Charge) -> float:
         """The most by which a call to this model has passed its quote today."""
-        return self._books.overruns.get(model_account(charge), 0)
+        return self._books.overruns.get(overrun_account(charge), 0)
 
     def has_billed_dollars(self, charge: Charge) -> bool:
         """For a model with no listed price: whether its provider has named a cost this month."""
