@@ -127,6 +127,24 @@ async def test_a_yes_approves_nothing_where_the_question_was_not_shown(channel, 
     assert (await asking, await saying_yes, made(outside)) == ("gave up", "echo: yes", [])
 
 
+async def test_nor_does_one_that_was_written_before_the_question_arrived(channel, bot, outside):
+    held = bot.hold("sendMessage", when=lambda call: "/approve" in call.params["text"])
+    channel.provider.play(Reply(calls=[touching(outside, "a")]))
+    bot.say(42, "go")
+    await bot.caught(held)
+    bot.say(42, "ok thanks")
+    await until(lambda: channel.provider.requests[-1].text == "ok thanks")
+    held.lift()
+    assert "did not run" in (await bot.texts(42, 3))[1]
+    assert made(outside) == []
+
+
+async def test_a_caller_whose_yes_went_on_is_told_that_nothing_ran(gateway, outside, user):
+    gateway.provider.play(Reply(calls=[touching(outside, "a")]))
+    await gateway.ask("go", user=user)
+    assert "did not run" in await gateway.ask("yes, that is fine", user=user)
+
+
 async def test_a_chat_is_told_that_its_question_is_withdrawn(channel, bot, outside):
     channel.provider.play(Reply(calls=[touching(outside, "a")]))
     bot.say(42, "go")

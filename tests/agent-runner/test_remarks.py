@@ -29,14 +29,14 @@ async def streamed(gateway, text, **options):
 
 
 async def posted(channel, chat, text):
-    """All that the chat gets for a message, which a later exchange shows to be complete."""
-    before = len(channel.bot.sent_to(chat))
+    """All that is sent to the chat for a message, with or without a sound."""
+    before = len(await channel.records("out", chat))
     mention = f"@{channel.bot.username} " if chat < 0 else ""
     channel.bot.say(chat, mention + text, sender=42)
     await channel.answered(chat)
-    await channel.reply(chat, "end")
-    await channel.bot.until(lambda: any(sent.text == "end" for sent in channel.bot.sent_to(chat)[before:]))
-    return [sent.text for sent in channel.bot.sent_to(chat)[before:-1]]
+    return [
+        record.event.text for record in (await channel.records("out", chat))[before:] if record.event.text
+    ]
 
 
 async def test_text_beside_a_call_is_a_part_of_the_one_answer(gateway, user):
@@ -58,6 +58,20 @@ async def test_narration_is_shown_as_it_comes_and_stays_out_of_a_scripts_answer(
 async def test_a_chat_gets_it_before_the_tool_runs(channel):
     channel.provider.play(looking("I'll check the notes."), saving(PLAN), "Saved.")
     assert await posted(channel, 42, "plan a trip") == ["I'll check the notes.", PLAN, "Saved."]
+    assert await channel.bot.texts(42, 2) == [PLAN, "Saved."]
+    assert "I'll check the notes." in [soundless.text for soundless in channel.bot.statuses(42)]
+
+
+async def test_a_chat_gets_it_once_however_the_model_repeats_it(channel):
+    for arguments in ({"text": PLAN, "target": "42"}, {"message": PLAN, "media": "missing.png"}):
+        channel.provider.play(Reply(PLAN, calls=[("message", arguments)]), f"{PLAN}\n\nSent.")
+        assert await posted(channel, 42, "plan a trip") == [PLAN, "Sent."]
+
+
+async def test_a_message_to_someone_else_is_no_answer(channel):
+    channel.bot.meet(43)
+    channel.provider.play(Reply(calls=[("message", {"message": "Hello", "target": "43"})]), "", "Sent.")
+    assert await posted(channel, 42, "greet them") == ["Sent."]
 
 
 @pytest.mark.parametrize("last", ["NO_REPLY", "", PLAN])
@@ -90,6 +104,11 @@ async def test_it_survives_a_failure_a_question_and_delegated_work(gateway, user
 
     gateway.provider.script = team
     assert await gateway.ask("plan") == f"{PLAN}\n\nThey say: The lake hotel is best.\n\nBooked."
+    meanwhile = "You need no visa. I have asked for hotels."
+    gateway.provider.script = lambda request: (
+        meanwhile if request.text == "plan" and request.results else team(request)
+    )
+    assert meanwhile in await gateway.ask("plan")
 
 
 async def test_a_caller_who_asked_for_json_gets_json_alone(gateway):
@@ -172,6 +191,13 @@ def test_narration_is_recognised(text):
         "I'll be brief: no.",
         "Beijing is cold. I'll save that.",
         "答案是七。",
+        "我建议你先看医生。",
+        "我认为问题在于内存泄漏。",
+        "我没找着你的护照。",
+        "Taking both is dangerous. I'll save this.",
+        "Looking at the logs, the disk is full.",
+        "I will not do that.",
+        "I'll try Postgres because it is faster.",
         "我查到了，明天下雨。",
         "I'll meet you at the gate.",
         "Let me note that it is closed.",

@@ -89,6 +89,8 @@ async def test_a_workspace_that_vanishes_is_reported_and_not_refilled(gateway, l
     for _ in range(2):
         assert await gateway.ask("hi") == "echo: hi"
     assert "workspace has gone missing" in gateway.provider.requests[-1].system
+    (result,) = await gateway.use_tools(("write", {"path": "MEMORY.md", "content": "x", "append": True}))
+    assert "gone missing" in result
     assert list(workspace.glob("*")) == []
     assert len(await told(gateway, f"{workspace}, is missing")) == 1
 

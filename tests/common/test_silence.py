@@ -22,7 +22,19 @@ SILENCES = [
 ]
 
 
-@pytest.mark.parametrize("text", [*SILENCES, r"NO\_REPLY", '{"action": "NO_REPLY"}', " \n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *SILENCES,
+        r"NO\_REPLY",
+        '{"action": "NO_REPLY"}',
+        " \n",
+        "NO_REPLY 🤫",
+        "✅ HEARTBEAT_OK",
+        "NO_REPLY\u200b",
+        '```json\n{"action":"NO_REPLY"}\n```',
+    ],
+)
 def test_a_marker_is_silence_however_it_is_dressed(text):
     assert worth_saying(text) == ""
 
@@ -47,6 +59,8 @@ def test_words_beside_a_marker_are_said_without_it(text, said):
     "text",
     [
         "No reply.",
+        "To keep a job quiet, have it answer NO_REPLY.",
+        "没事时请回复 NO_REPLY。",
         "...",
         "NO_REPLY is how I keep quiet.",
         "To keep quiet, I answer `NO_REPLY`.",

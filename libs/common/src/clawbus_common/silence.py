@@ -8,13 +8,17 @@ REPLY_TAG = re.compile(r"\A\s{0,9}\[\[ ?reply_to(?:_current|: ?[\w-]{1,40}) ?\]\
 MAYBE_TAG = re.compile(r"\s*\[\[[ \w:-]{0,60}\]?")
 # Long runs of punctuation would make the patterns slow, and no marker is dressed in so much.
 EDGE = 100
+INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u2060\ufeff"))
+"""For `str.translate`."""
 
 MARKER = "(?:" + "|".join(marker.replace("_", r"\\?_") for marker in MARKERS) + ")"
 BEGUN = "(?:" + "|".join(marker[:size] for marker in MARKERS for size in range(len(marker), 0, -1)) + ")"
 DRESS = r"""[\s*_`~"'“”‘’「」【】\[\]()（）<>{}#.,!。，！…:：;；—-]"""
 OPENING, CLOSING = r"[*_\[(（【<]*+", r"[*_\])）】>]*+"
 
-WHOLE = re.compile(rf"""{DRESS}*(?:(?:action|reply|text){DRESS}+)?(?:{MARKER}{DRESS}*)+""", re.IGNORECASE)
+WHOLE = re.compile(
+    rf"""{DRESS}*(?:(?:json|action|reply|text){DRESS}+)*(?:{MARKER}{DRESS}*)+""", re.IGNORECASE
+)
 MAYBE_WHOLE = re.compile(rf"{DRESS}*(?:{MARKER}{DRESS}*)*{BEGUN}?", re.IGNORECASE)
 # Beside other words, a marker is in capitals and not quoted, and does not run on into a sentence or a name.
 FIRST = re.compile(
@@ -22,6 +26,10 @@ FIRST = re.compile(
     r"[.,!。，！:：]*(?: [—–-](?= ))?\s*"
 )
 LAST = re.compile(rf"\s*+(?:(?<=\n)`{MARKER}`|(?<![A-Za-z0-9_=`]){OPENING}{MARKER}{CLOSING})[.!。！]*\s*+\Z")
+MENTIONING = re.compile(
+    r"(?:\b(?:answers?|repl(?:y|ies)|says?|sends?|with|is|use|write) |(?:回复|回答|输出|是).)\Z"
+)
+"""The words before a marker that is spoken of, and the next character."""
 MAYBE_LAST = re.compile(rf"\s*+(?:(?<![A-Za-z0-9_])`?{OPENING}(?:{BEGUN}{CLOSING}`?[.!。！]*)?)?\s*+\Z")
 
 
@@ -32,12 +40,18 @@ def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
     """
     answer = REPLY_TAG.sub("", answer)
     bare = answer.strip()
-    if not bare or (len(bare) <= EDGE and WHOLE.fullmatch(bare)):
+    if not bare or (len(bare) <= EDGE and WHOLE.fullmatch(bare.translate(INVISIBLE))):
         return ""
     rest = _without_first(answer)
     while found := LAST.search(rest, max(0, len(rest) - EDGE)):
+        if not most_beside_marker and MENTIONING.search(
+            rest, max(0, found.start() - EDGE), found.start() + 1
+        ):
+            break
         rest = rest[: found.start()]
-    return "" if rest != answer and len(rest.strip()) <= most_beside_marker else rest
+    if rest != answer and (len(rest.strip()) <= most_beside_marker or not any(map(str.isalnum, rest))):
+        return ""
+    return rest
 
 
 def safe_to_show(draft: str) -> str:

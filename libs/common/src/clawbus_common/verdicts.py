@@ -33,6 +33,10 @@ def plain_verdict(text: str) -> Verdict | None:
     return next((verdict for verdict, pattern in ANSWERS.items() if pattern.fullmatch(text)), None)
 
 
+def begins_with_yes(text: str) -> bool:
+    return bool(re.match(rf"\s*(?:{YES}){BETWEEN}", text, re.IGNORECASE))
+
+
 def verdict_in(word: str) -> Verdict | None:
     return SPELLINGS.get(word.lower()) or plain_verdict(word)
 

@@ -1,22 +1,27 @@
 """Finds the session that waits for the owner's answer, which need not be the one in which they write it."""
 
+import asyncio
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import timedelta
 
 from clawbus_common import subjects
 from clawbus_common.codec import Record
 from clawbus_common.commands import argument_of, command_in
-from clawbus_common.events.base import OWNER
+from clawbus_common.events.base import OWNER, Address
 from clawbus_common.events.channel import MessageReceived, ReplyReady
+from clawbus_common.events.delivery import SendConfirmed, SendUnconfirmed
 from clawbus_common.events.session import ToolFinished, TurnEnded
 from clawbus_common.events.steering import ApprovalFiled, ApprovalNeeded, CommandAnswered, ReplyRequested
 from clawbus_common.log import Log
 from clawbus_common.verdicts import code_and_rest, plain_verdict
-from clawbus_router.routing import Refusal, Route
+from clawbus_router.routing import OWNERS_DOORS, Refusal, Route
 
 ALL_FILED = "control.approval.*"
 MOST_LOOKED_AT = 50
 """Of the latest requests. An older one needs its code."""
+MOST_OF_A_SESSION = 8
+CONFIRMING = timedelta(seconds=0.25)
 SEVERAL = {
     "en": "Several requests are waiting. Answer one of them by its code:\n{lines}",
     "zh": "有多个请求在等待批准。请用代码指明要回答哪一个：\n{lines}",
@@ -30,6 +35,7 @@ class OpenRequest:
     code: str
     filed: ApprovalFiled
     question: ReplyReady
+    seq: int
 
 
 async def route_verdict(
@@ -72,8 +78,8 @@ async def _route_command(
 async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Route) -> OpenRequest | None:
     """A plain yes answers a request only where it can mean nothing else.
 
-    That is so if the request is the last thing that was said in this chat, or was this session's own reply
-    on this channel. A device's or a script's request is shown elsewhere, so its "yes" approves nothing.
+    That is so if the request has been shown in this chat, and either is the last thing that was said there or
+    holds up this session. A device's or a script's request is shown elsewhere, so its "yes" approves nothing.
     """
     if not (filings := await _filings(log)):
         return None
@@ -81,15 +87,33 @@ async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Ro
     code = last.event.approval if last and isinstance(last.event, ReplyReady) else None
     shown = [each for each in filings if code and each[0].subject == subjects.approval(code)]
     own = [each for each in filings if each[1].session_key == to.session_key]
-    for filing in (*shown, *own[-MOST_LOOKED_AT:]):
-        request = await _if_open(log, filing, record)
-        if (
-            request
-            and request.question.to.channel == message.address.channel
-            and (request.code == code or request.question.in_reply_to)
-        ):
-            return request
+    for filing in (*shown, *own[-MOST_OF_A_SESSION:]):
+        if request := await _if_open(log, filing, record):
+            is_current = request.code == code or request.question.in_reply_to
+            quotes_another = message.quoted and request.code not in message.quoted
+            if is_current and not quotes_another and await _was_shown(log, request, record, message.address):
+                return request
     return None
+
+
+async def _was_shown(log: Log, request: OpenRequest, answer: Record, chat: Address) -> bool:
+    question = request.question
+    if chat.channel in OWNERS_DOORS:
+        # Over HTTP each request may be a chat of its own.
+        return question.to.channel == chat.channel
+    if question.to != chat:
+        return False
+    # The answer can be stored a moment before the confirmation of the send.
+    for pause in (0, 0.05, 0.2):
+        await asyncio.sleep(pause)
+        async with aclosing(log.read(subjects.delivery(chat), after=request.seq)) as records:
+            async for record in records:
+                if (
+                    isinstance(sent := record.event, SendConfirmed | SendUnconfirmed)
+                    and sent.part.reply == question.id
+                ):
+                    return record.time <= answer.time + CONFIRMING
+    return False
 
 
 async def _filings(log: Log) -> list[Filing]:
@@ -119,7 +143,7 @@ async def _if_open(log: Log, filing: Filing, answer: Record) -> OpenRequest | No
                     return None
                 case TurnEnded():
                     return None
-    return OpenRequest(code, filed, question) if code and question else None
+    return OpenRequest(code, filed, question, stored.seq) if code and question else None
 
 
 def _to(filed: ApprovalFiled, text: str) -> Route:

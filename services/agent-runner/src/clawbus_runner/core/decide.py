@@ -239,8 +239,7 @@ def _answer(state: State, turn: Turn, response: ModelResponded) -> TurnEnded:
     # How many words a marker silences is the heartbeat's own setting, so its relay needs the marker.
     if occasion and occasion.kind == "heartbeat" and not is_blank(response):
         text = response.text
-    is_repeat = remarks.is_chat(turn.message) and text.strip() in turn.said
-    if text and not is_repeat:
+    if text := remarks.not_said_yet(turn, text):
         return _end(turn, text + ("\n\n[Cut off at the model's maxTokens.]" if response.cut_short else ""))
     in_group = state.audience and state.audience.kind == "group"
     follows_an_answer = remarks.is_chat(turn.message) and any(each.message.report for each in turn.messages)

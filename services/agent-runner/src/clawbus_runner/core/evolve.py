@@ -35,6 +35,7 @@ from clawbus_common.events.steering import (
 from clawbus_common.events.unions import HistoryChange, Request, SessionEvent
 from clawbus_common.events.work import PostRequested, StepFinished, WorkBegan
 from clawbus_common.requests import unpack
+from clawbus_common.verdicts import begins_with_yes
 from clawbus_runner.core import (
     approvals,
     delegation,
@@ -175,7 +176,11 @@ def _start_turn(state: State, event: TurnStarted) -> State:
         state = steering.afresh(state)
     state = retelling.adopt(state, event.messages[0])
     turn = Turn(state.turns + 1, state.now, event.messages[0], (), closed)
-    return _take_messages(replace(state, audience=audience, turns=turn.number, turn=turn), event.messages)
+    state = _take_messages(replace(state, audience=audience, turns=turn.number, turn=turn), event.messages)
+    # Whoever wrote "yes, but" may think that the command has run.
+    if state.passed_over and begins_with_yes(_turn(state).message.text):
+        return replace(state, turn=replace(_turn(state), unsaid=(steering.PASSED_OVER,)))
+    return state
 
 
 def _resume(state: State, reported: list[Work]) -> State:
@@ -275,6 +280,7 @@ def _end_turn(state: State, turn: Turn, event: TurnEnded) -> State:
         state,
         turn=None,
         last_message=caller.message,
+        passed_over=not turn.message.queue_mode and steering.is_question_passed_over(state, turn),
         history=entries,
         pending={key: value for key, value in state.pending.items() if key == event.id or not turn.owns(key)},
         unsummarised_turns=state.unsummarised_turns + bool(turn.compacting.failures),

@@ -11,13 +11,14 @@ from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolC
 from clawbus_common.events.steering import ReplyRequested
 from clawbus_common.silence import worth_saying
 from clawbus_runner.core.copying import replace
-from clawbus_runner.core.narration import is_narration
+from clawbus_runner.core.narration import is_narration, is_short, outlasts_the_work
 from clawbus_runner.core.state import Turn
 
 SENDING_TOOL = "message"
 # Their results only confirm, so a model may have said all that it had to before it called them.
 CLOSING_TOOLS = frozenset({"write", "edit", SENDING_TOOL})
-SHORTEST_ESSAY_BYTES = 300
+LONGEST_SIGN_OFF = 100
+"""Characters beside a marker of silence, as in "HEARTBEAT_OK All is well."."""
 
 
 def wanted_by(message: MessageAccepted) -> Remarks:
@@ -37,18 +38,36 @@ def remark_in(turn: Turn, response: ModelResponded) -> str:
     text, wanted = worth_saying(response.text).strip(), wanted_by(turn.message)
     if not (text and response.calls) or wanted == "none" or (wanted != "all" and is_narration(text)):
         return ""
-    sent_anyway = map(_sent_by, response.calls) if is_chat(turn.message) else ()
-    return "" if text in (*turn.said, *turn.unsaid, *sent_anyway) else text
+    # A pipeline publishes what its steps answer.
+    in_pipeline = wanted == "substance" and turn.message.delegation and turn.message.delegation.pipelines
+    return "" if text in (*turn.said, *turn.unsaid) or (in_pipeline and _is_working_note(response)) else text
+
+
+def _is_working_note(step: ModelResponded) -> bool:
+    """A few words on the way to a look at something, such as "No news in the first feed"."""
+    return is_short(step.text.strip()) and any(call.name not in CLOSING_TOOLS for call in step.calls)
 
 
 def after_response(turn: Turn, response: ModelResponded) -> Turn:
-    return replace(turn, unsaid=(*turn.unsaid, text)) if (text := remark_in(turn, response)) else turn
+    if text := remark_in(turn, response):
+        notes = (text,) if _is_working_note(response) else ()
+        return replace(turn, unsaid=(*turn.unsaid, text), working_notes=(*turn.working_notes, *notes))
+    # A schedule that ends in silence has nothing to report, so its working notes are no news either.
+    if (
+        turn.message.options.occasion
+        and not response.calls
+        and worth_saying(response.text, LONGEST_SIGN_OFF) == ""
+    ):
+        return replace(turn, unsaid=tuple(text for text in turn.unsaid if text not in turn.working_notes))
+    return turn
 
 
 def after_result(turn: Turn, call: ToolCall, result: ToolFinished) -> Turn:
-    if call.name == SENDING_TOOL and result.outcome == "ok":
-        return replace(turn, said=(*turn.said, _sent_by(call) if is_chat(turn.message) else ""))
-    return turn
+    if result.outcome != "ok" or (text := _sent_by(call, turn)) is None:
+        return turn
+    if not is_chat(turn.message):
+        return replace(turn, said=(*turn.said, ""))
+    return replace(turn, said=(*turn.said, text), unsaid=tuple(each for each in turn.unsaid if each != text))
 
 
 def after_sending(turn: Turn, reply: ReplyReady) -> Turn:
@@ -56,15 +75,31 @@ def after_sending(turn: Turn, reply: ReplyReady) -> Turn:
     return replace(turn, unsaid=unsaid, said=(*turn.said, *reply.remarks))
 
 
-def _sent_by(call: ToolCall) -> str:
-    """The text that a call sends to the turn's own chat."""
-    given = json.loads(call.arguments) if call.name == SENDING_TOOL else {}
-    return "" if given.get("target") or given.get("to") else str(given.get("message") or "").strip()
+def _sent_by(call: ToolCall, turn: Turn) -> str | None:
+    """The text of a call that writes to the person whom the turn answers."""
+    if call.name != SENDING_TOOL:
+        return None
+    given = json.loads(call.arguments)
+    target = str(given.get("target") or given.get("to") or "").rpartition(":")[2]
+    text = given.get("message") or given.get("text") or given.get("caption") or ""
+    return str(text).strip() if target in ("", turn.message.reply_to.chat) else None
+
+
+def not_said_yet(turn: Turn, answer: str) -> str:
+    """The answer without what it repeats, at its start, of what the chat has been sent."""
+    for text in filter(None, turn.said if is_chat(turn.message) else ()):
+        if f"{answer.strip()}\n".startswith(f"{text}\n"):
+            answer = answer.strip()[len(text) :].lstrip()
+    return answer
 
 
 def due(turn: Turn) -> ReplyRequested | None:
     """The remarks to send now. In a group, narration waits for an answer, since the agent may yet keep silent."""
     if not (turn.unsaid and is_chat(turn.message)):
+        return None
+    done = {result.request for result in turn.results}
+    open_calls = (call for call in (turn.response.calls if turn.response else ()) if call.id not in done)
+    if any(_sent_by(call, turn) in turn.unsaid for call in open_calls):
         return None
     quiet = all(map(is_narration, turn.unsaid))
     if quiet and turn.origin.audience and turn.origin.audience.kind == "group":
@@ -105,11 +140,10 @@ def added_to_question(question: ReplyReady, turn: Turn) -> ReplyReady:
 
 
 def held_over(turn: Turn, reply: ReplyReady) -> tuple[str, ...]:
-    """What the task's later answer takes from a reply that was held. A short "I have asked for it" is stale by then."""
+    """What the task's later answer takes from a reply that was held. A mere "I have asked" is stale by then."""
     own = "" if reply.failure else reply.without(reply.remarks).strip()
-    is_essay = own.count("\n") > 1 or len(own.encode(errors="replace")) > SHORTEST_ESSAY_BYTES
     kept = turn.unsaid if reply.failure else reply.remarks
-    return (*kept, own) if is_essay and wanted_by(turn.message) != "none" else kept
+    return (*kept, own) if outlasts_the_work(own) and wanted_by(turn.message) != "none" else kept
 
 
 def has_said_it_all(turn: Turn, step: ModelResponded, results: Iterable[ToolFinished]) -> bool:
@@ -118,7 +152,7 @@ def has_said_it_all(turn: Turn, step: ModelResponded, results: Iterable[ToolFini
         return False
     text = worth_saying(step.text).strip()
     has_written = text in (*turn.said, *turn.unsaid) and not is_narration(text)
-    return has_written or any(call.name == SENDING_TOOL for call in step.calls)
+    return has_written or any(_sent_by(call, turn) is not None for call in step.calls)
 
 
 def joined(paragraphs: Iterable[str]) -> str:

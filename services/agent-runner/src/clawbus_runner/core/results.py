@@ -4,6 +4,7 @@ import json
 from hashlib import sha256
 
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ToolCall, ToolFinished
+from clawbus_common.silence import INVISIBLE
 from clawbus_runner.core import delegation, history, remarks, tokens
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.prompt import room_for
@@ -11,7 +12,6 @@ from clawbus_runner.core.state import State, Turn
 
 MOST_OVERFLOWS = 3
 LEAST_ROOM = 256
-INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u2060\ufeff"))
 
 
 def after_model(

@@ -171,8 +171,10 @@ class Turn:
     """Steps in a row in which a runner died while a tool ran."""
     unsaid: tuple[str, ...] = ()
     """Remarks that have not been sent. A remark is what the model wrote beside its tool calls."""
+    working_notes: tuple[str, ...] = ()
+    """Those among them that a schedule's silence takes back."""
     said: tuple[str, ...] = ()
-    """Those that have, and what the `message` tool has sent."""
+    """The remarks that have been sent, and what the `message` tool has sent."""
     may_end_blank: bool = False
     """The last step gave the person their answer."""
     compacting: Compacting = Compacting()
@@ -241,8 +243,10 @@ class State:
     last_response: datetime = NEVER
     unsummarised_turns: int = 0
     """Turns in a row in which no summary could be had."""
+    passed_over: bool = False
+    """The latest turn's request for approval was withdrawn, and its caller could not be told."""
     dropped_at: int = 0
-    """The sequence at which history was last dropped for that reason."""
+    """The sequence at which history was last dropped for want of a summary."""
     usage: Usage = field(default_factory=Usage)
     inherited: frozenset[int] = frozenset()
     """In a fork: the turns of the history that it began with."""

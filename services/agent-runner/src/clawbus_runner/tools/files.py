@@ -3,7 +3,7 @@
 import asyncio
 import io
 from itertools import islice
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, BinaryIO
 
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -14,6 +14,7 @@ from clawbus_common.files import FileMissing, FileRefused
 from clawbus_runner.core import tokens
 from clawbus_runner.tools import notes
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
+from clawbus_runner.workspace_record import WorkspaceRecord
 
 MOST_LINES = 2000
 LONGEST_LINE = 10_000
@@ -80,15 +81,16 @@ class WriteArguments(Arguments):
     content: str
     append: bool = False
     # Models send it, and to ignore it would overwrite what was to be added to.
-    mode: SkipJsonSchema[Literal["a", "append", "w", "write", "overwrite", "rewrite", "create"]] = "w"
+    mode: SkipJsonSchema[str] = "w"
 
 
 async def write(arguments: WriteArguments, context: ToolContext) -> str:
     path, data, remark = arguments.path, arguments.content.encode(), ""
+    await asyncio.to_thread(_refuse_if_vanished, path, context)
 
     def change(file: BinaryIO | None) -> bytes:
         nonlocal remark
-        if file and (arguments.append or arguments.mode in ("a", "append")):
+        if file and (arguments.append or arguments.mode.lower().startswith("a")):
             return _appended(_whole(file, path), data)
         note, is_flushing = notes.note_name(path, context), notes.is_flushing(context)
         if not (file and (note or is_flushing)):
@@ -110,6 +112,13 @@ async def write(arguments: WriteArguments, context: ToolContext) -> str:
     except FileMissing:
         raise ToolError(f"Nothing was saved: the folder that would hold {path} has gone missing.") from None
     return f"Wrote {len(data)} bytes to {path}.{remark}"
+
+
+def _refuse_if_vanished(path: str, context: ToolContext) -> None:
+    """A file in the place of a disk that is not mounted would hide the loss, and be hidden once the disk is back."""
+    record = WorkspaceRecord(context.config.current, context.config.home, context.agent)
+    if context.folders.locate(path, writing=True)[1].is_relative_to(record.path) and record.has_vanished:
+        raise ToolError("Nothing was saved: the workspace has gone missing. The owner has been told.")
 
 
 def _appended(earlier: bytes, data: bytes) -> bytes:

@@ -73,7 +73,8 @@ def _readings(value: Any, shape: Shape, depth: int) -> Iterator[Any]:
         else:
             yield value
         if isinstance(value, str):
-            yield from (c for c in shape.choices if isinstance(c, str) and _plain(c) == _plain(value))
+            alike = (c for c in shape.choices if isinstance(c, str) and _plain(c) == _plain(value))
+            yield from (choice for choice in alike if choice.startswith("-") == value.startswith("-"))
         return
     if isinstance(value, str) and (parsed := _parsed(value)) != value:
         if shape.has_type_of(parsed) or not isinstance(parsed, str | dict | list):
@@ -86,7 +87,8 @@ def _readings(value: Any, shape: Shape, depth: int) -> Iterator[Any]:
     elif isinstance(value, list) and len(value) == 1:
         yield _value(value[0], shape, depth)
     elif isinstance(value, bool | int | float):
-        if "string" in shape.types:
+        # A fraction may have lost digits, as the version 1.10 has.
+        if "string" in shape.types and not isinstance(value, float):
             yield json.dumps(value)
         if "integer" in shape.types and isinstance(value, float) and value.is_integer():
             yield int(value)

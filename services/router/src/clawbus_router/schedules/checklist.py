@@ -5,9 +5,10 @@ import re
 from functools import lru_cache
 
 from clawbus_common.files import FileMissing, FileRefused, Folders
+from clawbus_common.silence import INVISIBLE
 
 LARGEST_FILE = 1024 * 1024
-INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u2060"))
+
 COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 FRONT_MATTER = re.compile(r"\A\s*---\n(?=[a-z][\w-]*:)(.*?)^---$", re.DOTALL | re.MULTILINE)
 TASKS_KEY = re.compile(r"^tasks:", re.MULTILINE)

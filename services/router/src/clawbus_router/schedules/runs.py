@@ -119,7 +119,7 @@ class Runs:
             if answer.failure:
                 failure: RunOutcome = "stopped" if answer.failure == "stopped" else "failed"
                 return RunEnded(run=run, outcome=failure, reason=answer.text[:LONGEST_REASON])
-            text, borrowed = worth_saying(answer.text, errand.most_beside_marker).strip(), answer.borrowed
+            text, borrowed = _news_in(answer, errand.most_beside_marker), answer.borrowed
         if not (text and errand.to):
             return RunEnded(run=run, outcome="silent")
         reply = ReplyReady(
@@ -237,3 +237,12 @@ def _ends_sending(record: Record) -> bool:
             is_last_try = isinstance(event, SendConfirmed) or event.part.resend
             return is_last_try and event.part.index + 1 == event.part.count
     return isinstance(event, SendRefused)
+
+
+def _news_in(answer: ReplyReady, most_beside_marker: int) -> str:
+    """What to send of a turn's answer. A heartbeat's "all is well" also covers a few words from an earlier step."""
+    last = answer.without(answer.remarks)
+    said, earlier = worth_saying(last, most_beside_marker).strip(), "\n\n".join(answer.remarks)
+    if not said and "HEARTBEAT_OK" in last.upper() and len(earlier) <= most_beside_marker:
+        return ""
+    return "\n\n".join(filter(None, (earlier, said)))

@@ -123,6 +123,8 @@ def as_heard(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
             heard.clear()
         elif command == "approve" and heard:
             heard[-1] = Exchange(question=heard[-1].question, answer=exchange.answer)
+        elif command == "stop" and heard and not heard[-1].answer:
+            heard[-1] = Exchange(question=heard[-1].question, stopped=True)
         elif takes_material(command):
             heard.append(exchange)
     return tuple(heard)
