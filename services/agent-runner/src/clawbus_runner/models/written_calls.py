@@ -80,6 +80,8 @@ BETWEEN_CALLS = re.compile(
     r"<\|tool_call_(?:begin|end)\|>|<｜tool▁call▁(?:begin|end)｜>|\[TOOL_CALLS\]|</?tool_call>"
 )
 MOST_CLOSERS_TRIED = 8
+MOST_MENTIONS = 50
+"""Each is read to the answer's end, so a model that repeats one for ever would hold up the runner."""
 
 
 @dataclass(frozen=True)
@@ -105,11 +107,13 @@ def extract(text: str, offered: Sequence[str], read: Iterable[str] = ()) -> tupl
         text = HARMONY_WRAPPING.sub("", text)
     kept, calls, start, position = [], list[WrittenCall](), 0, 0
     markups: list[str] = []
-    while found := QUOTED_OR_MARK.search(text, position):
+    mentions = 0
+    while mentions < MOST_MENTIONS and (found := QUOTED_OR_MARK.search(text, position)):
         position, mark = found.end(), (found["mark"] or "").lower()
         if mark in CLOSERS and _opens_a_call(text, found, CLOSERS[mark]):
             end, written = _calls_at(text, found.start(), position, CLOSERS[mark])
             if _is_mere_markup(text, found, written, offered):
+                mentions += 1
                 continue
             position = end
             markups.append(_squeezed(text[found.start() : end]))
