@@ -99,6 +99,8 @@ async def test_a_supergroup_keeps_its_agent_rules_history_and_audience(channel, 
     }
     channel.configure(config=config, groups={str(old): {"allowFrom": [42]}})
     await ask(bot, old, "before-the-move")
+    for _ in range(10):
+        bot.say(old, "chatter, which takes a while to store", sender=43)
     bot.say(old, "overheard-before", sender=43)
 
     if sign == "to":

@@ -5,7 +5,7 @@ import openai
 import pytest
 from openai.types.chat import ChatCompletion
 
-from tests.fakes.provider import Failure, call, echo
+from tests.fakes.provider import Failure, Reply, call, echo
 from tests.fakes.telegram_files import pdf
 from tests.openai_client import SEEING, answers_in, client_of, data_url, picture_url, pictures_in
 
@@ -43,7 +43,8 @@ async def test_a_completion_has_the_published_shape(gateway, client):
     assert all(rule in gateway.provider.requests[0].system for rule in ("Be terse.", "one JSON object"))
 
 
-async def test_the_stream_helper_gets_the_answer_and_usage(client):
+async def test_the_stream_helper_gets_the_answer_and_usage(gateway, client):
+    gateway.provider.script = lambda request: Reply(echo(request), usage=(10, 150))
     text = "一行\u2028又一行\n" * 20
     async with client.chat.completions.stream(
         **saying(text), stream_options={"include_usage": True}
@@ -51,7 +52,7 @@ async def test_the_stream_helper_gets_the_answer_and_usage(client):
         deltas = [event.delta async for event in stream if event.type == "content.delta"]
         final = await stream.get_final_completion()
     assert "".join(deltas) == final.choices[0].message.content == f"echo: {text}"
-    assert (final.choices[0].finish_reason, final.usage.total_tokens) == ("stop", 15)
+    assert (final.choices[0].finish_reason, final.usage.total_tokens) == ("stop", 160)
     chunks = [chunk async for chunk in await client.chat.completions.create(**saying("hi"), stream=True)]
     assert all(chunk.choices and not chunk.usage for chunk in chunks)
 

@@ -11,6 +11,7 @@ from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any
 
 from clawbus_common.commands import command_in
+from clawbus_telegram.migrations import old_and_new_id
 from clawbus_telegram.parts import units
 
 if TYPE_CHECKING:
@@ -62,10 +63,13 @@ class Intake:
         # After a crash, a repeat can be older than what was spooled.
         for _, part in sorted(self._waiting.items()):
             chats.setdefault(part.message.chat.id, []).append(part)
+        # A group that has become a supergroup is one conversation, so its old chat goes first.
+        moves = (old_and_new_id(part.message) for part in self._waiting.values())
+        behind = {new for old, new in moves if old != new and old in chats}
         for chat, parts in chats.items():
             whole = []
             # No more than a session can tell for repeats, should a crash bring them again.
-            for group in () if chat in self._storing else _grouped(parts)[:LARGEST_BATCH]:
+            for group in () if chat in self._storing or chat in behind else _grouped(parts)[:LARGEST_BATCH]:
                 # A full batch may hide further parts, unless it starts with this message or after it.
                 seen_all = len(batch) < LARGEST_BATCH or group[0].update_id not in batch[1:]
                 if _may_go_on(group) and not (seen_all and polled_at >= group[-1].arrived + QUIET_SECONDS):

@@ -11,8 +11,12 @@ if TYPE_CHECKING:
     from clawbus_telegram.bot_api import Message
 
 
+def old_and_new_id(message: "Message") -> tuple[int, int]:
+    """The same twice, unless the message is such a notice."""
+    return message.migrate_from_chat_id or message.chat.id, message.migrate_to_chat_id or message.chat.id
+
+
 async def follow_migration(service: Service, account: str, message: "Message") -> None:
-    old = message.migrate_from_chat_id or message.chat.id
-    new = message.migrate_to_chat_id or message.chat.id
+    old, new = old_and_new_id(message)
     if old != new:
         await record_move(service, Address(channel=CHANNEL, account=account, chat=str(old)), str(new))
