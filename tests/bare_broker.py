@@ -10,9 +10,9 @@ from secrets import token_hex
 
 import nats
 
-from clawbus.broker import find_server
 from clawbus_common.log import Log
 from clawbus_common.redaction import Redactor
+from tests.nats_servers import find_server
 
 
 @asynccontextmanager

@@ -17,7 +17,6 @@ from pathlib import Path
 import httpx
 import psutil
 
-from clawbus.broker import find_server
 from clawbus.replaying import replay_all
 from clawbus.terminal import Conversation
 from clawbus_common.bus import open_log
@@ -25,6 +24,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.home import Home
 from tests.bare_broker import stored_log
 from tests.fakes.provider import API_KEY, FakeProvider, Reply
+from tests.nats_servers import find_server
 
 TOKEN = "gateway-token-0123456789"
 CLAWBUS = str(Path(sys.executable).with_name("clawbus"))

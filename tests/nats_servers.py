@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from clawbus.nats_server import debian
-from clawbus.nats_server.finding import PROGRAM, cached
+from clawbus.nats_server.finding import PROGRAM, cached, find_or_install
 from clawbus.nats_server.installing import install_exactly
 from clawbus_common.errors import ClawbusError
+from clawbus_common.home import Home
 from clawbus_common.nats_versions import OLDEST, RELEASE
 
 TOO_OLD = Path(__file__).parents[1] / ".tools/nats-2.9" / PROGRAM
@@ -21,6 +22,11 @@ TOO_OLD = Path(__file__).parents[1] / ".tools/nats-2.9" / PROGRAM
 def give_up(reason):
     """CI runs on Debian, where `scripts/test` can get every server."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason} Run scripts/test.")
+
+
+def find_server():
+    """The program that the gateway would run."""
+    return str(find_or_install(Home.from_environment()).program)
 
 
 def oldest_server():

@@ -21,6 +21,8 @@ def message(chat, album):
         text=None if album else "hello",
         **dict.fromkeys(("sender_chat", "from_user", "is_topic_message", "edit_date", "forward_origin")),
         is_rich=False,
+        migrate_from_chat_id=None,
+        migrate_to_chat_id=None,
     )
 
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from clawbus_common.log_files import _records
 from clawbus_common.lost_tail import TROUBLE
 from clawbus_common.troubles import open_troubles
 from tests.chaos.stack import Stack
@@ -56,6 +57,20 @@ async def test_the_owner_is_told_and_the_turn_at_the_cut_and_new_messages_are_an
     assert [sent.text for sent in channel.bot.sent_to(42)].count("echo: kept") == 1
     assert len(await notices(clawbus)) == 1
     assert [trouble.name for trouble in open_troubles(clawbus.home).read()] == [TROUBLE]
+
+
+async def test_a_side_effect_whose_start_was_lost_is_not_repeated(clawbus):
+    await clawbus.start()
+    await clawbus.use_tools(("exec", {"command": "echo paid >> payments.txt"}), user="ada")
+    (started,) = (record.seq for record in await clawbus.records() if record.event.type == "tool.started")
+    await clawbus.kill()
+    block = block_of(clawbus.home.log)
+    os.truncate(block, next(each.start for each in _records(block.read_bytes()) if each.seq == started))
+
+    await clawbus.start()
+    await clawbus.ask("and?", user="ada")
+    assert "Outcome unknown" in clawbus.provider.requests[-1]
+    assert (clawbus.workspace / "payments.txt").read_text() == "paid\n"
 
 
 @pytest.mark.parametrize("index", ["kept", "lost"])

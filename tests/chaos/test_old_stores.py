@@ -7,7 +7,6 @@ from contextlib import asynccontextmanager
 import nats
 import pytest
 
-from clawbus.broker import find_server
 from clawbus.offline import offline_log
 from clawbus.restoring.refilling import GAP
 from clawbus_common import subjects
@@ -18,7 +17,7 @@ from clawbus_common.events.upkeep import ConsumerNudged
 from clawbus_common.log import Log
 from clawbus_common.redaction import Redactor
 from tests.harness import free_port, until
-from tests.nats_servers import too_old_server
+from tests.nats_servers import find_server, too_old_server
 
 TOKEN = "bus-token-0123456789"
 

@@ -12,7 +12,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clawbus.broker import find_server
 from clawbus.offline import GatewayRunning, offline_log
 from clawbus.restoring.restore import restore_home
 from clawbus_common import subjects
@@ -31,6 +30,7 @@ from clawbus_common.events.forgetting import ForgetRequested
 from clawbus_common.home import Home
 from tests.harness import free_port, until
 from tests.memory.history import say
+from tests.nats_servers import find_server
 
 MODEL = 'agents: {defaults: {model: "openai/never-called"}}'
 ROOM = 10**9

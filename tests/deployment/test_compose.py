@@ -8,11 +8,11 @@ import subprocess
 
 import pytest
 
-from clawbus.broker import find_server
 from clawbus_common.nats_versions import RELEASE
 from clawbus_common.tracing import otlp_endpoint
 from tests.deployment.shell import CHECKOUT, find_tool, run
 from tests.harness import CLAWBUS, SERVICES, free_port, until
+from tests.nats_servers import find_server
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ import httpx
 import pytest
 import yaml
 
-from clawbus.broker import find_server
 from clawbus_runner.proxies import proxy_for
 from tests.deployment.shell import CHECKOUT, run
 from tests.harness import free_port, until
+from tests.nats_servers import find_server
 
 
 @pytest.mark.skipif(not shutil.which("busybox"), reason="The image's wget is BusyBox's.")

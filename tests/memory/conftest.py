@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from clawbus.broker import find_server
 from clawbus_common.bus import open_log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home import Home
 from clawbus_common.service import connect
 from clawbus_memory.service import serve
+from tests.nats_servers import find_server
 
 TOKEN = "a-token-for-the-test-broker"
 

@@ -146,6 +146,19 @@ async def test_a_consumer_does_not_wait_for_an_event_that_went_with_many(store):
     assert message.metadata.sequence.stream == seqs[-1]
 
 
+async def test_what_another_session_holds_does_not_slow_the_erasure(store):
+    jetstream = store.log.jetstream
+    await jetstream.publish("session.waiting", b"a timer")
+    await jetstream.add_consumer(
+        subjects.STREAM, durable_name="all", ack_wait=600, filter_subject="session.>"
+    )
+    await (await jetstream.pull_subscribe_bind("all", subjects.STREAM)).fetch(timeout=30)
+    seqs, server = await store.fill(MANY_MESSAGES + 100, b""), store.server
+    await store.delete(seqs[:-1])
+    assert store.server != server
+    assert not any(holding(store.home.log, store.texts[seq].decode()) for seq in (seqs[0], seqs[-2]))
+
+
 async def test_many_blobs_go_at_once(store):
     blobs, marker = store.log.blobs, new_marker()
     kept = await blobs.put("session.kept", b"stays")

@@ -44,6 +44,15 @@ def test_the_owner_is_changed_by_naming_another_and_stays_changed(home):
     assert owners(home) == {"telegram:77"}
 
 
+def test_a_second_owner_is_one_only_while_they_are_named(home):
+    set_setting(home, ALLOW_FROM, "[42, 77]")
+    set_setting(home, "commands.ownerAllowFrom", "[77, 42]")
+    assert owners(home) == {"telegram:42", "telegram:77"}
+
+    unset_setting(home, "commands.ownerAllowFrom")
+    assert owners(home) == {"telegram:42"}
+
+
 def test_an_owner_who_is_taken_off_the_list_has_no_heir(home):
     settle_pin(home, ["telegram:42"])
 

@@ -43,11 +43,6 @@ GO_SETTINGS = {
 }
 
 
-def find_server() -> str:
-    """The program that the gateway would run."""
-    return str(find_or_install(Home.from_environment()).program)
-
-
 def server_config(listen: str, store: Path, token: str, *, syncs: bool = True) -> str:
     return (
         f"listen: {json.dumps(listen)}\n"

@@ -38,6 +38,8 @@ class Delivery:
     record: Record
     count: int
     """1 the first time. A crash of the broker can reset it, so it proves no first try."""
+    is_restored: bool = False
+    """The log has been restored or has lost its end since, so work on the event may have left no trace."""
 
 
 class LeaseLost(Exception):
@@ -150,8 +152,8 @@ class Consumer:
         retry_in: float | None = None
         try:
             record = await self._log.decode(seq, message.subject, message.data)
-            count = message.metadata.num_delivered + (seq <= self._restored_until)
-            await self._handler(Delivery(record, count))
+            is_restored = seq <= self._restored_until
+            await self._handler(Delivery(record, message.metadata.num_delivered + is_restored, is_restored))
         except LeaseLost:
             del self._leased[seq]
             return

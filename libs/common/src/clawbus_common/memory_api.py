@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
@@ -17,6 +18,7 @@ from clawbus_common.service import is_ready
 CATCH_UP_SECONDS = 900
 FORGET_SECONDS = 24 * 3600
 SESSIONS_PER_PAGE = 1000
+HELD_PING_SECONDS = 3
 MISSED_PINGS = 10
 LONGEST_SEARCH = 200
 
@@ -223,7 +225,7 @@ async def forget_session(log: Log, wanted: ForgetWanted | IdleWanted) -> Forgott
     missed, connection = 0, log.client.stats["reconnects"]
     try:
         while not (await asyncio.wait([call], timeout=1))[0]:
-            missed = 0 if await is_ready(log, "memory") else missed + 1
+            missed = 0 if await _answers_a_ping(log) else missed + 1
             if missed >= MISSED_PINGS:
                 raise ClawbusError("The memory service stopped answering.")
             # Erasing may restart the broker, and an answer that is sent before we are back is lost.
@@ -235,6 +237,14 @@ async def forget_session(log: Log, wanted: ForgetWanted | IdleWanted) -> Forgott
         return call.result()
     finally:
         call.cancel()
+
+
+async def _answers_a_ping(log: Log) -> bool:
+    """During a planned restart a ping is held back, for minutes if the gateway has died in it."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(HELD_PING_SECONDS):
+            return await is_ready(log, "memory")
+    return False
 
 
 async def all_sessions(log: Log, agent_id: str | None = None) -> list[SessionSummary]:

@@ -44,10 +44,12 @@ class StateFile(Generic[Item]):
             before = self.read()
             items = list(before)
             yield items
+            draft = self.path.with_name(".draft")
             if not items:
+                # A kill may have left one, with text that is now to go.
+                draft.unlink(missing_ok=True)
                 durable.remove(self.path)
             elif items != before:
-                draft = self.path.with_name(".draft")
                 draft.write_bytes(self._items.dump_json(items))
                 durable.replace(draft, self.path)
         finally:

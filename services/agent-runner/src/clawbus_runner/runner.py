@@ -61,7 +61,7 @@ class Runner:
             await journal.refresh()
         if pending := journal.state.pending_at(record.seq):
             try:
-                await self._settle(journal, pending, delivery.count)
+                await self._settle(journal, pending, delivery)
             except NotYet as wait:
                 await _wait_no_longer_than_set(journal, pending, delivery, wait)
         await self._advance(journal, delivery.count)
@@ -71,9 +71,9 @@ class Runner:
         await journal.refresh()
         return Waiting(count=len(journal.state.queue))
 
-    async def _settle(self, journal: Journal, pending: Pending, delivery: int) -> None:
+    async def _settle(self, journal: Journal, pending: Pending, delivery: Delivery) -> None:
         request_id = pending.request.id
-        match course := course_for(pending, delivery):
+        match course := course_for(pending, delivery.count):
             case "leave":
                 raise LeaseLost
             case "outcome_unknown":
@@ -87,13 +87,19 @@ class Runner:
                     if await journal.record(pending, RequestRetried(request=request_id)):
                         await self._perform(journal, pending, delivery)
 
-    async def _perform(self, journal: Journal, pending: Pending, delivery: int) -> None:
+    async def _perform(self, journal: Journal, pending: Pending, delivery: Delivery) -> None:
         def not_started(state: State) -> bool:
             current = state.pending_at(pending.seq)
             return current is not None and current.started_on is None
 
         async def claim() -> None:
-            started = ToolStarted(request=pending.request.id, delivery=delivery)
+            # The record of an earlier start may be among what was lost.
+            if delivery.is_restored:
+                await journal.record(
+                    pending, finished(journal.state, pending.request.id, "unknown", OUTCOME_UNKNOWN)
+                )
+                raise LeaseLost
+            started = ToolStarted(request=pending.request.id, delivery=delivery.count)
             if not await journal.append_if(not_started, started, pending.origin):
                 raise LeaseLost
 

@@ -52,6 +52,9 @@ def pin_owner(config: "Config", home: Home) -> None:
             with pin_file(home).changing() as pins:
                 present = next(iter(pins), Pin())
                 # Another process may have pinned someone since this config was loaded.
+                if config.commands.owner_allow_from and (staying := set(present.people) & set(people)):
+                    # Naming a second owner for a while does not make them one for good.
+                    people = tuple(person for person in people if person in staying)
                 if config.commands.owner_allow_from or not any(map(config.is_listed, present.people)):
                     pins[:] = [present.model_copy(update={"people": people})]
         except OSError as error:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nats.js import api
 
-from clawbus_common import blobs, log_files, subjects
+from clawbus_common import blobs, log_files, planned_restart, subjects
 from clawbus_common.blobs import Blob
 from clawbus_common.bus import outside_url
 from clawbus_common.config.live import LiveConfig
@@ -21,8 +21,8 @@ from clawbus_common.log import Log
 
 MANY_MESSAGES = 400
 """From this many on, a restart holds up other chats less than erasing each would."""
+MOST_HELD_OF_A_TURN = 64
 MESSAGES_PER_BLOB = 2
-RESTART_SECONDS = 300
 
 Events = Mapping[str, Collection[int]]
 """Sequences, by subject."""
@@ -79,7 +79,16 @@ class Deleter:
         for subject, seqs in events.items():
             floor = min((seq for prefix, seq in floors if subject.startswith(prefix)), default=math.inf)
             consumed.update(seq for seq in seqs if seq <= floor)
+            # Any chat's waiting approval holds the runners' floor down.
+            later = sorted(seq for seq in seqs if seq > floor)[:-MOST_HELD_OF_A_TURN]
+            if later and subject.startswith("session."):
+                consumed.update(set(later) - await self._timers(subject, later[0] - 1))
         return consumed
+
+    async def _timers(self, subject: str, after: int) -> set[int]:
+        """Of a closed session, runners hold only these and its last turn."""
+        stored = self._log.read_stored(subject, after=after)
+        return {each.seq async for each in stored if b'"timer.set"' in each.data}
 
     async def _drop(self, stream: str, is_doomed: Choice) -> None:
         if not (found := await self._find(stream, is_doomed)):
@@ -89,7 +98,7 @@ class Deleter:
             # Its newest message must stay, or that sequence would be used again. The log's is never deleted.
             await self._log.jetstream.publish(blobs.BARRIER, headers={api.Header.ROLLUP: "sub"})
         await asyncio.to_thread(log_files.request_compaction, self._store, found)
-        client, deadline = self._log.client, time.monotonic() + RESTART_SECONDS
+        client, deadline = self._log.client, time.monotonic() + planned_restart.LONGEST_SECONDS
         while log_files.compaction_requested(self._store) or not client.is_connected:
             if time.monotonic() > deadline:
                 raise ClawbusError("The gateway has not restarted its NATS server to compact the log.")
