@@ -3,6 +3,7 @@ import json
 import pytest
 
 from clawbus_common.config.loading import load
+from clawbus_common.troubles import open_troubles
 from clawbus_telegram.pacing import Allowance
 from tests.fakes.provider import Reply
 from tests.fakes.telegram import units
@@ -221,3 +222,17 @@ async def test_narration_arrives_without_a_sound_and_stays(channel, bot):
 
     assert await bot.texts(42, 1) == ["Done."]
     assert "I'll check the logs." in [sent.text for sent in bot.statuses(42)]
+
+
+async def test_the_owner_is_told_once_of_a_chat_that_answers_do_not_reach(channel, bot):
+    bot.meet(42)
+    bot.fail("sendMessage", 403, "Forbidden: bot was blocked by the user", chat=43, times=2)
+    for count, text in enumerate(("one", "two"), 1):
+        bot.say(43, text)
+        await channel.outcomes(43, count)
+    notice, _ = await channel.exchange(42, "hello")
+    assert "chat 43 was not delivered" in notice
+    await channel.exchange(43, "three")
+    await until(
+        lambda: not any(channel.account in each.name for each in open_troubles(channel.clawbus.home).read())
+    )

@@ -26,6 +26,7 @@ from clawbus_common.log import BUS_ERRORS, Conflict
 from clawbus_common.moved_groups import record_move
 from clawbus_common.service import Service
 from clawbus_common.tracing import mark_failed, within
+from clawbus_common.troubles import Troubles
 from clawbus_telegram.accounts import Accounts, Bot
 from clawbus_telegram.failures import CallFailed, Moved, OutcomeUnknown, Refused, Trouble, Unavailable
 from clawbus_telegram.incoming import CHANNEL
@@ -34,6 +35,7 @@ from clawbus_telegram.pacing import Pace
 from clawbus_telegram.previews import Previews
 from clawbus_telegram.sending import Outgoing, messages_of
 from clawbus_telegram.status import Statuses
+from clawbus_telegram.undelivered import mind_outcome
 from clawbus_telegram.watching import watch
 
 logger = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Outbox:
         self._service = service
         self._log = service.log
         self._accounts = accounts
+        self._troubles = Troubles(service.config, service.log)
         self._pace = Pace(service.log)
         self._statuses = Statuses(service, accounts, self._pace)
         self._previews = Previews(service, accounts, self._pace)
@@ -132,9 +135,13 @@ class Outbox:
                 # Erased while it waited for Telegram or for its turn.
                 erased = SendRefused(part=part, reason="Its session was forgotten.")
                 await ledger.append(erased, record.origin)
-                break
+                return
             send = self._send(ledger, bot, reply.to, part, messages[part.index], record.origin, trouble)
             await self._see_through(record.subject, asyncio.create_task(send))
+            if part.resend and isinstance(ledger.last, SendUnconfirmed):
+                await mind_outcome(self._troubles, reply, ledger.last)
+        if ledger.last and ledger.last.part.reply_seq == record.seq:
+            await mind_outcome(self._troubles, reply, ledger.last)
 
     async def _see_through(self, chat: str, send: asyncio.Task[None]) -> None:
         """Waits for a send, which goes on even if the caller is cancelled."""
