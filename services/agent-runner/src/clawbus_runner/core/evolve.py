@@ -133,9 +133,7 @@ def evolve(state: State, record: Record) -> State:
             return _end_turn(state, _turn(state), event)
         case ReplyRequested() if event.reply.remarks and state.turn:
             # A question's remarks come from the outbox. Others are sent only when that is empty.
-            return replace(
-                state, outbox=state.outbox[1:], turn=remarks.after_sending(state.turn, event.reply)
-            )
+            return replace(state, outbox=state.outbox[1:], turn=remarks.after_sending(state.turn))
         case ReplyRequested() | PostRequested():
             return replace(state, outbox=state.outbox[1:])
         case ReplyForwarded():

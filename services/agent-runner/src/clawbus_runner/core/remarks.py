@@ -65,14 +65,14 @@ def after_response(turn: Turn, response: ModelResponded) -> Turn:
 def after_result(turn: Turn, call: ToolCall, result: ToolFinished) -> Turn:
     if result.outcome != "ok" or (text := _sent_by(call, turn)) is None:
         return turn
-    if not is_chat(turn.message):
+    # Any other caller reads elsewhere than where the tool wrote, and still gets the remark.
+    if not (is_chat(turn.message) or turn.message.options.occasion):
         return replace(turn, said=(*turn.said, ""))
     return replace(turn, said=(*turn.said, text), unsaid=tuple(each for each in turn.unsaid if each != text))
 
 
-def after_sending(turn: Turn, reply: ReplyReady) -> Turn:
-    unsaid = tuple(text for text in turn.unsaid if text not in reply.remarks)
-    return replace(turn, unsaid=unsaid, said=(*turn.said, *reply.remarks))
+def after_sending(turn: Turn) -> Turn:
+    return replace(turn, unsaid=(), said=(*turn.said, *turn.unsaid))
 
 
 def _sent_by(call: ToolCall, turn: Turn) -> str | None:
