@@ -32,11 +32,15 @@ SILENCES = [
         "NO_REPLY 🤫",
         "✅ HEARTBEAT_OK",
         "NO_REPLY\u200b",
+        "\u200bNO_REPLY",
+        "Reply: NO_REPLY",
+        r"**HEARTBEAT\_OK**",
         '```json\n{"action":"NO_REPLY"}\n```',
     ],
 )
 def test_a_marker_is_silence_however_it_is_dressed(text):
     assert worth_saying(text) == ""
+    assert {safe_to_show(text[:size]) for size in range(len(text) + 1)} == {""}
 
 
 @pytest.mark.parametrize(
@@ -93,3 +97,5 @@ def test_a_draft_shows_only_what_the_answer_will_begin_with(words, ending, size)
 
 def test_a_draft_is_shown_as_soon_as_it_cannot_be_a_marker():
     assert [safe_to_show(text) for text in ("No", "No p", "It is 7", "好")] == ["", "No p", "It is 7", "好"]
+    for text in ("The", "Reply to", '{"action": "go', "✅ Done"):
+        assert safe_to_show(text) == text

@@ -10,16 +10,25 @@ MAYBE_TAG = re.compile(r"\s*\[\[[ \w:-]{0,60}\]?")
 EDGE = 100
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u2060\ufeff"))
 """For `str.translate`."""
+LABELS = ("json", "action", "reply", "text")
+"""Words that a model puts before a marker, as in {"action": "NO_REPLY"}."""
+
+
+def _any_start_of(*words: str) -> str:
+    starts = (re.escape(word[:size]) for word in words for size in range(len(word), 0, -1))
+    return f"(?:{'|'.join(starts)})"
+
 
 MARKER = "(?:" + "|".join(marker.replace("_", r"\\?_") for marker in MARKERS) + ")"
-BEGUN = "(?:" + "|".join(marker[:size] for marker in MARKERS for size in range(len(marker), 0, -1)) + ")"
+BEGUN = _any_start_of(*MARKERS, *(marker.replace("_", r"\_") for marker in MARKERS))
 DRESS = r"""[\s*_`~"'“”‘’「」【】\[\]()（）<>{}#.,!。，！…:：;；—-]"""
 OPENING, CLOSING = r"[*_\[(（【<]*+", r"[*_\])）】>]*+"
+LEAD_IN = rf"{DRESS}*(?:(?:{'|'.join(LABELS)}){DRESS}+)*"
 
-WHOLE = re.compile(
-    rf"""{DRESS}*(?:(?:json|action|reply|text){DRESS}+)*(?:{MARKER}{DRESS}*)+""", re.IGNORECASE
+WHOLE = re.compile(rf"{LEAD_IN}(?:{MARKER}{DRESS}*)+", re.IGNORECASE)
+MAYBE_WHOLE = re.compile(
+    rf"{LEAD_IN}(?:{_any_start_of(*LABELS)}|(?:{MARKER}{DRESS}*)*{BEGUN}?)", re.IGNORECASE
 )
-MAYBE_WHOLE = re.compile(rf"{DRESS}*(?:{MARKER}{DRESS}*)*{BEGUN}?", re.IGNORECASE)
 # Beside other words, a marker is in capitals and not quoted, and does not run on into a sentence or a name.
 FIRST = re.compile(
     rf"\s*(?:`{MARKER}`(?=\s*\n)|{OPENING}{MARKER}{CLOSING}(?![A-Za-z0-9_@=]| [a-z]|\.[a-z]))"
@@ -57,11 +66,15 @@ def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
 def safe_to_show(draft: str) -> str:
     """As much of an answer that is still being written as cannot turn out to be a marker."""
     draft = REPLY_TAG.sub("", draft)
-    if len(draft) <= EDGE and (MAYBE_WHOLE.fullmatch(draft) or MAYBE_TAG.fullmatch(draft)):
+    if len(draft) <= EDGE and (
+        MAYBE_WHOLE.fullmatch(draft.translate(INVISIBLE)) or MAYBE_TAG.fullmatch(draft)
+    ):
         return ""
     rest = worth_saying(draft)
     found = MAYBE_LAST.search(rest, max(0, len(rest) - EDGE))
-    return rest[: found.start()] if found else rest
+    shown = rest[: found.start()] if found else rest
+    # Signs alone are silence too, if a marker follows them.
+    return shown if any(map(str.isalnum, shown)) else ""
 
 
 def _without_first(text: str) -> str:
