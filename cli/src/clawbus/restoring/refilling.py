@@ -31,9 +31,10 @@ async def refill(log: Log, opening: Opening, items: Iterable[Item]) -> None:
     try:
         await _store(log, items)
         head = await log.head()
+        # A position past the end is from a log that had lost its latest events, and says nothing.
+        positions_hold = all(each.done <= head for each in opening.consumers)
         for each in opening.consumers:
-            # A position past the end is from a log that had lost its latest events, and says nothing.
-            done = each.done if all(other.done <= head for other in opening.consumers) else 0
+            done = each.done if positions_hold else 0
             await add_restored_consumer(
                 log, each.name, each.subject, each.ack_wait, each.at_once, done=done, head=head
             )

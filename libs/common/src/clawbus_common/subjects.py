@@ -15,6 +15,7 @@ ROUTED = "control.routed"
 JOBS = "control.jobs"
 ALL_RUNS = "control.run.>"
 ALL_TASKS = "control.task.>"
+ALL_APPROVALS = "control.approval.>"
 HOOK_CHANNEL = "hook"
 ALL_HOOKS = f"in.{HOOK_CHANNEL}.>"
 

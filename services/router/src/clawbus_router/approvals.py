@@ -17,7 +17,6 @@ from clawbus_common.log import Log
 from clawbus_common.verdicts import code_and_rest, plain_verdict
 from clawbus_router.routing import OWNERS_DOORS, Refusal, Route
 
-ALL_FILED = "control.approval.*"
 MOST_LOOKED_AT = 50
 """Of the latest requests. An older one needs its code."""
 MOST_OF_A_SESSION = 8
@@ -118,7 +117,7 @@ async def _was_shown(log: Log, request: OpenRequest, answer: Record, chat: Addre
 
 async def _filings(log: Log) -> list[Filing]:
     """One for each request that was ever made, oldest first."""
-    records = {record.subject: record async for record in log.read(ALL_FILED)}
+    records = {record.subject: record async for record in log.read(subjects.ALL_APPROVALS)}
     return [(record, record.event) for record in records.values() if isinstance(record.event, ApprovalFiled)]
 
 

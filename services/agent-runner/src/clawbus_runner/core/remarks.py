@@ -13,10 +13,11 @@ from clawbus_common.silence import worth_saying
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.narration import is_narration, is_short, outlasts_the_work
 from clawbus_runner.core.state import Turn
+from clawbus_runner.core.tool_order import WRITERS
 
 SENDING_TOOL = "message"
 # Their results only confirm, so a model may have said all that it had to before it called them.
-CLOSING_TOOLS = frozenset({"write", "edit", SENDING_TOOL})
+CLOSING_TOOLS = frozenset({*WRITERS, SENDING_TOOL})
 LONGEST_SIGN_OFF = 100
 """Characters beside a marker of silence, as in "HEARTBEAT_OK All is well."."""
 
@@ -35,8 +36,10 @@ def is_chat(message: MessageAccepted) -> bool:
 
 def remark_in(turn: Turn, response: ModelResponded) -> str:
     """What the person is to get of a step that calls tools, if anything."""
+    if not response.calls:
+        return ""
     text, wanted = worth_saying(response.text).strip(), wanted_by(turn.message)
-    if not (text and response.calls) or wanted == "none" or (wanted != "all" and is_narration(text)):
+    if not text or wanted == "none" or (wanted != "all" and is_narration(text)):
         return ""
     # A pipeline publishes what its steps answer.
     in_pipeline = wanted == "substance" and turn.message.delegation and turn.message.delegation.pipelines

@@ -12,7 +12,7 @@ from clawbus_runner.models.answers import Answer, joined_details
 from clawbus_runner.models.arguments import well_formed
 from clawbus_runner.models.drafts import DraftFilter
 from clawbus_runner.models.exchange import Exchange
-from clawbus_runner.models.faults import BROKE_OFF, ProviderFault
+from clawbus_runner.models.faults import BROKE_OFF, BROKEN_CALL, ProviderFault
 from clawbus_runner.models.inline_reasoning import starts_in_reasoning
 from clawbus_runner.models.litellm_setup import quiet_bookkeeper
 from clawbus_runner.models.streamed_calls import Piece, calls_from
@@ -129,7 +129,7 @@ def _usable(answer: Answer, prompt: Prompt, exchange: Exchange) -> Answer:
             reason += f" Before the refusal, it wrote:\n\n{text}"
         raise ProviderFault("refusal", reason, billed=True, reported=reported, cause="moderation")
     if ending in quirks.BROKEN_CALL_ENDINGS and not answer.message.get("tool_calls"):
-        reason = f"it made a tool call that its provider could not read ({ending})."
+        reason = f"{BROKEN_CALL} ({ending})."
         raise ProviderFault("transient", reason, billed=True, reported=reported)
     if not answer.finish_reason:
         # The usage of a stream that was cut is only that of its start.

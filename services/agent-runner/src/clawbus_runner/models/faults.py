@@ -14,6 +14,7 @@ from clawbus_runner.models.usage import Reported
 
 LONGEST_REASON = 400
 LONGEST_WORDS = 4000
+BROKEN_CALL = "it made a tool call that its provider could not read"
 BROKE_OFF = "the answer broke off before its end."
 LIBRARY_PREFIX = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)\s*[:-]\s*)+")
 UNREADABLE = re.compile(
@@ -88,7 +89,7 @@ EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
     "outage": ("transient", "{place} failed with {status}", ""),
     "overflow": ("overflow", "the request does not fit its context window", ""),
     "moderation": ("refusal", "the provider's content filter refused this conversation", "Reword it, or send /new."),
-    "broken_call": ("transient", "it made a tool call that its provider could not read", ""),
+    "broken_call": ("transient", BROKEN_CALL, ""),
     "out_of_tokens": ("rejected", "it reached the output limit before it had answered", "Raise its maxTokens."),
     "request": ("rejected", "the provider refused the request", ""),
 }  # fmt: skip

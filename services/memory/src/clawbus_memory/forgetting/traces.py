@@ -36,7 +36,7 @@ HOLDING_COPIES = (
     "out.>",
     subjects.ALL_INBOUND,
     "control.delivery.>",
-    "control.approval.>",
+    subjects.ALL_APPROVALS,
     subjects.ALL_TASKS,
 )
 """Replies are first, since they lead to refused messages and to deliveries."""

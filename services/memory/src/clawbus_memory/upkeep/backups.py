@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 TROUBLE = "backup-failed"
 LATEST_RETRY = timedelta(hours=1)
-JUMP_SECONDS = 15
+SETTLE_SECONDS = 15
 
 
 class ScheduledBackups:
@@ -35,7 +35,7 @@ class ScheduledBackups:
         self._name = f"{self._prefix}%Y%m%dT%H%M%SZ{SUFFIX}"
         self._settings: Backup | None = None
         self._due = self._looked = datetime.now(UTC)
-        self._watch = JumpWatch(JUMP_SECONDS)
+        self._watch = JumpWatch(SETTLE_SECONDS)
 
     async def make_if_due(self) -> None:
         settings, now = self._config.current.backup, datetime.now(UTC)
