@@ -1,9 +1,11 @@
 import json
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clawbus_common.config import live as live_config
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_common.config.outline import keys_in
@@ -198,3 +200,18 @@ def test_a_reload_keeps_the_last_good_config(home):
     assert "gateway.prot" in live.problem
     write(home, {"gateway": {"port": 333}})
     assert (live.current.gateway.port, live.problem) == (333, None)
+
+
+def test_a_save_during_a_read_is_taken_up_though_the_kernel_dates_it_before_the_read(home, monkeypatch):
+    def load_and_save(*arguments):
+        loaded = load(*arguments)
+        monkeypatch.undo()
+        write(home, {"gateway": {"port": 2}})
+        return loaded
+
+    # A file's time lags the clock by up to 10 ms, at 100 timer ticks a second.
+    for _ in range(20):
+        write(home, {"gateway": {"port": 1}})
+        monkeypatch.setattr(live_config, "load", load_and_save)
+        monkeypatch.setattr(time, "time_ns", lambda real=time.time_ns: real() + 5_000_000)
+        assert LiveConfig(home).current.gateway.port == 2

@@ -14,6 +14,9 @@ from clawbus_common.redaction import Redactor
 
 logger = logging.getLogger(__name__)
 
+FILE_CLOCK_LAG_NS = 20_000_000
+"""The kernel dates a file by a clock that is up to one timer tick behind the real one."""
+
 
 class LiveConfig:
     def __init__(self, home: Home) -> None:
@@ -26,15 +29,19 @@ class LiveConfig:
 
     @property
     def current(self) -> Config:
-        if _stamps(self._files) != self._stamps:
+        if (changed := _stamps(self._files) != self._stamps) or self._in_doubt:
             try:
+                before = self._loaded.config
                 self._load()
+                if not changed and self._loaded.config == before:
+                    return self._loaded.config
                 logger.info("Reloaded the config.")
                 for warning in lapse_warnings(self._loaded.config):
                     logger.warning("%s", warning)
             except ConfigError as error:
+                if changed or self.problem != str(error):
+                    logger.error("Keeping the last good config. %s", error)
                 self.problem = str(error)
-                logger.error("Keeping the last good config. %s", error)
         return self._loaded.config
 
     @property
@@ -59,9 +66,10 @@ class LiveConfig:
         finally:
             self._files = list(dict.fromkeys(self._files))
             self._stamps = _stamps(self._files)
-            # A file that was saved while we read it is read again next time.
-            if any(stamp and began <= stamp[0] <= time.time_ns() for stamp in self._stamps):
-                self._stamps = []
+            # A file that may have been saved while we read it is read again next time.
+            self._in_doubt: bool = any(
+                stamp and began - FILE_CLOCK_LAG_NS <= stamp[0] <= time.time_ns() for stamp in self._stamps
+            )
         self.problem = None
         # A key that was just replaced may still be valid, so it stays hidden.
         self._secrets |= self._loaded.secrets | {self.bus_token or ""}
