@@ -1,4 +1,4 @@
-# `docker compose up` needs no preparation. Settings are in .env.example; the manual is docs/deployment.md.
+# `docker compose up` needs no preparation. Settings are in .env.example; the manual is docs/start/deployment.md.
 
 x-home: &home ${CLAWBUS_HOME:-./home}:/clawbus
 x-desktop: &desktop ${CLAWBUS_DESKTOP:-./desktop}:/home/clawbus/Desktop
@@ -115,7 +115,7 @@ services:
       <<: *health
       test: [CMD, clawbus, service, health, terminal-bridge]
 
-  # Only with `--profile traces`; docs/operations.md has the one setting that sends spans here.
+  # Only with `--profile traces`; docs/how-to/operations.md has the one setting that sends spans here.
   traces:
     <<: *confined
     profiles: [traces]

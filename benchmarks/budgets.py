@@ -10,7 +10,7 @@ from pathlib import Path
 
 from clawbus_common.events.base import Origin
 from clawbus_common.events.money import LEDGER, Charge, MoneySettled
-from tests.harness import Clawbus, home_with_provider
+from tests.support.harness import Clawbus, home_with_provider
 
 MODELS = [
     {"id": "free", "cost": {"input": 0, "output": 0}},

@@ -8,13 +8,13 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.chaos.checker import copies
-from tests.chaos.faults import plan_faults
-from tests.chaos.guards import GUARDS
-from tests.chaos.people import OVER_BUDGET, SET_ASIDE
-from tests.chaos.run import Result, chaos
-from tests.harness import SERVICES
-from tests.service_forks import service_forks
+from tests.support.harness import SERVICES
+from tests.support.service_forks import service_forks
+from tests.system.chaos.checker import copies
+from tests.system.chaos.faults import plan_faults
+from tests.system.chaos.guards import GUARDS
+from tests.system.chaos.people import OVER_BUDGET, SET_ASIDE
+from tests.system.chaos.run import Result, chaos
 
 
 def report(result: Result) -> None:

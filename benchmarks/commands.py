@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 
-from tests.harness import CLAWBUS
+from tests.support.harness import CLAWBUS
 
 COMMANDS = ("--help", "gateway --help", "config get agents.defaults.model", "config get gateway.port")
 

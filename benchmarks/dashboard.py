@@ -9,8 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from benchmarks.filled_log import fill_home
-from tests.dashboard.browser import chromium, visiting
-from tests.harness import home_with_provider
+from tests.support.harness import home_with_provider
+from tests.system.dashboard.browser import chromium, visiting
 
 DRAWN = "() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)))"
 

@@ -9,17 +9,16 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from clawbus_common import subjects
-from clawbus_common.codec import Envelope, Event, Record, encode
-from clawbus_common.events import session
+from clawbus_common.bus.log import Log
+from clawbus_common.events import session, subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender, Usage
-from clawbus_common.home import Home
-from clawbus_common.log import Log
+from clawbus_common.events.codec import Envelope, Event, Record, encode
+from clawbus_common.home.paths import Home
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
 from clawbus_runner.core.state import State
 from clawbus_runner.core.tool_results import finished
-from tests.bare_broker import stored_log
+from tests.support.bare_broker import stored_log
 
 SENTENCES = (
     "Please look at the notes from Tuesday and tell me what is still open.",

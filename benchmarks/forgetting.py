@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchmarks.timing import timed
 from benchmarks.turn import timed_turns
-from tests.harness import Clawbus, home_with_provider
-from tests.memory.disk import holding
+from tests.integration.memory.disk import holding
+from tests.support.harness import Clawbus, home_with_provider
 
 KEY = "agent:main:openresponses-user:long"
 WORD = "quinceflower"

@@ -12,7 +12,7 @@ import aiohttp
 from clawbus_common.config.memory_search import USUAL_MODELS
 from clawbus_memory.search.model.download import model_folder
 from tests.fakes.provider import API_KEY
-from tests.harness import CLAWBUS, TOKEN
+from tests.support.harness import CLAWBUS, TOKEN
 
 KEYWORD_ONLY = "Clawbus, keywords only"
 NOTE = "The boiler was serviced in March.\nThe spare key is with the neighbours.\n"

@@ -11,13 +11,13 @@ from itertools import pairwise
 from nats.js import api
 
 from benchmarks.filled_log import SENTENCES
-from clawbus_common import subjects
-from clawbus_common.batches import Stored
+from clawbus_common.bus.batches import Stored
+from clawbus_common.bus.log import Log
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.money import LEDGER, LEDGER_TOTALS, LedgerTotals
-from clawbus_common.log import Log
-from tests.bare_broker import stored_log
-from tests.harness import Clawbus, until
+from tests.support.bare_broker import stored_log
+from tests.support.harness import Clawbus, until
 
 TURNS, TURNS_WITH_TOOLS = 8, (2, 5)
 BATCH = 500

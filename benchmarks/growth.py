@@ -19,7 +19,7 @@ import psutil
 
 from benchmarks.grown_home import TURNS, grow, project, user_of
 from benchmarks.turn import timed_turns
-from tests.harness import Clawbus, home_with_provider
+from tests.support.harness import Clawbus, home_with_provider
 
 IDLE_SECONDS = 15
 TURNS_A_ROUND = 20

@@ -14,8 +14,8 @@ from random import Random
 import psutil
 
 from benchmarks.filled_log import SENTENCES
-from tests.harness import CLAWBUS, home_with_provider
-from tests.openclaw_transcripts import Source
+from tests.support.harness import CLAWBUS, home_with_provider
+from tests.support.openclaw_transcripts import Source
 
 MESSAGES = 100_000
 MESSAGES_OF_A_SHORT_SESSION = 100

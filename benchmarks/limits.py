@@ -17,10 +17,10 @@ import aiohttp
 import psutil
 
 from benchmarks.timing import timed
-from clawbus_bridge.capacity import MOST_VALUES
-from clawbus_bridge.guard import LARGEST_BODY
+from clawbus_bridge.http.capacity import MOST_VALUES
+from clawbus_bridge.http.guard import LARGEST_BODY
 from tests.fakes.telegram import FakeTelegram
-from tests.harness import TOKEN, Clawbus, home_with_provider
+from tests.support.harness import TOKEN, Clawbus, home_with_provider
 
 PATIENCE = 900
 PIECE = 2**16

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.turn import timed_turns
-from tests.harness import home_with_provider
+from tests.support.harness import home_with_provider
 
 SAMPLE = 52
 """Two of the cycles in which the history grows and is summarised."""

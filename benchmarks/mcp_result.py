@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 
 from clawbus_runner.core import tokens
-from clawbus_runner.tool_calls import LONGEST_RESULT_TOKENS
-from tests.harness import home_with_provider
-from tests.mcp_host import Host, program
+from clawbus_runner.turns.tool_calls import LONGEST_RESULT_TOKENS
+from tests.support.harness import home_with_provider
+from tests.support.mcp_host import Host, program
 
 MEGABYTES = (50, 200)
 

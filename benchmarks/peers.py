@@ -35,7 +35,7 @@ import psutil
 from benchmarks import gateways
 from benchmarks.gateways import Gateway
 from tests.fakes.provider import FakeProvider
-from tests.harness import TOKEN, free_port
+from tests.support.harness import TOKEN, free_port
 
 ANSWER = "Noted, and thank you."
 IDLE_SECONDS = 10

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.filled_log import fill_home
-from tests.harness import home_with_provider
+from tests.support.harness import home_with_provider
 
 
 def processor_seconds(process: psutil.Process) -> float:

@@ -15,7 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from tests.harness import home_with_provider
+from tests.support.harness import home_with_provider
 
 
 def lines_of(corpus: Path) -> dict[tuple[str, int], str]:

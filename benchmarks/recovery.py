@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.harness import Clawbus, home_with_provider, until
+from tests.support.harness import Clawbus, home_with_provider, until
 
 TRIALS = 3
 

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.filled_log import fill
-from tests.harness import CLAWBUS, Clawbus, home_with_provider
+from tests.support.harness import CLAWBUS, Clawbus, home_with_provider
 
 EVENTS_IN_A_SHORT_SESSION = 100
 

@@ -7,12 +7,12 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from clawbus_common import subjects
+from clawbus_common.contracts.schedules import ADD_JOB, JobWanted
+from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.events.schedules import Creator, RunStarted
-from clawbus_common.schedule_api import ADD_JOB, JobWanted
 from tests.fakes.telegram import FakeTelegram
-from tests.harness import home_with_provider
+from tests.support.harness import home_with_provider
 
 SECONDS_TO_ADD_ONE = 0.02
 

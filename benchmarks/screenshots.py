@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 from urllib.parse import quote
 
-from tests.dashboard.browser import chromium, visiting
 from tests.fakes.provider import Failure, Reply, Request, call
 from tests.fakes.telegram import FakeTelegram
-from tests.harness import Clawbus, home_with_provider, until
+from tests.support.harness import Clawbus, home_with_provider, until
+from tests.system.dashboard.browser import chromium, visiting
 
 TRIP = "agent:main:main"
 PAGES = {

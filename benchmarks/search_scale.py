@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from benchmarks.timing import timed
-from tests.harness import SERVICES, Clawbus, home_with_provider, until
+from tests.support.harness import SERVICES, Clawbus, home_with_provider, until
 
 LINES_PER_DAY = 100
 DIMENSIONS = 384

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.turn import timed_turns
 from tests.fakes.provider import Reply, Request, call
-from tests.harness import Clawbus, home_with_provider, until
+from tests.support.harness import Clawbus, home_with_provider, until
 
 CHILDREN = 8
 TURNS = 120

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from clawbus_common.events.channel import MessageReceived
 from tests.fakes.telegram import FakeTelegram
-from tests.harness import Clawbus, home_with_provider
+from tests.support.harness import Clawbus, home_with_provider
 
 PATIENCE = 900
 

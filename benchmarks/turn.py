@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.harness import Clawbus, home_with_provider
+from tests.support.harness import Clawbus, home_with_provider
 
 
 async def timed_turns(clawbus: Clawbus, user: str, count: int) -> list[float]:

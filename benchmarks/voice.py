@@ -9,9 +9,9 @@ from pathlib import Path
 
 from clawbus_bridge.audio.endpointing import Endpointer
 from clawbus_bridge.audio.opus import Decoder
-from tests.device import FRAME_BYTES, SPEECH, Device, awake, paired
 from tests.fakes.provider import tone
-from tests.harness import home_with_provider
+from tests.support.device import FRAME_BYTES, SPEECH, Device, awake, paired
+from tests.support.harness import home_with_provider
 
 WARM_UP = 3
 SILENCE = bytes(FRAME_BYTES)

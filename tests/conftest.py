@@ -4,9 +4,9 @@ import pytest
 from hypothesis import settings
 
 from tests.fakes.telegram import FakeTelegram
-from tests.harness import home_with_provider
-from tests.nats_servers import oldest_server
-from tests.telegram_channel import Channel
+from tests.support.harness import home_with_provider
+from tests.support.nats_servers import oldest_server
+from tests.support.telegram_channel import Channel
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -14,7 +14,9 @@ settings.load_profile("repeatable")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--record-log", action="store_true", help="Record this release's log in tests/replay/logs."
+        "--record-log",
+        action="store_true",
+        help="Record this release's log in tests/integration/replay/logs.",
     )
 
 

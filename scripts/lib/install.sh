@@ -68,7 +68,7 @@ need_packages() {
 # The suite runs on the release that Compose names, and the broker's own tests also on the oldest that is allowed.
 need_nats_servers() {
     local folder
-    folder=$(cd "$root" && "$venv/bin/python" -m tests.nats_servers)
+    folder=$(cd "$root" && "$venv/bin/python" -m tests.support.nats_servers)
     if [ -n "$folder" ]; then
         export PATH="$folder:$PATH"
     else

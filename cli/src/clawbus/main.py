@@ -34,7 +34,7 @@ from clawbus.commands import (
     skills,
     sql,
 )
-from clawbus.examples import add_examples
+from clawbus.commands.examples import add_examples
 from clawbus_common.errors import ClawbusError
 
 app = typer.Typer(

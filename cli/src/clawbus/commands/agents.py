@@ -7,7 +7,7 @@ import typer
 from clawbus.commands.channels import read_token
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 if TYPE_CHECKING:
     from clawbus_common.config.agents import Agent
@@ -29,7 +29,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add an agent, with its workspace and, given a token, its own bot. One that exists gets just the bot."""
-    from clawbus.roster import add_agent
+    from clawbus.setup.agents import add_agent
 
     if bot_token == "-":
         bot_token = read_token()
@@ -75,7 +75,7 @@ def list_agents(as_json: JsonFlag = False) -> None:
 @app.command()
 def remove(agent_id: IdArgument, as_json: JsonFlag = False) -> None:
     """Remove an agent, its bindings and its own bot. Its files and its history stay."""
-    from clawbus.roster import remove_agent
+    from clawbus.setup.agents import remove_agent
 
     home = Home.from_environment()
     before, after, agent = remove_agent(home, agent_id)
@@ -94,7 +94,7 @@ def remove(agent_id: IdArgument, as_json: JsonFlag = False) -> None:
 def new_workspace(agent_id: IdArgument) -> None:
     """Start an agent afresh from templates, if its workspace has vanished. No file is overwritten."""
     from clawbus_common.config.loading import load
-    from clawbus_runner.workspace import make_workspace
+    from clawbus_runner.context.workspace import make_workspace
 
     home = Home.from_environment()
     config = load(home).config

@@ -9,7 +9,7 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.backup.writing import Written
+    from clawbus_common.history.backup.writing import Written
 
 BROKER_PATIENCE_SECONDS = 15
 
@@ -25,7 +25,7 @@ def backup(
     import asyncio
     from datetime import datetime
 
-    from clawbus_common.disk import size_text
+    from clawbus_common.home.disk import size_text
 
     file = file.expanduser().resolve()
     if file.is_dir():
@@ -43,11 +43,11 @@ def backup(
 async def _back_up(file: Path) -> "Written":
     from contextlib import suppress
 
-    from clawbus.offline import GatewayRunning, offline_log
-    from clawbus_common.backup.writing import write_backup
-    from clawbus_common.bus import open_log, outside_url
+    from clawbus.host.offline_log import GatewayRunning, offline_log
+    from clawbus_common.bus.connection import open_log, outside_url
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.home import Home
+    from clawbus_common.history.backup.writing import write_backup
+    from clawbus_common.home.paths import Home
 
     config = LiveConfig(Home.from_environment())
     outside = outside_url(config)
@@ -73,8 +73,8 @@ def restore(
     """
     import asyncio
 
-    from clawbus.restoring.restore import restore_home
-    from clawbus_common.home import Home
+    from clawbus.restore.restore import restore_home
+    from clawbus_common.home.paths import Home
 
     file, home = file.expanduser().resolve(), Home.from_environment()
     if not file.is_file():

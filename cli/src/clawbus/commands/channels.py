@@ -7,7 +7,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 app = typer.Typer(help="Connect Telegram bots, and see how they are.", no_args_is_help=True)
 
@@ -41,7 +41,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a bot's token, save it in .env and pair you as the owner. No gateway needs to run."""
-    from clawbus.telegram_setup import Wanted, add_telegram
+    from clawbus.setup.telegram_bot import Wanted, add_telegram
 
     known_channel(channel)
     if token == "-" or (token is None and sys.stdin.isatty() and not owner):
@@ -69,7 +69,7 @@ def status(as_json: JsonFlag = False) -> None:
     """Show each bot's state, any cause of failure, and the replies that have not arrived."""
     import asyncio
 
-    from clawbus.channel_status import gather_status, lines_of
+    from clawbus.reports.channel_status import gather_status, lines_of
     from clawbus_common.config.live import LiveConfig
 
     accounts = asyncio.run(gather_status(LiveConfig(Home.from_environment())))

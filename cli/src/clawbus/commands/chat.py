@@ -15,7 +15,7 @@ SessionOption = Annotated[
 
 def chat(message: MessageOption = None, agent: AgentOption = None, session: SessionOption = None) -> None:
     """Talk to an agent."""
-    from clawbus.attach import with_log
-    from clawbus.terminal import talk
+    from clawbus.chat.conversation import talk
+    from clawbus.host.attach import with_log
 
     with_log(lambda config, log: talk(config, log, message, agent, session))

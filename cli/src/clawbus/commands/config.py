@@ -20,7 +20,7 @@ def get(
 ) -> None:
     """Print a setting, or its default if it is not set."""
     from clawbus.settings.reading import read_setting
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     value = read_setting(Home.from_environment(), key, show_secrets=show_secrets)
     if as_json:
@@ -43,7 +43,7 @@ def set_(
     import sys
 
     from clawbus.settings.changing import set_setting
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     text = sys.stdin.read().strip() if value == "-" else value
     _report("Set", *set_setting(Home.from_environment(), key, text), as_json=as_json)
@@ -53,7 +53,7 @@ def set_(
 def unset(key: KeyArgument, as_json: JsonFlag = False) -> None:
     """Remove a setting, so that its default holds."""
     from clawbus.settings.changing import unset_setting
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     _report("Removed", *unset_setting(Home.from_environment(), key), as_json=as_json)
 
@@ -61,10 +61,10 @@ def unset(key: KeyArgument, as_json: JsonFlag = False) -> None:
 @app.command()
 def validate(as_json: JsonFlag = False) -> None:
     """Check the config, and give the file, line, key and fix of each fault."""
-    from clawbus.vetting import validated
+    from clawbus.settings.validation import validated
     from clawbus_common.config.loading import InvalidConfig
     from clawbus_common.config.source import ConfigError, dotted
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     home = Home.from_environment()
     try:

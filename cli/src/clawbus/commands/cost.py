@@ -23,9 +23,9 @@ def cost(
     as_json: JsonFlag = False,
 ) -> None:
     """What was spent, by day, agent, model, person and task."""
-    from clawbus.attach import with_log
-    from clawbus.costs import print_costs, print_explanation
-    from clawbus_common.cost_api import CostWanted
+    from clawbus.host.attach import with_log
+    from clawbus.reports.costs import print_costs, print_explanation
+    from clawbus_common.contracts.costs import CostWanted
 
     if session:
         with_log(lambda _, log: print_explanation(log, session, at, as_json=as_json))

@@ -8,8 +8,8 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.rpc import Method
-    from clawbus_common.schedule_api import JobChosen, JobStatus
+    from clawbus_common.bus.rpc import Method
+    from clawbus_common.contracts.schedules import JobChosen, JobStatus
 
 app = typer.Typer(help="Reminders and scheduled turns.", no_args_is_help=True)
 
@@ -35,10 +35,17 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a job. Without --session it is a reminder, which calls no model."""
-    from clawbus.attach import with_log
+    from clawbus.host.attach import with_log
+    from clawbus_common.bus.log import Log
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.log import Log
-    from clawbus_common.schedule_api import ADD_JOB, BY_OWNER, JobStatus, JobWanted, owners_origin, recipient
+    from clawbus_common.contracts.schedules import (
+        ADD_JOB,
+        BY_OWNER,
+        JobStatus,
+        JobWanted,
+        owners_origin,
+        recipient,
+    )
 
     if account and to is None:
         raise ClawbusError("--account needs --to.")
@@ -67,8 +74,8 @@ def add(
 @app.command("list")
 def list_jobs(as_json: JsonFlag = False) -> None:
     """List the jobs, each with its next run and how its last one ended."""
-    from clawbus.attach import with_log
-    from clawbus_common.schedule_api import BY_OWNER, LIST_JOBS, JobsWanted
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.schedules import BY_OWNER, LIST_JOBS, JobsWanted
 
     jobs = with_log(lambda _, log: LIST_JOBS.call(log, JobsWanted(by=BY_OWNER))).jobs
     if as_json:
@@ -82,7 +89,7 @@ def list_jobs(as_json: JsonFlag = False) -> None:
 @app.command()
 def remove(job: JobArgument, as_json: JsonFlag = False) -> None:
     """Remove a job."""
-    from clawbus_common.schedule_api import REMOVE_JOB
+    from clawbus_common.contracts.schedules import REMOVE_JOB
 
     removed = _call(REMOVE_JOB, job)
     _print(removed, f"Removed {removed.id}: {removed.name}", as_json)
@@ -91,15 +98,15 @@ def remove(job: JobArgument, as_json: JsonFlag = False) -> None:
 @app.command()
 def run(job: JobArgument, as_json: JsonFlag = False) -> None:
     """Run a job now. Its own times stay as they are."""
-    from clawbus_common.schedule_api import RUN_JOB
+    from clawbus_common.contracts.schedules import RUN_JOB
 
     started = _call(RUN_JOB, job)
     _print(started, f"Started {started.id}. `clawbus cron list` shows how it ends.", as_json)
 
 
 def _call(method: "Method[JobChosen, JobStatus]", job: str) -> "JobStatus":
-    from clawbus.attach import with_log
-    from clawbus_common.schedule_api import BY_OWNER, JobChosen, owners_origin
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.schedules import BY_OWNER, JobChosen, owners_origin
 
     chosen = JobChosen(by=BY_OWNER, origin=owners_origin("cli"), job=job)
     return with_log(lambda _, log: method.call(log, chosen))

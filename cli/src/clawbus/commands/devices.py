@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from clawbus.output import JsonFlag, note, print_json
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 app = typer.Typer(help="Pair voice terminals.", no_args_is_help=True)
 
@@ -15,9 +15,9 @@ MacArgument = Annotated[str, typer.Argument(metavar="MAC", help="Such as 3c:84:2
 @app.command()
 def add(mac: MacArgument, as_json: JsonFlag = False) -> None:
     """Give a device a token, which ends its earlier one, and show the addresses to enter on it."""
+    from clawbus_common.access.lan import device_host
+    from clawbus_common.access.paired_devices import Devices, checked_mac
     from clawbus_common.config.loading import load
-    from clawbus_common.lan import device_host
-    from clawbus_common.paired_devices import Devices, checked_mac
 
     home, mac = Home.from_environment(), checked_mac(mac)
     loaded = load(home)
@@ -39,8 +39,8 @@ def add(mac: MacArgument, as_json: JsonFlag = False) -> None:
 @app.command("list")
 def list_devices(as_json: JsonFlag = False) -> None:
     """List the paired devices, and those that wait with a code."""
+    from clawbus_common.access.paired_devices import Devices
     from clawbus_common.config.loading import load
-    from clawbus_common.paired_devices import Devices
 
     home = Home.from_environment()
     config, devices = load(home).config, Devices(home)
@@ -64,9 +64,9 @@ def approve(
     code: Annotated[str, typer.Argument(help="As the device shows it.")], as_json: JsonFlag = False
 ) -> None:
     """Pair the device that shows this code. It speaks for you, unless terminals.devices names someone else."""
+    from clawbus_common.access.paired_devices import Devices
     from clawbus_common.config.loading import load
-    from clawbus_common.device_api import chat_of
-    from clawbus_common.paired_devices import Devices
+    from clawbus_common.contracts.devices import chat_of
 
     home = Home.from_environment()
     config, mac = load(home).config, Devices(home).approve(code).mac
@@ -80,7 +80,7 @@ def approve(
 @app.command()
 def remove(mac: MacArgument, as_json: JsonFlag = False) -> None:
     """End a device's token. If it is connected, it is cut off."""
-    from clawbus_common.paired_devices import Devices, checked_mac
+    from clawbus_common.access.paired_devices import Devices, checked_mac
 
     mac = checked_mac(mac)
     Devices(Home.from_environment()).remove(mac)

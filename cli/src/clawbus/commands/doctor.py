@@ -20,7 +20,7 @@ def doctor(
 
     from clawbus.doctor.examining import examine
     from clawbus.doctor.fixing import Repairs, repair
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     home = Home.from_environment()
     repairs = repair(home) if fix else Repairs()

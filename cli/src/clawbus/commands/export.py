@@ -25,9 +25,9 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a session to a file: as events to replay, as OpenClaw's transcript, or as Markdown."""
-    from clawbus.attach import with_log
-    from clawbus.exports import events_file, markdown, openclaw
-    from clawbus.exports.saving import save
+    from clawbus.history.exports import events_file, markdown, openclaw
+    from clawbus.history.exports.saving import save
+    from clawbus.host.attach import with_log
 
     if form is Format.events:
         with_log(lambda _, log: save(events_file.lines(log, key), out))

@@ -10,7 +10,7 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.memory_api import ForgetWanted, Forgotten, IdleWanted
+    from clawbus_common.contracts.memory import ForgetWanted, Forgotten, IdleWanted
 
 
 def forget(
@@ -60,7 +60,7 @@ def _wanted(key: str | None, older_than: str | None) -> "ForgetWanted | IdleWant
     from datetime import UTC, datetime, timedelta
 
     from clawbus_common.config.upkeep import period_seconds
-    from clawbus_common.memory_api import ForgetWanted, IdleWanted
+    from clawbus_common.contracts.memory import ForgetWanted, IdleWanted
 
     if (key is None) == (older_than is None):
         raise ClawbusError("Give either a session's key or --older-than, such as --older-than 90d.")
@@ -73,8 +73,8 @@ def _wanted(key: str | None, older_than: str | None) -> "ForgetWanted | IdleWant
 
 
 def _call(wanted: "ForgetWanted | IdleWanted", *, dry_run: bool) -> "Forgotten":
-    from clawbus.attach import with_log
-    from clawbus_common.memory_api import forget_session
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.memory import forget_session
 
     return with_log(lambda _, log: forget_session(log, wanted.model_copy(update={"dry_run": dry_run})))
 

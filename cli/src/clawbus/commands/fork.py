@@ -16,10 +16,10 @@ def fork(
     as_json: JsonFlag = False,
 ) -> None:
     """Start a new session that goes on from a point in this one. The original stays as it is."""
-    from clawbus.attach import with_log
-    from clawbus_common import fork_api
+    from clawbus.host.attach import with_log
+    from clawbus_common.history import forks
 
-    forked = with_log(lambda _, log: fork_api.fork(log, key, at))
+    forked = with_log(lambda _, log: forks.fork(log, key, at))
     if as_json:
         print_json({"key": forked})
     else:

@@ -9,7 +9,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 if TYPE_CHECKING:
     from clawbus_common.config.live import LiveConfig
@@ -26,8 +26,8 @@ SETTING = re.compile(
 @app.command()
 def run(watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False) -> None:
     """Run in the foreground until Ctrl-C or SIGTERM. Sets up the home if it is new."""
-    from clawbus.setup import prepare_home
-    from clawbus.supervisor import run_gateway
+    from clawbus.host.supervisor import run_gateway
+    from clawbus.setup.new_home import prepare_home
     from clawbus_common.config.source import ConfigError
 
     try:
@@ -48,7 +48,7 @@ def start(as_json: JsonFlag = False) -> None:
 @app.command()
 def stop(as_json: JsonFlag = False) -> None:
     """Stop this home's gateway, however it was started. Open turns go on at the next start."""
-    from clawbus import background
+    from clawbus.host import background
 
     home = Home.from_environment()
     stopped = background.stop(home)
@@ -62,7 +62,7 @@ def stop(as_json: JsonFlag = False) -> None:
 @app.command()
 def restart(as_json: JsonFlag = False) -> None:
     """Check the config, then stop and start. With a broken config the gateway is left running."""
-    from clawbus import background
+    from clawbus.host import background
 
     config = _checked_home()
     background.stop(config.home)
@@ -74,8 +74,8 @@ def status(as_json: JsonFlag = False) -> None:
     """Say whether it serves, and else what is wrong and the fix. Exits with 3 if stopped, 1 if unwell."""
     from dataclasses import asdict
 
-    from clawbus.gateway_status import status_of
-    from clawbus.service_managers import installed_service
+    from clawbus.host.gateway_status import status_of
+    from clawbus.host.service_managers import installed_service
 
     home = Home.from_environment()
     found, service = status_of(home), installed_service(home)
@@ -102,7 +102,7 @@ def status(as_json: JsonFlag = False) -> None:
 @app.command()
 def install(as_json: JsonFlag = False) -> None:
     """Have systemd or launchd start the gateway with the machine. Each home gets a service of its own."""
-    from clawbus import background, service_managers
+    from clawbus.host import background, service_managers
 
     home = _checked_home().home
     service = service_managers.service_for(home)
@@ -132,8 +132,8 @@ def install(as_json: JsonFlag = False) -> None:
 @app.command()
 def uninstall(as_json: JsonFlag = False) -> None:
     """Stop the gateway and remove its service. The home stays as it is."""
-    from clawbus import background
-    from clawbus.service_managers import installed_service
+    from clawbus.host import background
+    from clawbus.host.service_managers import installed_service
 
     home = Home.from_environment()
     if service := installed_service(home):
@@ -146,9 +146,9 @@ def uninstall(as_json: JsonFlag = False) -> None:
 
 
 def _checked_home() -> "LiveConfig":
-    from clawbus.nats_server.finding import find_or_install
-    from clawbus.setup import prepare_home
-    from clawbus_common.bus import outside_url
+    from clawbus.host.nats_server.finding import find_or_install
+    from clawbus.setup.new_home import prepare_home
+    from clawbus_common.bus.connection import outside_url
 
     home = Home.from_environment()
     if os.geteuid() == 0 and home.root.exists() and home.root.stat().st_uid != 0:
@@ -163,9 +163,9 @@ def _checked_home() -> "LiveConfig":
 
 
 def _start(config: "LiveConfig", as_json: bool) -> None:
-    from clawbus import background
-    from clawbus.claims import holder
-    from clawbus.gateway_status import gateway_url
+    from clawbus.host import background
+    from clawbus.host.gateway_status import gateway_url
+    from clawbus.host.process_locks import holder
 
     started = background.start(config.home)
     pid, url = holder(config.home, "gateway"), gateway_url(config)

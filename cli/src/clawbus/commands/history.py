@@ -10,8 +10,8 @@ from clawbus.output import JsonFlag
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
+    from clawbus_common.bus.log import Log
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.log import Log
 
 KEY_HELP = "A session key, as `clawbus sessions list` shows it."
 TIME_HELP = "An ISO date or time, or an age such as 30m, 2h or 7d."
@@ -34,8 +34,8 @@ def events(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the log, one event a line."""
-    from clawbus.attach import with_log
-    from clawbus.event_listing import Filter, moment, print_events, types_matching
+    from clawbus.history.event_listing import Filter, moment, print_events, types_matching
+    from clawbus.host.attach import with_log
 
     async def show(config: "LiveConfig", log: "Log") -> None:
         zone = config.current.timezone
@@ -52,8 +52,8 @@ def prompt(
     as_json: JsonFlag = False,
 ) -> None:
     """Show a session's last model request, as it was sent."""
-    from clawbus.attach import with_log
-    from clawbus.sent_prompt import print_prompt
+    from clawbus.history.sent_prompt import print_prompt
+    from clawbus.host.attach import with_log
 
     with_log(lambda _, log: print_prompt(log, key, at, diff=diff, as_json=as_json))
 
@@ -81,13 +81,13 @@ def replay(
     # A fold makes no cycles, so looking for them often would only cost time.
     gc.set_threshold(YOUNG_OBJECTS_IN_REPLAY)
 
-    from clawbus.replaying import replay_all, replay_family, replay_file, report
+    from clawbus.history.replay import replay_all, replay_family, replay_file, report
 
     is_live = model is not None or current_workspace
 
     async def from_log(config: "LiveConfig", log: "Log") -> bool:
         if key and is_live:
-            from clawbus.rerun import print_rerun
+            from clawbus.history.rerun import print_rerun
 
             return await print_rerun(
                 config, log, key, model=model, todays_workspace=current_workspace, as_json=as_json
@@ -108,7 +108,7 @@ def replay(
         zone = None if as_json else datetime.now().astimezone().tzinfo
         passed = asyncio.run(report(replay_file(file, zone), strict=strict, as_json=as_json))
     else:
-        from clawbus.attach import with_log
+        from clawbus.host.attach import with_log
 
         passed = with_log(from_log)
     if not passed:

@@ -26,8 +26,8 @@ def openclaw(
 
     from pydantic.alias_generators import to_camel
 
-    from clawbus.importing.openclaw import import_openclaw
-    from clawbus_common.home import Home
+    from clawbus.openclaw_import.steps import import_openclaw
+    from clawbus_common.home.paths import Home
 
     try:
         report = asyncio.run(import_openclaw(folder, Home.from_environment(), dry_run, _show_progress))

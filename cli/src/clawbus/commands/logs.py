@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from clawbus.output import harmless, note, print_json
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 
 def logs(
@@ -17,7 +17,7 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print one {line} a line.")] = False,
 ) -> None:
     """Show the gateway's warnings, errors and starts. It need not be running. For turns, see `events`."""
-    from clawbus.log_file import read_lines
+    from clawbus.host.log_file import read_lines
 
     home = Home.from_environment()
     if not home.gateway_log.exists():

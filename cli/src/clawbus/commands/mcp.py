@@ -18,7 +18,7 @@ def mcp(
     from clawbus_bridge.tasks.calls import Caller
     from clawbus_bridge.tasks.over_stdio import serve_stdio
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     config = LiveConfig(Home.from_environment())
     agent_id = agent and agent.lower()

@@ -9,9 +9,9 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
+    from clawbus_common.bus.log import Log
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.log import Log
-    from clawbus_common.search_api import IndexStatus
+    from clawbus_common.contracts.search import IndexStatus
 
 app = typer.Typer(help="Search what agents remember, and look after the index.", no_args_is_help=True)
 app.command()(history)
@@ -29,9 +29,9 @@ def search(
     as_json: JsonFlag = False,
 ) -> None:
     """Search the owner's notes and conversations, as the agent would."""
-    from clawbus.attach import with_log
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.search import SEARCH, SearchResults, SearchWanted
     from clawbus_common.events.base import OWNER
-    from clawbus_common.search_api import SEARCH, SearchResults, SearchWanted
 
     async def ask(config: "LiveConfig", log: "Log") -> SearchResults:
         wanted = SearchWanted(
@@ -59,8 +59,8 @@ def search(
 @app.command()
 def status(agent: OneOrAll = None, as_json: JsonFlag = False) -> None:
     """Show what is indexed, what was skipped, and whether search has its vectors."""
-    from clawbus.attach import with_log
-    from clawbus_common.search_api import INDEX_STATUS, StatusWanted
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.search import INDEX_STATUS, StatusWanted
 
     async def ask(config: "LiveConfig", log: "Log") -> "list[IndexStatus]":
         return [await INDEX_STATUS.call(log, StatusWanted(agent_id=each)) for each in _agents(config, agent)]
@@ -71,7 +71,7 @@ def status(agent: OneOrAll = None, as_json: JsonFlag = False) -> None:
 @app.command()
 def index(agent: OneOrAll = None, as_json: JsonFlag = False) -> None:
     """Wait until the index is current, vectors included."""
-    from clawbus.attach import with_log
+    from clawbus.host.attach import with_log
 
     async def wait(config: "LiveConfig", log: "Log") -> "list[IndexStatus]":
         return [await _until_current(log, each) for each in _agents(config, agent)]
@@ -92,7 +92,7 @@ async def _until_current(log: "Log", agent_id: str) -> "IndexStatus":
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    from clawbus_common.search_api import INDEX_STATUS, StatusWanted
+    from clawbus_common.contracts.search import INDEX_STATUS, StatusWanted
 
     state = await INDEX_STATUS.call(log, StatusWanted(agent_id=agent_id, retry=True))
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()

@@ -24,13 +24,13 @@ def history(
     as_json: JsonFlag = False,
 ) -> None:
     """Show who changed what in shared memory, the oldest change first."""
-    from clawbus.attach import with_log
-    from clawbus_common import subjects
-    from clawbus_common.audiences import SHARED, shared_folder
+    from clawbus.host.attach import with_log
+    from clawbus_common.access.audiences import SHARED, shared_folder
+    from clawbus_common.bus.log import Log
     from clawbus_common.config.live import LiveConfig
+    from clawbus_common.contracts.memory import NOTE_CHANGES, Nothing
+    from clawbus_common.events import subjects
     from clawbus_common.events.shared_memory import SharedMemoryChanged
-    from clawbus_common.log import Log
-    from clawbus_common.memory_api import NOTE_CHANGES, Nothing
 
     async def find(config: LiveConfig, log: Log) -> list[dict[str, Any]]:
         wanted = Path(path)

@@ -7,7 +7,7 @@ import typer
 from clawbus.commands.channels import known_channel
 from clawbus.output import JsonFlag, note, print_json
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 app = typer.Typer(help="Let in people who have written to a bot.", no_args_is_help=True)
 
@@ -17,7 +17,7 @@ def list_requests(
     channel: Annotated[str, typer.Argument(help="The channel.")] = "telegram", as_json: JsonFlag = False
 ) -> None:
     """List those who wait with a pairing code."""
-    from clawbus_common.pairing import Pairing
+    from clawbus_common.access.pairing import Pairing
 
     known_channel(channel)
     requests = Pairing(Home.from_environment()).waiting()
@@ -38,7 +38,7 @@ def approve(
     as_json: JsonFlag = False,
 ) -> None:
     """Let someone write to that bot in private. It holds at once in a running gateway."""
-    from clawbus_common.pairing import Pairing
+    from clawbus_common.access.pairing import Pairing
 
     if len(words) > 2:
         raise ClawbusError("Give one code: `clawbus pairing approve telegram CODE`.")

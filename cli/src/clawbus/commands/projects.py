@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 app = typer.Typer(help="Folders that several agents work in.", no_args_is_help=True)
 
@@ -18,7 +18,7 @@ def new(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a project with its six files. Nothing that exists is overwritten."""
-    from clawbus.projects import make_project
+    from clawbus.setup.projects import make_project
 
     home = Home.from_environment()
     name = make_project(home, name, re.findall(r"[^,\uff0c\s]+", agents))
@@ -47,7 +47,7 @@ def list_projects(as_json: JsonFlag = False) -> None:
 
 
 def _summaries(home: Home) -> dict[str, dict[str, Any]]:
-    from clawbus.projects import project_folder
+    from clawbus.setup.projects import project_folder
     from clawbus_common.config.loading import load
 
     return {

@@ -17,9 +17,9 @@ Name = Annotated[
 @app.command()
 def run(name: Name) -> None:
     """Run a service in the foreground."""
-    from clawbus.supervisor import run_service
+    from clawbus.host.supervisor import run_service
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.home import Home
+    from clawbus_common.home.paths import Home
 
     run_service(LiveConfig(Home.from_environment()), name)
 
@@ -27,8 +27,8 @@ def run(name: Name) -> None:
 @app.command()
 def health(name: Name) -> None:
     """Exit with 0 if the service is ready on this host."""
-    from clawbus.attach import with_log
-    from clawbus_common.service import is_ready
+    from clawbus.host.attach import with_log
+    from clawbus_common.runtime.service import is_ready
 
     if not with_log(lambda _, log: is_ready(log, name, here=True)):
         raise ClawbusError(f"{name} is not ready on this host.")
@@ -42,10 +42,10 @@ def init(
     bus_only: Annotated[bool, typer.Option(help="Leave the home empty, for `clawbus restore`.")] = False,
 ) -> None:
     """Set up the home, and write run/nats-stack.conf for the stack's NATS server."""
-    from clawbus.broker import server_config
-    from clawbus.setup import allow_output, prepare_bus_token, prepare_home
-    from clawbus_common import durable
-    from clawbus_common.home import Home
+    from clawbus.host.broker import server_config
+    from clawbus.setup.new_home import allow_output, prepare_bus_token, prepare_home
+    from clawbus_common.home import durable
+    from clawbus_common.home.paths import Home
 
     home = Home.from_environment()
     if bus_only:

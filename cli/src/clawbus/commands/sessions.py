@@ -8,7 +8,7 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.memory_api import SessionSummary
+    from clawbus_common.contracts.memory import SessionSummary
 
 app = typer.Typer(help="Look at conversations.", no_args_is_help=True)
 
@@ -21,10 +21,10 @@ def list_sessions(
     """List the sessions, the most recently active first."""
     from pydantic.alias_generators import to_camel
 
-    from clawbus.attach import with_log
+    from clawbus.host.attach import with_log
+    from clawbus_common.bus.log import Log
     from clawbus_common.config.live import LiveConfig
-    from clawbus_common.log import Log
-    from clawbus_common.memory_api import SessionSummary, all_sessions
+    from clawbus_common.contracts.memory import SessionSummary, all_sessions
 
     async def find(config: LiveConfig, log: Log) -> list[SessionSummary]:
         wanted = None if agent is None else agent.lower()
@@ -57,8 +57,8 @@ def _print_table(sessions: "list[SessionSummary]") -> None:
 
 def rebuild(as_json: JsonFlag = False) -> None:
     """Make the session tables anew from the log. Turns go on meanwhile."""
-    from clawbus.attach import with_log
-    from clawbus_common.memory_api import CATCH_UP_SECONDS, REBUILD, RebuildWanted
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.memory import CATCH_UP_SECONDS, REBUILD, RebuildWanted
 
     counts = with_log(lambda _, log: REBUILD.call(log, RebuildWanted(), timeout=CATCH_UP_SECONDS))
     if as_json:

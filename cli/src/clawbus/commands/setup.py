@@ -55,11 +55,11 @@ def init(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing, as without a terminal.")] = False,
 ) -> None:
     """Set up the home, with a few questions. Each has a flag, and what you wrote or set stays."""
-    from clawbus.interview.answers import Flags
-    from clawbus.interview.dialogue import Dialogue
-    from clawbus.interview.questions import gather, look_at
-    from clawbus.interview.saving import save
-    from clawbus_common.home import Home
+    from clawbus.setup.interview.answers import Flags
+    from clawbus.setup.interview.dialogue import Dialogue
+    from clawbus.setup.interview.questions import gather, look_at
+    from clawbus.setup.interview.saving import save
+    from clawbus_common.home.paths import Home
 
     existing = look_at(Home.from_environment())
     can_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
@@ -92,7 +92,7 @@ def init(
 def _secret(option: str, given: str | None) -> str | None:
     from getpass import getpass
 
-    from clawbus.interview.dialogue import as_pasted
+    from clawbus.setup.interview.dialogue import as_pasted
 
     if given is None:
         return None
@@ -105,9 +105,9 @@ def _secret(option: str, given: str | None) -> str | None:
 
 def start(message: MessageOption = None, agent: AgentOption = None) -> None:
     """Set up if need be, and chat. Unless a gateway is running, one runs for as long as the chat."""
-    from clawbus.setup import prepare_home
-    from clawbus.temporary_gateway import gateway_for_now
-    from clawbus_common.home import Home
+    from clawbus.host.temporary_gateway import gateway_for_now
+    from clawbus.setup.new_home import prepare_home
+    from clawbus_common.home.paths import Home
 
     with gateway_for_now(prepare_home(Home.from_environment())):
         chat(message, agent)

@@ -6,7 +6,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 if TYPE_CHECKING:
     from clawbus_common.config.agents import Agent

@@ -10,7 +10,7 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.sql_api import SqlResult
+    from clawbus_common.contracts.sql import SqlResult
 
 # A longer value pushes the rest of its own row along, and not every row.
 WIDEST_PADDING = 60
@@ -24,9 +24,9 @@ def sql(
     as_json: JsonFlag = False,
 ) -> None:
     """Query the views sessions, messages, turns, model_calls, tool_calls, spending and events. Read-only."""
-    from clawbus.attach import with_log
-    from clawbus_common.memory_api import CATCH_UP_SECONDS
-    from clawbus_common.sql_api import LONGEST_QUERY, SQL, SqlWanted
+    from clawbus.host.attach import with_log
+    from clawbus_common.contracts.memory import CATCH_UP_SECONDS
+    from clawbus_common.contracts.sql import LONGEST_QUERY, SQL, SqlWanted
 
     data = (
         sys.stdin.buffer.read(LONGEST_QUERY + 1) if query == "-" else query.encode(errors="surrogateescape")

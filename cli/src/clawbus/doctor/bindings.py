@@ -3,8 +3,8 @@
 import re
 
 from clawbus.doctor.findings import Finding, warnings_or_ok
-from clawbus_common.access import rules_for
-from clawbus_common.bindings import account_in, is_for_another_app
+from clawbus_common.access.bindings import account_in, is_for_another_app
+from clawbus_common.access.policy import rules_for
 from clawbus_common.config.channels import Account, Match, Peer
 from clawbus_common.config.schema import Config
 from clawbus_common.events.base import Address

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from clawbus.channel_status import AccountStatus, gather_status
 from clawbus.doctor.findings import Finding
+from clawbus.reports.channel_status import AccountStatus, gather_status
 from clawbus_common.config.live import LiveConfig
-from clawbus_telegram.connection import connection_for
-from clawbus_telegram.failures import CallFailed
+from clawbus_telegram.api.connection import connection_for
+from clawbus_telegram.api.failures import CallFailed
 
 PATIENCE_SECONDS = 20
 
@@ -40,7 +40,7 @@ async def _check(config: LiveConfig, status: AccountStatus, offline: bool) -> Fi
         return Finding("bots", "error", f"{account}: {status.cause}")
     if offline:
         return Finding("bots", "skipped", f"{account} was not contacted.")
-    from clawbus_telegram.bot_api import BotApi
+    from clawbus_telegram.api.bot_api import BotApi
 
     api = BotApi(*connection_for(config.current.channels.telegram.bots[account], config.environment))
     try:

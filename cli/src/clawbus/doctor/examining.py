@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-from clawbus import vetting
 from clawbus.doctor import bindings, bots, files, gateway, host, mcp, models, prices, team
 from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus.doctor.fixing import can_mend
+from clawbus.settings import validation
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import InvalidConfig
 from clawbus_common.config.source import ConfigError, dotted
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
-from clawbus_common.troubles import open_troubles
+from clawbus_common.home.paths import Home
+from clawbus_common.runtime.alerts import open_alerts
 
 NEED_THE_CONFIG = ("models", "keys", "bots", "gateway", "index", "bindings", "team", "workspaces", "mcp")
 
@@ -28,7 +28,7 @@ def examine(home: Home, *, offline: bool) -> list[Finding]:
         "confinement": partial(host.check_confinement, config),
         "broker": partial(host.check_broker_program, config),
         "prices": prices.check_prices,
-        "troubles": partial(_check_troubles, home, config),
+        "troubles": partial(_check_alerts, home, config),
     }
     if not config:
         skipped = [Finding(check, "skipped", "It needs a valid config.") for check in NEED_THE_CONFIG]
@@ -56,17 +56,17 @@ def _run(checks: dict[str, Callable[[], Iterable[Finding]]]) -> list[Finding]:
     return findings
 
 
-def _check_troubles(home: Home, config: LiveConfig | None) -> list[Finding]:
+def _check_alerts(home: Home, config: LiveConfig | None) -> list[Finding]:
     """What the owner was told of, and the gateway has not seen end."""
 
     def is_of_removed_agent(details: Mapping[str, str | int]) -> bool:
         return bool(config and "agent" in details and not config.current.agents.find(str(details["agent"])))
 
-    troubles = [
-        each for each in open_troubles(home).read() if each.listed and not is_of_removed_agent(each.details)
+    alerts = [
+        each for each in open_alerts(home).read() if each.listed and not is_of_removed_agent(each.details)
     ]
     return warnings_or_ok(
-        "troubles", (each.text or each.name for each in troubles), "No other trouble is open."
+        "troubles", (each.text or each.name for each in alerts), "No other trouble is open."
     )
 
 
@@ -87,8 +87,8 @@ def _check_config(home: Home) -> tuple[LiveConfig | None, list[Finding]]:
             Finding("config", "warning", advice),
         ]
     mistakes = (
-        *vetting.grant_mistakes(config.current, home),
-        *vetting.model_mistakes(config.current, config.environment),
+        *validation.grant_mistakes(config.current, home),
+        *validation.model_mistakes(config.current, config.environment),
     )
     texts = (*config.warnings, *(f"{dotted(key)}: {text}" for key, text in mistakes))
     warnings = [Finding("config", "warning", text) for text in texts]

@@ -15,14 +15,14 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import read_config, secrets_in
 from clawbus_common.config.source import ConfigError, read_text
 from clawbus_common.errors import ClawbusError
-from clawbus_common.files import Folders
-from clawbus_common.home import Home
-from clawbus_runner.cuts import Cut, unreadable
-from clawbus_runner.notices import vanished
+from clawbus_common.home.files import Folders
+from clawbus_common.home.paths import Home
+from clawbus_runner.context.notices import vanished
+from clawbus_runner.context.system_prompt import within_caps
+from clawbus_runner.context.truncation import Cut, unreadable
+from clawbus_runner.context.workspace import IN_ORDER, read_file, read_memories
+from clawbus_runner.context.workspace_record import WorkspaceRecord, predates_record
 from clawbus_runner.skills.catalog import prompt_section, skills_for
-from clawbus_runner.system_prompt import within_caps
-from clawbus_runner.workspace import IN_ORDER, read_file, read_memories
-from clawbus_runner.workspace_record import WorkspaceRecord, predates_record
 
 ALL_BY_OTHERS, WRITING_BY_OTHERS = 0o077, 0o022
 

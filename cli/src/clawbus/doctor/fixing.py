@@ -13,17 +13,17 @@ from typing import Any
 from clawbus.doctor.files import too_open
 from clawbus.doctor.findings import Finding
 from clawbus.doctor.rewriting import rewrite
-from clawbus.importing.shapes import to_our_shape
-from clawbus.mending import mend_shapes
-from clawbus.presets import models_with_keys
-from clawbus_common import durable
+from clawbus.openclaw_import.shapes import to_our_shape
+from clawbus.settings.repair import repair_shapes
+from clawbus.setup.presets import models_with_keys
 from clawbus_common.config.editing import editing
 from clawbus_common.config.keys import Node, published
 from clawbus_common.config.loading import InvalidConfig, load, read_config, read_environment
 from clawbus_common.config.problems import NO_MODEL
 from clawbus_common.config.source import ConfigError, Key, dotted, parse, read_text
-from clawbus_common.files import Folders
-from clawbus_common.home import Home
+from clawbus_common.home import durable
+from clawbus_common.home.files import Folders
+from clawbus_common.home.paths import Home
 from clawbus_runner.local.catalog import DEFAULT_MODEL
 
 
@@ -120,7 +120,7 @@ def _mended(tree: Any) -> list[str]:
     return [
         *_respell(tree, published()),
         *to_our_shape(tree),
-        *mend_shapes(tree),
+        *repair_shapes(tree),
         *_respell(tree, published()),
     ]
 

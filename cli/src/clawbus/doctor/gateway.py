@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from nats.js.api import StorageType
 
 from clawbus.doctor.findings import Finding
-from clawbus_common import subjects
-from clawbus_common.bus import NoGateway, open_log, outside_url
+from clawbus_common.bus.connection import NoGateway, open_log, outside_url
+from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.contracts.search import INDEX_STATUS, IndexStatus, StatusWanted
 from clawbus_common.errors import ClawbusError, cause_of
-from clawbus_common.log import BUS_ERRORS, Log
-from clawbus_common.search_api import INDEX_STATUS, IndexStatus, StatusWanted
-from clawbus_common.service import SERVICES, readiness
+from clawbus_common.events import subjects
+from clawbus_common.runtime.service import SERVICES, readiness
 
 NO_INDEX = Finding("index", "skipped", "It needs a running gateway.")
 

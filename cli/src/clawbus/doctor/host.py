@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterator
 
 from clawbus.doctor.findings import Finding
-from clawbus.nats_server.finding import find
-from clawbus.nats_server.store import oldest_for
-from clawbus_common.bus import outside_url
+from clawbus.host.nats_server.finding import find
+from clawbus.host.nats_server.store import oldest_for
+from clawbus_common.bus.connection import outside_url
+from clawbus_common.bus.nats_versions import OLDEST
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.disk import LOW_BYTES, disk_space
-from clawbus_common.home import Home
-from clawbus_common.nats_versions import OLDEST
-from clawbus_runner.shell.reach import landlock_version
+from clawbus_common.home.disk import LOW_BYTES, disk_space
+from clawbus_common.home.paths import Home
+from clawbus_runner.sandbox.readable_paths import landlock_version
 
 
 def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:

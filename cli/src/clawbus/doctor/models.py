@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from clawbus.doctor.findings import Finding
-from clawbus.key_trial import try_keys
+from clawbus.setup.key_trial import try_keys
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 from itertools import combinations
 
 from clawbus.doctor.findings import Finding, warnings_or_ok
+from clawbus_common.access.team_rules import missing_to_reach, why_not_spawn
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
-from clawbus_common.team_rules import missing_to_reach, why_not_spawn
 
 MOST_PAIRS_NAMED = 6
 

@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from clawbus.vetting import refuse_new_mistakes
+from clawbus.settings.validation import refuse_new_mistakes
 from clawbus_common.config.editing import Edit, editing
 from clawbus_common.config.keys import Node, find_key, unknown_key, value_at
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, InvalidConfig, Loaded, environment_with
 from clawbus_common.config.ownership import HOW_TO_CHANGE, lapse_warnings
 from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, parse
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 SECRET_KEYS = ("apiKey", "botToken", "token")
 NEED_RESTART: tuple[Key, ...] = (

@@ -12,8 +12,8 @@ from clawbus_common.config.loading import (
     secrets_in,
 )
 from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, expand
-from clawbus_common.home import Home
-from clawbus_common.redaction import MARK, Redactor
+from clawbus_common.home.paths import Home
+from clawbus_common.text.redaction import MARK, Redactor
 
 HOLDS_SECRETS = ("headers", "env")
 INHERITS: dict[Key, str] = {

@@ -11,8 +11,8 @@ from clawbus.skills.sources import Package
 from clawbus.skills.store import Record, Store, WrittenGrant
 from clawbus_common.config.editing import editing, literal
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.home import Home
-from clawbus_runner.shell.grants import as_config, describe
+from clawbus_common.home.paths import Home
+from clawbus_runner.sandbox.grants import as_config, describe
 from clawbus_runner.skills.gates import configured_variables, entry_for
 
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, get_args
 
-from clawbus_common.codec import Event, Record, UnreadableEvent
-from clawbus_common.events.forgetting import LoansErased
+from clawbus_common.events.codec import Event, Record, UnreadableEvent
+from clawbus_common.events.forgetting import QuotesErased
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import Compacted, FlushEnded, ResultsPruned
 from clawbus_common.events.imports import HistoryImported
+from clawbus_common.events.request_format import SentRequests, unpack
 from clawbus_common.events.session import MessageAccepted, ModelRequested
 from clawbus_common.events.steering import TurnSteered
 from clawbus_common.events.unions import Request
-from clawbus_common.prompt_changes import changed_lines, changes_between
-from clawbus_common.requests import SentRequests, unpack
+from clawbus_common.history.prompt_changes import changed_lines, changes_between
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
 from clawbus_runner.core.prompt import Draft, rendered
@@ -54,7 +54,7 @@ class Replay:
         if record.redacted:
             self.redacted += 1
             self._unerased.append(set(record.lenders))
-        elif type(record.event) is LoansErased:
+        elif type(record.event) is QuotesErased:
             self._unerased = [each for each in self._unerased if each.isdisjoint(record.event.lenders)]
         self.damage = self.damage or self._check_order(record)
         self._head = record.seq

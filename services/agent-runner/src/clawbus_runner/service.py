@@ -3,22 +3,22 @@
 import asyncio
 from contextlib import aclosing
 
-from clawbus_common import subjects
-from clawbus_common.consumer import Consumer, Delivery
-from clawbus_common.search_api import EMBED, Embeddings, EmbeddingsWanted
-from clawbus_common.service import Service
-from clawbus_common.troubles import Troubles
-from clawbus_common.waiting_api import WAITING
-from clawbus_runner.context import Resources
-from clawbus_runner.lull import Lull
+from clawbus_common.bus.consumer import Consumer, Delivery
+from clawbus_common.contracts.queue_depth import WAITING
+from clawbus_common.contracts.search import EMBED, Embeddings, EmbeddingsWanted
+from clawbus_common.events import subjects
+from clawbus_common.runtime.alerts import Alerts
+from clawbus_common.runtime.service import Service
+from clawbus_runner.context.notices import Notices
+from clawbus_runner.context.turn_context import Resources
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.litellm_adapter import LiteLLM
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.money.ledger import Ledger
-from clawbus_runner.notices import Notices
-from clawbus_runner.performer import RealPerformer
-from clawbus_runner.runner import Runner
 from clawbus_runner.speech.answering import answer_speech
+from clawbus_runner.turns.idle import IdleSignal
+from clawbus_runner.turns.performer import RealPerformer
+from clawbus_runner.turns.runner import Runner
 
 # Timers count too, though they hold no worker.
 MOST_OPEN_EVENTS = 50_000
@@ -34,19 +34,19 @@ async def serve(service: Service) -> None:
         mcp.problems()  # Starts the servers, so that the first turn finds their tools.
         await adapter.speech.prepare()
         models = MeteredModels(service, adapter, ledger)
-        troubles = Troubles(service.config, service.log)
-        await Notices(service.config, service.log, troubles).check_workspaces()
-        resources = Resources(service.log, models, mcp, troubles, adapter.most_tools)
-        runner, lull = Runner(service.log, RealPerformer(service, resources)), Lull()
+        alerts = Alerts(service.config, service.log)
+        await Notices(service.config, service.log, alerts).check_workspaces()
+        resources = Resources(service.log, models, mcp, alerts, adapter.most_tools)
+        runner, idle = Runner(service.log, RealPerformer(service, resources)), IdleSignal()
 
         async def handle(delivery: Delivery) -> None:
-            lull.disturb()
+            idle.disturb()
             await runner.handle(delivery)
 
         async def embed(wanted: EmbeddingsWanted) -> Embeddings:
             # Parsing a batch of vectors takes as long as a whole turn. A query comes alone.
             if len(wanted.texts) > 1:
-                await lull.wait()
+                await idle.wait()
             return await models.embed(wanted)
 
         embedding = tasks.create_task(EMBED.serve(service.log, embed))

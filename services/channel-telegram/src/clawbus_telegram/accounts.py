@@ -9,19 +9,19 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from clawbus_common.bus.lease import Lease
 from clawbus_common.config.channels import Account
-from clawbus_common.lease import Lease
-from clawbus_common.service import Service, is_ready
-from clawbus_telegram.connection import Connection, connection_for
-from clawbus_telegram.failures import Unavailable
-from clawbus_telegram.poller import Poller
+from clawbus_common.runtime.service import Service, is_ready
+from clawbus_telegram.api.connection import Connection, connection_for
+from clawbus_telegram.api.failures import Unavailable
+from clawbus_telegram.inbound.poller import Poller
 
 if TYPE_CHECKING:
-    from clawbus_telegram.bot_api import BotApi
+    from clawbus_telegram.api.bot_api import BotApi
 
 logger = logging.getLogger(__name__)
 
-ADAPTER = "clawbus_telegram.bot_api"
+ADAPTER = "clawbus_telegram.api.bot_api"
 RUNNER_PATIENCE_SECONDS = 30
 
 

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 from clawbus_telegram.accounts import Accounts
-from clawbus_telegram.outbox import Outbox
+from clawbus_telegram.outbound.outbox import Outbox
 
 CONFIG_CHECK_SECONDS = 0.5
 

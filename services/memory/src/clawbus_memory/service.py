@@ -8,11 +8,9 @@ from contextlib import aclosing, asynccontextmanager
 
 from duckdb import DuckDBPyConnection
 
-from clawbus_common.codec import Record
-from clawbus_common.cost_api import COSTS, DAILY_COSTS
-from clawbus_common.events.session import TurnEnded
-from clawbus_common.home import Home
-from clawbus_common.memory_api import (
+from clawbus_common.bus.rpc import Answer, Method, Question
+from clawbus_common.contracts.costs import COSTS, DAILY_COSTS
+from clawbus_common.contracts.memory import (
     ERASE_JOBS,
     FIND_SESSIONS,
     FORGET,
@@ -28,18 +26,20 @@ from clawbus_common.memory_api import (
     RebuildWanted,
     RowCounts,
 )
-from clawbus_common.rpc import Answer, Method, Question
-from clawbus_common.search_api import CONVERSATION_LINES, INDEX_STATUS, SEARCH
-from clawbus_common.service import Service
-from clawbus_common.sql_api import SQL
-from clawbus_memory import activity, queries
-from clawbus_memory.costs import cost_report, daily_costs
+from clawbus_common.contracts.search import CONVERSATION_LINES, INDEX_STATUS, SEARCH
+from clawbus_common.contracts.sql import SQL
+from clawbus_common.events.codec import Record
+from clawbus_common.events.session import TurnEnded
+from clawbus_common.home.paths import Home
+from clawbus_common.runtime.service import Service
 from clawbus_memory.forgetting.forgetter import Forgetter
-from clawbus_memory.projection import Projection
+from clawbus_memory.maintenance.tasks import MaintenanceTasks
+from clawbus_memory.projection import activity, queries
+from clawbus_memory.projection.costs import cost_report, daily_costs
+from clawbus_memory.projection.projector import Projection
 from clawbus_memory.search.index import SearchIndex
 from clawbus_memory.shared.recorder import Recorder
 from clawbus_memory.sql.running import Queries
-from clawbus_memory.upkeep.chores import Chores
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ async def serve(service: Service) -> None:
         tasks.create_task(FORGET_IDLE.serve(log, forgetter.answer))
         tasks.create_task(FORGET_OUTCOME.serve(log, forgetter.outcome))
         tasks.create_task(ERASE_JOBS.serve(log, forgetter.erase_jobs))
-        tasks.create_task(Chores(service.config, log, forgetter).run())
+        tasks.create_task(MaintenanceTasks(service.config, log, forgetter).run())
         answer(LIST_SESSIONS, queries.session_page)
         answer(FIND_SESSIONS, queries.find_sessions)
         answer(SESSIONS_OF_CAUSE, activity.work_of_cause)

@@ -6,27 +6,28 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from clawbus_common import access, subjects
-from clawbus_common.attachments import copies_for
-from clawbus_common.codec import Record
-from clawbus_common.commands import COMMANDS, argument_of, command_in, takes_material
-from clawbus_common.consumer import Consumer, Delivery
+from clawbus_common.access import policy
+from clawbus_common.access.attachments import copies_for
+from clawbus_common.access.group_messages import Overheard
+from clawbus_common.bus.consumer import Consumer, Delivery
+from clawbus_common.bus.log import Conflict
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
+from clawbus_common.events.codec import Record
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import MessageAccepted
-from clawbus_common.lineage import first_of
-from clawbus_common.log import Conflict
-from clawbus_common.overheard import Overheard
-from clawbus_common.service import Service
-from clawbus_common.tracing import within
-from clawbus_router.approvals import route_verdict
-from clawbus_router.group_context import aside_for
-from clawbus_router.owner_history import settle_owner
-from clawbus_router.place import Place
-from clawbus_router.queue_limit import NOTICES, QueueLimit
-from clawbus_router.resets import reset_before
-from clawbus_router.routing import OWNERS_DOORS, Refusal, Route, route
+from clawbus_common.history.lineage import first_of
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
+from clawbus_common.text.slash_commands import COMMANDS, argument_of, command_in, takes_material
+from clawbus_router.routing.approvals import route_verdict
+from clawbus_router.routing.checkpoint import Checkpoint
+from clawbus_router.routing.group_context import aside_for
+from clawbus_router.routing.owner_history import settle_owner
+from clawbus_router.routing.queue_limit import NOTICES, QueueLimit
+from clawbus_router.routing.resets import reset_before
+from clawbus_router.routing.routes import OWNERS_DOORS, Refusal, Route, route
 from clawbus_router.schedules.wiring import start_schedules
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 async def serve(service: Service) -> None:
     await settle_owner(service)
-    place = Place(service.log)
+    place = Checkpoint(service.log)
     router = Router(service, place)
     # With one unacknowledged event at most, a second router is a standby and order holds.
     consumer = Consumer(service.log, "router", subjects.ALL_INBOUND, router.handle, at_once=1)
@@ -45,7 +46,7 @@ async def serve(service: Service) -> None:
 
 
 class Router:
-    def __init__(self, service: Service, place: Place) -> None:
+    def __init__(self, service: Service, place: Checkpoint) -> None:
         self._service = service
         self._place = place
         self._used: LRUCache[tuple[Address, Audience], dict[str, Route]] = LRUCache(1000)
@@ -118,7 +119,7 @@ class Router:
         heading = f"{record.time.astimezone(config.timezone):%a %Y-%m-%d %H:%M %Z}"
         options = message.options
         if message.chat_kind == "group":
-            if rules := access.rules_for(config, message.address).system_prompt:
+            if rules := policy.rules_for(config, message.address).system_prompt:
                 options = options.model_copy(update={"instructions": rules})
             name = " ".join(message.sender.name.replace("]", " ").split())
             heading += f", from {name} (id {message.sender.id})"

@@ -8,14 +8,14 @@ from collections import defaultdict, deque
 from fastapi import Request
 from fastapi.responses import JSONResponse
 
-from clawbus_bridge.errors import ApiError
-from clawbus_common import subjects
-from clawbus_common.disk import require_room
+from clawbus_bridge.http.errors import ApiError
+from clawbus_common.bus.log import BUS_ERRORS, Conflict
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived
-from clawbus_common.log import BUS_ERRORS, Conflict
-from clawbus_common.service import Service
-from clawbus_common.tracing import within
+from clawbus_common.home.disk import require_room
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
 
 WINDOW_SECONDS = 60
 

@@ -8,12 +8,12 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 from pydantic.alias_generators import to_camel
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_common.config.source import dotted
+from clawbus_common.contracts.search import LONGEST_QUERY, SEARCH, SearchWanted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER
-from clawbus_common.search_api import LONGEST_QUERY, SEARCH, SearchWanted
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 
 
 class SearchBody(BaseModel):

@@ -9,17 +9,17 @@ from contextlib import AsyncExitStack, contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from clawbus_bridge.address import address
-from clawbus_bridge.app import build_app
-from clawbus_bridge.connections import Connection, allow_enough_sockets
-from clawbus_bridge.dashboard.door import door as dashboard
-from clawbus_bridge.devices.door import door as devices
+from clawbus_bridge.dashboard.routes import door as dashboard
+from clawbus_bridge.devices.routes import door as devices
 from clawbus_bridge.devices.wire import LARGEST_FRAME
-from clawbus_bridge.openai_api.door import door as openai_api
-from clawbus_bridge.tasks.door import door as tasks
+from clawbus_bridge.http.address import address
+from clawbus_bridge.http.app import build_app
+from clawbus_bridge.http.connections import Connection, allow_enough_sockets
+from clawbus_bridge.openai_api.routes import door as openai_api
+from clawbus_bridge.tasks.routes import door as tasks
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 
 DOORS = (openai_api, tasks, devices, dashboard)
 

@@ -25,8 +25,8 @@ from clawbus_common.config.loading import (
 )
 from clawbus_common.config.ownership import pin_owner
 from clawbus_common.config.source import VARIABLE, ConfigError, Key
-from clawbus_common.files import Folders
-from clawbus_common.home import Home
+from clawbus_common.home.files import Folders
+from clawbus_common.home.paths import Home
 
 
 def set_value(home: Home, key: Key, value: Any) -> None:

@@ -9,8 +9,8 @@ from clawbus_common.config.loading import Loaded, load
 from clawbus_common.config.ownership import lapse_warnings, pin_file, pin_owner
 from clawbus_common.config.schema import Config
 from clawbus_common.config.source import ConfigError
-from clawbus_common.home import Home
-from clawbus_common.redaction import Redactor
+from clawbus_common.home.paths import Home
+from clawbus_common.text.redaction import Redactor
 
 logger = logging.getLogger(__name__)
 

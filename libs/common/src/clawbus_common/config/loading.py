@@ -13,8 +13,8 @@ from dotenv import dotenv_values
 from clawbus_common.config.draft import Draft
 from clawbus_common.config.ignored import remove_ignored, sections_at
 from clawbus_common.config.source import ConfigError, Key, dotted, expand, read_text, read_tree
-from clawbus_common.home import Home
-from clawbus_common.redaction import Redactor
+from clawbus_common.home.paths import Home
+from clawbus_common.text.redaction import Redactor
 
 if TYPE_CHECKING:
     from clawbus_common.config.schema import Config

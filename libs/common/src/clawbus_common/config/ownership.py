@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, TypeAdapter
 
-from clawbus_common.home import Home
-from clawbus_common.state_file import StateFile
+from clawbus_common.home.paths import Home
+from clawbus_common.home.state_file import StateFile
 
 if TYPE_CHECKING:
     from clawbus_common.config.schema import Config

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from clawbus_common.config.schema import TIERS, Config
 from clawbus_common.config.source import Key, dotted
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 RENAMED = {"token": "botToken", "entries": "list", "providers": "models.providers"}
 NO_MODEL = "no model is set. Name one as provider/id, or let `clawbus doctor --fix` choose."

@@ -7,7 +7,7 @@ from pathlib import Path
 from clawbus_common.config.json_schema import json_schema
 from clawbus_common.config.keys import SCHEMA_FILE, Node, Schema
 
-REFERENCE_FILE = Path("docs/config-reference.md")
+REFERENCE_FILE = Path("docs/reference/config-reference.md")
 INTRODUCTION = """\
 # Config reference
 

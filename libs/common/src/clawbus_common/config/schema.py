@@ -25,7 +25,7 @@ from clawbus_common.config.tools import Tools
 from clawbus_common.config.upkeep import Backup, LogKeeping
 from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.session import Pipeline as Plan
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 
 TIERS = ("tier/low", "tier/mid", "tier/high")
 

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveInt, model_validator
 
 from clawbus_common.config.section import Section, Trimmed
-from clawbus_common.disk import LOW_BYTES, MEGABYTE, RESERVE_MB
+from clawbus_common.home.disk import LOW_BYTES, MEGABYTE, RESERVE_MB
 
 DAY = 86400
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}

@@ -52,7 +52,7 @@ class SessionForgotten(Frozen):
     request: int
 
 
-class LoansErased(Frozen):
+class QuotesErased(Frozen):
     """Text that this session borrowed is gone, so whoever has folded its events must read them again."""
 
     type: Literal["loans.erased"] = "loans.erased"
@@ -77,7 +77,7 @@ ForgettingEvent = (
     | ForgetPlanned
     | ForgetFinished
     | SessionForgotten
-    | LoansErased
+    | QuotesErased
     | Erased
     | MessagesForgotten
 )

@@ -5,7 +5,7 @@ from typing import Literal
 from clawbus_common.events.base import Frozen
 
 
-class ConsumerNudged(Frozen):
+class ConsumerWoken(Frozen):
     """Asks for nothing. Only logs of release 0.1 hold it."""
 
     type: Literal["consumer.nudged"] = "consumer.nudged"

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from clawbus_common.events.request_format import pack
 from clawbus_common.events.session import ModelRequested
-from clawbus_common.requests import pack
 from clawbus_runner.core.prompt import Draft, digest_of
 from clawbus_runner.core.state import State, Turn
 

@@ -3,8 +3,8 @@
 from datetime import timedelta
 from itertools import accumulate
 
-from clawbus_common.commands import argument_of
 from clawbus_common.events.history import Compacted, NoteAdded, ResultsPruned
+from clawbus_common.events.request_format import message_of
 from clawbus_common.events.session import (
     CompactionSettings,
     MessageAccepted,
@@ -15,7 +15,7 @@ from clawbus_common.events.session import (
     ToolFinished,
     Written,
 )
-from clawbus_common.requests import message_of
+from clawbus_common.text.slash_commands import argument_of
 from clawbus_runner.core import history, tokens
 from clawbus_runner.core.asking import request_for
 from clawbus_runner.core.fallback import is_over_budget

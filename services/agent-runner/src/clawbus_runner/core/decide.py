@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from clawbus_common.codec import Event
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import Failure, ReplyReady
+from clawbus_common.events.codec import Event
 from clawbus_common.events.history import FlushEnded, NoteAdded
 from clawbus_common.events.session import (
     MessageAccepted,
@@ -19,7 +19,7 @@ from clawbus_common.events.session import (
 )
 from clawbus_common.events.steering import CommandRequested, ReplyRequested, TimerSet, TurnSteered
 from clawbus_common.events.work import PostRequested
-from clawbus_common.silence import worth_saying
+from clawbus_common.text.silence import worth_saying
 from clawbus_runner.core import compaction, delegation, history, pipelines, remarks, steering, tokens
 from clawbus_runner.core.approvals import REFUSALS
 from clawbus_runner.core.asking import request_for

@@ -6,7 +6,7 @@ from datetime import timedelta
 from clawbus_common.events.session import MessageAccepted, ToolFinished
 from clawbus_common.events.steering import TimerSet
 from clawbus_common.events.work import WorkBegan
-from clawbus_runner.core import letters
+from clawbus_runner.core import agent_messages
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import State, Turn, Waiting, Work
 from clawbus_runner.core.tool_results import finished
@@ -92,7 +92,7 @@ def cancel(state: State, unwanted: list[Work]) -> State:
 
 
 def _tell_to_stop(state: State, works: list[Work]) -> State:
-    stops = ((letters.cancellation(work), work.caller.origin) for work in works)
+    stops = ((agent_messages.cancellation(work), work.caller.origin) for work in works)
     return replace(state, outbox=(*state.outbox, *stops))
 
 
@@ -108,7 +108,9 @@ def upkeep(state: State, work: Work) -> MessageAccepted | TimerSet | None:
     """What a piece of work needs, whether or not a turn is running."""
     letter = work.began.letter
     if work.report is None and work.given_up:
-        return letters.report(work.id, letter.reply_to.chat, letter.session_key, work.given_up, failed=True)
+        return agent_messages.report(
+            work.id, letter.reply_to.chat, letter.session_key, work.given_up, failed=True
+        )
     if work.report is None:
         return _timer(state, TimerSet(id=f"work:{work.id}:deadline", due=work.began.deadline))
     if (

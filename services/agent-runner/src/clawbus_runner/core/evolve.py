@@ -2,10 +2,12 @@
 
 from typing import TypeGuard, assert_never, get_args
 
-from clawbus_common.codec import Event, Record
+from clawbus_common.events.approval_answers import begins_with_yes
+from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import Compacted, FlushEnded, NoteAdded, ResultsPruned
 from clawbus_common.events.imports import HistoryImported
+from clawbus_common.events.request_format import unpack
 from clawbus_common.events.session import (
     ContextLoaded,
     MessageAccepted,
@@ -34,10 +36,9 @@ from clawbus_common.events.steering import (
 )
 from clawbus_common.events.unions import HistoryChange, Request, SessionEvent
 from clawbus_common.events.work import PostRequested, StepFinished, WorkBegan
-from clawbus_common.requests import unpack
-from clawbus_common.verdicts import begins_with_yes
 from clawbus_runner.core import (
     approvals,
+    client_history,
     delegation,
     forking,
     history,
@@ -45,7 +46,6 @@ from clawbus_runner.core import (
     pipelines,
     remarks,
     results,
-    retelling,
     steering,
     withdrawing,
 )
@@ -172,7 +172,7 @@ def _start_turn(state: State, event: TurnStarted) -> State:
     # When the config gives a chat to another audience, what was said to the former one stays behind.
     if event.fresh or state.audience not in (None, audience):
         state = steering.afresh(state)
-    state = retelling.adopt(state, event.messages[0])
+    state = client_history.adopt(state, event.messages[0])
     turn = Turn(state.turns + 1, state.now, event.messages[0], (), closed)
     state = _take_messages(replace(state, audience=audience, turns=turn.number, turn=turn), event.messages)
     # Whoever wrote "yes, but" may think that the command has run.

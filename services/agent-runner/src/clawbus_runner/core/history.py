@@ -1,8 +1,8 @@
 """The history that a model sees, and the ways in which it changes."""
 
 from clawbus_common.events.history import Compacted, NoteAdded, ResultsPruned
+from clawbus_common.events.request_format import message_of
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolFinished
-from clawbus_common.requests import message_of
 from clawbus_runner.core import tokens
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Entry, Said

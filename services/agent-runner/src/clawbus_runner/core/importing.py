@@ -3,7 +3,7 @@
 from clawbus_common.events.base import Audience
 from clawbus_common.events.history import Compacted
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.imported import events_of
+from clawbus_common.history.imported import events_of
 from clawbus_runner.core import history
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import Said, State

@@ -3,11 +3,11 @@
 import re
 from datetime import timedelta
 
-from clawbus_common.commands import argument_of
+from clawbus_common.access.session_keys import key_for
 from clawbus_common.events.session import MessageAccepted, Pipeline
 from clawbus_common.events.work import StepFinished, WorkBegan
-from clawbus_common.session_keys import key_for
-from clawbus_runner.core import delegation, history, letters
+from clawbus_common.text.slash_commands import argument_of
+from clawbus_runner.core import agent_messages, delegation, history
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import PipelineRun, State, Turn
 from clawbus_runner.texts import TEXTS
@@ -36,8 +36,10 @@ def next_step(state: State, turn: Turn, plan: Pipeline) -> WorkBegan | StepFinis
     elif progress.objections:
         parts.append(f"## The reviewer sent it back\n\n{progress.objections}")
     # A step keeps its session, so an agent that gets its work back remembers what it did.
-    session = key_for(step.agent_id, f"subagent:{letters.work_id(turn, f'{turn.id} step {progress.step}')}")
-    letter = letters.task_letter(turn, request, "subagent", session, "\n\n".join(filter(None, parts)))
+    session = key_for(
+        step.agent_id, f"subagent:{agent_messages.work_id(turn, f'{turn.id} step {progress.step}')}"
+    )
+    letter = agent_messages.task_letter(turn, request, "subagent", session, "\n\n".join(filter(None, parts)))
     return WorkBegan(
         request=request,
         letter=letter.model_copy(update={"borrowed": progress.sources}),

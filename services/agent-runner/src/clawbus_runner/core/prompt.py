@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from clawbus_common.codec import Event
+from clawbus_common.events.codec import Event
 from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.request_format import Prompt, Source, hash_of, image_part, message_of, render
 from clawbus_common.events.session import (
     Image,
     MessageAccepted,
@@ -15,7 +16,6 @@ from clawbus_common.events.session import (
     ToolFinished,
     Written,
 )
-from clawbus_common.requests import Prompt, Source, hash_of, image_part, message_of, render
 from clawbus_runner.core import history, tokens
 from clawbus_runner.core.history import History
 from clawbus_runner.core.state import Entry, State

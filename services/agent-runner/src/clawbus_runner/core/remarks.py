@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from clawbus_common.events.channel import Remarks, ReplyReady
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished
 from clawbus_common.events.steering import ReplyRequested
-from clawbus_common.silence import worth_saying
+from clawbus_common.text.silence import worth_saying
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.narration import is_narration, is_short, outlasts_the_work
 from clawbus_runner.core.state import Turn

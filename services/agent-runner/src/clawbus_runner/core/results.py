@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ToolCall, ToolFinished
-from clawbus_common.silence import INVISIBLE
+from clawbus_common.text.silence import INVISIBLE
 from clawbus_runner.core import delegation, history, remarks, tokens
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.prompt import room_for

@@ -11,6 +11,7 @@ from clawbus_common.events.channel import Failure, ReplyReady
 from clawbus_common.events.forks import Rerun
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.request_format import Source, hash_of
 from clawbus_common.events.session import (
     MessageAccepted,
     ModelFailed,
@@ -25,7 +26,6 @@ from clawbus_common.events.session import (
 from clawbus_common.events.steering import ApprovalNeeded, Preferences, Verdict
 from clawbus_common.events.unions import Request
 from clawbus_common.events.work import WorkBegan
-from clawbus_common.requests import Source, hash_of
 
 Said = MessageAccepted | ModelResponded | ToolFinished | NoteAdded | Compacted
 NEVER = datetime.min.replace(tzinfo=UTC)

@@ -2,11 +2,11 @@
 
 from itertools import takewhile
 
-from clawbus_common.commands import COMMANDS, argument_of
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import Failure, ReplyReady
 from clawbus_common.events.session import MessageAccepted, TurnStarted
 from clawbus_common.events.steering import CommandAnswered
+from clawbus_common.text.slash_commands import COMMANDS, argument_of
 from clawbus_runner.core import approvals, delegation, withdrawing
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.state import State, Turn, Waiting

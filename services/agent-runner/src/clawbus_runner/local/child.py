@@ -13,7 +13,7 @@ import sys
 import threading
 from pathlib import Path
 
-from clawbus_common.child_process import private_stdout
+from clawbus_common.runtime.child_process import private_stdout
 from clawbus_runner.local.catalog import profile
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from clawbus_common import durable
+from clawbus_common.home import durable
 
 _TIMEOUT = httpx.Timeout(60, connect=10)
 

@@ -16,7 +16,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from clawbus_common.config.mcp import McpServer
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import Home
+from clawbus_common.home.paths import Home
 from clawbus_runner.mcp_client.frames import LINE_END, frames
 from clawbus_runner.mcp_client.messages import Messages, Streams
 

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json
-from clawbus_common.requests import Prompt
 from clawbus_runner.models import quirks
 from clawbus_runner.models.answers import Answer, joined_details
 from clawbus_runner.models.arguments import well_formed

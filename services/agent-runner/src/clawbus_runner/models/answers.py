@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from clawbus_common.events.request_format import Prompt, portable_id
 from clawbus_common.events.session import Json, ModelRequested, ModelResponded, ToolCall
-from clawbus_common.requests import Prompt, portable_id
 from clawbus_runner.models.arguments import read_arguments, tool_name, well_formed
 from clawbus_runner.models.inline_reasoning import split
 from clawbus_runner.models.usage import Reported

@@ -4,8 +4,8 @@ from hashlib import sha256
 
 from pydantic_core import from_json, to_json
 
+from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json
-from clawbus_common.requests import Prompt
 from clawbus_runner.models.quirks import family_of
 from clawbus_runner.models.routes import Target
 

@@ -6,8 +6,8 @@ import struct
 
 from clawbus_common.config.models import Models, Provider
 from clawbus_common.config.schema import Config
+from clawbus_common.contracts.search import Embeddings, EmbeddingsWanted
 from clawbus_common.errors import ClawbusError
-from clawbus_common.search_api import Embeddings, EmbeddingsWanted
 
 
 def providers_for(config: Config, wanted: EmbeddingsWanted) -> Models:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clawbus_common.events.session import ModelFault
-from clawbus_common.redaction import Redactor
+from clawbus_common.text.redaction import Redactor
 from clawbus_runner.models import quirks
 from clawbus_runner.models.delays import delay_asked_for
 from clawbus_runner.models.exchange import Exchange

@@ -9,8 +9,8 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.models import Models
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Usage
+from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json, ModelSpec, Thinking
-from clawbus_common.requests import Prompt
 from clawbus_runner.local import catalog
 from clawbus_runner.models import quirks
 from clawbus_runner.models.answer_reader import AnswerReader, OnText

@@ -15,7 +15,7 @@ from uuid import uuid4
 import aiohttp
 import httpx
 
-from clawbus_common.footprint import defer_exports
+from clawbus_common.runtime.footprint import defer_exports
 from clawbus_runner.speech.formats import as_pcm, as_wav
 
 SWITCHES = {

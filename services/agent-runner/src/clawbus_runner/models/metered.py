@@ -10,15 +10,15 @@ from typing import Any
 
 from opentelemetry.trace import Span, SpanKind
 
-from clawbus_common import subjects
+from clawbus_common.contracts.search import Embeddings, EmbeddingsWanted
+from clawbus_common.contracts.speech import SpeechWanted
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Origin, Usage
 from clawbus_common.events.money import Charge
+from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ModelSpec
-from clawbus_common.requests import Prompt
-from clawbus_common.search_api import Embeddings, EmbeddingsWanted
-from clawbus_common.service import Service
-from clawbus_common.speech_api import SpeechWanted
+from clawbus_common.runtime.service import Service
 from clawbus_runner.core import tokens
 from clawbus_runner.models.answers import Answer, as_event
 from clawbus_runner.models.embedding import packed, providers_for

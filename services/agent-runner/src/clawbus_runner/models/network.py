@@ -11,7 +11,7 @@ import httpx
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_runner.models import exchange
-from clawbus_runner.proxies import proxy_for
+from clawbus_runner.web.proxies import proxy_for
 
 KEEP_ALIVE_SECONDS = 60
 

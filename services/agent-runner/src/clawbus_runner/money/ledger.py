@@ -11,10 +11,12 @@ from datetime import UTC, date, datetime
 import nats.errors
 from nats.aio.msg import Msg
 
-from clawbus_common.codec import Event
+from clawbus_common.access.session_keys import key_for
+from clawbus_common.bus.log import BUS_ERRORS, Conflict
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import ReplyReady
+from clawbus_common.events.codec import Event
 from clawbus_common.events.money import (
     LEDGER,
     LEDGER_TOTALS,
@@ -25,10 +27,8 @@ from clawbus_common.events.money import (
     MoneyReserved,
     MoneySettled,
 )
-from clawbus_common.log import BUS_ERRORS, Conflict
-from clawbus_common.service import Service
-from clawbus_common.session_keys import key_for
-from clawbus_runner.money.books import Books, abandoned, model_account, overrun_account
+from clawbus_common.runtime.service import Service
+from clawbus_runner.money.balances import Balances, abandoned, model_account, overrun_account
 from clawbus_runner.money.limits import Limit, Quote, limits_for
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Ledger:
         self._log = service.log
         self._clock = clock
         self._holder = uuid.uuid4().hex
-        self._books = Books()
+        self._balances = Balances()
         self._lock = asyncio.Lock()
         self._since_totals = 0
         self._in_hand: set[str] = set()
@@ -74,8 +74,8 @@ class Ledger:
 
         totals = await self._log.last(LEDGER_TOTALS)
         if totals and isinstance(totals.event, LedgerTotals):
-            self._books = Books.from_totals(totals.event)
-        await self.books()
+            self._balances = Balances.from_totals(totals.event)
+        await self.balances()
         subscription = await self._log.client.subscribe(f"ping.holder.{self._holder}", cb=answer)
         sweeping = asyncio.create_task(self._sweep())
         try:
@@ -91,18 +91,18 @@ class Ledger:
     def today(self) -> date:
         return self._clock().astimezone(self._service.config.current.timezone).date()
 
-    async def books(self) -> Books:
+    async def balances(self) -> Balances:
         async with self._lock:
             await self._catch_up()
-        return self._books
+        return self._balances
 
     def overrun(self, charge: Charge) -> float:
         """The most by which a call to this model has passed its quote today."""
-        return self._books.overruns.get(overrun_account(charge), 0)
+        return self._balances.overruns.get(overrun_account(charge), 0)
 
     def has_billed_dollars(self, charge: Charge) -> bool:
         """For a model with no listed price: whether its provider has named a cost this month."""
-        return model_account(charge.model_copy(update={"usd": 0.0}), "month") in self._books.overruns
+        return model_account(charge.model_copy(update={"usd": 0.0}), "month") in self._balances.overruns
 
     async def reserve(
         self,
@@ -126,13 +126,14 @@ class Ledger:
             limits = limits_for(self._service.config.current, charge)
             limits = [limit for limit in limits if (limit.kind == "tokens") == (charge.usd is None)]
             async with self._lock:
-                if earlier := self._books.reserved.get(charge.call):
+                if earlier := self._balances.reserved.get(charge.call):
                     await self._append(self._closing(earlier), origin)
                     continue
                 # What is spent only grows, so books that are behind can refuse nothing wrongly.
                 affordable = self._affordable(limits, quote, max_tokens, whole)
                 if all(
-                    self._output_within(each, quote, max_tokens, self._books.held(each.account)) >= affordable
+                    self._output_within(each, quote, max_tokens, self._balances.held(each.account))
+                    >= affordable
                     for each in limits
                 ):
                     per_turn = any(each.kind == "turn" for each in limits)
@@ -151,7 +152,7 @@ class Ledger:
                     continue
             if is_fresh:
                 await asyncio.sleep(WAIT_SECONDS)
-            await self.books()
+            await self.balances()
             is_fresh = True
 
     def settle(self, reservation: Reservation, settlement: Callable[[], MoneySettled]) -> None:
@@ -161,7 +162,7 @@ class Ledger:
         task.add_done_callback(self._settling.discard)
 
     def _spent(self, limit: Limit) -> float:
-        return self._books.spent.get(limit.account, 0)
+        return self._balances.spent.get(limit.account, 0)
 
     def _output_within(self, limit: Limit, quote: Quote, wanted: int, held: float = 0) -> int:
         spent = self._spent(limit)
@@ -172,14 +173,14 @@ class Ledger:
         for limit in limits:
             wanted = self._output_within(limit, quote, wanted)
             if wanted < least:
-                raise OverBudget(limit.refusal(self._books, quote.after(self._spent(limit)).at(least)))
+                raise OverBudget(limit.refusal(self._balances, quote.after(self._spent(limit)).at(least)))
         return wanted
 
     async def _settle(self, reservation: Reservation, settlement: Callable[[], MoneySettled]) -> None:
         call = reservation.charge.call
 
         def is_open() -> bool:
-            held = self._books.reserved.get(call)
+            held = self._balances.reserved.get(call)
             return not reservation.is_recorded or (held is not None and held.holder == self._holder)
 
         try:
@@ -206,19 +207,19 @@ class Ledger:
                 while (
                     not won
                     and limit.amount
-                    and limit.is_nearly_spent(self._books)
-                    and self._books.warned.get(limit.account) != limit.amount
+                    and limit.is_nearly_spent(self._balances)
+                    and self._balances.warned.get(limit.account) != limit.amount
                 ):
                     won = await self._append(BudgetWarned(account=limit.account, limit=limit.amount), origin)
             if won:
                 whose = f" by {charge.audience}" if limit.account.endswith(f" {charge.audience}") else ""
-                text = f"A budget is 80% used{whose}: {limit.standing(self._books)}. Turns stop when it is spent."
+                text = f"A budget is 80% used{whose}: {limit.standing(self._balances)}. Turns stop when it is spent."
                 logger.warning("%s", text)
                 await self._tell_owner(f"budget:{limit.account}:{limit.amount}", text)
 
     async def _tell_owner(self, reply_id: str, text: str) -> None:
         """Without Telegram, it waits for the next `clawbus chat`."""
-        config, since = self._service.config.current, self._books.head
+        config, since = self._service.config.current, self._balances.head
         agent_id = config.agents.default.id
         chat = config.owners_chat(agent_id) or Address(channel="cli", chat=key_for(agent_id))
         reply = ReplyReady(id=reply_id, to=chat, in_reply_to=(), text=text)
@@ -230,20 +231,20 @@ class Ledger:
     async def _save_totals(self) -> None:
         if self._since_totals >= TOTALS_EVERY:
             self._since_totals = 0
-            await self._log.append(LEDGER_TOTALS, self._books.totals(), Origin(cause="ledger"))
+            await self._log.append(LEDGER_TOTALS, self._balances.totals(), Origin(cause="ledger"))
 
     async def _sweep(self) -> None:
         """Settles what dead runners had reserved, so that nobody waits for it for ever."""
         missed: list[MoneyReserved] = []
         while True:
             with suppress(*BUS_ERRORS):
-                reserved = list((await self.books()).reserved.values())
+                reserved = list((await self.balances()).reserved.values())
                 # Twice in a row, since after a broker's restart a living runner may not be back yet.
                 earlier, missed = missed, [held for held in reserved if await self._is_abandoned(held)]
                 for held in missed:
                     if held in earlier:
                         async with self._lock:
-                            if self._books.reserved.get(held.charge.call) is held:
+                            if self._balances.reserved.get(held.charge.call) is held:
                                 await self._append(self._closing(held), Origin(cause=held.charge.cause))
             await asyncio.sleep(SWEEP_SECONDS)
 
@@ -266,15 +267,15 @@ class Ledger:
 
     async def _append(self, event: Event, origin: Origin) -> bool:
         try:
-            record = await self._log.append(LEDGER, event, origin, after=self._books.head)
+            record = await self._log.append(LEDGER, event, origin, after=self._balances.head)
         except Conflict:
             await self._catch_up()
             return False
-        self._books.add(record.seq, record.event)
+        self._balances.add(record.seq, record.event)
         self._since_totals += 1
         return True
 
     async def _catch_up(self) -> None:
-        async for record in self._log.read(LEDGER, after=self._books.head):
-            self._books.add(record.seq, record.event)
+        async for record in self._log.read(LEDGER, after=self._balances.head):
+            self._balances.add(record.seq, record.event)
             self._since_totals += 1

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from clawbus_common.config.budget import Limits
 from clawbus_common.config.schema import Config
-from clawbus_common.cost_api import dollars
+from clawbus_common.contracts.costs import dollars
 from clawbus_common.events.money import Charge
-from clawbus_runner.money.books import EVERYONE, OTHERS, Books, account, is_owners
+from clawbus_runner.money.balances import EVERYONE, OTHERS, Balances, account, is_owners
 
 KINDS = {
     "turn": ("perTurnUsd", "for one turn", "Ask for less at a time"),
@@ -32,14 +32,16 @@ class Limit:
     def figure(self, amount: float) -> str:
         return f"{amount:,.0f} tokens" if self.kind == "tokens" else dollars(amount)
 
-    def standing(self, books: Books) -> str:
-        used = self.figure(books.spent.get(self.account, 0))
+    def standing(self, balances: Balances) -> str:
+        used = self.figure(balances.spent.get(self.account, 0))
         return f"{used} of {self.figure(self.amount)} {KINDS[self.kind][1]} (`{self.key}`)"
 
-    def is_nearly_spent(self, books: Books) -> bool:
-        return self.kind != "turn" and books.spent.get(self.account, 0) + ROUNDING >= self.amount * WARN_FROM
+    def is_nearly_spent(self, balances: Balances) -> bool:
+        return (
+            self.kind != "turn" and balances.spent.get(self.account, 0) + ROUNDING >= self.amount * WARN_FROM
+        )
 
-    def refusal(self, books: Books, needed: float) -> str:
+    def refusal(self, balances: Balances, needed: float) -> str:
         _, period, remedy = KINDS[self.kind]
         if not self.is_visible:
             return (
@@ -47,7 +49,7 @@ class Limit:
                 f"{remedy}, or the owner can raise `{self.key}` in clawbus.json."
             )
         return (
-            f"A budget stopped this turn. Used: {self.standing(books)}, and the next call could take "
+            f"A budget stopped this turn. Used: {self.standing(balances)}, and the next call could take "
             f"{self.figure(needed)}. {remedy}, or the owner can raise `{self.key}` in clawbus.json."
         )
 

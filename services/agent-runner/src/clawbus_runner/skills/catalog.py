@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
-from clawbus_runner import cuts
+from clawbus_runner.context import truncation
 from clawbus_runner.skills.discovery import Found, Stamps, roots_for, scan
 from clawbus_runner.skills.gates import configured_variables, entry_for, unmet_needs, why_switched_off
 
@@ -65,7 +65,7 @@ def variables_for(config: LiveConfig, agent: Agent) -> dict[str, str]:
     return {name: value for name, value in values.items() if name not in config.environment}
 
 
-def prompt_section(skills: list[Skill]) -> tuple[str, cuts.Cut | None]:
+def prompt_section(skills: list[Skill]) -> tuple[str, truncation.Cut | None]:
     """The list for the prompt, and what had to go for it to fit."""
     offered = [skill for skill in skills if skill.eligible and skill.model_invocable]
     if not offered:
@@ -74,11 +74,11 @@ def prompt_section(skills: list[Skill]) -> tuple[str, cuts.Cut | None]:
         lines = [f"- {skill.name}: {_cut(skill.description, length)} ({skill.file})" for skill in offered]
         if len(section := "\n".join([_introduction(), *lines])) <= LONGEST_SECTION:
             is_whole = length == DESCRIPTION_LENGTHS[0]
-            return section, None if is_whole else cuts.of_skills(len(offered), (), length)
+            return section, None if is_whole else truncation.of_skills(len(offered), (), length)
     kept = section[: LONGEST_SECTION - 100].rpartition("\n")[0]
     left_out = [skill.name for skill in offered[kept.count("\n") - section.count("\n") :]]
     notice = f"[{len(left_out)} more skills did not fit. The user can run one with /skill NAME.]"
-    return f"{kept}\n{notice}", cuts.of_skills(len(offered), left_out, length)
+    return f"{kept}\n{notice}", truncation.of_skills(len(offered), left_out, length)
 
 
 def instructions(skill: Skill) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
-from clawbus_common.files import FileRefused, Folders
-from clawbus_common.home import Home
+from clawbus_common.home.files import FileRefused, Folders
+from clawbus_common.home.paths import Home
 from clawbus_runner.skills.manifest import FILE_NAMES, LARGEST_FILE, BrokenSkill, Manifest, parse
 
 BUNDLED = Path(__file__).resolve().with_name("bundled")

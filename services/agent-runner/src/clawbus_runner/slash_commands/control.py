@@ -2,15 +2,16 @@
 
 from typing import get_args
 
-from clawbus_common.commands import COMMANDS
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events.approval_answers import code_and_rest, verdict_in
 from clawbus_common.events.steering import CommandAnswered, Verdict
-from clawbus_common.verdicts import code_and_rest, verdict_in
-from clawbus_runner import team, transcripts
-from clawbus_runner.shell.processes import stop_all
+from clawbus_common.text.slash_commands import COMMANDS
+from clawbus_runner.context import team
+from clawbus_runner.sandbox.processes import stop_all
 from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
 from clawbus_runner.slash_commands.preferences import named_model
-from clawbus_runner.summaries import write_summary
+from clawbus_runner.turns import transcripts
+from clawbus_runner.turns.summaries import write_summary
 
 
 async def new(call: Invocation) -> CommandAnswered:

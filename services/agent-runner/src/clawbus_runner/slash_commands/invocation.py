@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from clawbus_common.commands import argument_of
+from clawbus_common.bus.log import Log
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.events.steering import CommandAnswered, Preferences, Verdict
-from clawbus_common.log import Log
-from clawbus_runner.context import Context
+from clawbus_common.text.slash_commands import argument_of
+from clawbus_runner.context.turn_context import Context
 
 Choice = TypeVar("Choice", bound=str)
 

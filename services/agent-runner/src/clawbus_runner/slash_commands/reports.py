@@ -1,8 +1,8 @@
 """The commands that only tell something."""
 
-from clawbus_common.commands import COMMANDS
-from clawbus_common.cost_api import COSTS, CostWanted
+from clawbus_common.contracts.costs import COSTS, CostWanted
 from clawbus_common.events.steering import CommandAnswered
+from clawbus_common.text.slash_commands import COMMANDS
 from clawbus_runner.core import history, steering
 from clawbus_runner.core.prompt import fixed_tokens
 from clawbus_runner.slash_commands.invocation import Invocation, listed
@@ -52,9 +52,9 @@ async def usage(call: Invocation) -> CommandAnswered:
         f"Today: {next((row.in_words() for row in report.by['day'] if row.name == str(today)), 'nothing')}"
     ]
     lines.append(f"This month: {report.total.in_words()}")
-    books = await ledger.books()
+    balances = await ledger.balances()
     limits = [limit for limit in context.limits() if limit.kind != "turn" and limit.is_visible]
-    lines += [f"Budget: {limit.standing(books)}" for limit in limits]
+    lines += [f"Budget: {limit.standing(balances)}" for limit in limits]
     text = listed(lines)
     for group in () if only else ("day", "agent", "model", "person", "task"):
         rows = report.by[group][-7:] if group == "day" else report.by[group][:5]

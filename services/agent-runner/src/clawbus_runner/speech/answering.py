@@ -2,11 +2,11 @@
 
 import asyncio
 
-from clawbus_common import speech_api
 from clawbus_common.config.speech import language_code
+from clawbus_common.contracts import speech as speech_api
+from clawbus_common.contracts.speech import HEARING_RATE, SpeechWanted, Spoken, Transcript, TranscriptWanted
 from clawbus_common.errors import ClawbusError
-from clawbus_common.service import Service
-from clawbus_common.speech_api import HEARING_RATE, SpeechWanted, Spoken, Transcript, TranscriptWanted
+from clawbus_common.runtime.service import Service
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.models.speech import Recording
 from clawbus_runner.speech.formats import as_wav

@@ -8,8 +8,8 @@ import json
 import sys
 from collections.abc import Callable
 
-from clawbus_common.child_process import exit_when_orphaned, private_stdout
 from clawbus_common.errors import ClawbusError
+from clawbus_common.runtime.child_process import exit_when_orphaned, private_stdout
 
 
 def main(role: str, source: str) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 from piper import PiperVoice
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.model_files import hub_folder
+from clawbus_common.runtime.model_files import hub_folder
 from clawbus_runner.speech.formats import as_wav
 
 VOICE = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(\w+)")

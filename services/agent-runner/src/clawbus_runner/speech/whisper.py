@@ -14,9 +14,9 @@ from huggingface_hub import cached_assets_path
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
+from clawbus_common.contracts.speech import HEARING_RATE
 from clawbus_common.errors import ClawbusError
-from clawbus_common.model_files import hub_folder
-from clawbus_common.speech_api import HEARING_RATE
+from clawbus_common.runtime.model_files import hub_folder
 from clawbus_runner.speech.formats import as_pcm
 
 COPIED = ("tokenizer.json", "preprocessor_config.json")

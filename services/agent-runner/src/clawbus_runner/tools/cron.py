@@ -6,11 +6,9 @@ from typing import Any, Literal
 from pydantic import AliasChoices, Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common import session_keys, subjects
+from clawbus_common.access import session_keys
 from clawbus_common.config.schedules import chat_address
-from clawbus_common.events.base import OWNER, Address
-from clawbus_common.events.schedules import Creator, JobSession
-from clawbus_common.schedule_api import (
+from clawbus_common.contracts.schedules import (
     ADD_JOB,
     LIST_JOBS,
     REMOVE_JOB,
@@ -19,6 +17,9 @@ from clawbus_common.schedule_api import (
     JobsWanted,
     JobWanted,
 )
+from clawbus_common.events import subjects
+from clawbus_common.events.base import OWNER, Address
+from clawbus_common.events.schedules import Creator, JobSession
 from clawbus_runner.tools.device import device_chat
 from clawbus_runner.tools.message import check_recipient
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError

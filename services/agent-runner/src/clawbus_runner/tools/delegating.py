@@ -5,15 +5,16 @@ from datetime import UTC, datetime, timedelta
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common import session_keys, subjects
+from clawbus_common.access import session_keys
+from clawbus_common.access.team_rules import why_not_spawn
+from clawbus_common.events import subjects
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.events.work import WorkBegan
-from clawbus_common.team_rules import why_not_spawn
-from clawbus_runner import team
-from clawbus_runner.core import letters
+from clawbus_runner.context import team
+from clawbus_runner.core import agent_messages
 from clawbus_runner.core.state import Turn
-from clawbus_runner.hops import count_hop
 from clawbus_runner.tools.tool import Arguments, Output, Scope, Tool, ToolContext, ToolError
+from clawbus_runner.turns.hops import count_hop
 
 WAIT_SECONDS = 120
 LABEL_LENGTH = 60
@@ -71,8 +72,8 @@ async def spawn(arguments: SpawnArguments, context: ToolContext) -> Output:
             f"{arguments.model!r} is not in the config. Leave model out, or use: {', '.join(config.known_models)}."
         )
     models = [arguments.model] if arguments.model else _models_for(target, context)
-    key = session_keys.key_for(target, f"subagent:{letters.work_id(turn, context.call_id)}")
-    letter = letters.task_letter(turn, context.call_id, "subagent", key, arguments.task, models)
+    key = session_keys.key_for(target, f"subagent:{agent_messages.work_id(turn, context.call_id)}")
+    letter = agent_messages.task_letter(turn, context.call_id, "subagent", key, arguments.task, models)
     return await _begin(context, letter, arguments.label or arguments.task, run=arguments.run_timeout_seconds)
 
 
@@ -108,7 +109,7 @@ async def send(arguments: SendArguments, context: ToolContext) -> Output:
     # A session that does not exist yet could later become another audience's.
     if last.origin.audience != context.audience if last else key != _lasting_session(agent_id, context):
         raise ToolError(f"There is no session {key} that you can write to.")
-    letter = letters.task_letter(_turn(context), context.call_id, "colleague", key, arguments.message)
+    letter = agent_messages.task_letter(_turn(context), context.call_id, "colleague", key, arguments.message)
     return await _begin(context, letter, arguments.message, wait=arguments.timeout_seconds)
 
 
@@ -145,8 +146,8 @@ async def run_pipeline(arguments: PipelineArguments, context: ToolContext) -> Ou
     for step in plan.steps:
         if refusal := why_not_spawn(config, context.agent, step.agent_id):
             raise ToolError(refusal)
-    key = session_keys.key_for(context.agent.id, f"subagent:{letters.work_id(turn, context.call_id)}")
-    letter = letters.task_letter(turn, context.call_id, "subagent", key, arguments.task, pipeline=plan)
+    key = session_keys.key_for(context.agent.id, f"subagent:{agent_messages.work_id(turn, context.call_id)}")
+    letter = agent_messages.task_letter(turn, context.call_id, "subagent", key, arguments.task, pipeline=plan)
     return await _begin(context, letter, f"pipeline {name}")
 
 

@@ -9,13 +9,14 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common import device_api, subjects
+from clawbus_common.bus.log import Log
 from clawbus_common.config.mcp import ToolFilter
-from clawbus_common.device_api import DEVICE_CHANNEL, DeviceCall, DeviceTools, FileToSave, ToolsWanted
+from clawbus_common.contracts import devices
+from clawbus_common.contracts.devices import DEVICE_CHANNEL, DeviceCall, DeviceTools, FileToSave, ToolsWanted
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address
-from clawbus_common.log import Log
-from clawbus_common.service import is_ready
+from clawbus_common.runtime.service import is_ready
 from clawbus_runner.mcp_client.names import tool_name
 from clawbus_runner.mcp_client.servers import AnyArguments
 from clawbus_runner.tools import message
@@ -40,7 +41,7 @@ async def tools_for(scope: Scope, log: Log) -> list[Tool[Any]]:
     own: list[Tool[Any]] = []
     if not scope.delegation:
         with suppress(ClawbusError):  # It is not connected.
-            listed = await device_api.list_tools(chat).call(log, ToolsWanted(), timeout=LISTING_SECONDS)
+            listed = await devices.list_tools(chat).call(log, ToolsWanted(), timeout=LISTING_SECONDS)
             own = await asyncio.to_thread(_own_tools, listed.model_dump_json()) if listed.tools else []
     return [MESSAGE, *own]
 
@@ -71,9 +72,9 @@ async def _call(name: str, arguments: AnyArguments, context: ToolContext) -> Out
     from clawbus_runner.mcp_client.results import output_of, readable
 
     call = DeviceCall(name=name, arguments=arguments.model_extra or {})
-    method = device_api.call_tool(context.reply_to)
+    method = devices.call_tool(context.reply_to)
     try:
-        answer = await method.call(context.log, call, timeout=device_api.TOOL_SECONDS + 5)
+        answer = await method.call(context.log, call, timeout=devices.TOOL_SECONDS + 5)
         return output_of(CallToolResult.model_validate(readable(answer.result)))
     except ValueError:
         raise ToolError("The device took the call, but its answer is not an MCP result.") from None
@@ -111,9 +112,9 @@ async def _save(path: str, chat: Address, context: ToolContext) -> str:
         if await is_ready(log, "terminal-bridge"):
             break
         await asyncio.sleep(1)
-    saved = await device_api.SAVE_FILE.call(log, FileToSave(name=PurePath(path).name, blob=blob))
+    saved = await devices.SAVE_FILE.call(log, FileToSave(name=PurePath(path).name, blob=blob))
     asked = context.state.turn.message.text if context.state.turn else ""
-    on_desktop, elsewhere = SAVED[device_api.language_at(config, chat.chat, asked)]
+    on_desktop, elsewhere = SAVED[devices.language_at(config, chat.chat, asked)]
     receipt = on_desktop if saved.is_desktop else elsewhere
     await message.queue(context, chat, receipt.format(name=saved.name, folder=PurePath(saved.folder).name))
     return f"Saved as {saved.name} in {saved.folder}. The user is told so; do not repeat it."

@@ -10,9 +10,9 @@ from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from clawbus_common.config.exec import Mode
 from clawbus_common.events.grants import Grant
-from clawbus_runner.shell import grants, reach
-from clawbus_runner.shell.commands import prefix_for
-from clawbus_runner.shell.environment import owner_environment
+from clawbus_runner.sandbox import grants, readable_paths
+from clawbus_runner.sandbox.commands import prefix_for
+from clawbus_runner.sandbox.environment import owner_environment
 from clawbus_runner.skills.catalog import variables_for
 from clawbus_runner.tools.tool import (
     Arguments,
@@ -95,7 +95,7 @@ def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | Non
     always = (context.agent.tools.exec.ask or live.current.tools.exec.ask) == "always"
     if mode_of(context) == "full" and not always:
         return None
-    if arguments.elevated or mode_of(context) == "full" or reach.landlock_version() is None:
+    if arguments.elevated or mode_of(context) == "full" or readable_paths.landlock_version() is None:
         wanted = Grant(prefix=text.strip(" \t\n"), env=tuple(needs.env), unconfined=True)
     else:
         wanted = Grant(

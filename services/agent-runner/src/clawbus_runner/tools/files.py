@@ -8,13 +8,13 @@ from typing import Annotated, BinaryIO
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common import images
-from clawbus_common.audiences import NOTE_SUFFIXES, summarised_session
-from clawbus_common.files import FileMissing, FileRefused
+from clawbus_common.access.audiences import NOTE_SUFFIXES, summarised_session
+from clawbus_common.home.files import FileMissing, FileRefused
+from clawbus_common.runtime import images
+from clawbus_runner.context.workspace_record import WorkspaceRecord
 from clawbus_runner.core import tokens
 from clawbus_runner.tools import notes
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
-from clawbus_runner.workspace_record import WorkspaceRecord
 
 MOST_LINES = 2000
 LONGEST_LINE = 10_000

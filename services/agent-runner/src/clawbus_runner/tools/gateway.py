@@ -5,8 +5,8 @@ from importlib.metadata import version
 from typing import Any, Literal
 
 from clawbus_common.config.loading import SECRET_NAME
-from clawbus_common.redaction import MARK
-from clawbus_common.service import SERVICES, is_ready
+from clawbus_common.runtime.service import SERVICES, is_ready
+from clawbus_common.text.redaction import MARK
 from clawbus_runner.tools.tool import Arguments, Tool, ToolContext
 
 

@@ -5,7 +5,13 @@ import json
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common.search_api import CONVERSATION_LINES, CONVERSATIONS, SEARCH, LinesWanted, SearchWanted
+from clawbus_common.contracts.search import (
+    CONVERSATION_LINES,
+    CONVERSATIONS,
+    SEARCH,
+    LinesWanted,
+    SearchWanted,
+)
 from clawbus_runner.tools import files
 from clawbus_runner.tools.tool import Arguments, Output, Scope, Tool, ToolContext
 

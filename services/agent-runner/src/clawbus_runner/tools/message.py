@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common import subjects
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import FileKind, ReplyReady, SentFile
 from clawbus_runner.tools.tool import Arguments, Scope, Tool, ToolContext, ToolError

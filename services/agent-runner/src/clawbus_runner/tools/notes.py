@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from clawbus_common.audiences import SHARED
+from clawbus_common.access.audiences import SHARED
 from clawbus_common.events.session import ModelResponded, ToolFinished
+from clawbus_runner.context.workspace import LEADING_COMMENT
 from clawbus_runner.tools.tool import ToolContext
-from clawbus_runner.workspace import LEADING_COMMENT
 
 # Shared memory is left out: each of its versions is in the log.
 NOTE = re.compile(rf"(?:memory|user)\.md|(?!{SHARED}/)memory/.+\.(?:md|markdown|txt)", re.IGNORECASE)

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from clawbus_common.jobs import Job
-from clawbus_runner.shell import processes, transcript
+from clawbus_common.home.command_folder import Job
+from clawbus_runner.sandbox import processes, transcript
 from clawbus_runner.tools.tool import Arguments, Output, ToolContext, ToolError
 
 MOST_SHOWN_BYTES = 30_000

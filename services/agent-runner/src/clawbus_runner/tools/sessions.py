@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from clawbus_common.memory_api import all_sessions
-from clawbus_runner import team, transcripts
+from clawbus_common.contracts.memory import all_sessions
+from clawbus_runner.context import team
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
+from clawbus_runner.turns import transcripts
 
 MOST_LISTED = 100
 

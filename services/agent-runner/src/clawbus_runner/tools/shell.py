@@ -3,9 +3,9 @@
 import asyncio
 import json
 
-from clawbus_common.jobs import Job
-from clawbus_runner.shell import grants, processes
-from clawbus_runner.shell.planning import Order, make_plan
+from clawbus_common.home.command_folder import Job
+from clawbus_runner.sandbox import grants, processes
+from clawbus_runner.sandbox.planning import Order, make_plan
 from clawbus_runner.tools import process
 from clawbus_runner.tools.exec_permission import (
     ExecArguments,

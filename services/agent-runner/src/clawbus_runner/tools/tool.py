@@ -11,7 +11,8 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from clawbus_common import session_keys
+from clawbus_common.access import session_keys
+from clawbus_common.bus.log import Log
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
@@ -19,8 +20,7 @@ from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.session import Delegation, Json
 from clawbus_common.events.work import WorkBegan
-from clawbus_common.files import Folders
-from clawbus_common.log import Log
+from clawbus_common.home.files import Folders
 from clawbus_runner.core import tokens
 from clawbus_runner.core.state import State
 

@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from pydantic import BeforeValidator
 from pydantic.json_schema import SkipJsonSchema
 
-from clawbus_common.untrusted import untrusted
+from clawbus_common.text.untrusted import untrusted
 from clawbus_runner.core import tokens
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 

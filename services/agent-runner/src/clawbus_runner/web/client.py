@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 
 from clawbus_common.errors import ClawbusError
-from clawbus_runner.proxies import proxy_for
+from clawbus_runner.web.proxies import proxy_for
 
 
 def web_client(environment: Mapping[str, str], **options: Any) -> httpx2.AsyncClient:

@@ -9,9 +9,9 @@ from ipaddress import IPv4Network, IPv6Network, ip_address
 import httpx2
 
 from clawbus_common.errors import ClawbusError
-from clawbus_runner.proxies import port_of, proxy_for
 from clawbus_runner.web.addresses import Address, is_listed, is_public, literal, may_be_public
 from clawbus_runner.web.client import ProxyRoutes
+from clawbus_runner.web.proxies import port_of, proxy_for
 
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]
 

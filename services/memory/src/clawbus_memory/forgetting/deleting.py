@@ -12,12 +12,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nats.js import api
 
-from clawbus_common import blobs, log_files, planned_restart, subjects
-from clawbus_common.blobs import Blob
-from clawbus_common.bus import outside_url
+from clawbus_common.bus import blobs, log_files, planned_restart
+from clawbus_common.bus.blobs import Blob
+from clawbus_common.bus.connection import outside_url
+from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
-from clawbus_common.log import Log
+from clawbus_common.events import subjects
 
 MANY_MESSAGES = 400
 """From this many on, a restart holds up other chats less than erasing each would."""

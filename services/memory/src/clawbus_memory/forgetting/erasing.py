@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence, Set
 from contextlib import suppress
 
-from clawbus_common import session_keys
-from clawbus_common.attachments import attached_blobs
+from clawbus_common.access import session_keys
+from clawbus_common.access.attachments import attached_blobs
+from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.events.base import Origin
 from clawbus_common.events.delivery import DeliveryEvent, Part, SendRefused
-from clawbus_common.events.forgetting import Erased, ForgetPlanned, LoansErased
-from clawbus_common.log import Conflict, Log
+from clawbus_common.events.forgetting import Erased, ForgetPlanned, QuotesErased
 from clawbus_memory.forgetting.deleting import Deleter
 from clawbus_memory.forgetting.families import Families
-from clawbus_memory.projection import Projection
+from clawbus_memory.projection.projector import Projection
 
 ORIGIN = Origin(cause="forget")
 
@@ -75,7 +75,7 @@ async def _tell_borrower(log: Log, borrower: str, lenders: Iterable[str]) -> Non
     if last := await log.last(borrower):
         # The router takes a session's audience from its last event.
         origin = ORIGIN.model_copy(update={"audience": last.origin.audience})
-        await log.append(borrower, LoansErased(lenders=tuple(sorted(lenders))), origin)
+        await log.append(borrower, QuotesErased(lenders=tuple(sorted(lenders))), origin)
 
 
 async def blobs_in_use(log: Log, sessions: Sequence[str]) -> set[str]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from clawbus_common.attachments import inbox_of
-from clawbus_common.audiences import NOTE_SUFFIXES, SUMMARIES, folders_for, summarised_session
+from clawbus_common.access.attachments import inbox_of
+from clawbus_common.access.audiences import NOTE_SUFFIXES, SUMMARIES, folders_for, summarised_session
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.files import FileRefused, Folders
-from clawbus_common.home import Home
-from clawbus_common.jobs import commands_folder, jobs_in
+from clawbus_common.home.command_folder import commands_folder, jobs_in
+from clawbus_common.home.files import FileRefused, Folders
+from clawbus_common.home.paths import Home
 from clawbus_memory.forgetting.traces import SessionTraces, Speaker
 
 STOP_SECONDS = 5

@@ -11,13 +11,9 @@ from contextlib import suppress
 
 from cachetools import TTLCache
 
-from clawbus_common import durable, subjects
-from clawbus_common.backup.drafts import remove_abandoned_drafts
+from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.errors import ClawbusError, cause_of
-from clawbus_common.events.forgetting import ForgetFinished, ForgetPlanned, ForgetRequested, SessionForgotten
-from clawbus_common.log import BUS_ERRORS, Log
-from clawbus_common.memory_api import (
+from clawbus_common.contracts.memory import (
     FORGET_SECONDS,
     ForgetWanted,
     Forgotten,
@@ -26,6 +22,11 @@ from clawbus_common.memory_api import (
     Nothing,
     OutcomeWanted,
 )
+from clawbus_common.errors import ClawbusError, cause_of
+from clawbus_common.events import subjects
+from clawbus_common.events.forgetting import ForgetFinished, ForgetPlanned, ForgetRequested, SessionForgotten
+from clawbus_common.history.backup.drafts import remove_abandoned_drafts
+from clawbus_common.home import durable
 from clawbus_memory.forgetting import erasing, files
 from clawbus_memory.forgetting.deleting import Deleter
 from clawbus_memory.forgetting.erasing import ORIGIN
@@ -35,7 +36,7 @@ from clawbus_memory.forgetting.jobs import JobHistory, RemovedJobs
 from clawbus_memory.forgetting.planning import make_plan
 from clawbus_memory.forgetting.steps import later_steps
 from clawbus_memory.forgetting.traces import SessionTraces, TraceCache
-from clawbus_memory.projection import Projection
+from clawbus_memory.projection.projector import Projection
 
 logger = logging.getLogger(__name__)
 

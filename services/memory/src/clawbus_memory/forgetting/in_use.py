@@ -3,11 +3,11 @@
 import asyncio
 from datetime import UTC, datetime
 
-from clawbus_common import subjects
+from clawbus_common.bus.log import Log
+from clawbus_common.events import subjects
 from clawbus_common.events.delivery import SendDeferred, SendStarted
-from clawbus_common.home import Home
-from clawbus_common.jobs import commands_folder, jobs_in
-from clawbus_common.log import Log
+from clawbus_common.home.command_folder import commands_folder, jobs_in
+from clawbus_common.home.paths import Home
 from clawbus_memory.forgetting.traces import SessionTraces
 
 

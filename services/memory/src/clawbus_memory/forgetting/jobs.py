@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
-from clawbus_common import subjects
-from clawbus_common.backup.drafts import remove_abandoned_drafts
-from clawbus_common.codec import Record
+from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.events import subjects
+from clawbus_common.events.codec import Record
 from clawbus_common.events.forgetting import Erased
 from clawbus_common.events.schedules import Job, JobAdded, JobRemoved, RunStarted
-from clawbus_common.log import Conflict, Log
+from clawbus_common.history.backup.drafts import remove_abandoned_drafts
 from clawbus_memory.forgetting.deleting import Deleter
 from clawbus_memory.forgetting.erasing import ORIGIN, erase_blobs
-from clawbus_memory.projection import Projection
+from clawbus_memory.projection.projector import Projection
 
 
 @dataclass

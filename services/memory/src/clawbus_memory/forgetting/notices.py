@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from clawbus_common import session_keys, subjects
+from clawbus_common.access import session_keys
+from clawbus_common.bus.log import Log
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.session import MessageAccepted, Report
-from clawbus_common.log import Log
 from clawbus_memory.forgetting.erasing import ORIGIN
 from clawbus_memory.forgetting.traces import Copies
 

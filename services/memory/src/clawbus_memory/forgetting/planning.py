@@ -4,10 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from clawbus_common import subjects
-from clawbus_common.blobs import Blob
-from clawbus_common.codec import UnreadableEvent, decode
+from clawbus_common.access.group_messages import Overheard
+from clawbus_common.bus.blobs import Blob
+from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.events import subjects
+from clawbus_common.events.codec import UnreadableEvent, decode
 from clawbus_common.events.forgetting import (
     ForgetPlanned,
     ForgetRequested,
@@ -17,15 +19,13 @@ from clawbus_common.events.forgetting import (
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.schedules import JobAdded, JobRemoved
 from clawbus_common.events.session import ReplyForwarded
-from clawbus_common.log import Log
-from clawbus_common.overheard import Overheard
 from clawbus_memory.forgetting import files
 from clawbus_memory.forgetting.erasing import ORIGIN
 from clawbus_memory.forgetting.families import Families
 from clawbus_memory.forgetting.jobs import JobHistory
 from clawbus_memory.forgetting.notices import tell_those_waiting
 from clawbus_memory.forgetting.traces import Copies, TraceCache
-from clawbus_memory.projection import Projection
+from clawbus_memory.projection.projector import Projection
 
 # A runner looks at its session a few times a second, and lets go when it finds it closed.
 LET_GO_SECONDS = 1.0

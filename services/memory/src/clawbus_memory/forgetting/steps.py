@@ -1,9 +1,9 @@
 """Which steps of a pipeline worked on an earlier step's result."""
 
-from clawbus_common import subjects
+from clawbus_common.bus.log import Log
+from clawbus_common.events import subjects
 from clawbus_common.events.session import TurnStarted
 from clawbus_common.events.work import StepFinished, WorkBegan
-from clawbus_common.log import Log
 
 
 async def later_steps(log: Log, parent: str, step: str) -> list[str]:

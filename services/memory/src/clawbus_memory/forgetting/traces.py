@@ -9,11 +9,12 @@ from datetime import datetime
 
 from cachetools import TTLCache
 
-from clawbus_common import subjects
-from clawbus_common.attachments import attached_blobs
-from clawbus_common.codec import Record
+from clawbus_common.access.attachments import attached_blobs
+from clawbus_common.bus.log import Log
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import AGENT_CHANNEL, MessageReceived, ReplyReady
+from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import DeliveryEvent
 from clawbus_common.events.forgetting import Cost, SessionForgotten
 from clawbus_common.events.session import (
@@ -27,8 +28,7 @@ from clawbus_common.events.session import (
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
 from clawbus_common.events.work import WorkBegan
-from clawbus_common.log import Log
-from clawbus_memory.projection import EVENTS_AT_A_STRETCH
+from clawbus_memory.projection.projector import EVENTS_AT_A_STRETCH
 
 CACHED_SESSIONS = 1000
 CACHED_SECONDS = 600

@@ -5,9 +5,9 @@ import heapq
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.documents import Piece, give_way
 from clawbus_memory.search.query import Query
-from clawbus_memory.search.shelf import Shelf
 from clawbus_memory.search.tables import KeyedTable
 
 if TYPE_CHECKING:
@@ -17,31 +17,37 @@ RAREST_TERMS = 12
 FEW_LINES = 1500
 
 
-async def by_keyword(shelf: Shelf, query: Query, limit: int) -> list[Piece]:
-    terms = sorted((term for term in query.weights if term in shelf.counts), key=shelf.counts.__getitem__)
+async def by_keyword(collection: DocumentCollection, query: Query, limit: int) -> list[Piece]:
+    terms = sorted(
+        (term for term in query.weights if term in collection.counts), key=collection.counts.__getitem__
+    )
     if not (terms := terms[:RAREST_TERMS]):
         return []
     indexed = None
-    if shelf.terms.is_indexed:
-        indexed = await _ask(shelf, shelf.terms, lambda: shelf.terms.matching(terms, limit))
+    if collection.terms.is_indexed:
+        indexed = await _ask(collection, collection.terms, lambda: collection.terms.matching(terms, limit))
     # What the index lacks is read through, so keywords never wait for it, nor fail with it.
-    rest = shelf.holding(shelf.holders if indexed is None else shelf.unstored)
+    rest = collection.holding(collection.holders if indexed is None else collection.unstored)
     weights = [(f" {term} ", query.weights[term]) for term in terms]
     if len(rest) <= FEW_LINES:
         best = _read_through(rest, weights, limit)
     else:
         best = await asyncio.to_thread(_read_through, rest, weights, limit)
-    return shelf.holding(indexed or ()) + best
+    return collection.holding(indexed or ()) + best
 
 
-async def by_meaning(shelf: Shelf, model: str, vector: "Vectors", limit: int) -> dict[Piece, float]:
-    table = shelf.vectors_of(model)
-    cosines = (await _ask(shelf, table, lambda: table.nearest(vector, limit)) if table.keys else None) or {}
-    return {piece: cosines[piece.key] for piece in shelf.holding(cosines)}
+async def by_meaning(
+    collection: DocumentCollection, model: str, vector: "Vectors", limit: int
+) -> dict[Piece, float]:
+    table = collection.vectors_of(model)
+    cosines = (
+        await _ask(collection, table, lambda: table.nearest(vector, limit)) if table.keys else None
+    ) or {}
+    return {piece: cosines[piece.key] for piece in collection.holding(cosines)}
 
 
 async def _ask(
-    shelf: Shelf, table: KeyedTable, search: Callable[[], dict[int, float]]
+    collection: DocumentCollection, table: KeyedTable, search: Callable[[], dict[int, float]]
 ) -> dict[int, float] | None:
     changes = table.changes
     try:
@@ -50,7 +56,7 @@ async def _ask(
         # A table that was being compacted or written anew is not damaged.
         if table.changes == changes and changes % 2 == 0:
             table.failure = error
-            shelf.touch()
+            collection.touch()
         return None
 
 

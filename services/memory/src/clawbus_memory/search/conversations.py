@@ -9,18 +9,18 @@ from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime, tzinfo
 from pathlib import Path
 
-from clawbus_common import subjects
-from clawbus_common.codec import Record
+from clawbus_common.bus.log import Log
+from clawbus_common.contracts.search import CONVERSATIONS
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
+from clawbus_common.events.codec import Record
 from clawbus_common.events.forks import RERUN_CAUSE
 from clawbus_common.events.history import NoteAdded
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import MessageAccepted, ModelResponded
-from clawbus_common.log import Log
-from clawbus_common.search_api import CONVERSATIONS
-from clawbus_memory.rows import Position
+from clawbus_memory.projection.rows import Position
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.documents import Document, Piece, count_terms
-from clawbus_memory.search.shelf import Shelf
 from clawbus_memory.search.tables import Table
 
 logger = logging.getLogger(__name__)
@@ -51,20 +51,22 @@ class Conversation:
     """One audience's part of a session. Lines are only ever added, so their numbers hold."""
 
     document: Document
-    shelf: Shelf
+    collection: DocumentCollection
     lines: list[str] = field(default_factory=list)
     last_role: str = ""
     turn_begins: int = 1
 
 
 class Conversations:
-    def __init__(self, log: Log, store: Path, new_shelf: Callable[[str, Audience], Shelf]) -> None:
-        self.shelves: dict[tuple[str, Audience], Shelf] = {}
+    def __init__(
+        self, log: Log, store: Path, new_collection: Callable[[str, Audience], DocumentCollection]
+    ) -> None:
+        self.collections: dict[tuple[str, Audience], DocumentCollection] = {}
         self.table = Table(store / "messages")
         self.is_level = False
         """Whether the shelves hold the whole log, as it was at some time."""
         self._log = log
-        self._new_shelf = new_shelf
+        self._new_collection = new_collection
         self._busy = asyncio.Lock()
         self._all: dict[tuple[str, Audience], Conversation] = {}
         self._sessions: dict[str, tuple[str, str]] = {}
@@ -75,7 +77,7 @@ class Conversations:
 
     def find(self, agent_id: str, audience: Audience, session_key: str) -> Conversation | None:
         found = self._all.get((subjects.session(session_key), audience))
-        return found if found and found.shelf is self.shelves.get((agent_id, audience)) else None
+        return found if found and found.collection is self.collections.get((agent_id, audience)) else None
 
     async def catch_up(self, zone: tzinfo) -> None:
         async with self._busy:
@@ -204,21 +206,23 @@ class Conversations:
         for said in by_place.values():
             conversation = self._conversation(said[0])
             pieces, counts = await asyncio.to_thread(_continue, conversation, said, zone)
-            conversation.shelf.extend(conversation.document, pieces, counts)
+            conversation.collection.extend(conversation.document, pieces, counts)
 
     def _conversation(self, first: Message) -> Conversation:
         audience = Audience.model_validate_json(first.audience)
         if (first.subject, audience) not in self._all:
-            if (reader := (first.agent_id, audience)) not in self.shelves:
-                self.shelves[reader] = self._new_shelf(f"conversations {first.agent_id} {audience}", audience)
+            if (reader := (first.agent_id, audience)) not in self.collections:
+                self.collections[reader] = self._new_collection(
+                    f"conversations {first.agent_id} {audience}", audience
+                )
             document = Document(CONVERSATIONS + first.key, first.subject)
-            self._all[first.subject, audience] = Conversation(document, self.shelves[reader])
+            self._all[first.subject, audience] = Conversation(document, self.collections[reader])
         return self._all[first.subject, audience]
 
     async def _unshelve(self, places: list[tuple[str, Audience]]) -> None:
         for place in places:
             gone = self._all.pop(place)
-            gone.shelf.remove(gone.document, await asyncio.to_thread(count_terms, gone.document.pieces))
+            gone.collection.remove(gone.document, await asyncio.to_thread(count_terms, gone.document.pieces))
 
 
 def _continue(

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
+from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.contracts.search import EMBED, EmbeddingsWanted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
-from clawbus_common.log import Log
-from clawbus_common.search_api import EMBED, EmbeddingsWanted
 
 if TYPE_CHECKING:
     import numpy as np

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from clawbus_common.cancelling import stop
+from clawbus_common.bus.cancellation import stop
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.embedders import Embedder
-from clawbus_memory.search.shelf import Shelf
 from clawbus_memory.search.storage import Storage
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Embedding:
         identity: str,
         embedder: Embedder,
         storage: Storage,
-        shelves: Callable[[], list[Shelf]],
+        collections: Callable[[], list[DocumentCollection]],
     ) -> None:
         self.name = name
         self.identity = identity
@@ -44,22 +44,22 @@ class Embedding:
         self.problem: str | None = None
         self.wake = asyncio.Event()
         self._storage = storage
-        self._shelves = shelves
+        self._collections = collections
         self._task = asyncio.create_task(self._work())
 
     @property
     def is_usable(self) -> bool:
         return self.embedder.is_ready and self.problem is None
 
-    def done(self, shelf: Shelf) -> int:
-        return len(shelf.holders) - sum(1 for _ in self._lacking(shelf))
+    def done(self, collection: DocumentCollection) -> int:
+        return len(collection.holders) - sum(1 for _ in self._lacking(collection))
 
-    def _lacking(self, shelf: Shelf) -> Iterator[int]:
+    def _lacking(self, collection: DocumentCollection) -> Iterator[int]:
         """The last added first, so that an edit does not wait for a backlog. An import must cost nothing."""
-        have, is_free = shelf.vectors_of(self.identity).keys, self.embedder.is_free
+        have, is_free = collection.vectors_of(self.identity).keys, self.embedder.is_free
         return (
             key
-            for key, pieces in reversed(shelf.holders.items())
+            for key, pieces in reversed(collection.holders.items())
             if key not in have and (is_free or not (pieces[0].imported and pieces[-1].imported))
         )
 
@@ -107,33 +107,36 @@ class Embedding:
                 await self.wake.wait()
 
     async def _round(self) -> bool:
-        shelves = [shelf for shelf in self._shelves() if shelf.holders]
-        if shelves and not self.embedder.is_ready:
+        collections = [collection for collection in self._collections() if collection.holders]
+        if collections and not self.embedder.is_ready:
             await self.embedder.start()
         busy = False
-        for shelf in shelves:
-            busy |= await self._embed_some(shelf)
-        if shelves and self.problem and not busy:
-            await self.embedder.embed(["ping"], shelves[0].audience, BATCH_SECONDS)
+        for collection in collections:
+            busy |= await self._embed_some(collection)
+        if collections and self.problem and not busy:
+            await self.embedder.embed(["ping"], collections[0].audience, BATCH_SECONDS)
         return busy
 
-    async def _embed_some(self, shelf: Shelf) -> bool:
-        table = shelf.vectors_of(self.identity)
+    async def _embed_some(self, collection: DocumentCollection) -> bool:
+        table = collection.vectors_of(self.identity)
         await self._storage.write(table, lambda: None)
-        texts = {key: shelf.holders[key][0].text for key in islice(self._lacking(shelf), MOST_LINES_A_ROUND)}
+        texts = {
+            key: collection.holders[key][0].text
+            for key in islice(self._lacking(collection), MOST_LINES_A_ROUND)
+        }
         waiting, made, began = iter(texts), dict[int, "Vectors"](), time.monotonic()
         try:
             while time.monotonic() - began < ROUND_SECONDS and (
                 keys := [*islice(waiting, self.embedder.batch)]
             ):
                 vectors = await self.embedder.embed(
-                    [texts[key] for key in keys], shelf.audience, BATCH_SECONDS
+                    [texts[key] for key in keys], collection.audience, BATCH_SECONDS
                 )
                 made.update(zip(keys, vectors, strict=True))
                 self.problem = None
         finally:
             if made:
-                await self._storage.add_vectors(shelf, table, made)
+                await self._storage.add_vectors(collection, table, made)
         return bool(texts)
 
     def _failed(self, error: Exception) -> None:

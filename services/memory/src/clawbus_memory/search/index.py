@@ -11,9 +11,7 @@ from contextlib import suppress
 
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.memory_search import MOST_RESULTS
-from clawbus_common.errors import ClawbusError
-from clawbus_common.events.base import OWNER
-from clawbus_common.search_api import (
+from clawbus_common.contracts.search import (
     CONVERSATIONS,
     LONGEST_QUERY,
     IndexStatus,
@@ -24,14 +22,16 @@ from clawbus_common.search_api import (
     Skipped,
     StatusWanted,
 )
-from clawbus_common.service import Service, is_ready
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events.base import OWNER
+from clawbus_common.runtime.service import Service, is_ready
 from clawbus_memory.search import candidates, ranking
+from clawbus_memory.search.catalog import Catalog
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.documents import Piece
 from clawbus_memory.search.embedding import Embedding
-from clawbus_memory.search.library import Library
 from clawbus_memory.search.passages import passages
 from clawbus_memory.search.query import understand
-from clawbus_memory.search.shelf import Shelf
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class SearchIndex:
         self._config = service.config
         self._log = service.log
         self._is_awaited = False
-        self._library = Library(service)
+        self._library = Catalog(service)
         self._problem: str | None = None
         self._retry = asyncio.Event()
 
@@ -73,10 +73,10 @@ class SearchIndex:
             raise ClawbusError(f"Memory search is switched off for {agent.id} by memorySearch.enabled.")
         if not unasked and not 0 < len(wanted.query.strip()) <= LONGEST_QUERY:
             raise ClawbusError(f"A query must have between 1 and {LONGEST_QUERY:,} characters.")
-        shelves, is_fresh = await self._shelves(agent, wanted)
+        collections, is_fresh = await self._collections(agent, wanted)
         degraded = None if is_fresh else "Some notes or conversations are still being read."
         text = wanted.query[:LONGEST_RECALL_QUERY] if unasked else wanted.query
-        query = understand(text, shelves, unasked=unasked) if shelves else None
+        query = understand(text, collections, unasked=unasked) if collections else None
         if not query or (unasked and not query.weights):
             return SearchResults(results=(), degraded=degraded)
 
@@ -85,8 +85,8 @@ class SearchIndex:
         limit = RECALL_CANDIDATES if unasked else max(most, CANDIDATES) * hybrid.candidate_multiplier
         embedding = self._library.embedding_of(agent) if hybrid.vector_share else None
         nearest, matching = await asyncio.gather(
-            self._nearest(embedding, text, shelves, wanted, limit),
-            asyncio.gather(*(candidates.by_keyword(shelf, query, limit) for shelf in shelves)),
+            self._nearest(embedding, text, collections, wanted, limit),
+            asyncio.gather(*(candidates.by_keyword(collection, query, limit) for collection in collections)),
         )
         hidden = self._hidden(agent, wanted)
         pieces = [piece for found in matching for piece in found if not hidden(piece)]
@@ -128,19 +128,19 @@ class SearchIndex:
         reading = asyncio.ensure_future(library.read_everything([agent]))
         is_read = await _finished([reading], 2)
         library.notice_losses()
-        notes, shelves = library.all_notes_of(agent), library.all_shelves_of(agent)
-        lines = sum(len(shelf.holders) for shelf in shelves)
-        embedded = sum(embedding.done(shelf) for shelf in shelves) if embedding else 0
-        is_stored = all(shelf.stored_revision == shelf.revision for shelf in shelves)
+        notes, collections = library.all_notes_of(agent), library.all_collections_of(agent)
+        lines = sum(len(collection.holders) for collection in collections)
+        embedded = sum(embedding.done(collection) for collection in collections) if embedding else 0
+        is_stored = all(collection.stored_revision == collection.revision for collection in collections)
         is_embedded = not (embedding and lines) or (embedded == lines and embedding.is_usable)
         degraded = _why_keywords_only(embedding) if lines or not embedding else None
-        files = sum(len(each.shelf.documents) for each in notes)
+        files = sum(len(each.collection.documents) for each in notes)
         return IndexStatus(
             agent_id=agent.id,
             mode="keyword" if degraded else "hybrid",
             model=embedding.name if embedding else None,
             files=files,
-            conversations=sum(len(shelf.documents) for shelf in shelves) - files,
+            conversations=sum(len(collection.documents) for collection in collections) - files,
             lines=lines,
             embedded=embedded,
             current=is_read and is_stored and is_embedded,
@@ -148,7 +148,8 @@ class SearchIndex:
             problem=self._problem or (embedding.problem if embedding else None),
             skipped=tuple(
                 Skipped(
-                    path=path if each.shelf.audience == OWNER else f"{each.area.root}/{path}", reason=reason
+                    path=path if each.collection.audience == OWNER else f"{each.area.root}/{path}",
+                    reason=reason,
                 )
                 for each in notes
                 for path, reason in sorted(each.skipped.items())
@@ -173,7 +174,7 @@ class SearchIndex:
             raise ClawbusError(agents.unknown(agent_id))
         return agent
 
-    async def _shelves(self, agent: Agent, wanted: SearchWanted) -> tuple[list[Shelf], bool]:
+    async def _collections(self, agent: Agent, wanted: SearchWanted) -> tuple[list[DocumentCollection], bool]:
         config, library = self._config.current, self._library
         sources = config.memory_search(agent).sources
         notes = library.notes_of(agent, wanted.audience) if "memory" in sources else []
@@ -187,12 +188,14 @@ class SearchIndex:
             began = max((each.reading_since for each in notes), default=0)
             patience = max(began + RECALL_PATIENCE_SECONDS - time.monotonic(), 0)
         is_fresh = await _finished(reading, patience)
-        shelves = [each.shelf for each in notes]
-        if with_conversations and (said := library.conversations.shelves.get((agent.id, wanted.audience))):
-            shelves.append(said)
-        if wanted.unasked and not any(map(_has_more_than_the_prompt, shelves)):
+        collections = [each.collection for each in notes]
+        if with_conversations and (
+            said := library.conversations.collections.get((agent.id, wanted.audience))
+        ):
+            collections.append(said)
+        if wanted.unasked and not any(map(_has_more_than_the_prompt, collections)):
             return [], is_fresh
-        return [shelf for shelf in shelves if shelf.pieces], is_fresh
+        return [collection for collection in collections if collection.pieces], is_fresh
 
     def _hidden(self, agent: Agent, wanted: SearchWanted) -> Callable[[Piece], bool]:
         """Tells the lines that the asker has before it already, and those that recall leaves alone."""
@@ -204,16 +207,25 @@ class SearchIndex:
         )
 
     async def _nearest(
-        self, embedding: Embedding | None, text: str, shelves: list[Shelf], wanted: SearchWanted, limit: int
+        self,
+        embedding: Embedding | None,
+        text: str,
+        collections: list[DocumentCollection],
+        wanted: SearchWanted,
+        limit: int,
     ) -> dict[Piece, float]:
-        if not embedding or not any(shelf.vectors_of(embedding.identity).keys for shelf in shelves):
+        if not embedding or not any(
+            collection.vectors_of(embedding.identity).keys for collection in collections
+        ):
             return {}
         vector = await embedding.of_query(
             text[:LONGEST_EMBEDDED_QUERY], wanted.audience, unasked=wanted.unasked
         )
         if vector is None:
             return {}
-        searches = (candidates.by_meaning(shelf, embedding.identity, vector, limit) for shelf in shelves)
+        searches = (
+            candidates.by_meaning(collection, embedding.identity, vector, limit) for collection in collections
+        )
         return {piece: cosine for found in await asyncio.gather(*searches) for piece, cosine in found.items()}
 
     async def _let_the_gateway_start(self) -> None:
@@ -263,8 +275,8 @@ async def _finished(work: Sequence["asyncio.Future[None]"], seconds: float) -> b
     return not pending and not any(each.cancelled() or each.exception() for each in done)
 
 
-def _has_more_than_the_prompt(shelf: Shelf) -> bool:
-    notes = (note for note in shelf.documents.values() if not note.source)
+def _has_more_than_the_prompt(collection: DocumentCollection) -> bool:
+    notes = (note for note in collection.documents.values() if not note.source)
     return any(note.pieces[-1].line > note.prompt_lines for note in notes)
 
 

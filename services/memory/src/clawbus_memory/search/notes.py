@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 from pathlib import Path
 
-from clawbus_common import audiences
-from clawbus_common.audiences import NOTE_SUFFIXES, NotePlace
-from clawbus_common.files import FileRefused, Folders
+from clawbus_common.access import audiences
+from clawbus_common.access.audiences import NOTE_SUFFIXES, NotePlace
+from clawbus_common.home.files import FileRefused, Folders
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.documents import Document, Piece, count_terms, give_way
-from clawbus_memory.search.shelf import Shelf
 
 LARGEST_NOTE = 8 * 1024 * 1024
 IN_EVERY_PROMPT = ("memory.md", "user.md")
@@ -60,9 +60,9 @@ def areas_of(folders: Folders, shared: Path | None) -> list[Area]:
 
 
 class Notes:
-    def __init__(self, area: Area, shelf: Shelf) -> None:
+    def __init__(self, area: Area, collection: DocumentCollection) -> None:
         self.area = area
-        self.shelf = shelf
+        self.collection = collection
         self.skipped: dict[str, str] = {}
         self.is_level = False
         """Whether the shelf has been filled."""
@@ -102,7 +102,7 @@ class Notes:
             name for name in (*found, *self._seen.keys() - found) if found.get(name) != self._seen.get(name)
         ]
         for name in changed:
-            old, new = self.shelf.documents.get(name), Document(name, audiences.summarised_session(name))
+            old, new = self.collection.documents.get(name), Document(name, audiences.summarised_session(name))
             pieces: Sequence[Piece] = ()
             counts: Counter[str] = Counter()
             self.skipped.pop(name, None)
@@ -114,13 +114,13 @@ class Notes:
             if old:
                 old_counts = await asyncio.to_thread(count_terms, old.pieces)
                 # A summary may have been erased meanwhile.
-                if name in self.shelf.documents:
-                    self.shelf.remove(old, old_counts)
+                if name in self.collection.documents:
+                    self.collection.remove(old, old_counts)
             if pieces:
-                self.shelf.extend(new, pieces, counts)
+                self.collection.extend(new, pieces, counts)
         self._seen, self.is_level, self._level_at = found, True, self.reading_since
         if changed:
-            self.shelf.touch()
+            self.collection.touch()
 
     def _scan(self) -> dict[str, tuple[str, Stamp]]:
         began = time.thread_time()

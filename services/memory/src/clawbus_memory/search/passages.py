@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from clawbus_common.config.memory_search import USUAL_RESULTS
-from clawbus_common.search_api import Found
+from clawbus_common.contracts.search import Found
 from clawbus_memory.search.documents import Piece
 from clawbus_memory.search.query import Query
 from clawbus_memory.search.ranking import Scored

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from clawbus_memory.search.shelf import Shelf
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.terms import is_lone_character, terms_of
 
 MOST_TERMS = 48
@@ -53,10 +53,12 @@ class Query:
     period: Period | None
 
 
-def understand(text: str, shelves: Sequence[Shelf], *, unasked: bool) -> Query:
+def understand(text: str, collections: Sequence[DocumentCollection], *, unasked: bool) -> Query:
     terms = terms_of(text) or ([] if unasked else terms_of(text, keep_common=True))
-    total = sum(shelf.pieces for shelf in shelves)
-    counts = {term: sum(shelf.counts[term] for shelf in shelves) for term in dict.fromkeys(terms)}
+    total = sum(collection.pieces for collection in collections)
+    counts = {
+        term: sum(collection.counts[term] for collection in collections) for term in dict.fromkeys(terms)
+    }
     # A few notes tell little of which words are common, so they count as a part of a larger set.
     weights = {
         term: math.log((total + 20) / (count + 0.5))
@@ -68,7 +70,7 @@ def understand(text: str, shelves: Sequence[Shelf], *, unasked: bool) -> Query:
         text.casefold(),
         {term: weights[term] for term in kept},
         tuple((f" {term} ", weights[term]) for term in kept if counts[term]),
-        sum(shelf.size for shelf in shelves) / total if total else 1,
+        sum(collection.size for collection in collections) / total if total else 1,
         _period(text.casefold()),
     )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clawbus_common.errors import ClawbusError
-from clawbus_memory.search.shelf import Shelf
+from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.tables import KeyedTable, VectorTable, remove_folder
 
 if TYPE_CHECKING:
@@ -28,30 +28,32 @@ class Storage:
         async with self.writing:
             await self._change(table, change)
 
-    async def add_vectors(self, shelf: Shelf, table: VectorTable, made: Mapping[int, "Vectors"]) -> None:
+    async def add_vectors(
+        self, collection: DocumentCollection, table: VectorTable, made: Mapping[int, "Vectors"]
+    ) -> None:
         def add() -> None:
             import numpy as np
 
             # A line may have been erased while it was being embedded.
-            if keys := [key for key in made if key in shelf.holders and key not in table.keys]:
+            if keys := [key for key in made if key in collection.holders and key not in table.keys]:
                 table.add(keys, np.stack([made[key] for key in keys]))
-                table.tend(growing=len(table.keys) < len(shelf.holders))
+                table.tend(growing=len(table.keys) < len(collection.holders))
 
         await self.write(table, add)
 
-    async def level(self, shelf: Shelf, *, scrub: bool = False) -> None:
+    async def level(self, collection: DocumentCollection, *, scrub: bool = False) -> None:
         """The caller holds `writing`. With `scrub`, no file keeps anything of a line that has left the shelf."""
-        revision, live = shelf.revision, dict(shelf.holders)
+        revision, live = collection.revision, dict(collection.holders)
 
         def level_terms() -> None:
-            if not shelf.terms.is_wanted(len(live)):
+            if not collection.terms.is_wanted(len(live)):
                 return
-            shelf.terms.remove(shelf.terms.keys - live.keys())
-            if keys := list(live.keys() - shelf.terms.keys):
-                shelf.terms.add(keys, [live[key][0].terms for key in keys])
+            collection.terms.remove(collection.terms.keys - live.keys())
+            if keys := list(live.keys() - collection.terms.keys):
+                collection.terms.add(keys, [live[key][0].terms for key in keys])
             if scrub:
-                shelf.terms.scrub()
-            shelf.terms.tend()
+                collection.terms.scrub()
+            collection.terms.tend()
 
         def level_vectors() -> None:
             if len(stale := table.keys - live.keys()) > (0 if scrub else SPARE_VECTORS):
@@ -60,11 +62,11 @@ class Storage:
                 table.scrub()
             table.tend(growing=len(live) - len(table.keys) > SPARE_VECTORS)
 
-        await self._change(shelf.terms, level_terms)
-        shelf.unstored = shelf.holders.keys() - shelf.terms.keys
-        for table in list(shelf.vectors.values()):
+        await self._change(collection.terms, level_terms)
+        collection.unstored = collection.holders.keys() - collection.terms.keys
+        for table in list(collection.vectors.values()):
             await self._change(table, level_vectors)
-        shelf.stored_revision = revision
+        collection.stored_revision = revision
 
     async def keep_only(self, folder: Path, kept: Collection[Path]) -> None:
         def remove_others() -> None:

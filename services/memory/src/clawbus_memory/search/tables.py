@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
 
-from clawbus_common.footprint import defer_exports, return_memory
+from clawbus_common.runtime.footprint import defer_exports, return_memory
 
 WRITES_BETWEEN_COMPACTIONS = 32
 # Full files are left alone. With the default, each compaction would write the whole table again.

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from clawbus_common import subjects
-from clawbus_common.audiences import shared_folder
+from clawbus_common.access.audiences import shared_folder
+from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Frozen, Origin
 from clawbus_common.events.shared_memory import Means, SharedMemoryChanged
-from clawbus_common.files import FileRefused, Folders, Mount
-from clawbus_common.jobs import commands_folder, jobs_in
-from clawbus_common.log import BUS_ERRORS, Log
-from clawbus_common.shared_writes import Writer, announcements
+from clawbus_common.home.command_folder import commands_folder, jobs_in
+from clawbus_common.home.files import FileRefused, Folders, Mount
+from clawbus_common.runtime.shared_writes import Writer, announcements
 from clawbus_memory.shared.lines import Line, revise, without
 
 logger = logging.getLogger(__name__)

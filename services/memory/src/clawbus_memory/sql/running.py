@@ -7,10 +7,10 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from clawbus_common.contracts.sql import SqlResult, SqlWanted
 from clawbus_common.errors import ClawbusError
-from clawbus_common.service import Service
-from clawbus_common.sql_api import SqlResult, SqlWanted
-from clawbus_memory.projection import Projection
+from clawbus_common.runtime.service import Service
+from clawbus_memory.projection.projector import Projection
 
 MOST_AT_ONCE = 4
 STARTING_SECONDS = 60

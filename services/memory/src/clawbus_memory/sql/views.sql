@@ -1,4 +1,4 @@
--- What `clawbus sql` shows, as docs/sql.md describes it. `stored` has the tables of ../schema.sql.
+-- What `clawbus sql` shows, as docs/reference/sql.md describes it. `stored` has the tables of ../projection/schema.sql.
 
 CREATE SCHEMA parts;
 

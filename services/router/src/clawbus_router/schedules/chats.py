@@ -1,14 +1,14 @@
 """The chats that unasked work belongs to: where it goes, and whether its creator may still have it."""
 
-from clawbus_common.bindings import best_binding
+from clawbus_common.access.bindings import best_binding
+from clawbus_common.access.session_keys import key_for
 from clawbus_common.config.schedules import chat_address
 from clawbus_common.config.schema import Config
-from clawbus_common.device_api import DEVICE_CHANNEL, chat_of, said_in
+from clawbus_common.contracts.devices import DEVICE_CHANNEL, chat_of, said_in
 from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.schedules import Job
-from clawbus_common.session_keys import key_for
-from clawbus_router.routing import Refusal, Route, group_audience, place_in_telegram, route
+from clawbus_router.routing.routes import Refusal, Route, group_audience, place_in_telegram, route
 
 
 def chat_for(config: Config, agent_id: str, to: str | None = None, account: str | None = None) -> Address:

@@ -4,8 +4,8 @@ import codecs
 import re
 from functools import lru_cache
 
-from clawbus_common.files import FileMissing, FileRefused, Folders
-from clawbus_common.silence import INVISIBLE
+from clawbus_common.home.files import FileMissing, FileRefused, Folders
+from clawbus_common.text.silence import INVISIBLE
 
 LARGEST_FILE = 1024 * 1024
 

@@ -6,8 +6,8 @@ from clawbus_common.config.agents import Agent
 from clawbus_common.config.schedules import ActiveHours, Heartbeat
 from clawbus_common.config.schema import Config
 from clawbus_common.config.section import overlaid
-from clawbus_common.files import FileRefused, Folders
-from clawbus_common.home import Home
+from clawbus_common.home.files import FileRefused, Folders
+from clawbus_common.home.paths import Home
 from clawbus_router.schedules import calendar, checklist
 
 PREFIX = "heartbeat-"

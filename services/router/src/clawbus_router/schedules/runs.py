@@ -10,22 +10,22 @@ from datetime import UTC, datetime, timedelta
 
 from cachetools import TTLCache
 
-from clawbus_common import subjects
-from clawbus_common.codec import Record
-from clawbus_common.consumer import Delivery
+from clawbus_common.bus.consumer import Delivery
+from clawbus_common.bus.log import Conflict
+from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, ReplyReady, TurnOptions
+from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import SendConfirmed, SendRefused, SendUnconfirmed
 from clawbus_common.events.schedules import RunEnded, RunOutcome, RunStarted
 from clawbus_common.events.session import MessageAccepted
-from clawbus_common.log import Conflict
-from clawbus_common.service import Service
-from clawbus_common.silence import worth_saying
-from clawbus_common.tracing import within
-from clawbus_common.untrusted import untrusted
-from clawbus_router.schedules import calendar, chats, errands, heartbeat
-from clawbus_router.schedules.book import Book, Standing
-from clawbus_router.schedules.errands import Errand
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
+from clawbus_common.text.silence import worth_saying
+from clawbus_common.text.untrusted import untrusted
+from clawbus_router.schedules import calendar, chats, heartbeat, run_specs
+from clawbus_router.schedules.job_store import JobStore, Standing
+from clawbus_router.schedules.run_specs import RunSpec
 from clawbus_router.schedules.tails import Tails
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ NOTICES = {
 
 
 class Runs:
-    def __init__(self, service: Service, book: Book) -> None:
+    def __init__(self, service: Service, book: JobStore) -> None:
         self._service = service
         self._log = service.log
         self._book = book
@@ -56,18 +56,18 @@ class Runs:
             return
         job = (await self._book.jobs(as_of=record.seq)).get(run.job)
         config = self._service.config.current
-        errand = None
+        spec = None
         if job and not chats.why_paused(config, job):
-            errand = errands.of_job(config, job, run)
+            spec = run_specs.of_job(config, job, run)
         elif record.origin.cause.startswith("heartbeat:") and (
             agent := config.agents.find(run.job.removeprefix(heartbeat.PREFIX))
         ):
-            errand = errands.of_heartbeat(config, agent, run)
-        if errand:
-            ended = await self._carry_out(errand, run, record)
+            spec = run_specs.of_heartbeat(config, agent, run)
+        if spec:
+            ended = await self._carry_out(spec, run, record)
         else:
             ended = RunEnded(run=run, outcome="stopped", reason="It was removed or paused.")
-        await self._end(ended, errand, record.origin, after=record.seq)
+        await self._end(ended, spec, record.origin, after=record.seq)
         # A run that seems late may be early by a wrong clock, so its job is kept, unlisted, to fire again.
         if job and Standing(job.id, ended=ended).is_delivered(job) and not calendar.is_late(run):
             await self._book.remove(job.id, record.origin)
@@ -80,76 +80,76 @@ class Runs:
             return
         config, name = self._service.config.current, call.address.account
         run = RunStarted(job=call.id, due=record.time, at=record.time, failures=name in self._failing_hooks)
-        errand = errands.of_hook(config, name, hook, call) if (hook := config.hooks.get(name)) else None
-        if errand:
-            ended = await self._carry_out(errand, run, record)
+        spec = run_specs.of_hook(config, name, hook, call) if (hook := config.hooks.get(name)) else None
+        if spec:
+            ended = await self._carry_out(spec, run, record)
         else:
             ended = RunEnded(run=run, outcome="stopped", reason="The hook has left the config.")
         if not ended.went_wrong:
             self._failing_hooks.pop(name, None)
         elif not run.failures:
             self._failing_hooks[name] = True
-        await self._end(ended, errand, record.origin, after=0)
+        await self._end(ended, spec, record.origin, after=0)
 
-    async def _end(self, ended: RunEnded, errand: Errand | None, origin: Origin, *, after: int) -> None:
+    async def _end(self, ended: RunEnded, spec: RunSpec | None, origin: Origin, *, after: int) -> None:
         lenders: tuple[str, ...] = ()
         # Why a turn failed may quote its session.
-        if errand and errand.session_key and ended.outcome == "failed":
-            lenders = (*errand.lenders, subjects.session(errand.session_key))
+        if spec and spec.session_key and ended.outcome == "failed":
+            lenders = (*spec.lenders, subjects.session(spec.session_key))
         with suppress(Conflict):
             await self._log.append(subjects.runs(ended.run.job), ended, origin, after=after, lenders=lenders)
 
-    async def _carry_out(self, errand: Errand, run: RunStarted, start: Record) -> RunEnded:
-        kind = errand.occasion.kind if errand.occasion else "reminder"
+    async def _carry_out(self, spec: RunSpec, run: RunStarted, start: Record) -> RunEnded:
+        kind = spec.occasion.kind if spec.occasion else "reminder"
         with self._service.tracer.span(f"run {kind}", start.origin.trace) as span:
-            origin = within(span, start.origin).model_copy(update={"audience": errand.audience})
-            ended = await self._attempt(errand, run, origin, start.seq)
+            origin = within(span, start.origin).model_copy(update={"audience": spec.audience})
+            ended = await self._attempt(spec, run, origin, start.seq)
             if ended.went_wrong:
                 # The reason may quote a message, and `forget` does not reach the log file.
                 logger.warning("The run %s ended as %s. See `clawbus events`.", origin.cause, ended.outcome)
                 if not run.failures:
-                    await self._give_notice(errand, ended, origin, start.seq)
+                    await self._give_notice(spec, ended, origin, start.seq)
         return ended
 
-    async def _attempt(self, errand: Errand, run: RunStarted, origin: Origin, since: int) -> RunEnded:
-        text = errand.text
+    async def _attempt(self, spec: RunSpec, run: RunStarted, origin: Origin, since: int) -> RunEnded:
+        text = spec.text
         borrowed: tuple[str, ...] = ()
-        if errand.occasion:
-            answer = await self._take_turn(errand, run, origin, since)
+        if spec.occasion:
+            answer = await self._take_turn(spec, run, origin, since)
             if answer.failure:
                 failure: RunOutcome = "stopped" if answer.failure == "stopped" else "failed"
                 return RunEnded(run=run, outcome=failure, reason=answer.text[:LONGEST_REASON])
-            text, borrowed = _news_in(answer, errand.most_beside_marker), answer.borrowed
-        if not (text and errand.to):
+            text, borrowed = _news_in(answer, spec.most_beside_marker), answer.borrowed
+        if not (text and spec.to):
             return RunEnded(run=run, outcome="silent")
         reply = ReplyReady(
             id=f"sent:{origin.cause}",
-            to=errand.to,
+            to=spec.to,
             in_reply_to=(),
-            text=text + errand.postscript,
-            session_key=errand.session_key,
+            text=text + spec.postscript,
+            session_key=spec.session_key,
             borrowed=borrowed,
         )
-        sent = await self._send(errand, reply, run, origin, since)
+        sent = await self._send(spec, reply, run, origin, since)
         problem = await self._why_undelivered(reply, sent)
         return RunEnded(
             run=run, outcome="undelivered" if problem else "ok", reason=problem, reply_seq=sent.seq
         )
 
-    async def _take_turn(self, errand: Errand, run: RunStarted, origin: Origin, since: int) -> ReplyReady:
-        assert errand.session_key
+    async def _take_turn(self, spec: RunSpec, run: RunStarted, origin: Origin, since: int) -> ReplyReady:
+        assert spec.session_key
         letter = MessageAccepted(
             id=origin.cause,
-            session_key=errand.session_key,
-            agent_id=errand.agent_id,
+            session_key=spec.session_key,
+            agent_id=spec.agent_id,
             reply_to=_mailbox(origin),
-            sender=Sender(id=errand.sender or "clawbus"),
+            sender=Sender(id=spec.sender or "clawbus"),
             heading=f"{self._local(run.at)}, from Clawbus",
-            text=errand.text,
-            options=TurnOptions(model=errand.model, unattended=True, occasion=errand.occasion),
-            reset_before=errand.reset_before,
-            parent=errand.parent,
-            borrowed=errand.borrowed,
+            text=spec.text,
+            options=TurnOptions(model=spec.model, unattended=True, occasion=spec.occasion),
+            reset_before=spec.reset_before,
+            parent=spec.parent,
+            borrowed=spec.borrowed,
         )
         await self._tails[subjects.session(letter.session_key)].append_once(letter, origin, since)
         mailbox = self._tails[subjects.outbound(letter.reply_to)]
@@ -158,14 +158,14 @@ class Runs:
         return answer
 
     async def _send(
-        self, errand: Errand, reply: ReplyReady, run: RunStarted, origin: Origin, since: int
+        self, spec: RunSpec, reply: ReplyReady, run: RunStarted, origin: Origin, since: int
     ) -> Record:
         """The chat's session hears of it first, so that no answer to it can get there earlier."""
         place = chats.next_turn_in(self._service.config.current, reply.to)
-        if place and not (errand.occasion and errand.session_key == place.session_key):
+        if place and not (spec.occasion and spec.session_key == place.session_key):
             source, text = reply.session_key, reply.text[:LONGEST_ASIDE]
             # The next turn there has the tools that a hook's own was denied.
-            if errand.occasion and errand.occasion.kind == "hook":
+            if spec.occasion and spec.occasion.kind == "hook":
                 text = untrusted(text, "hook")
             written_in = (subjects.session(source),) if source and source != place.session_key else ()
             aside = MessageAccepted(
@@ -201,24 +201,24 @@ class Runs:
         outcome = waiting.result().event
         return outcome.reason[:LONGEST_REASON] if isinstance(outcome, SendRefused | SendUnconfirmed) else None
 
-    async def _give_notice(self, errand: Errand, ended: RunEnded, origin: Origin, since: int) -> None:
+    async def _give_notice(self, spec: RunSpec, ended: RunEnded, origin: Origin, since: int) -> None:
         """The owner hears the cause. Anyone else whose job failed hears only that it did."""
         config = self._service.config.current
         template = NOTICES[config.language][ended.outcome]
-        owners = chats.chat_for(config, errand.agent_id)
+        owners = chats.chat_for(config, spec.agent_id)
         told = {owners: ended.reason}
-        if ended.outcome == "failed" and errand.to and errand.sender:
-            told.setdefault(errand.to, "")
-            if errand.audience == OWNER and errand.to.chat == owners.chat:
-                told = {errand.to: ended.reason}
+        if ended.outcome == "failed" and spec.to and spec.sender:
+            told.setdefault(spec.to, "")
+            if spec.audience == OWNER and spec.to.chat == owners.chat:
+                told = {spec.to: ended.reason}
         for chat, reason in told.items():
             notice = ReplyReady(
                 id=f"notice:{origin.cause}",
                 to=chat,
                 in_reply_to=(),
-                text=template.format(label=errand.label, reason=reason).strip(),
-                session_key=errand.session_key,
-                borrowed=errand.lenders,
+                text=template.format(label=spec.label, reason=reason).strip(),
+                session_key=spec.session_key,
+                borrowed=spec.lenders,
             )
             await self._tails[subjects.outbound(chat)].append_once(notice, origin, since)
 

@@ -9,17 +9,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from clawbus_common.clocks import Clock, JumpWatch
+from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.events.base import OWNER, Origin
 from clawbus_common.events.schedules import Job
-from clawbus_common.files import FileRefused
-from clawbus_common.log import BUS_ERRORS
-from clawbus_common.service import Service
-from clawbus_common.troubles import Troubles
+from clawbus_common.home.files import FileRefused
+from clawbus_common.runtime.alerts import Alerts
+from clawbus_common.runtime.clocks import Clock, JumpWatch
+from clawbus_common.runtime.service import Service
 from clawbus_router.schedules import calendar, heartbeat
-from clawbus_router.schedules.book import Book, Standing
 from clawbus_router.schedules.chats import why_paused
 from clawbus_router.schedules.checklist import NotText
+from clawbus_router.schedules.job_store import JobStore, Standing
 from clawbus_router.schedules.timetable import Timetable
 
 LOOK_AGAIN = timedelta(seconds=1)
@@ -30,11 +30,11 @@ SETTLE_SECONDS = 15
 
 
 class Scheduler:
-    def __init__(self, service: Service, book: Book, clock: Clock, watch: JumpWatch) -> None:
+    def __init__(self, service: Service, book: JobStore, clock: Clock, watch: JumpWatch) -> None:
         self.timetable = Timetable()
         self._log = service.log
         self._config = service.config
-        self._troubles = Troubles(service.config, service.log)
+        self._alerts = Alerts(service.config, service.log)
         self._book = book
         self._clock = clock
         self._watch = watch
@@ -115,11 +115,11 @@ class Scheduler:
         for agent in config.agents.all:
             name = f"heartbeat-unreadable-{agent.id}"
             if (error := unreadable.get(agent.id)) is None:
-                self._troubles.end(name)
+                self._alerts.end(name)
                 continue
             folder = config.workspace(self._config.home, agent)
             cause = "HEARTBEAT.md 不是 UTF-8 文本，请另存为 UTF-8。" if isinstance(error, NotText) else error
-            await self._troubles.tell(
+            await self._alerts.tell(
                 name,
                 en=f"The heartbeat of {agent.id} is off. In {folder}: {error}",
                 zh=f"{agent.id} 的心跳已暂停。在 {folder} 中：{cause}",

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from clawbus_common.codec import Record
+from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import ReplyReady
+from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import DeliveryEvent
 from clawbus_common.events.session import MessageAccepted
-from clawbus_common.log import Conflict, Log
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 1.0

@@ -11,7 +11,7 @@ from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
 from clawbus_common.events.schedules import Job
 from clawbus_router.schedules import calendar, heartbeat
-from clawbus_router.schedules.book import Standing
+from clawbus_router.schedules.job_store import Standing
 
 SKEW = timedelta(seconds=5)
 """How far the clocks of two routers may differ."""

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from clawbus_common import subjects
-from clawbus_common.clocks import JumpWatch, wall_clock
-from clawbus_common.consumer import Consumer
-from clawbus_common.schedule_api import ADD_JOB, LIST_JOBS, REMOVE_JOB, RUN_JOB
-from clawbus_common.service import Service
-from clawbus_router.schedules.book import Book
-from clawbus_router.schedules.desk import Desk
+from clawbus_common.bus.consumer import Consumer
+from clawbus_common.contracts.schedules import ADD_JOB, LIST_JOBS, REMOVE_JOB, RUN_JOB
+from clawbus_common.events import subjects
+from clawbus_common.runtime.clocks import JumpWatch, wall_clock
+from clawbus_common.runtime.service import Service
+from clawbus_router.schedules.handlers import JobHandlers
+from clawbus_router.schedules.job_store import JobStore
 from clawbus_router.schedules.runs import Runs
 from clawbus_router.schedules.scheduler import SETTLE_SECONDS, Scheduler
 
@@ -17,9 +17,9 @@ NO_CAP = -1
 
 
 def start_schedules(service: Service, tasks: asyncio.TaskGroup) -> None:
-    log, book = service.log, Book(service.log)
+    log, book = service.log, JobStore(service.log)
     scheduler, runs = Scheduler(service, book, wall_clock, JumpWatch(SETTLE_SECONDS)), Runs(service, book)
-    desk = Desk(service, book, scheduler.timetable, wall_clock)
+    desk = JobHandlers(service, book, scheduler.timetable, wall_clock)
     tasks.create_task(ADD_JOB.serve(log, desk.add))
     tasks.create_task(LIST_JOBS.serve(log, desk.list))
     tasks.create_task(REMOVE_JOB.serve(log, desk.remove))

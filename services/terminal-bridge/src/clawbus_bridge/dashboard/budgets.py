@@ -7,7 +7,7 @@ from typing import Literal
 
 from clawbus_common.config.budget import Limits
 from clawbus_common.config.schema import Config
-from clawbus_common.cost_api import CostReport, Spent
+from clawbus_common.contracts.costs import CostReport, Spent
 from clawbus_common.events.base import OWNER, Frozen
 
 Scope = Literal["everyone", "agent", "others", "audience"]

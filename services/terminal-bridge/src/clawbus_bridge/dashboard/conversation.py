@@ -3,10 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from clawbus_common.codec import Record
-from clawbus_common.commands import command_in
 from clawbus_common.events.base import Frozen
 from clawbus_common.events.channel import MessageReceived, ReplyReady
+from clawbus_common.events.codec import Record
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import (
@@ -18,8 +17,9 @@ from clawbus_common.events.session import (
     TurnStarted,
 )
 from clawbus_common.events.steering import ApprovalNeeded, CommandAnswered, ReplyRequested
-from clawbus_common.imported import unfold
-from clawbus_common.silence import worth_saying
+from clawbus_common.history.imported import unfold
+from clawbus_common.text.silence import worth_saying
+from clawbus_common.text.slash_commands import command_in
 
 MOST_ENTRIES = 300
 LONGEST_DETAIL = 4000

@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 from clawbus_bridge.dashboard.sign_in import bearer
+from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.errors import ClawbusError
-from clawbus_common.log import BUS_ERRORS
 
 QUIET_SECONDS = 5
 

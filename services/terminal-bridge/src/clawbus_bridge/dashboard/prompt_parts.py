@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from collections.abc import AsyncIterable
 
-from clawbus_common.codec import Record
 from clawbus_common.events.base import Usage
+from clawbus_common.events.codec import Record
 from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.request_format import SentRequests, Source, unpack
 from clawbus_common.events.session import (
     Json,
     ModelRequested,
@@ -14,7 +15,6 @@ from clawbus_common.events.session import (
     PromptChanged,
     Referenced,
 )
-from clawbus_common.requests import SentRequests, Source, unpack
 
 BY_ROLE = {"system": "system", "tool": "results"}
 

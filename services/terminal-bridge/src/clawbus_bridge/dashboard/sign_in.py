@@ -11,10 +11,10 @@ from datetime import UTC, datetime, timedelta
 from cachetools import TTLCache
 from pydantic import TypeAdapter
 
+from clawbus_common.bus.rpc import Method
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import Frozen
-from clawbus_common.rpc import Method
-from clawbus_common.state_file import StateFile
+from clawbus_common.home.state_file import StateFile
 
 LINK_MINUTES = 10
 SIGNED_IN_FOR = timedelta(days=30)

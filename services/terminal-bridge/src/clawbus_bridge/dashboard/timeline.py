@@ -5,12 +5,12 @@ from contextlib import aclosing, suppress
 
 from nats.js.errors import NotFoundError
 
-from clawbus_common import imported, subjects
-from clawbus_common.codec import Event, Record
-from clawbus_common.events import forks, history, imports, session, steering, work
+from clawbus_common.bus.log import Log
+from clawbus_common.events import forks, history, imports, session, steering, subjects, work
+from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.session import Json
-from clawbus_common.log import Log
+from clawbus_common.history import imported
 
 LONGEST_TEXT = 4000
 RECHECK_SECONDS = 2

@@ -4,11 +4,11 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime
 
-from clawbus_common.codec import Record
+from clawbus_common.bus.log import Log
+from clawbus_common.contracts.memory import SESSIONS_OF_CAUSE, CauseWanted, SessionAtWork, WorkOfCause
 from clawbus_common.events import session, steering
 from clawbus_common.events.base import Usage
-from clawbus_common.log import Log
-from clawbus_common.memory_api import SESSIONS_OF_CAUSE, CauseWanted, SessionAtWork, WorkOfCause
+from clawbus_common.events.codec import Record
 
 LABEL_LENGTH = 200
 

@@ -12,9 +12,9 @@ from clawbus_bridge.devices.microphone import BYTES_A_SECOND, Microphone
 from clawbus_bridge.devices.own_tools import OwnTools
 from clawbus_bridge.devices.speaker import FRAME_MS, RATE, Speech
 from clawbus_bridge.devices.wire import FRAMINGS, MALFORMED, NORMAL, NOT_ALLOWED, Frame, Hangup, Wire
-from clawbus_common import device_api
+from clawbus_common.contracts import devices
 from clawbus_common.events.base import Address
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 
 HELLO_SECONDS = 5
 WATCH_SECONDS = 0.25
@@ -50,8 +50,8 @@ class Connection:
                 tasks.create_task(self._watch())
                 has_tools = await self._shake_hands(framing)
                 log = self._service.log
-                tasks.create_task(device_api.list_tools(self._chat).serve(log, self._tools.listed))
-                tasks.create_task(device_api.call_tool(self._chat).serve(log, self._tools.call))
+                tasks.create_task(devices.list_tools(self._chat).serve(log, self._tools.listed))
+                tasks.create_task(devices.call_tool(self._chat).serve(log, self._tools.call))
                 tasks.create_task(self._tools.discover(has_tools))
                 tasks.create_task(self._dialogue.run())
                 await self._read()
@@ -151,12 +151,12 @@ class Connection:
             config, now = self._service.config.current, time.monotonic()
             if not self._is_paired():
                 raise Hangup(NOT_ALLOWED, "This device is no longer paired.")
-            if device_api.chat_of(config, self._chat.chat) != self._chat:
+            if devices.chat_of(config, self._chat.chat) != self._chat:
                 raise Hangup(NORMAL, "This device now speaks for someone else. Connect again.")
             self._last_active = max(self._last_active, self._dialogue.last_reply)
             if self._dialogue.is_waiting or self._speaker.is_busy:
                 self._last_active = now
-            elif now - self._last_active > device_api.settings_of(config, self._chat.chat).idle_seconds:
+            elif now - self._last_active > devices.settings_of(config, self._chat.chat).idle_seconds:
                 raise Hangup(NORMAL, "Nobody has spoken for a while.")
             if now - kept_alive > KEEP_ALIVE_SECONDS:
                 kept_alive = now

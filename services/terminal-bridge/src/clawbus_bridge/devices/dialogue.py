@@ -15,19 +15,20 @@ from clawbus_bridge.devices.inbox import Inbox
 from clawbus_bridge.devices.sentences import Sentence, Sentences, for_display
 from clawbus_bridge.devices.speaker import RATE, Speaker, Speech
 from clawbus_bridge.devices.wire import Wire
-from clawbus_common import speech_api, subjects
-from clawbus_common.bindings import agent_at_door, best_binding
-from clawbus_common.codec import Record
-from clawbus_common.commands import command_in
-from clawbus_common.device_api import language_at, said_in, settings_of
-from clawbus_common.disk import require_room
+from clawbus_common.access.bindings import agent_at_door, best_binding
+from clawbus_common.bus.log import BUS_ERRORS
+from clawbus_common.bus.progress import Progress
+from clawbus_common.contracts import speech as speech_api
+from clawbus_common.contracts.devices import language_at, said_in, settings_of
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import ReplyReady, TurnOptions
-from clawbus_common.log import BUS_ERRORS
-from clawbus_common.progress import Progress
-from clawbus_common.service import Service
-from clawbus_common.tracing import within
+from clawbus_common.events.codec import Record
+from clawbus_common.home.disk import require_room
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
+from clawbus_common.text.slash_commands import command_in
 
 INSTRUCTIONS = (files("clawbus_bridge.devices") / "instructions.md").read_text().strip()
 MOST_UNANSWERED = 8

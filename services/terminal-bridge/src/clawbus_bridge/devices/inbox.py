@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from clawbus_common import subjects
-from clawbus_common.codec import Record
+from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import ReplyReady
+from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import Part, SendConfirmed
-from clawbus_common.log import BUS_ERRORS, Log
 
 RECHECK_SECONDS = 5
 # A subscriber hears of an event just before it is stored.

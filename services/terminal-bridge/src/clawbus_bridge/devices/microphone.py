@@ -3,7 +3,7 @@
 from clawbus_bridge.audio.endpointing import Endpointer
 from clawbus_bridge.audio.opus import Decoder
 from clawbus_bridge.devices.wire import MALFORMED, TOO_LARGE, Hangup
-from clawbus_common.speech_api import HEARING_RATE
+from clawbus_common.contracts.speech import HEARING_RATE
 
 BYTES_A_SECOND = HEARING_RATE * 2
 LONGEST_UTTERANCE_SECONDS = 60

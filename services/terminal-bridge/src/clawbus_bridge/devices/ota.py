@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from fastapi.responses import JSONResponse
 from starlette.requests import HTTPConnection, Request
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
+from clawbus_common.access.paired_devices import Devices
 from clawbus_common.config.devices import mac_address
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.paired_devices import Devices
 
 LONGEST_CLIENT_ID = 128
 

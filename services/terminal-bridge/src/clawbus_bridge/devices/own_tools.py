@@ -12,7 +12,7 @@ from importlib.metadata import version
 from typing import Any
 
 from clawbus_bridge.devices.wire import Wire
-from clawbus_common.device_api import TOOL_SECONDS, DeviceCall, DeviceResult, DeviceTools, ToolsWanted
+from clawbus_common.contracts.devices import TOOL_SECONDS, DeviceCall, DeviceResult, DeviceTools, ToolsWanted
 from clawbus_common.errors import ClawbusError
 
 logger = logging.getLogger(__name__)

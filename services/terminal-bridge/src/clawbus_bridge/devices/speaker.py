@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from clawbus_bridge.audio.opus import Encoder
 from clawbus_bridge.devices.sentences import Sentence
 from clawbus_bridge.devices.wire import Wire
+from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Origin
-from clawbus_common.log import BUS_ERRORS
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from fastapi import Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import Message
 from clawbus_bridge.openai_api.question import MOST_MESSAGES, Body, question_in
 from clawbus_bridge.openai_api.resending import Chats
@@ -16,7 +16,7 @@ from clawbus_bridge.openai_api.targets import agent_and_session
 from clawbus_bridge.openai_api.turns import Call, Sent
 from clawbus_common.events.base import Usage
 from clawbus_common.events.channel import ReplyReady
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 
 
 class StreamOptions(BaseModel):

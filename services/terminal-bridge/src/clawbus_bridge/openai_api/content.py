@@ -8,9 +8,9 @@ from urllib.parse import unquote_to_bytes
 
 from pydantic import BaseModel, BeforeValidator, WithJsonSchema, model_validator
 
-from clawbus_common import images
-from clawbus_common.blobs import Blobs
+from clawbus_common.bus.blobs import Blobs
 from clawbus_common.events.channel import Attachment
+from clawbus_common.runtime import images
 
 NO_CLIENT_TOOLS = (
     "Client-side function tools are not supported: the agent runs its own tools. "

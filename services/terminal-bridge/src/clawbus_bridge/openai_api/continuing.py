@@ -2,17 +2,18 @@
 
 from contextlib import aclosing, suppress
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.question import MOST_FILES, Question, as_heard
 from clawbus_bridge.openai_api.targets import agent_and_session
 from clawbus_bridge.openai_api.turns import CHANNEL, Call, Sent, Turn, find, reaching_the_log
-from clawbus_common import session_keys, subjects
-from clawbus_common.bindings import agent_at_door, best_binding
+from clawbus_common.access import session_keys
+from clawbus_common.access.bindings import agent_at_door, best_binding
+from clawbus_common.bus.log import Conflict, Log
+from clawbus_common.events import subjects
 from clawbus_common.events.channel import Attachment, Exchange, MessageReceived, ReplyReady
 from clawbus_common.events.session import MessageAccepted, ReplyForwarded, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ReplyRequested
-from clawbus_common.log import Conflict, Log
 
 PARAM = "previous_response_id"
 

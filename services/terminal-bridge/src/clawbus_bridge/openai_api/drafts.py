@@ -6,9 +6,9 @@ that stays in the stream, and the answer follows as a new paragraph.
 
 from itertools import pairwise
 
+from clawbus_common.bus.progress import Progress
 from clawbus_common.events.channel import ReplyReady
-from clawbus_common.progress import Progress
-from clawbus_common.redaction import Redactor
+from clawbus_common.text.redaction import Redactor
 
 HOLD_SECONDS = 0.75
 LONGEST_PIECE = 2000

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.targets import agent_and_session
 from clawbus_common.config.schema import Config
 

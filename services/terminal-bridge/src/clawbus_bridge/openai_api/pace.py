@@ -4,7 +4,7 @@ from time import monotonic
 
 from cachetools import LRUCache
 
-from clawbus_bridge.errors import too_many
+from clawbus_bridge.http.errors import too_many
 
 BURST = 500
 A_SECOND = 20

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import NO_CLIENT_TOOLS, Message, Upload
-from clawbus_common.commands import command_in, takes_material
 from clawbus_common.config.source import dotted
 from clawbus_common.events.channel import LONGEST_TEXT, Exchange
+from clawbus_common.text.slash_commands import command_in, takes_material
 
 MOST_MESSAGES = 5000
 MOST_FILES = 20

@@ -12,8 +12,8 @@ from clawbus_bridge.openai_api.continuing import send_if_latest
 from clawbus_bridge.openai_api.pace import Pace
 from clawbus_bridge.openai_api.question import Question
 from clawbus_bridge.openai_api.turns import Call, Turn, find
-from clawbus_common.commands import command_in
 from clawbus_common.events.channel import Exchange
+from clawbus_common.text.slash_commands import command_in
 
 MOST_CHATS = 4096
 

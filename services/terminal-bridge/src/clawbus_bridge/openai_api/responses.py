@@ -6,7 +6,7 @@ from fastapi import Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJsonSchema
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api import turns
 from clawbus_bridge.openai_api.content import Message
 from clawbus_bridge.openai_api.continuing import send_after
@@ -15,7 +15,7 @@ from clawbus_bridge.openai_api.resending import Chats
 from clawbus_bridge.openai_api.response_shapes import ResponseEvents, response
 from clawbus_bridge.openai_api.streaming import EventStream
 from clawbus_bridge.openai_api.targets import agent_and_session
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 
 FLAT = {"type": ["string", "number", "boolean", "null"]}
 

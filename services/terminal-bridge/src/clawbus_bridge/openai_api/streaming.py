@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from clawbus_bridge.openai_api.drafts import Drafts
 from clawbus_bridge.openai_api.turns import Turn
 from clawbus_common.events.channel import ReplyReady
-from clawbus_common.redaction import Redactor
+from clawbus_common.text.redaction import Redactor
 
 KEEP_ALIVE_SECONDS = 5
 UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from clawbus_bridge.errors import ApiError
-from clawbus_common import session_keys
+from clawbus_bridge.http.errors import ApiError
+from clawbus_common.access import session_keys
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 

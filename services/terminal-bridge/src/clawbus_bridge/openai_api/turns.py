@@ -13,22 +13,22 @@ from typing import Any
 from fastapi import Request
 from opentelemetry.trace import Span, SpanKind
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.pace import Pace
 from clawbus_bridge.openai_api.question import Body, Question
 from clawbus_bridge.openai_api.targets import header
-from clawbus_common import subjects
-from clawbus_common.asking import Listener, listening, stored_reply
-from clawbus_common.codec import Record
-from clawbus_common.disk import DiskFull, require_room
+from clawbus_common.bus.log import BUS_ERRORS, Conflict, Log
+from clawbus_common.bus.progress import Progress
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import Failure, MessageReceived, ReplyReady, TurnOptions
+from clawbus_common.events.codec import Record
 from clawbus_common.events.session import TurnEnded
-from clawbus_common.log import BUS_ERRORS, Conflict, Log
-from clawbus_common.progress import Progress
-from clawbus_common.service import Service
-from clawbus_common.tracing import mark_failed, within
+from clawbus_common.home.disk import DiskFull, require_room
+from clawbus_common.runtime.request_reply import Listener, listening, stored_reply
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import mark_failed, within
 
 CHANNEL = "http"
 ID = re.compile(r"resp_[0-9a-f]{16}(?P<chat>[0-9a-f]{32})")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from clawbus_common.bus.rpc import Method
 from clawbus_common.events.base import Frozen
-from clawbus_common.rpc import Method
 
 OWNER = "owner"
 

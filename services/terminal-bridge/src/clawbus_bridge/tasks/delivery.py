@@ -9,21 +9,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clawbus_bridge import output_dirs
-from clawbus_bridge.tasks import products, receipts
+from clawbus_bridge.tasks import output_dirs, products, receipts
 from clawbus_bridge.tasks.calls import OWNER
-from clawbus_common import session_keys, subjects
-from clawbus_common.asking import ask
-from clawbus_common.codec import Record
+from clawbus_common.access import session_keys
+from clawbus_common.bus.consumer import Delivery
+from clawbus_common.bus.log import Conflict
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
-from clawbus_common.consumer import Delivery
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import ReplyReady, SentFile
+from clawbus_common.events.codec import Record
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
-from clawbus_common.log import Conflict
-from clawbus_common.service import Service
+from clawbus_common.runtime.request_reply import ask
+from clawbus_common.runtime.service import Service
 
 MOST_FILES = 200
 LARGEST_FILE = 200_000_000

@@ -4,10 +4,10 @@ from mcp.server.stdio import stdio_server
 
 from clawbus_bridge.tasks.calls import CALL, Caller, Receipt, ToolCall
 from clawbus_bridge.tasks.mcp_server import build_server
-from clawbus_common.bus import open_log
+from clawbus_common.bus.connection import open_log
+from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
-from clawbus_common.log import BUS_ERRORS
 
 GRACE_SECONDS = 10
 

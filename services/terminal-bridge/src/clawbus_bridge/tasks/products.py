@@ -8,17 +8,18 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clawbus_common import session_keys, subjects
-from clawbus_common.attachments import INBOX
-from clawbus_common.audiences import OWN_NOTES, folders_for, shared_folder
-from clawbus_common.codec import Record
+from clawbus_common.access import session_keys
+from clawbus_common.access.attachments import INBOX
+from clawbus_common.access.audiences import OWN_NOTES, folders_for, shared_folder
+from clawbus_common.bus.log import Log
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
+from clawbus_common.events.codec import Record
 from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished, ToolStarted
 from clawbus_common.events.work import WorkBegan
-from clawbus_common.files import FileRefused, Folders
-from clawbus_common.log import Log
+from clawbus_common.home.files import FileRefused, Folders
 
 PROMPT_FILES = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "HEARTBEAT.md", "BOOTSTRAP.md")
 WORKSPACE_NOTES = {name.lower() for name in (*OWN_NOTES, *PROMPT_FILES)}

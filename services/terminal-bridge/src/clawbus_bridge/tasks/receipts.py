@@ -6,7 +6,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from clawbus_bridge.output_dirs import NotAllowed, is_desktop
+from clawbus_bridge.tasks.output_dirs import NotAllowed, is_desktop
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.tasks import Language, TaskStarted
 

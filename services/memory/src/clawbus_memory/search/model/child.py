@@ -9,9 +9,9 @@ import os
 import signal
 import sys
 
-from clawbus_common.child_process import exit_when_orphaned, private_stdout
 from clawbus_common.errors import ClawbusError
-from clawbus_common.footprint import return_memory
+from clawbus_common.runtime.child_process import exit_when_orphaned, private_stdout
+from clawbus_common.runtime.footprint import return_memory
 from clawbus_memory.search.model.download import model_folder
 
 LOW_PRIORITY = 5

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.model_files import hub_folder
+from clawbus_common.runtime.model_files import hub_folder
 
 POOLING = "1_Pooling/config.json"
 NEEDED = ("config.json", "tokenizer.json", "model.safetensors")

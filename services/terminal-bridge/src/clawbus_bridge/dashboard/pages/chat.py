@@ -15,19 +15,20 @@ from clawbus_bridge.dashboard.conversation import Conversation, Update
 from clawbus_bridge.dashboard.live import live
 from clawbus_bridge.openai_api.content import Message
 from clawbus_bridge.openai_api.question import question_in
-from clawbus_common import session_keys, subjects
-from clawbus_common.codec import Record
-from clawbus_common.commands import COMMANDS
-from clawbus_common.disk import require_room
+from clawbus_common.access import session_keys
+from clawbus_common.bus.log import BUS_ERRORS, STORING_SECONDS, Log
+from clawbus_common.bus.progress import Progress
+from clawbus_common.contracts.memory import all_sessions
 from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, TurnOptions
+from clawbus_common.events.codec import Record
 from clawbus_common.events.session import MessageAccepted
-from clawbus_common.log import BUS_ERRORS, STORING_SECONDS, Log
-from clawbus_common.memory_api import all_sessions
-from clawbus_common.progress import Progress
-from clawbus_common.service import Service
-from clawbus_common.tracing import within
+from clawbus_common.home.disk import require_room
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
+from clawbus_common.text.slash_commands import COMMANDS
 
 OWN_SESSIONS = "dashboard:"
 TITLES_AT_ONCE = 32

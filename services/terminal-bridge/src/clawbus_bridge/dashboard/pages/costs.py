@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from clawbus_bridge.dashboard.budgets import Scope, Standing, spent_by, standings
-from clawbus_common.cost_api import COSTS, DAILY_COSTS, CostReport, CostWanted, Spent, SpentInADay
+from clawbus_common.contracts.costs import COSTS, DAILY_COSTS, CostReport, CostWanted, Spent, SpentInADay
+from clawbus_common.contracts.memory import CATCH_UP_SECONDS
 from clawbus_common.events.base import Frozen
-from clawbus_common.memory_api import CATCH_UP_SECONDS
-from clawbus_common.service import Service
+from clawbus_common.runtime.service import Service
 
 
 class Costs(Frozen):

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from clawbus_common.lan import device_host
-from clawbus_common.paired_devices import Devices, checked_mac
-from clawbus_common.pairing import Pairing
-from clawbus_common.service import Service
+from clawbus_common.access.lan import device_host
+from clawbus_common.access.paired_devices import Devices, checked_mac
+from clawbus_common.access.pairing import Pairing
+from clawbus_common.runtime.service import Service
 
 
 class Approval(BaseModel):

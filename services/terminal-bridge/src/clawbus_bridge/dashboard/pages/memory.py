@@ -8,12 +8,12 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
-from clawbus_bridge.errors import ApiError
+from clawbus_bridge.dashboard.notebook import LARGEST_EDITED_NOTE, ChangedMeanwhile, Notebook
+from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.memory import search_memory
-from clawbus_common.audiences import OWN_NOTES
-from clawbus_common.files import FileMissing
-from clawbus_common.notebook import LARGEST_EDITED_NOTE, ChangedMeanwhile, Notebook
-from clawbus_common.service import Service
+from clawbus_common.access.audiences import OWN_NOTES
+from clawbus_common.home.files import FileMissing
+from clawbus_common.runtime.service import Service
 
 
 class Edit(BaseModel):

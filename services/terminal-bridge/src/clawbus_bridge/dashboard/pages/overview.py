@@ -10,18 +10,18 @@ from fastapi.responses import Response
 
 from clawbus_bridge.dashboard.budgets import Standing, standings
 from clawbus_bridge.dashboard.live import live
-from clawbus_common.channel_api import Health, HealthWanted, health_of
+from clawbus_common.bus.consumer_lag import queues
+from clawbus_common.bus.log import Log
 from clawbus_common.config.schema import Config
-from clawbus_common.cost_api import COSTS, CostWanted, Spent
+from clawbus_common.contracts.channels import Health, HealthWanted, health_of
+from clawbus_common.contracts.costs import COSTS, CostWanted, Spent
+from clawbus_common.contracts.memory import RECENT_FAILURES, RUNNING_TURNS, FailuresWanted, Nothing
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Frozen
 from clawbus_common.events.money import LEDGER, MoneySettled
-from clawbus_common.home import Home
-from clawbus_common.log import Log
-from clawbus_common.memory_api import RECENT_FAILURES, RUNNING_TURNS, FailuresWanted, Nothing
-from clawbus_common.queues import queues
-from clawbus_common.service import Service, is_ready, readiness
-from clawbus_common.troubles import open_troubles
+from clawbus_common.home.paths import Home
+from clawbus_common.runtime.alerts import open_alerts
+from clawbus_common.runtime.service import Service, is_ready, readiness
 
 Part = TypeVar("Part")
 
@@ -62,7 +62,7 @@ async def _report(log: Log, config: Config, home: Home) -> dict[str, object]:
         "running": RUNNING_TURNS.call(log, Nothing(), timeout=PATIENCE_SECONDS),
         "failures": RECENT_FAILURES.call(log, recent, timeout=PATIENCE_SECONDS),
         "answered_at": _last_answer(log),
-        "troubles": asyncio.to_thread(open_troubles(home).read),
+        "troubles": asyncio.to_thread(open_alerts(home).read),
     }
     return dict(zip(parts, await asyncio.gather(*map(_if_there, parts.values())), strict=True))
 

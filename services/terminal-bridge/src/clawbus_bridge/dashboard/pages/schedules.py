@@ -5,8 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from clawbus_common.events.schedules import JobSession
-from clawbus_common.schedule_api import (
+from clawbus_common.contracts.schedules import (
     ADD_JOB,
     BY_OWNER,
     LIST_JOBS,
@@ -18,7 +17,8 @@ from clawbus_common.schedule_api import (
     owners_origin,
     recipient,
 )
-from clawbus_common.service import Service
+from clawbus_common.events.schedules import JobSession
+from clawbus_common.runtime.service import Service
 
 
 class NewJob(BaseModel):

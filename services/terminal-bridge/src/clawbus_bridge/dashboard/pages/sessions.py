@@ -12,21 +12,22 @@ from clawbus_bridge.dashboard import timeline
 from clawbus_bridge.dashboard.live import live
 from clawbus_bridge.dashboard.prompt_parts import prompt_at
 from clawbus_bridge.dashboard.waterfall import Waterfall, total_usd, waterfall_of
-from clawbus_bridge.errors import ApiError
-from clawbus_common import fork_api, subjects
-from clawbus_common.codec import Record
-from clawbus_common.events.base import Frozen
-from clawbus_common.events.forgetting import SessionForgotten
-from clawbus_common.events.session import Json
-from clawbus_common.lineage import history_of
-from clawbus_common.memory_api import (
+from clawbus_bridge.http.errors import ApiError
+from clawbus_common.contracts.memory import (
     FIND_SESSIONS,
     SESSIONS_OF_CAUSE,
     CauseWanted,
     FoundSessions,
     SessionsSought,
 )
-from clawbus_common.service import Service
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Frozen
+from clawbus_common.events.codec import Record
+from clawbus_common.events.forgetting import SessionForgotten
+from clawbus_common.events.session import Json
+from clawbus_common.history import forks
+from clawbus_common.history.lineage import history_of
+from clawbus_common.runtime.service import Service
 
 PAGE = 100
 
@@ -112,16 +113,16 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/fork")
     async def fork(wanted: ForkWanted) -> Json:
-        return {"key": await fork_api.fork(log, wanted.key, wanted.at)}
+        return {"key": await forks.fork(log, wanted.key, wanted.at)}
 
     @router.get("/comparison")
-    async def comparison(key: str) -> fork_api.Comparison:
-        return await fork_api.comparison_of(log, key)
+    async def comparison(key: str) -> forks.Comparison:
+        return await forks.comparison_of(log, key)
 
     @router.post("/rerun")
-    async def rerun(request: Request, wanted: RerunWanted) -> fork_api.Comparison:
+    async def rerun(request: Request, wanted: RerunWanted) -> forks.Comparison:
         running = asyncio.create_task(
-            fork_api.rerun(log, wanted.key, model=wanted.model, todays_workspace=wanted.todays_workspace)
+            forks.rerun(log, wanted.key, model=wanted.model, todays_workspace=wanted.todays_workspace)
         )
         # The body has been read, so all that can still come is a hang-up. Nobody pays for turns after that.
         leaving = asyncio.ensure_future(request.receive())

@@ -1,0 +1,133 @@
+"""A conversation in the terminal."""
+
+import asyncio
+import sys
+import uuid
+from collections.abc import Callable
+
+from clawbus.output import harmless, note
+from clawbus_common.access import session_keys
+from clawbus_common.bus.connection import outside_url
+from clawbus_common.bus.log import Log
+from clawbus_common.bus.progress import Progress
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Address, Origin, Sender
+from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, ReplyReady, TurnOptions
+from clawbus_common.home.disk import require_room
+from clawbus_common.runtime.request_reply import ask
+from clawbus_common.runtime.tracing import Tracer, within
+from clawbus_runner.local.download import download
+from clawbus_runner.local.errors import LocalModelError
+
+RECENT_EVENTS = 20_000
+SHOWN_MISSED = 20
+
+
+class Conversation:
+    def __init__(self, config: LiveConfig, log: Log, agent_id: str | None, session: str | None) -> None:
+        in_key, rest = session_keys.split(session or "main")
+        session_keys.check_chosen(rest)
+        agents = config.current.agents
+        wanted = in_key or agent_id or agents.default.id
+        agent = agents.find(wanted)
+        if agent is None:
+            raise ClawbusError(agents.unknown(wanted))
+        self.agent = agent
+        self._chosen_agent = agent.id if in_key or agent_id else None
+        self.key = session_keys.key_for(agent.id, rest)
+        self.tracer = Tracer("cli", config.environment)
+        self._address = Address(channel="cli", chat=self.key)
+        self._config = config
+        self._log = log
+        self._mentioned_model: str | None = None
+
+    async def say(
+        self, text: str, on_progress: Callable[[Progress], None] | None = None, *, live: bool = True
+    ) -> ReplyReady:
+        if not 0 < len(text.strip()) <= LONGEST_TEXT:
+            raise ClawbusError(f"A message must have 1 to {LONGEST_TEXT:,} characters.")
+        require_room(self._config)
+        message = MessageReceived(
+            id=f"cli_{uuid.uuid4().hex}",
+            address=self._address,
+            sender=Sender(id="owner"),
+            text=text,
+            agent_id=self._chosen_agent,
+            session_key=self.key,
+            options=TurnOptions(live=live),
+        )
+        with self.tracer.span("send message", None) as span:
+            return await ask(
+                self._log, message, within(span, Origin(cause=message.id)), on_progress=on_progress
+            )
+
+    async def earlier_lines(self) -> list[str]:
+        """The prompt's history comes from the log, so that no second copy of it lies on disk."""
+        since = max(await self._log.head() - RECENT_EVENTS, 0)
+        records = self._log.read(subjects.inbound(self._address), after=since)
+        return [record.event.text async for record in records if isinstance(record.event, MessageReceived)]
+
+    async def missed(self) -> list[str]:
+        """What schedules and budgets have left here since the last message from this terminal session."""
+        since = await self._log.head(subjects.inbound(self._address))
+        events = [
+            record.event async for record in self._log.read(subjects.outbound(self._address), after=since)
+        ]
+        return [event.text for event in events if isinstance(event, ReplyReady) and not event.in_reply_to]
+
+    def mention_model(self, reply: ReplyReady) -> None:
+        if not reply.model or reply.model == self._mentioned_model:
+            return
+        self._mentioned_model = reply.model
+        note(f"(Answered by {reply.model}.)")
+        if reply.model.startswith("local/"):
+            note("For better answers, run `clawbus init`, which asks for a provider and its key.")
+
+    def fetch_local_model(self) -> None:
+        """The runner would download it too, but the progress bar belongs where the user is waiting."""
+        config = self._config.current
+        if outside_url(self._config) or "local" in config.models.providers:
+            return
+        for ref in config.model_chain(self.agent):
+            if not ref.startswith("local/"):
+                return
+            try:
+                download(ref.removeprefix("local/"), progress=True)
+                return
+            except LocalModelError as error:
+                note(f"Skipping {ref}: {error}")
+
+
+async def talk(
+    config: LiveConfig, log: Log, message: str | None, agent_id: str | None, session: str | None
+) -> None:
+    conversation = Conversation(config, log, agent_id, session)
+    try:
+        for text in (await conversation.missed())[-SHOWN_MISSED:]:
+            note(f"[While you were away] {text}")
+        await asyncio.to_thread(conversation.fetch_local_model)
+        if message is not None:
+            await _answer_once(conversation, message)
+        elif sys.stdin.isatty():
+            from clawbus.chat.interactive import converse
+
+            await converse(conversation)
+        else:
+            for line in filter(str.strip, (await asyncio.to_thread(sys.stdin.read)).splitlines()):
+                await _answer_once(conversation, line)
+    finally:
+        conversation.tracer.shutdown()
+
+
+async def _answer_once(conversation: Conversation, text: str) -> None:
+    def show_tool(progress: Progress) -> None:
+        if progress.done:
+            note(progress.text)
+
+    reply = await conversation.say(text, show_tool, live=False)
+    if reply.failure:
+        raise ClawbusError(harmless(reply.text))
+    print(harmless(reply.text), flush=True)
+    conversation.mention_model(reply)

@@ -1,0 +1,1 @@
+"""Shows, replays and exports what the log holds."""

@@ -1,0 +1,71 @@
+"""Runs a session's turns again, and prints how they compare."""
+
+from collections.abc import Sequence
+from textwrap import indent
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from clawbus.output import harmless, note, one_line, print_json
+from clawbus_common.bus.log import Log
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError
+from clawbus_common.history.comparison import Comparison, TurnComparison, TurnRun
+from clawbus_common.history.forks import rerun
+
+
+async def print_rerun(
+    config: LiveConfig, log: Log, key: str, *, model: str | None, todays_workspace: bool, as_json: bool
+) -> bool:
+    """Whether every turn ran. Answers that differ are no failure."""
+    if model is not None and not all(config.current.models_named(model)[0].partition("/")):
+        raise ClawbusError(f"{model[:80]!r} is not a model. Write provider/id, or an alias.")
+    if not as_json:
+        note("Asking the model again for each recorded turn. No tool runs, and nothing is delivered.")
+    comparison = await rerun(log, key, model=model, todays_workspace=todays_workspace)
+    if as_json:
+        print_json(_in_camel_case(comparison.model_dump(mode="json")))
+    else:
+        print(harmless(_report(comparison)), flush=True)
+    if comparison.stopped:
+        count = f"{len(comparison.turns)} of {comparison.recorded_turns}"
+        note(f"The rerun stopped in turn {count}. {comparison.stopped}")
+    return not comparison.stopped
+
+
+def _in_camel_case(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {to_camel(name): _in_camel_case(each) for name, each in value.items()}
+    return list(map(_in_camel_case, value)) if isinstance(value, list) else value
+
+
+def _report(comparison: Comparison) -> str:
+    turns = comparison.turns
+    totals = (
+        f"Same answer in {sum(turn.same_answer for turn in turns)} of {len(turns)}, "
+        f"same tool calls in {sum(turn.same_tools for turn in turns)} of {len(turns)}.\n"
+        f"  before  {_figures([turn.before for turn in turns])}\n"
+        f"  after   {_figures([turn.after for turn in turns])}\n"
+        f"The rerun is the session {comparison.key}"
+    )
+    return "\n\n".join([*(_turn(number, turn) for number, turn in enumerate(turns, 1)), totals])
+
+
+def _turn(number: int, turn: TurnComparison) -> str:
+    lines = [f"Turn {number} (event {turn.seq}): {one_line(turn.question)}"]
+    for name, run in (("before", turn.before), ("after", turn.after)):
+        lines.append(f"  {name:6}  {run.model or 'no model'}: {_figures([run])}")
+        lines += (f"    > {one_line(f'{call.name} {call.arguments}')}" for call in run.tools)
+        repeats = name == "after" and turn.same_answer
+        lines.append(indent("(the same answer)" if repeats else run.answer or "(no answer)", "    "))
+    return "\n".join(lines)
+
+
+def _figures(runs: Sequence[TurnRun]) -> str:
+    prices = [run.usd for run in runs]
+    cost = "price unknown" if None in prices else f"${sum(filter(None, prices)):.6f}"
+    return (
+        f"{cost}, {sum(run.input_tokens for run in runs):,} tokens in, "
+        f"{sum(run.output_tokens for run in runs):,} out, {sum(run.seconds for run in runs):.1f} s "
+        f"({sum(run.model_seconds for run in runs):.1f} s in the model)"
+    )

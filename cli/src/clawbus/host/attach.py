@@ -1,0 +1,25 @@
+"""Runs a command against the log of the running gateway."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from clawbus_common.bus.connection import open_log
+from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError, cause_of
+from clawbus_common.home.paths import Home
+
+Result = TypeVar("Result")
+
+
+def with_log(action: Callable[[LiveConfig, Log], Awaitable[Result]]) -> Result:
+    async def attached() -> Result:
+        config = LiveConfig(Home.from_environment())
+        try:
+            async with open_log(config, "cli") as log:
+                return await action(config, log)
+        except BUS_ERRORS as error:
+            raise ClawbusError(f"The gateway's event log stopped answering ({cause_of(error)}).") from None
+
+    return asyncio.run(attached())

@@ -1,0 +1,93 @@
+"""How a home's gateway is doing, what is wrong, and the fix."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from clawbus.host.attach import with_log
+from clawbus.host.background import last_failure
+from clawbus.host.process_locks import holder
+from clawbus_bridge.http.address import address
+from clawbus_common.bus.connection import outside_url
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError
+from clawbus_common.home.paths import Home
+from clawbus_common.runtime.service import readiness
+
+State = Literal["running", "starting", "restarting", "stopped"]
+
+READ_THE_LOG = (
+    "It is started again by itself. If this lasts, read `clawbus logs` and run `clawbus gateway restart`."
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    problem: str
+    fix: str
+
+
+@dataclass
+class Status:
+    state: State
+    pid: int | None
+    watched: bool
+    url: str | None = None
+    services: dict[str, bool] = field(default_factory=dict)
+    """Empty where they could not be asked."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def gateway_url(config: LiveConfig) -> str:
+    host, port = address(config)
+    return f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
+
+
+def status_of(home: Home) -> Status:
+    pid, watched, failure = holder(home, "gateway"), holder(home, "watcher") is not None, last_failure(home)
+    status = Status("stopped", pid or None, watched)
+    if holder(home, "ready") is not None:
+        status.state = "running"
+    elif pid is not None or watched:
+        status.state = "restarting" if failure else "starting"
+
+    try:
+        config = LiveConfig(home)
+        status.url = gateway_url(config)
+    except ClawbusError as error:
+        fix = (
+            "`clawbus doctor --fix` mends what it can."
+            if home.config_file.exists()
+            else "Run `clawbus init`."
+        )
+        if status.state == "running":
+            fix += " The gateway goes on with the last good config, but could not start again."
+        status.problems.append(Problem(str(error), fix))
+        failure = None if failure == str(error) else failure
+    else:
+        _look_at_services(config, status)
+
+    if status.state == "starting":
+        status.problems.append(Problem("It is not ready yet.", "Wait, or watch `clawbus logs --follow`."))
+    elif status.state == "restarting":
+        status.problems.append(Problem(f"It ended. {failure or ''}".strip(), READ_THE_LOG))
+    elif status.state == "stopped":
+        problem = "No gateway is running." + (f" It last ended like this: {failure}" if failure else "")
+        status.problems.append(Problem(problem, "Start it with `clawbus gateway start`."))
+    return status
+
+
+def _look_at_services(config: LiveConfig, status: Status) -> None:
+    outside = outside_url(config)
+    try:
+        if status.state == "running" or outside:
+            status.services = with_log(lambda _, log: readiness(log))
+    except ClawbusError as error:
+        if status.state == "running" and not outside:
+            status.problems.append(Problem("The broker does not answer.", READ_THE_LOG))
+        else:
+            status.problems.append(Problem(str(error), "Then run `clawbus gateway start`."))
+    if status.state == "stopped" and any(status.services.values()):
+        status.state = "running"  # One by one, as under Compose.
+    if status.state == "running":
+        silent = [name for name, ready in status.services.items() if not ready]
+        status.problems += [Problem(f"{name} does not answer.", READ_THE_LOG) for name in silent]

@@ -1,0 +1,78 @@
+"""What a person who moves in should know: models that will not answer, other defaults, and how to switch."""
+
+from collections.abc import Iterator, Mapping
+
+from clawbus.openclaw_import.credentials import BY_SUBSCRIPTION
+from clawbus.openclaw_import.shapes import Tree, at
+from clawbus.setup.presets import MODEL_FOR_KEY
+from clawbus_common.config.schema import Config
+from clawbus_common.errors import ClawbusError
+from clawbus_runner.models.routes import Routes, key_variable
+from clawbus_runner.models.spellings import through_openrouter
+
+
+def silent_models(config: Config, environment: Mapping[str, str], logins: set[str]) -> Iterator[str]:
+    for named in dict.fromkeys(ref for agent in config.agents.all for ref in config.model_chain(agent)):
+        ref = through_openrouter(named, config.models, environment)
+        name, _, model_id = ref.partition("/")
+        provider, _ = config.models.lookup(ref)
+        has_key = provider.api_key or key_variable(name) in environment
+        if name in BY_SUBSCRIPTION or (name in logins and not has_key):
+            seller = BY_SUBSCRIPTION.get(name, name)
+            variable = key_variable(seller)
+            replacement = ref if seller == name else MODEL_FOR_KEY.get(variable, f"{seller}/{model_id}")
+            yield (
+                f"The model {ref} needs a subscription login, which Clawbus does not use. "
+                f"Replacement: {replacement}, with {variable}=... in .env."
+            )
+        elif not (has_key or provider.base_url) and key_variable(name) in MODEL_FOR_KEY:
+            yield f"No key was found for the model {ref}. Add {key_variable(name)}=... to .env."
+        elif (
+            not provider.base_url
+            and key_variable(name) not in MODEL_FOR_KEY
+            and (cause := _no_route(ref, config))
+        ):
+            yield f"The model {ref} will not answer. {cause}"
+
+
+def _no_route(ref: str, config: Config) -> str | None:
+    """OpenClaw knows the addresses of some providers that litellm does not. Asking it takes seconds."""
+    from clawbus_runner.models.litellm_setup import import_litellm
+
+    try:
+        if not ref.startswith("local/"):
+            Routes(import_litellm()).route(ref, config.models)
+    except ClawbusError as error:
+        return str(error)
+    return None
+
+
+def other_defaults(config: Config, tree: Tree) -> Iterator[str]:
+    budget = config.budget
+    if budget.daily_usd is not None and budget.daily_tokens is not None:
+        yield (
+            f"Spending stops at ${budget.daily_usd:g} a day, or at {budget.daily_tokens:,} tokens for models "
+            "without a price (budget)."
+        )
+    yield "Commands are confined, and tools stay in their agent's folders (tools.exec; docs/how-to/security.md)."
+    yield (
+        "Only the owner's chats see the workspace, MEMORY.md and skills. Any other person, and each group, "
+        "has a session and notes of its own."
+    )
+    if len(config.agents.all) > 1 and "enabled" not in at(tree, "tools", "agentToAgent"):
+        yield "Agents cannot write to one another until you set tools.agentToAgent.enabled."
+    if "reset" not in at(tree, "session"):
+        yield "Conversations are not reset by the clock, as OpenClaw 2026.3 did at 04:00 (session.reset)."
+    yield "A heartbeat runs only while HEARTBEAT.md lists a task, and reports to the owner (heartbeat.target)."
+    if config.channels.telegram.bots and not config.owners:
+        yield "Nobody is the owner in Telegram yet. Set commands.ownerAllowFrom to your id, as telegram:42."
+
+
+def switching(config: Config) -> list[str]:
+    return [
+        f"Both want port {config.gateway.port} and the same bots, so run one at a time.",
+        "To switch over: `openclaw gateway stop`, this import once more for the last messages, "
+        "`clawbus doctor`, `clawbus gateway start`.",
+        "To switch back: `clawbus gateway stop`, `openclaw gateway start`. OpenClaw's folder is as it was, "
+        "without what was said here.",
+    ]

@@ -1,0 +1,119 @@
+"""Takes out of a converted config whatever would keep it from loading, and names each thing."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from clawbus.openclaw_import.report import Report
+from clawbus.openclaw_import.shapes import Tree, listed
+from clawbus_common.config.editing import literal
+from clawbus_common.config.ignored import remove_ignored
+from clawbus_common.config.problems import meaning_problems, shape_problems
+from clawbus_common.config.schema import Config
+from clawbus_common.config.source import Key, dotted, expand
+from clawbus_common.errors import ClawbusError
+from clawbus_common.home.paths import Home
+
+UNKNOWN = "unknown key"
+ACCOUNTS = ("channels", "telegram", "accounts")
+
+
+def checked(tree: Tree, environment: Mapping[str, str], home: Home) -> Config | list[tuple[Key, str]]:
+    tree = copy.deepcopy(tree)
+    remove_ignored(tree)
+    unset: dict[Key, str] = {}
+    data = expand(tree, environment, unset)
+    if unset:
+        return [
+            (key, f"${{{name}}} is not set. Add {name}=... to {home.env_file}, and import again.")
+            for key, name in unset.items()
+        ]
+    try:
+        config = Config.model_validate(data)
+    except ValidationError as error:
+        return list(shape_problems(error))
+    return list(meaning_problems(config, home)) or config
+
+
+def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: Report) -> Config:
+    """One fault at a time, since taking out an item of a list moves the others."""
+    idle = [dotted(key) for key in remove_ignored(tree) if key not in (("$schema",), ("meta",), ("wizard",))]
+    while not isinstance(found := checked(tree, environment, home), Config):
+        key, problem = found[0]
+        if key[:3] == ACCOUNTS and key[4:5] == ("groups",) and len(_existing(tree, key)) < 5:
+            # The account has its groups from the top level.
+            key = (*key[:2], *key[4:])
+        place = _existing(tree, key)
+        if place and _mended(tree, key, place, problem, report):
+            continue
+        if not place or (place != key and key[0] == "agents" and "required" not in problem):
+            raise ClawbusError(f"Nothing was imported. Mend {dotted(key)} in OpenClaw's config: {problem}")
+        whole = _with_dependents(place, problem)
+        del _value(tree, whole[:-1])[whole[-1]]
+        if problem.startswith(UNKNOWN) and whole == key:
+            idle.append(dotted(key))
+        else:
+            report.problems.append(f"Left out {dotted(whole)}, because of {dotted(key)}: {problem}")
+    if idle:
+        report.unsupported.append(f"Settings that have no counterpart here: {', '.join(idle)}.")
+    return found
+
+
+def _mended(tree: Tree, key: Key, place: Key, problem: str, report: Report) -> bool:
+    """Where leaving the key out would not be the safe thing, or would not help."""
+    value = _value(tree, place)
+    if (
+        "} is not set" in problem
+        and isinstance(value, str)
+        and key[-1] in ("systemPrompt", "prompt", "description", "comment")
+    ):
+        # OpenClaw leaves an unset variable as it is written.
+        _value(tree, place[:-1])[place[-1]] = literal(value.replace("$${", "${"))
+        return True
+    if problem.startswith(UNKNOWN) or "} is not set" in problem:
+        return False
+    account = _value(tree, _existing(tree, key[:-1]))
+    if key[0] == "channels" and key[-1] == "botToken" and account.get("enabled") is not False:
+        account["enabled"] = False
+        report.problems.append(f"The bot {dotted(key[:-1])} is switched off: {problem}")
+    elif key[0] == "channels" and key[-1] == "allowFrom" and problem.startswith("dmPolicy"):
+        account["dmPolicy"] = "pairing"
+        report.problems.append(f"{dotted(key[:-1])} now pairs strangers: {problem}")
+    elif key[-2:] == ("heartbeat", "target"):
+        account["target"] = "none"
+        report.unsupported.append(f"{dotted(key)} names another channel, so that heartbeat sends nothing.")
+    elif key[0] == "channels" and key[-1] in ("allowFrom", "groupAllowFrom") and not isinstance(value, list):
+        account[key[-1]] = [value] if isinstance(value, str | int) else []
+    else:
+        return False
+    return True
+
+
+def _with_dependents(key: Key, problem: str) -> Key:
+    """A binding without one of its conditions would match more, and a command without an argument do else."""
+    match key:
+        case ("bindings", _, "match" | "agentId", *_):
+            return key[:2]
+        case ("mcp", "servers", _, _, *_) if not problem.startswith(UNKNOWN):
+            return key[:3]
+        case ("models", "providers", _, "baseUrl"):
+            return key[:3]
+    return key
+
+
+def _existing(tree: Tree, key: Key) -> Key:
+    """As much of a key as is written. A key that is missing is its holder's fault."""
+    data: Any = tree
+    for length, part in enumerate(key):
+        if part not in (data if isinstance(data, dict) else range(len(listed(data)))):
+            return key[:length]
+        data = data[part]
+    return key
+
+
+def _value(data: Any, key: Key) -> Any:
+    for part in key:
+        data = data[part]
+    return data

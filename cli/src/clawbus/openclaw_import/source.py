@@ -1,0 +1,106 @@
+"""OpenClaw's state folder, which is only ever read, and what the paths in its config mean on this machine."""
+
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import json5
+
+from clawbus.openclaw_import.databases import has_table, open_database
+from clawbus.openclaw_import.report import Report
+from clawbus.openclaw_import.shapes import Tree
+from clawbus_common.config.source import read_tree
+from clawbus_common.errors import ClawbusError
+
+CONFIG_NAMES = ("openclaw.json", "clawdbot.json", "moltbot.json")
+STATE_FOLDER = re.compile(r"(?:^|/)\.(?:openclaw|clawdbot|moltbot)(?:-[^/]+)?(?:/|$)", re.IGNORECASE)
+USERS_FOLDER = re.compile(r"(?:~|/root|%USERPROFILE%|(?:[A-Z]:)?/(?:home|Users)/[^/]+)/", re.IGNORECASE)
+DRIVE = re.compile(r"([A-Za-z]):/")
+
+
+def find_root(given: Path) -> Path:
+    given = given.expanduser().resolve()
+    if not os.path.exists(given):  # noqa: PTH110 - `Path.exists` raises where a parent cannot be read
+        raise ClawbusError(f"There is no folder {given}. Give OpenClaw's state folder, such as ~/.openclaw.")
+    candidates = [given.parent] if given.name in CONFIG_NAMES else [given, given / ".openclaw"]
+    for root in candidates:
+        if any((root / name).exists() for name in CONFIG_NAMES) or any(root.glob("agents/*/sessions")):
+            return root.resolve()
+    raise ClawbusError(f"{given} holds no openclaw.json. Give OpenClaw's state folder, such as ~/.openclaw.")
+
+
+def slashed(written: str) -> str:
+    return re.sub(r"[\\/]+", "/", written.strip())
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path
+    report: Report
+
+    @property
+    def database(self) -> Path:
+        return self.root / "state/openclaw.sqlite"
+
+    def config(self) -> Tree:
+        file = next((self.root / name for name in CONFIG_NAMES if (self.root / name).exists()), None)
+        tree = read_tree(file, []) if file else {}
+        if not isinstance(tree, dict):
+            raise ClawbusError(f"{file} must hold one object, written {{ ... }}.")
+        return tree
+
+    def locate(self, written: str) -> Path | None:
+        """Where a path lies now, though the folder may have been copied here from another machine."""
+        path = slashed(written)
+        if inside := STATE_FOLDER.search(path):
+            places = [self.root / path[inside.end() :]]
+        elif drive := DRIVE.match(path):
+            places = [Path("/mnt", drive[1].lower(), path[3:])]
+        else:
+            places = []
+        places.append(self.root / os.path.expanduser(path))  # noqa: PTH111 - it never raises
+        if user := USERS_FOLDER.match(path):
+            places.append(self.root.parent / path[user.end() :])
+        # A state folder may have had any name, so a path's end may still be found in this one.
+        parts = [part for part in path.split("/") if part]
+        places += [self.root.joinpath(*parts[start:]) for start in range(1, len(parts)) if not inside]
+        return next((place.resolve() for place in places if os.path.exists(place)), None)  # noqa: PTH110
+
+    def text(self, file: Path) -> str | None:
+        try:
+            return file.read_text(encoding="utf-8-sig")
+        except FileNotFoundError:
+            return None
+        except UnicodeDecodeError:
+            self.report.problems.append(f"{file} is not UTF-8 text. Save it as UTF-8, and import again.")
+        except OSError as error:
+            self.report.problems.append(f"Cannot read {file}: {error.strerror}.")
+        return None
+
+    def json(self, file: Path) -> Any:
+        return None if (text := self.text(file)) is None else self.parse(text, str(file))
+
+    def parse(self, text: Any, name: str) -> Any:
+        # The quick parser comes first: the lenient one takes seconds for a long file.
+        for parser in (json.loads, json5.loads):
+            try:
+                return parser(text)
+            except (ValueError, TypeError, AttributeError, RecursionError):
+                continue
+        self.report.problems.append(f"{name} is damaged (it is not JSON), and was left out.")
+        return None
+
+    def rows(self, file: Path, table: str) -> Iterator[Tree]:
+        if not file.is_file():
+            return
+        try:
+            with open_database(file) as connection:
+                if has_table(connection, table):
+                    yield from map(dict, connection.execute(f"SELECT * FROM {table}"))
+        except (OSError, sqlite3.Error) as error:
+            self.report.problems.append(f"Cannot read all of the table {table} in {file}: {error}.")

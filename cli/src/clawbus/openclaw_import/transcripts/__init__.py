@@ -1,0 +1,1 @@
+"""Imports OpenClaw's conversations."""

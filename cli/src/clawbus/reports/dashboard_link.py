@@ -1,0 +1,37 @@
+"""The link that `clawbus dashboard` gives, with the address at which the user's browser finds the bridge."""
+
+import os
+import socket
+import sys
+import webbrowser
+
+from clawbus.output import note
+from clawbus_bridge.dashboard.sign_in import LINK_MINUTES, NEW_LINK, LinkWanted
+from clawbus_common.bus.log import Log
+from clawbus_common.config.live import LiveConfig
+
+LOOPBACK = "127.0.0.1"
+EVERY_ADDRESS = ("0.0.0.0", "")
+
+
+async def offer_link(config: LiveConfig, log: Log, *, open_browser: bool) -> None:
+    link = await NEW_LINK.call(log, LinkWanted())
+    host, port, name = link.host, str(link.port), socket.gethostname()
+    if published := config.environment.get("CLAWBUS_PUBLISHED"):
+        # In a container, what counts is where Compose publishes the port.
+        host, _, port = published.rpartition(":")
+        name = "this machine's address"
+    url = f"http://{LOOPBACK if host in EVERY_ADDRESS else host}:{port}/dashboard/#/sign-in/{link.code}"
+    print(url, flush=True)
+    note(f"The link signs in one browser, within {LINK_MINUTES} minutes.")
+    if host in EVERY_ADDRESS:
+        note(f"On another device, put {name} in place of {LOOPBACK}.")
+    elif host == LOOPBACK and not _has_desktop():
+        note(f"From another computer, first forward the port: ssh -L {port}:{LOOPBACK}:{port} <this machine>")
+    if open_browser and _has_desktop():
+        webbrowser.open(url)
+
+
+def _has_desktop() -> bool:
+    """Without one, Python would start a text browser, which cannot show the dashboard."""
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

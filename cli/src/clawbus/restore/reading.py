@@ -1,0 +1,176 @@
+"""Reads a backup from start to end, trusting nothing in it. It blocks."""
+
+import gzip
+import json
+import re
+import struct
+import tarfile
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ValidationError
+
+from clawbus_common.bus.batches import Stored
+from clawbus_common.errors import ClawbusError
+from clawbus_common.history.backup import layout
+from clawbus_common.history.backup.layout import BlobLabel, Closing, Opening
+from clawbus_common.home.disk import size_text
+
+LARGEST_READ = 256 << 20
+MOST_ERASED_EVENTS = 10**8
+SUBJECT = re.compile(r"(in|session|out|control)(\.[^\s.*>]+)+")
+DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, struct.error, ValueError, RecursionError)
+
+
+class BadBackup(ClawbusError):
+    pass
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file, a folder or a symlink. Its content can be read until the next item is asked for."""
+
+    place: str
+    member: tarfile.TarInfo
+    content: IO[bytes] | None
+
+
+@dataclass(frozen=True)
+class Gone:
+    place: str
+
+
+@dataclass(frozen=True)
+class BlobCopy:
+    label: BlobLabel
+    data: bytes
+
+
+Item = Opening | list[Stored] | Entry | Gone | BlobCopy | Closing
+
+
+class _Bounded(gzip.GzipFile):
+    """`tarfile` reads a header in one piece, however large it claims to be."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= LARGEST_READ:
+            raise ValueError("a part of it is too large")
+        return super().read(size)
+
+
+def is_backup(file: Path) -> bool:
+    with suppress(*DAMAGE), _Bounded(file) as zipped, tarfile.TarFile(fileobj=zipped) as archive:
+        return (first := archive.next()) is not None and first.name == layout.OPENING
+    return False
+
+
+def check(file: Path, room: int) -> tuple[Opening, Closing]:
+    """Raises `BadBackup` unless all of it is sound, and fits into `room` bytes."""
+    with closing(read(file, room)) as items:
+        opening, end = (item for item in items if isinstance(item, Opening | Closing))
+    assert isinstance(opening, Opening)
+    assert isinstance(end, Closing)
+    return opening, end
+
+
+def read(file: Path, room: int) -> Generator[Item]:
+    if not is_backup(file):
+        raise BadBackup(f"{file} is not a Clawbus backup, or its start is damaged.")
+    try:
+        with _Bounded(file) as zipped, tarfile.TarFile(fileobj=zipped, encoding="utf-8") as archive:
+            yield from _Reader(file, archive, room).items()
+            # gzip compares its checksum at the very end.
+            if zipped.read(2 * tarfile.RECORDSIZE).strip(b"\0") or zipped.read(1):
+                raise ValueError("something follows its end")
+    except DAMAGE as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise BadBackup(f"{file} is damaged or incomplete: {cause}.") from None
+
+
+class _Reader:
+    def __init__(self, file: Path, archive: tarfile.TarFile, room: int) -> None:
+        self._file = file
+        self._archive = archive
+        self._room = room
+        self._kinds: dict[str, bytes] = {}
+        self._events = self._last_seq = self._blobs = 0
+
+    def items(self) -> Iterator[Item]:
+        members = self._members()
+        yield (opening := self._opening(json.loads(self._bytes(next(members)))))
+        for member in members:
+            if member.name.startswith(layout.HOME):
+                yield self._entry(member)
+            elif member.name.startswith(layout.GONE):
+                place = layout.checked_place(member.name.removeprefix(layout.GONE))
+                self._kinds.pop(place, None)
+                yield Gone(place)
+            elif member.name == layout.EVENTS:
+                yield [self._event(event) for event in layout.unpacked(self._bytes(member))]
+            elif member.name == layout.BLOB:
+                label, _, data = self._bytes(member).partition(b"\n")
+                self._blobs += 1
+                yield BlobCopy(BlobLabel.model_validate_json(label), data)
+            elif member.name == layout.CLOSING:
+                yield self._closing(opening, Closing.model_validate_json(self._bytes(member)))
+                return
+            else:
+                raise ValueError(f"{member.name[:200]!r} does not belong in it")
+        raise ValueError("its end is missing")
+
+    def _members(self) -> Iterator[tarfile.TarInfo]:
+        total = 0
+        while member := self._archive.next():
+            self._archive.members.clear()  # type: ignore[attr-defined]
+            if member.size < 0 or member.issparse():
+                raise ValueError(f"{member.name[:200]!r} has no true size")
+            if (total := total + member.size) > self._room:
+                raise BadBackup(f"{self._file} holds more than the {size_text(self._room)} that are free.")
+            yield member
+
+    def _bytes(self, member: tarfile.TarInfo) -> bytes:
+        content = self._archive.extractfile(member) if member.isreg() else None
+        if content is None or member.size > LARGEST_READ:
+            raise ValueError(f"{member.name!r} is not what its name says")
+        return content.read()
+
+    def _opening(self, data: Any) -> Opening:
+        if isinstance(data, dict) and data.get("format") != layout.FORMAT:
+            raise BadBackup(
+                f"{self._file} has format {data.get('format')!r}, and this release reads {layout.FORMAT}. "
+                "Restore it with the release that made it, or a newer one."
+            )
+        return Opening.model_validate(data)
+
+    def _entry(self, member: tarfile.TarInfo) -> Entry:
+        place = layout.checked_place(member.name.removeprefix(layout.HOME))
+        parent = place.rpartition("/")[0]
+        if member.type not in (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE):
+            raise ValueError(f"{place!r} is not a file, a folder or a symlink")
+        if self._kinds.get(parent) != tarfile.DIRTYPE if parent else place.lower() in layout.LEFT_OUT:
+            raise ValueError(f"{place!r} is not in one of its folders")
+        if not abs(member.mtime) < 2**40 or (member.issym() and not member.linkname):
+            raise ValueError(f"{place!r} has a bad header")
+        self._kinds[place] = member.type
+        return Entry(place, member, self._archive.extractfile(member) if member.isreg() else None)
+
+    def _event(self, event: Stored) -> Stored:
+        # A subject is published to, and must not be one on which the broker takes orders.
+        if event.seq <= self._last_seq or not SUBJECT.fullmatch(event.subject):
+            raise ValueError(f"event {event.seq} is out of place")
+        self._events, self._last_seq = self._events + 1, event.seq
+        return event
+
+    def _closing(self, opening: Opening, end: Closing) -> Closing:
+        reached = max([self._last_seq, *(consumer.done for consumer in opening.consumers)])
+        if (end.events, end.blobs) != (self._events, self._blobs):
+            raise ValueError("events or blobs are missing")
+        if not reached <= end.last_seq <= end.events + MOST_ERASED_EVENTS:
+            raise ValueError("its sequences do not fit")
+        if self._kinds.get("clawbus.json") != tarfile.REGTYPE:
+            raise ValueError("it holds no config")
+        return end

@@ -1,0 +1,86 @@
+"""Writes a backup's files into a folder, and points the config at their new places."""
+
+import os
+import shutil
+import tarfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from clawbus.restore.reading import Entry, Gone, Item
+from clawbus_common.config.draft import Draft
+from clawbus_common.config.editing import literal
+from clawbus_common.errors import ClawbusError
+from clawbus_common.history.backup.layout import HOME_RELATIVE_KEYS, Opening
+from clawbus_common.home.paths import Home
+
+
+def unpack(items: Iterable[Item], opening: Opening, staging: Path, home: Home) -> None:
+    links: dict[str, str] = {}
+    folders: dict[str, tarfile.TarInfo] = {}
+    for item in items:
+        if not isinstance(item, Entry | Gone):
+            continue
+        path = staging / item.place
+        links.pop(item.place, None)
+        folders.pop(item.place, None)
+        if isinstance(item, Gone):
+            remove(path)
+        elif item.member.isdir():
+            if not path.is_dir():
+                remove(path)
+                path.mkdir(mode=0o700)
+            folders[item.place] = item.member
+        elif item.content:
+            remove(path)
+            with path.open("xb") as file:
+                shutil.copyfileobj(item.content, file)
+            _describe(path, item.member, 0o400)
+        else:
+            remove(path)
+            links[item.place] = item.member.linkname
+    for place, member in folders.items():
+        if (staging / place).is_dir():
+            _describe(staging / place, member, 0o700)
+    # Last, so that nothing is written through one.
+    for place, target in links.items():
+        if (path := staging / place).parent.resolve() == path.parent and path.parent.is_dir():
+            path.symlink_to(_moved(target, opening, home))
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def _describe(path: Path, member: tarfile.TarInfo, least_mode: int) -> None:
+    path.chmod(member.mode & 0o777 | least_mode)
+    os.utime(path, (member.mtime, member.mtime))
+
+
+def _moved(target: str, opening: Opening, home: Home) -> str:
+    for place, old in {"": opening.home, **opening.outside}.items():
+        if Path(target).is_relative_to(old):
+            return str(home.root / place / Path(target).relative_to(old))
+    return target
+
+
+def adapt_config(opening: Opening, staging: Home, home: Home, *, own_broker: bool) -> None:
+    """Comments stay, and so does each value that is still right."""
+    if staging.config_file.is_symlink():
+        raise ClawbusError("The backup holds no config.")
+    draft = Draft(staging.config_file)
+    for path in opening.paths:
+        place = path.place or ""
+        value = literal(place if path.key[-1] in HOME_RELATIVE_KEYS else str(home.root / place))
+        if isinstance(written := draft.get(path.key), str) and written != value:
+            draft.set(path.key, value)
+    if own_broker:
+        draft.remove(("bus",))
+    for file, text in draft.texts.items():
+        if text != draft.original[file]:
+            mode = file.stat().st_mode
+            file.unlink()
+            file.touch(mode & 0o777)
+            file.write_bytes(text.encode())

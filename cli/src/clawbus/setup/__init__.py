@@ -1,0 +1,1 @@
+"""Sets up a home: its first config, its agents, teams and projects."""

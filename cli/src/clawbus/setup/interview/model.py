@@ -1,0 +1,244 @@
+"""Asks for a provider, a model and a key, and tries them."""
+
+import asyncio
+import itertools
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from clawbus.output import note
+from clawbus.setup.interview.answers import ChosenModel, Existing, Flags
+from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
+from clawbus.setup.key_trial import Refusal, try_keys
+from clawbus.setup.presets import OLLAMA_URL, OLLAMA_WINDOW, PRESETS, Preset
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.models import Provider
+from clawbus_common.config.schema import Config
+from clawbus_common.errors import ClawbusError
+from clawbus_common.text.redaction import Redactor
+from clawbus_runner.local import catalog
+from clawbus_runner.models.quirks import Cause
+from clawbus_runner.models.routes import key_variable
+
+KEEP = "keep"
+KEY = re.compile(r"[!-~]{1,4096}")
+UNUSABLE = ("The model cannot be used.", "无法使用这个模型。")
+HEADLINES: dict[Cause, tuple[str, str]] = {
+    "key": ("The key was refused.", "密钥未通过验证。"),
+    "key_limit": (
+        "The key is at its limit.",
+        "这个密钥已达到自身的消费上限，请在服务商控制台调高，或换一个密钥。",
+    ),
+    "credit": ("The account has no credit.", "账户余额不足，请充值。"),
+    "quota": ("The quota is used up.", "套餐配额已用完，请等待恢复、升级套餐或换一个模型。"),
+    "region": (
+        "This region is blocked.",
+        "服务商不向当前地区提供服务，请设置代理（HTTPS_PROXY）或换一家服务商。",
+    ),
+    "account": ("The account cannot be used.", "账户已停用或尚未完成认证，请到服务商控制台处理。"),
+    "permission": ("The key lacks permission.", "这个密钥无权使用该模型，请在服务商控制台检查权限。"),
+    "model": (UNUSABLE[0], "无法使用这个模型：它不存在或已下线，请检查模型名。"),
+    "tools": (UNUSABLE[0], "这个模型不支持工具调用，请换一个模型。"),
+    "address": ("The address is wrong.", "这个地址上没有模型接口，请检查地址（通常以 /v1 结尾）。"),
+    "firewall": (
+        "The request was blocked.",
+        "请求被防火墙拦截，请检查地址；若是地区限制，请设置代理（HTTPS_PROXY）。",
+    ),
+    "certificate": ("The connection is not trusted.", "无法验证服务器证书，请检查地址和本机时间。"),
+    "proxy": ("The proxy failed.", "无法通过代理连接，请检查 HTTPS_PROXY。"),
+    "network": ("The provider did not answer.", "服务商没有响应，请检查网络、代理和地址。"),
+    "busy": ("The provider is busy.", "请求过于频繁，请稍后再试。"),
+    "outage": ("The provider did not answer.", "服务商没有响应。"),
+}
+
+
+def choose_model(talk: Dialogue, existing: Existing, flags: Flags, *, check: bool) -> ChosenModel | None:
+    """`None` keeps the home's model, or leaves a new home's to the keys in the environment."""
+    name = flags.provider or ("custom" if flags.base_url and not talk.can_ask else None)
+    if not (name or talk.can_ask) and (flags.model or flags.api_key or flags.region):
+        raise ClawbusError(f"Say whose model or key it is, with --provider {'|'.join(PRESETS)}.")
+    while (name := name or _ask_provider(talk, existing)) != KEEP:
+        if name == "local":
+            return _local(existing, flags)
+        chosen = _details(talk, existing, name, flags)
+        if tried := _with_key(talk, existing, PRESETS[name], chosen, flags.api_key, check=check):
+            return tried
+        # What was given for one provider, its key above all, must not go to the next.
+        name, flags = None, replace(flags, model=None, api_key=None, base_url=None, region=None)
+    return None
+
+
+def _ask_provider(talk: Dialogue, existing: Existing) -> str:
+    if not talk.can_ask:
+        return KEEP
+    labels = {name: talk.words(preset.label, preset.label_zh) for name, preset in PRESETS.items()}
+    found = [name for name, preset in PRESETS.items() if _known_key(existing, preset.provider)]
+    for name in found:
+        labels[name] += talk.words(" (a key was found)", "（已找到密钥）")
+    default = found[0] if found else "local"
+    if not existing.is_new:
+        model = next(iter(existing.config.model_chain(existing.config.agents.default)), "")
+        labels[KEEP], default = talk.words(f"Keep {model}", f"保持 {model}"), KEEP
+    return talk.choose(talk.words("Whose model should answer?", "使用哪家的模型？"), labels, default)
+
+
+def _known_key(existing: Existing, provider: str) -> str | None:
+    listed = existing.config.models.providers.get(provider)
+    return (listed and listed.api_key) or existing.environment.get(key_variable(provider))
+
+
+def _local(existing: Existing, flags: Flags) -> ChosenModel:
+    if flags.api_key or flags.base_url:
+        raise ClawbusError("The local model takes no key or address. For a server, use --provider custom.")
+    if "local" in existing.config.models.providers:
+        raise ClawbusError("models.providers.local hides the local model. Give that provider another name.")
+    return ChosenModel("local", (flags.model or catalog.DEFAULT_MODEL).removeprefix("local/"))
+
+
+def _details(talk: Dialogue, existing: Existing, name: str, flags: Flags) -> ChosenModel:
+    def address(text: str) -> str:
+        if not re.fullmatch(r"https?://[^\s/@?#]+[^\s?#]*", text) or "@" in text:
+            raise BadAnswer(
+                talk.words(
+                    "Give the address (--base-url) like http://192.168.1.5:8000/v1, with no key in it.",
+                    "请填写地址（--base-url），形如 http://192.168.1.5:8000/v1，其中不要带密钥。",
+                )
+            )
+        return text.rstrip("/").removesuffix("/chat/completions")
+
+    def model_id(text: str) -> str:
+        if not re.fullmatch(r"\S{1,200}", text):
+            raise BadAnswer(
+                talk.words(
+                    "Give the model's name (--model) as the provider lists it.",
+                    "请按服务商列出的写法填写模型名（--model）。",
+                )
+            )
+        # OpenRouter has models of its own, such as openrouter/auto.
+        return text if name == "openrouter" and text.count("/") == 1 else text.removeprefix(f"{provider}/")
+
+    preset, listed = PRESETS[name], existing.config.models.providers
+    saved_url = listed[preset.provider].base_url if preset.provider in listed else None
+    if flags.base_url:
+        url: str | None = address(flags.base_url)
+    elif not preset.keys_at:
+        usual = saved_url or (OLLAMA_URL if name == "ollama" else None)
+        url = talk.ask(talk.words("Address", "接口地址"), usual, address)
+    elif preset.regions and (flags.region or not saved_url):
+        url = preset.regions[flags.region or _ask_region(talk, existing, preset)]
+    else:
+        url = saved_url
+    provider = _name_for(listed, url) if name == "custom" else preset.provider
+    if flags.model:
+        return ChosenModel(provider, model_id(flags.model), url)
+    # Someone who comes back with a new key keeps the model that they chose.
+    in_use = existing.config.agents.defaults.model.primary or ""
+    offered = in_use.partition("/")[2] if in_use.startswith(f"{provider}/") else preset.model
+    return ChosenModel(provider, talk.ask(talk.words("Model", "模型"), offered, model_id), url)
+
+
+def _ask_region(talk: Dialogue, existing: Existing, preset: Preset) -> str:
+    labels = {
+        "china": talk.words("Mainland China", "中国大陆站"),
+        "international": talk.words("International", "国际站"),
+    }
+    default = "china" if talk.language == "zh" else "international"
+    if not existing.is_new and _known_key(existing, preset.provider):
+        default = next(region for region, url in preset.regions.items() if url is None)
+    return talk.choose(talk.words("Where was the key issued?", "密钥来自哪个站点？"), labels, default)
+
+
+def _name_for(listed: Mapping[str, Provider], url: str | None) -> str:
+    """Each address is a provider of its own, so that none gets another's key."""
+    names = (f"custom{number if number > 1 else ''}" for number in itertools.count(1))
+    return next(name for name in names if name not in listed or listed[name].base_url == url)
+
+
+def _with_key(
+    talk: Dialogue, existing: Existing, preset: Preset, chosen: ChosenModel, key: str | None, *, check: bool
+) -> ChosenModel | None:
+    """`None` goes back to the list of providers."""
+    known = _known_key(existing, chosen.provider)
+    if not key and known:
+        key = (
+            talk.secret(talk.words("API key, or Enter for the one found", "API 密钥，回车沿用已有的"))
+            or known
+        )
+    elif not key and preset.provider == "custom":
+        key = talk.secret(talk.words("API key, or Enter if it needs none", "API 密钥，不需要则回车"))
+    elif not key and preset.keys_at:
+        if not talk.can_ask:
+            raise ClawbusError(f"Give the key with --api-key, or in {key_variable(preset.provider)}.")
+        talk.say(f"Keys come from {preset.keys_at}.", f"密钥可在 {preset.keys_at} 申请。")
+        if not (key := _ask_key(talk)):
+            return None
+    while refusal := _try(talk, existing, chosen := replace(chosen, key=key or None), check=check):
+        problem = f"{talk.words(*HEADLINES.get(refusal.cause, UNUSABLE))} {_detail(refusal)}".strip()
+        if not talk.can_ask:
+            raise ClawbusError(f"Nothing was saved. {problem} To save it untried, add --no-check.")
+        note(problem)
+        if refusal.cause == "key":
+            if not (key := _ask_key(talk)):
+                return None
+        elif (step := _ask_next_step(talk, refusal)) != "retry":
+            return chosen if step == "save" else None
+    return chosen
+
+
+def _detail(refusal: Refusal) -> str:
+    if refusal.cause != "key":
+        return refusal.reason[:1].upper() + refusal.reason[1:]
+    # Only the provider's own words: ours point to a config that is not written yet.
+    return f"({refusal.said})" if refusal.said else ""
+
+
+def _ask_key(talk: Dialogue) -> str:
+    return talk.secret(talk.words("API key, or Enter to go back", "API 密钥，回车返回上一步"))
+
+
+def _ask_next_step(talk: Dialogue, refusal: Refusal) -> str:
+    labels = {
+        "back": talk.words("Choose the provider and model again", "重新选择服务商和模型"),
+        "retry": talk.words("Try again", "再试一次"),
+        "save": talk.words("Save it anyway", "仍然保存"),
+    }
+    return talk.choose(talk.words("What now?", "接下来？"), labels, "back")
+
+
+def _try(talk: Dialogue, existing: Existing, chosen: ChosenModel, *, check: bool) -> Refusal | None:
+    if chosen.key and not KEY.fullmatch(chosen.key):
+        hint = talk.words("A key has no spaces, and only ASCII.", "密钥不含空格和中文字符。")
+        if not check and not talk.can_ask:
+            raise ClawbusError(f"That is not a key. {hint}")
+        return Refusal("key", hint, hint)
+    if not check:
+        return None
+    talk.say(f"Trying {chosen.ref}…", f"正在测试 {chosen.ref}…")
+    refusal = asyncio.run(try_keys(_Unsaved(existing, chosen), [chosen.ref]))[chosen.ref]
+    if not refusal:
+        talk.say("It answers.", "测试通过。")
+    return refusal
+
+
+class _Unsaved(LiveConfig):
+    """The home as it would be with this model, held in memory so that a wrong key never reaches the disk."""
+
+    def __init__(self, existing: Existing, chosen: ChosenModel) -> None:
+        self.home = existing.home
+        self.redactor = Redactor({chosen.key or ""})
+        self._existing = existing
+        models = existing.config.models
+        provider, model = models.lookup(chosen.ref)
+        if chosen.provider == "ollama" and not model.context_window:
+            model = model.model_copy(update={"context_window": OLLAMA_WINDOW})
+        changes = {"base_url": chosen.base_url, "api_key": chosen.key, "models": [model]}
+        providers = {chosen.provider: provider.model_copy(update=changes)}
+        self._config = Config(models=models.model_copy(update={"providers": providers}))
+
+    @property
+    def current(self) -> Config:
+        return self._config
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self._existing.environment

@@ -1,0 +1,82 @@
+"""Decides what exists for an audience. Nothing else hands out folders."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from clawbus_common.config.agents import Agent
+from clawbus_common.config.schema import Config
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Audience
+from clawbus_common.home.files import Folders, Mount
+from clawbus_common.home.paths import Home
+
+SHARED = "memory/shared"
+SUMMARIES = "sessions"
+OWN_NOTES = ("MEMORY.md", "memory.md", "USER.md", "memory", SUMMARIES)
+NOTE_SUFFIXES = (".md", ".markdown")
+LONGEST_FOLDER_NAME = 120
+
+
+def folders_for(config: Config, home: Home, agent: Agent, audience: Audience) -> Folders:
+    if audience.kind == "owner":
+        return Folders(config.workspace(home, agent), mounts=_mounts(config, home, agent))
+    # Beside the workspace and not inside it, because confinement cannot leave out a subfolder.
+    name = quote(str(audience), safe=":").replace("_", "%5F").replace(":", "_")
+    return Folders(
+        home.root
+        / "audiences"
+        / agent.id
+        / (name if len(name) <= LONGEST_FOLDER_NAME else subjects.token(name))
+    )
+
+
+def shared_folder(config: Config, home: Home) -> Path:
+    return config.workspace(home, config.shared_writer) / SHARED
+
+
+def _mounts(config: Config, home: Home, agent: Agent) -> tuple[Mount, ...]:
+    mounts = []
+    if agent.id != (writer := config.shared_writer.id):
+        rule = f"Only the agent {writer} writes shared memory. Propose the change to it instead."
+        mounts.append(Mount(SHARED, shared_folder(config, home), "read", rule))
+    if (knowledge := home.root / "common_knowledge").is_dir():
+        mounts.append(
+            Mount(knowledge.name, knowledge.resolve(), "read", "No agent can change common_knowledge.")
+        )
+    for name, project in config.projects.items():
+        rule = f"Only the agents in projects.{name}.agents work on this project."
+        place = project.folder or f"projects/{name}"
+        folder = (home.root / place).resolve()
+        if agent.id in project.agents:
+            mounts.append(Mount(place, folder, "write"))
+        else:
+            mounts.append(Mount(place, folder, "read" if agent.id in project.readers else "none", rule))
+    return tuple(mounts)
+
+
+@dataclass(frozen=True)
+class NotePlace:
+    """A Markdown file, or a folder of them, that search covers."""
+
+    name: str
+    """As the agent writes it."""
+    path: Path
+
+
+def note_places(folders: Folders) -> list[NotePlace]:
+    """A file belongs to the place with the longest name that it falls under. Open it through `folders`."""
+    own = [NotePlace(name, folders.workspace / name) for name in OWN_NOTES]
+    return own + [NotePlace(mount.name, mount.folder) for mount in folders.mounts if mount.access != "none"]
+
+
+def summary_name(session_key: str, time_text: str) -> str:
+    """The name tells whose summary it is, so that erasing a session finds it."""
+    return f"{SUMMARIES}/{time_text}-{subjects.token(session_key)}.md"
+
+
+def summarised_session(path: str) -> str | None:
+    """The subject of the session that a file is a summary of."""
+    folder, _, name = path.rpartition("/")
+    token = name.removesuffix(".md").rpartition("-")[2]
+    return f"session.{token}" if folder.endswith(SUMMARIES) and len(token) == 32 else None

@@ -1,0 +1,87 @@
+"""Who may speak through a bot. Channels ask before they store a message, and the router asks again."""
+
+import re
+from typing import Literal
+
+from clawbus_common.access.bindings import best_binding
+from clawbus_common.config.channels import Account, Topic
+from clawbus_common.config.schema import Config
+from clawbus_common.events.base import Address
+from clawbus_common.events.channel import MessageReceived
+
+Verdict = Literal["allowed", "overheard", "stranger", "ignored"]
+"""What is `overheard` in a group is context for its next turn. A `stranger` may pair. The `ignored` hear nothing."""
+
+DEFAULT_HISTORY_LIMIT = 50
+# A channel takes the bot's own name off a command, so one that still has a name is another bot's.
+COMMAND_FOR_ANOTHER = re.compile(r"/\w+@\w+", re.ASCII)
+
+
+def judge(config: Config, message: MessageReceived) -> Verdict:
+    if not (bot := config.channels.account_of(message.address)):
+        return "ignored"
+    from_owner = f"{message.address.channel}:{message.sender.id}" in config.owners
+    if message.chat_kind == "group":
+        return _judge_in_group(config, bot, message, from_owner)
+    if bot.dm_policy == "disabled":
+        return "ignored"
+    if _listed(message, [*bot.allow_from, *bot.dm_allow_from]) or (from_owner and not bot.allow_from):
+        return "allowed"
+    return "stranger" if bot.dm_policy == "pairing" else "ignored"
+
+
+def rules_for(config: Config, address: Address) -> Topic:
+    """The rules in a group: its topic's, over its own, over those for all groups, over the account's."""
+    bot = config.channels.account_of(address) or Account()
+    layers: list[object] = [config.messages.group_chat, bot]
+    for group in filter(None, map(bot.groups.get, ("*", *config.channels.ids_of(address)))):
+        layers += [group, group.topics.get("*"), group.topics.get(address.thread or "1")]
+    rules = {
+        name: value
+        for layer in layers
+        for name in Topic.model_fields
+        # An account's `allowFrom` is only the last resort, after `groupAllowFrom`.
+        if (value := getattr(layer, name, None)) is not None and not (layer is bot and name == "allow_from")
+    }
+    return Topic().model_copy(update={"history_limit": DEFAULT_HISTORY_LIMIT} | rules)
+
+
+def agent_in_group(config: Config, message: MessageReceived) -> str:
+    binding = best_binding(config, message)
+    bound = binding.agent_id if binding else config.agents.default.id
+    return rules_for(config, message.address).agent_id or bound
+
+
+def _judge_in_group(config: Config, bot: Account, message: MessageReceived, from_owner: bool) -> Verdict:
+    rules = rules_for(config, message.address)
+    is_open = rules.group_policy == "open"
+    named = not bot.groups.keys().isdisjoint(("*", *config.channels.ids_of(message.address)))
+    if rules.group_policy == "disabled" or not rules.enabled or not (named or (is_open and not bot.groups)):
+        return "ignored"
+    if COMMAND_FOR_ANOTHER.match(message.text) and not message.mentioned:
+        return "ignored"
+    if rules.allow_from is not None:
+        may_speak = _listed(message, rules.allow_from)
+    else:
+        senders = bot.allow_from if bot.group_allow_from is None else bot.group_allow_from
+        may_speak = is_open or _listed(message, senders) or (from_owner and not senders)
+    return "allowed" if may_speak and _is_addressed(config, rules, message) else "overheard"
+
+
+def _is_addressed(config: Config, rules: Topic, message: MessageReceived) -> bool:
+    if message.mentioned or rules.require_mention is False:
+        return True
+    agent = config.agents.find(agent_in_group(config, message))
+    patterns = agent.group_chat.mention_patterns if agent else None
+    if patterns is None:
+        patterns = rules.mention_patterns or []
+    return any(mentions(pattern, message.text) for pattern in patterns)
+
+
+def mentions(pattern: str, text: str) -> bool:
+    # ASCII, as in OpenClaw's JavaScript: `\bclaw\b` is found in 请claw看看, which has no spaces.
+    return any(re.search(pattern, text, re.IGNORECASE | flags) for flags in (re.ASCII, re.NOFLAG))
+
+
+def _listed(message: MessageReceived, people: list[str]) -> bool:
+    return "*" in people or message.sender.id in people

@@ -1,0 +1,1 @@
+"""The NATS client: the event log, consumers, blobs, leases and RPC."""

@@ -1,0 +1,31 @@
+"""What a turn is doing right now, for whoever watches its chat. None of it is stored."""
+
+from contextlib import suppress
+from typing import Literal
+
+from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Address, Frozen
+
+
+class Progress(Frozen):
+    to: Address
+    cause: str
+    kind: Literal["step", "text", "remark", "note"]
+    """`step`: a model call begins, so drop the draft. `text`: more of the draft. `note`: a status line.
+
+    `remark`: the step has ended in tool calls, and this is all of its text, which stays.
+    """
+    text: str = ""
+    key: str = ""
+    """A note replaces the earlier one with this key."""
+    done: bool = False
+    """No later note has this key."""
+    delay: bool = False
+    """The note says why the answer is late, so it is for those who see no tools too."""
+    provisional: bool = False
+    """The reply will not be this step's text as it stands, even if the step calls no tool."""
+
+    async def publish(self, log: Log) -> None:
+        with suppress(*BUS_ERRORS):
+            await log.client.publish(subjects.live(self.to), self.model_dump_json().encode())

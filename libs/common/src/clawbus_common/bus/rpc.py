@@ -1,0 +1,74 @@
+"""Questions that one service answers for others. They travel over core NATS and are not stored."""
+
+import asyncio
+import logging
+import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import nats.errors
+from nats.aio.msg import Msg
+from pydantic import BaseModel
+
+from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.errors import ClawbusError
+
+logger = logging.getLogger(__name__)
+
+Question = TypeVar("Question", bound=BaseModel)
+Answer = TypeVar("Answer", bound=BaseModel)
+
+ERROR_HEADER = "Clawbus-Error"
+
+
+@dataclass(frozen=True)
+class Method(Generic[Question, Answer]):
+    service: str
+    name: str
+    question: type[Question]
+    answer: type[Answer]
+
+    @property
+    def subject(self) -> str:
+        return f"rpc.{self.service}.{self.name}"
+
+    async def call(self, log: Log, question: Question, *, timeout: float = 30) -> Answer:
+        try:
+            reply = await log.client.request(self.subject, question.model_dump_json().encode(), timeout)
+        except nats.errors.NoRespondersError:
+            raise ClawbusError(
+                f"The {self.service} service is not running, or is still starting. See the gateway's output."
+            ) from None
+        except TimeoutError:
+            raise ClawbusError(f"The {self.service} service did not answer within {timeout:g} s.") from None
+        if reply.headers and ERROR_HEADER in reply.headers:
+            raise ClawbusError(reply.data.decode())
+        return self.answer.model_validate_json(zlib.decompress(reply.data))
+
+    async def serve(self, log: Log, handler: Callable[[Question], Awaitable[Answer]]) -> None:
+        """Answers questions, several at once, until it is cancelled."""
+
+        async def answer(message: Msg) -> None:
+            headers = None
+            try:
+                result = await handler(self.question.model_validate_json(message.data))
+                data = zlib.compress(result.model_dump_json().encode(), level=1)
+                if len(data) > log.client.max_payload:
+                    raise ClawbusError("The answer is too large to send. Ask for less at a time.")
+            except Exception as error:
+                if not isinstance(error, ClawbusError):
+                    logger.exception("%s failed", self.subject)
+                data, headers = (str(error) or repr(error)).encode()[:4000], {ERROR_HEADER: "1"}
+            with suppress(*BUS_ERRORS):
+                await log.client.publish(message.reply, data, headers=headers)
+
+        subscription = await log.client.subscribe(self.subject, queue=self.service)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                async for message in subscription.messages:
+                    tasks.create_task(answer(message))
+        finally:
+            with suppress(*BUS_ERRORS):
+                await subscription.unsubscribe()

@@ -1,0 +1,15 @@
+"""How many messages wait in a session, which only its fold knows."""
+
+from clawbus_common.bus.rpc import Method
+from clawbus_common.events.base import Frozen
+
+
+class WaitingWanted(Frozen):
+    subject: str
+
+
+class Waiting(Frozen):
+    count: int
+
+
+WAITING = Method("agent-runner", "waiting", WaitingWanted, Waiting)

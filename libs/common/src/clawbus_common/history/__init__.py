@@ -1,0 +1,1 @@
+"""Reads the recorded past: forks, comparisons of turns, and backups."""

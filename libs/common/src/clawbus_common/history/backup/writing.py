@@ -1,0 +1,185 @@
+"""Makes a backup, while turns may be running.
+
+The order makes it consistent. Consumers are read before the log, so all that they had finished is in it.
+Files and blobs are read after the log, so all that it speaks of is there.
+
+The broker's own snapshots will not do: they read the consumers last, so one can be ahead of the events.
+"""
+
+import asyncio
+import gzip
+import tarfile
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from clawbus.restore.reading import is_backup
+from clawbus_common.access.audiences import folders_for
+from clawbus_common.bus.blobs import MissingBlob
+from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError, cause_of
+from clawbus_common.events import subjects
+from clawbus_common.events.base import OWNER
+from clawbus_common.history.backup import layout
+from clawbus_common.history.backup.copying import FileCopier, add_bytes
+from clawbus_common.history.backup.drafts import DRAFT_SUFFIX, draft_of, remove_abandoned_drafts
+from clawbus_common.history.backup.layout import BlobLabel, Closing, Opening, Progress
+from clawbus_common.history.backup.places import Places
+from clawbus_common.home import durable
+
+EVENTS_PER_MEMBER_BYTES = 1 << 20
+MOST_PASSES = 20
+TRIES = 3
+SIDE_EFFECT = b'"tool.started"'
+
+
+@dataclass(frozen=True)
+class Written:
+    file: Path
+    size: int
+    events: int
+    files: int
+    warnings: tuple[str, ...]
+
+
+class _ErasedMeanwhile(Exception):
+    """The backup may hold a part of a session, and not the plan that would erase the rest."""
+
+
+async def write_backup(config: LiveConfig, log: Log, file: Path) -> Written:
+    try:
+        _check_target(config, file)
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for _ in range(TRIES):
+            with suppress(_ErasedMeanwhile):
+                return await _write(config, log, file)
+    except BUS_ERRORS as error:
+        raise ClawbusError(f"No backup was made: the log stopped answering ({cause_of(error)}).") from None
+    except OSError as error:
+        raise ClawbusError(f"Cannot write the backup {file}: {error.strerror or error}.") from None
+    raise ClawbusError("No backup was made, because sessions kept being erased. Try again.")
+
+
+def _check_target(config: LiveConfig, file: Path) -> None:
+    current, home = config.current, config.home
+    reached = [home.root / "audiences"]
+    for agent in current.agents.all:
+        folders = folders_for(current, home, agent, OWNER)
+        reached += folders.roots("write") + folders.roots("read")
+    for folder in reached:
+        if file.is_relative_to(folder):
+            raise ClawbusError(f"A backup holds your keys, and agents can read {folder}. Put it elsewhere.")
+    if file.exists() and not (file.is_file() and (file.stat().st_size == 0 or is_backup(file))):
+        raise ClawbusError(f"{file} exists and is not a backup, so it stays. Choose another name.")
+
+
+async def _write(config: LiveConfig, log: Log, file: Path) -> Written:
+    places = await asyncio.to_thread(Places, config)
+    scheduled = config.home.resolve(config.current.backup.folder)
+
+    def is_another_backup(path: Path) -> bool:
+        is_draft = path.name.endswith(DRAFT_SUFFIX) and path.parent in (scheduled, file.parent)
+        return path == file or is_draft or (path.name.endswith(layout.SUFFIX) and path.parent == scheduled)
+
+    opening = Opening(
+        format=layout.FORMAT,
+        time=datetime.now(UTC),
+        home=str(config.home.root),
+        bus_token=config.bus_token,
+        outside={place: str(real) for place, real in places.outside.items()},
+        paths=tuple(places.config_paths()),
+        consumers=await _progress(log),
+    )
+    await asyncio.to_thread(remove_abandoned_drafts, config)
+    with draft_of(config, file) as (draft, raw):
+        with (
+            gzip.GzipFile("", "wb", compresslevel=3, fileobj=raw, mtime=0) as zipped,
+            tarfile.TarFile(mode="w", fileobj=zipped, encoding="utf-8") as archive,
+        ):
+            files = FileCopier(archive, config.home.root, places.outside, is_another_backup)
+            filling = _Filling(log, archive, files)
+            await filling.run(opening)
+        raw.flush()
+        await asyncio.to_thread(durable.replace, draft, file)
+    warnings = [f"{path} is not in the backup: {why}." for path, why in files.missed.items()]
+    if not filling.settled:
+        warnings.append("Tools never paused, so what they wrote in the backup's last moment may be missing.")
+    return Written(file, file.stat().st_size, filling.events, files.count, tuple(warnings))
+
+
+async def _progress(log: Log) -> tuple[Progress, ...]:
+    return tuple(
+        Progress(
+            name=info.name,
+            subject=info.config.filter_subject or subjects.EVERYTHING,
+            ack_wait=info.config.ack_wait or 0,
+            at_once=info.config.max_ack_pending or -1,
+            done=max(
+                info.ack_floor.stream_seq if info.ack_floor else 0, (info.config.opt_start_seq or 1) - 1
+            ),
+        )
+        for info in await log.jetstream.consumers_info(subjects.STREAM)
+        if info.config.durable_name
+    )
+
+
+class _Filling:
+    def __init__(self, log: Log, archive: tarfile.TarFile, files: FileCopier) -> None:
+        self._log = log
+        self._archive = archive
+        self._files = files
+        self._last_seq = self._began_after = 0
+        self.events = 0
+        self.settled = False
+
+    async def run(self, opening: Opening) -> None:
+        self._began_after = await self._log.head()
+        await self._add(layout.OPENING, opening.model_dump_json().encode())
+        await self._copy_new_events()
+        # A tool that starts after the last event may have changed the files, and would run again.
+        for _ in range(MOST_PASSES):
+            await asyncio.to_thread(self._files.copy_changes)
+            self.settled = not await self._tool_has_started()
+            if self.settled:
+                break
+            await self._copy_new_events()
+        blobs = await self._copy_blobs()
+        if await self._log.head(subjects.FORGETTING) > self._began_after:
+            raise _ErasedMeanwhile
+        closing = Closing(events=self.events, last_seq=self._last_seq, blobs=blobs)
+        await self._add(layout.CLOSING, closing.model_dump_json().encode())
+
+    async def _add(self, name: str, data: bytes) -> None:
+        await asyncio.to_thread(add_bytes, self._archive, name, data)
+
+    async def _copy_new_events(self) -> None:
+        head, batch = await self._log.head(), bytearray()
+        async with aclosing(self._log.read_stored(subjects.EVERYTHING, after=self._last_seq)) as events:
+            async for event in events:
+                batch += layout.packed(event)
+                self._last_seq = event.seq
+                self.events += 1
+                if len(batch) >= EVENTS_PER_MEMBER_BYTES:
+                    await self._add(layout.EVENTS, bytes(batch))
+                    batch.clear()
+        if batch:
+            await self._add(layout.EVENTS, bytes(batch))
+        self._last_seq = max(self._last_seq, head)
+
+    async def _tool_has_started(self) -> bool:
+        async with aclosing(self._log.read_stored(subjects.EVERYTHING, after=self._last_seq)) as events:
+            async for event in events:
+                if SIDE_EFFECT in event.data:
+                    return True
+        return False
+
+    async def _copy_blobs(self) -> int:
+        count = 0
+        for blob in await self._log.blobs.all():
+            with suppress(MissingBlob):
+                label = BlobLabel(owner=blob.owner, lenders=tuple(blob.lenders)).model_dump_json().encode()
+                await self._add(layout.BLOB, label + b"\n" + await self._log.blobs.get(blob.name))
+                count += 1
+        return count

@@ -1,0 +1,1 @@
+"""What every service runs on: start-up, tracing, metrics and alerts."""

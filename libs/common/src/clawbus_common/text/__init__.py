@@ -1,0 +1,1 @@
+"""Rules for text that every service applies alike, and the message catalogue."""

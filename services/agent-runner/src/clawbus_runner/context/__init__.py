@@ -1,0 +1,1 @@
+"""Gathers what a turn's prompt is made from: the workspace, skills, tools and attachments."""

@@ -1,0 +1,120 @@
+"""Which grants hold for a command, and how a grant is shown and saved."""
+
+import logging
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from clawbus_common.config.agents import Agent
+from clawbus_common.config.editing import literal
+from clawbus_common.config.exec import StandingGrant
+from clawbus_common.config.schema import Config
+from clawbus_common.events.grants import Grant
+from clawbus_common.home.paths import Home
+from clawbus_runner.sandbox.commands import covers, words
+
+logger = logging.getLogger(__name__)
+
+
+def describe(grant: Grant) -> str:
+    """One plain line for the owner."""
+    parts = [
+        *(["no confinement, so everything that your account can do"] if grant.unconfined else []),
+        *(["the network"] if grant.network else []),
+        *(["your git credentials"] if grant.git_credentials else []),
+        *(f"reading and writing {folder}" for folder in grant.folders),
+        *(f"the variable {name}" for name in grant.env),
+    ]
+    if not grant.prefix:
+        scope = "any command"
+    elif words(grant.prefix) is None:
+        scope = "exactly this command"
+    else:
+        scope = f"commands that start with `{grant.prefix}`"
+    line = f"{', '.join(parts) or 'running confined'}, for {scope}"
+    # The agent chose these words, and may not hide or reorder text with them.
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def as_config(grant: Grant) -> dict[str, Any]:
+    """The grant's spelling in `tools.exec.grants`, where a `${NAME}` of the command must stay text."""
+    fields = grant.model_dump(mode="json", exclude_defaults=True)
+    return {StandingGrant.model_fields[name].alias or name: literal(value) for name, value in fields.items()}
+
+
+def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ...]:
+    """Those of all agents and of this one, with real paths and without folders that cannot be granted."""
+
+    def usable(written: str) -> Iterable[str]:
+        folder = granted_folder(written, home)
+        if problem := folder_problem(folder, config, home):
+            logger.warning("Leaving a folder out of tools.exec.grants. %s", problem)
+        else:
+            yield str(folder)
+
+    return tuple(
+        Grant(
+            **grant.model_dump(exclude={"folders"}),
+            folders=tuple(folder for written in grant.folders for folder in usable(written)),
+        )
+        for grant in (*config.tools.exec.grants, *agent.tools.exec.grants)
+    )
+
+
+def granted_folder(written: str, home: Home) -> Path:
+    """The folder that a path in a standing grant means."""
+    return _anchored(home.root / os.path.expanduser(written))  # noqa: PTH111 - never raises
+
+
+def _anchored(path: Path) -> Path:
+    """Follows only the symlinks that no command can have planted: those right in / or the user's home."""
+    real = Path("/")
+    for part in Path(os.path.normpath(path)).parts[1:]:
+        trusted = real in (Path("/"), Path.home().resolve())
+        real = Path(os.path.realpath(real / part)) if trusted else real / part
+    return real
+
+
+def private_paths(home: Home) -> list[Path]:
+    """The home, and its parts that are symlinks to somewhere else."""
+    parts = (home.root, home.config_file, home.env_file, home.log, home.projections, home.run)
+    return list(dict.fromkeys(part.resolve() for part in parts))
+
+
+def folder_problem(folder: Path, config: Config, home: Home) -> str | None:
+    """Why no grant can open this folder."""
+    if (real := Path(os.path.realpath(folder))) != folder:
+        return f"{folder} is reached through a symlink. Name {real} if that is meant."
+    private = private_paths(home)
+    if any(path.is_relative_to(folder) for path in private):
+        return f"{folder} holds Clawbus's keys or log, which no grant opens. Name a folder inside it."
+    in_workspace = any(folder.is_relative_to(config.workspace(home, agent)) for agent in config.agents.all)
+    if not in_workspace and any(folder.is_relative_to(path) for path in private):
+        return f"{folder} is part of the Clawbus home, where a grant opens only workspaces."
+    return None
+
+
+def covering(grants: Iterable[Grant], command: str) -> list[Grant]:
+    return [grant for grant in grants if covers(grant.prefix, command)]
+
+
+def combined(grants: list[Grant]) -> Grant:
+    return Grant(
+        network=any(grant.network for grant in grants),
+        folders=tuple(dict.fromkeys(folder for grant in grants for folder in grant.folders)),
+        env=tuple(dict.fromkeys(name for grant in grants for name in grant.env)),
+        git_credentials=any(grant.git_credentials for grant in grants),
+        unconfined=any(grant.unconfined for grant in grants),
+    )
+
+
+def satisfies(held: Grant, wanted: Grant) -> bool:
+    if not set(wanted.env) <= set(held.env):
+        return False
+    return held.unconfined or (
+        not wanted.unconfined
+        and held.network >= wanted.network
+        and held.git_credentials >= wanted.git_credentials
+        and all(any(Path(folder).is_relative_to(root) for root in held.folders) for folder in wanted.folders)
+    )

@@ -1,0 +1,270 @@
+"""Does what a request asks, in the real world."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import assert_never
+
+from clawbus_common.bus.consumer import NotYet
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Origin
+from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
+from clawbus_common.events.codec import Event
+from clawbus_common.events.forks import RERUN_CHANNEL
+from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.request_format import with_images
+from clawbus_common.events.session import (
+    ContextLoaded,
+    MessageAccepted,
+    ModelFailed,
+    ModelRequested,
+    ModelResponded,
+    ReplyForwarded,
+    ToolRequested,
+    TurnEnded,
+    TurnStarted,
+)
+from clawbus_common.events.steering import (
+    CommandAnswered,
+    CommandRequested,
+    ReplyRequested,
+    TimerFired,
+    TimerSet,
+)
+from clawbus_common.events.work import PostRequested
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
+from clawbus_common.text.slash_commands import argument_of
+from clawbus_runner.context.attachments.reading import read_attachments
+from clawbus_runner.context.recall import recall
+from clawbus_runner.context.turn_context import Context, Resources
+from clawbus_runner.core import agent_messages, pipelines
+from clawbus_runner.core.prompt import Draft, rendered
+from clawbus_runner.core.state import Pending, State, Turn
+from clawbus_runner.core.tool_results import finished
+from clawbus_runner.models.metered import Call
+from clawbus_runner.skills.catalog import instructions
+from clawbus_runner.slash_commands import HANDLERS, Invocation
+from clawbus_runner.tools.tool import Scope
+from clawbus_runner.turns.hops import TooFar, count_hop
+from clawbus_runner.turns.reruns import recorded_context, recorded_message, recorded_result
+from clawbus_runner.turns.runner import Claim
+from clawbus_runner.turns.streaming import StepProgress
+from clawbus_runner.turns.summaries import write_summary
+from clawbus_runner.turns.tool_calls import ToolCallRun
+
+
+class RealPerformer:
+    def __init__(self, service: Service, resources: Resources) -> None:
+        self._service = service
+        self._resources = resources
+
+    async def perform(self, state: State, pending: Pending, claim: Claim) -> Sequence[Event]:
+        match request := pending.request:
+            case TurnEnded() | ReplyRequested():
+                if isinstance(request, TurnEnded):
+                    await self._mind_summaries(state)
+                if not (isinstance(request, TurnEnded) and request.held):
+                    await self._forward(state, pending, request.reply)
+                return [ReplyForwarded(request=request.id)]
+            case PostRequested():
+                await self._post(
+                    await self._within_limits(state, request.letter, pending.origin), pending.origin
+                )
+                return [ReplyForwarded(request=request.id)]
+            case TimerSet():
+                if (left := (request.due - datetime.now(UTC)).total_seconds()) > 0:
+                    raise NotYet(left)
+                return [TimerFired(request=request.id)]
+            case CommandRequested():
+                return [await self._answer_command(state, request)]
+            case TurnStarted() if state.turn and state.turn.message.original:
+                return await self._load_recorded_context(state, state.turn)
+            case ToolRequested() if state.turn and state.turn.message.original:
+                return [await recorded_result(self._service.log, state, state.turn, request.id)]
+            case TurnStarted():
+                assert state.turn
+                return await self._load_context(state, state.turn)
+            case ModelRequested():
+                assert state.turn
+                return [await self._call_model(state, state.turn, request)]
+            case ToolRequested():
+                assert state.turn
+                try:
+                    context = self._context(state, state.turn.message, state.turn.origin)
+                except ClawbusError as error:
+                    return [finished(state, request.id, "error", f"Error: {error}")]
+                return [await ToolCallRun(self._service, context, state.turn, request.id).run(claim)]
+            case _:
+                assert_never(request)
+
+    async def _forward(self, state: State, pending: Pending, reply: ReplyReady) -> None:
+        if reply.to.channel == RERUN_CHANNEL:
+            return
+        if isinstance(pending.request, TurnEnded):
+            await self._leave_summary(state, pending.origin, reply)
+        if reply.to.channel == AGENT_CHANNEL:
+            await self._post(agent_messages.report_in(reply, state.last_message), pending.origin)
+            return
+        with self._service.tracer.span("forward reply", pending.origin.trace) as span:
+            await self._service.log.send_reply(reply, within(span, pending.origin), since=pending.seq)
+
+    async def _leave_summary(self, state: State, origin: Origin, reply: ReplyReady) -> None:
+        """When a sub-agent has done its task, or older messages have left the history in this turn."""
+        message = state.last_message
+        if message and (
+            _has_compacted(state) or (message.parent and message.delegation and not reply.failure)
+        ):
+            with suppress(ClawbusError):
+                await write_summary(self._context(state, message, origin), state.history)
+
+    async def _mind_summaries(self, state: State) -> None:
+        """Tells the owner when history has been dropped because no summary could be had."""
+        if not (state.last_message and _has_compacted(state)):
+            return
+        agent = state.last_message.agent_id
+        name = f"summaries-fail:{agent}"
+        if state.dropped_at < state.last_start:
+            self._resources.alerts.end(name)
+            return
+        await self._resources.alerts.tell(
+            name,
+            en=f"Summaries for the agent {agent} keep failing, so the older part of a conversation was dropped "
+            "from its context. The log still has it, and `clawbus events` shows the failures. "
+            "Set agents.defaults.compaction.model to a model that works.",
+            zh=f"代理 {agent} 的对话摘要一直失败，因此一段对话中较早的内容已从上下文中丢弃。日志里仍有这些内容，"
+            "`clawbus events` 可以查看失败原因。请把 agents.defaults.compaction.model 设为可用的模型。",
+        )
+
+    async def _within_limits(self, state: State, letter: MessageAccepted, origin: Origin) -> MessageAccepted:
+        """A tool counts its own letter. A pipeline's step has no tool, so past the limits it fails here."""
+        if letter.delegation and state.turn and state.turn.message.pipeline:
+            try:
+                await count_hop(self._service.log, self._service.config.current, origin, letter)
+            except TooFar as error:
+                return agent_messages.report(
+                    letter.id, letter.reply_to.chat, letter.session_key, str(error), failed=True
+                )
+            return pipelines.as_sent(state.turn, letter)
+        return letter
+
+    async def _post(self, letter: MessageAccepted, origin: Origin) -> None:
+        """The session that gets it ignores a repeat."""
+        with self._service.tracer.span("post", origin.trace, {"gen_ai.agent.id": letter.agent_id}) as span:
+            await self._service.log.append(
+                subjects.session(letter.session_key), letter, within(span, origin), key=letter.id
+            )
+
+    def _context(self, state: State, message: MessageAccepted, origin: Origin) -> Context:
+        config = self._service.config
+        agent = config.current.agents.find(message.agent_id)
+        if agent is None:
+            raise ClawbusError(config.current.agents.unknown(message.agent_id))
+        assert origin.audience
+        occasion = message.options.occasion
+        scope = Scope(
+            config,
+            agent,
+            origin.audience,
+            message.session_key,
+            (occasion and occasion.chat) or message.reply_to,
+            delegation=message.delegation,
+            fork=agent_messages.fork_behind(message),
+        )
+        return Context(self._resources, scope, state, message.options)
+
+    async def _answer_command(self, state: State, request: CommandRequested) -> CommandAnswered:
+        assert state.command
+        message, origin = state.command.message, state.command.origin
+        with self._service.tracer.span(f"command {message.command}", origin.trace):
+            try:
+                return await HANDLERS[message.command](
+                    Invocation(request.id, message, self._context(state, message, origin), self._service.log)
+                )
+            except ClawbusError as error:
+                return CommandAnswered(request=request.id, text=str(error), refused=True)
+
+    async def _load_context(self, state: State, turn: Turn) -> list[Event]:
+        with self._service.tracer.span("load context", turn.origin.trace):
+            try:
+                context = self._context(state, turn.message, turn.origin)
+                await context.check_budgets()
+                if not (context.occasion and context.occasion.isolated):
+                    await write_summary(context, turn.closed)
+                attached = await read_attachments(self._service.log.blobs, context, turn)
+                spoken = [note.text for note in attached if note.kind == "speech"]
+                notes = [*attached, *await self._notes(context, turn, spoken)]
+                loaded = ContextLoaded(request=turn.id, cooling=self._resources.models.cooling())
+                return [*await context.changes(), *notes, loaded]
+            except ClawbusError as error:
+                return [ContextLoaded(request=turn.id, problem=str(error))]
+
+    async def _load_recorded_context(self, state: State, turn: Turn) -> list[Event]:
+        assert state.rerun
+        try:
+            # Which tools and files a prompt has depends on the session and the chat, so those are the original's.
+            message = await recorded_message(self._service.log, turn)
+            context = self._context(state, message, turn.origin)
+            events = await recorded_context(context, turn, state.rerun)
+            if state.rerun.todays_workspace and message.command == "skill":
+                events.append(_skill_note(context, message))
+            return [*events, ContextLoaded(request=turn.id)]
+        except ClawbusError as error:
+            return [ContextLoaded(request=turn.id, problem=str(error))]
+
+    async def _notes(self, context: Context, turn: Turn, spoken: list[str]) -> list[NoteAdded]:
+        if turn.message.pipeline or turn.messages[-1].message.report:
+            return []
+        # Recall reaches into past conversations, and strangers choose a hook's words.
+        if context.occasion and context.occasion.kind != "job":
+            return []
+        if turn.message.command:
+            return [_skill_note(context, turn.message)] if turn.message.command == "skill" else []
+        recalled = await recall(
+            self._service.log, context, "\n".join([*(each.message.text for each in turn.messages), *spoken])
+        )
+        return [recalled] if recalled else []
+
+    async def _call_model(
+        self, state: State, turn: Turn, request: ModelRequested
+    ) -> ModelResponded | ModelFailed:
+        log, message = self._service.log, turn.message
+        progress = StepProgress(self._service, state, turn, request)
+        await progress.begin()
+        prompt = await with_images(
+            rendered(state, request.model, Draft(state.sent, request.tools_seq)), log.blobs
+        )
+        result = await self._resources.models.call(
+            Call(
+                request,
+                prompt,
+                message.agent_id,
+                message.session_key,
+                turn.origin,
+                progress.add_text if progress.is_live else None,
+                bool(message.delegation),
+            )
+        )
+        if isinstance(result, ModelResponded):
+            await progress.end(result)
+        return result
+
+
+def _has_compacted(state: State) -> bool:
+    """Whether older messages have left the history in the latest turn."""
+    first = next(iter(state.history), None)
+    return bool(first and isinstance(first.event, Compacted) and first.seq > state.last_start)
+
+
+def _skill_note(context: Context, message: MessageAccepted) -> NoteAdded:
+    name = argument_of(message.text).split()[0]
+    usable = {skill.name.lower(): skill for skill in context.skills if skill.user_invocable}
+    if name.lower() not in usable:
+        raise ClawbusError(
+            f"There is no skill {name[:60]!r} here. The skills are: {', '.join(usable) or 'none'}."
+        )
+    text = (
+        f"[Clawbus] For the request above, the user chose this skill:\n\n{instructions(usable[name.lower()])}"
+    )
+    return NoteAdded(kind="skill", text=text)

@@ -1,0 +1,77 @@
+"""Shows one model call to whoever watches its chat."""
+
+import math
+
+from clawbus_common.bus.progress import Progress
+from clawbus_common.events.session import ModelRequested, ModelResponded
+from clawbus_common.runtime.service import Service
+from clawbus_common.text.silence import safe_to_show, worth_saying
+from clawbus_runner.core import delegation, history, remarks
+from clawbus_runner.core.fallback import PAUSES_SECONDS
+from clawbus_runner.core.state import State, Turn
+
+WAITING = {
+    "en": "{model} is busy or at its rate limit. Waiting {seconds} s before trying again.",
+    "zh": "{model} 繁忙或已达速率上限，等待 {seconds} 秒后重试。",
+}
+
+
+class StepProgress:
+    def __init__(self, service: Service, state: State, turn: Turn, request: ModelRequested) -> None:
+        self._service = service
+        self._state = state
+        self._turn = turn
+        self._request = request
+        self._written = self._shown = ""
+        self.is_live = turn.message.options.live and request.purpose == "answer"
+
+    async def begin(self) -> None:
+        turn, request = self._turn, self._request
+        # A chat shows that the agent is typing, whether or not it shows the draft.
+        if self.is_live or (request.purpose == "answer" and turn.message.queue_mode):
+            await self._publish(kind="step", provisional=self.is_live and self._is_provisional())
+        if request.wait_seconds > max(PAUSES_SECONDS):
+            await self._tell_of_wait()
+
+    async def add_text(self, piece: str) -> None:
+        """Holds back what may turn out to be a marker of silence, so that no door has to."""
+        self._written += piece
+        safe = safe_to_show(self._written)
+        if len(safe) > len(self._shown) and safe.startswith(self._shown):
+            new, self._shown = safe[len(self._shown) :], safe
+            await self._publish(kind="text", text=new)
+
+    async def end(self, response: ModelResponded) -> None:
+        if not response.calls or self._request.purpose != "answer":
+            return
+        redacted, remark = self._service.config.redactor.text, remarks.remark_in(self._turn, response)
+        if remark and self.is_live:
+            await self._publish(kind="remark", text=redacted(remark))
+        elif (
+            remarks.wanted_by(self._turn.message) == "substance"
+            and (text := worth_saying(response.text).strip())
+            and not remark
+        ):
+            await self._publish(kind="note", text=redacted(text), key=response.request, done=True)
+
+    def _is_provisional(self) -> bool:
+        state, turn = self._state, self._turn
+        return bool(
+            delegation.of_task(state, turn.task)
+            or remarks.wanted_by(turn.message) != "all"
+            or any(note.notice for note in history.attachment_notes(state.history, turn.number))
+        )
+
+    async def _tell_of_wait(self) -> None:
+        message, request = self._turn.message, self._request
+        wording = WAITING[self._service.config.current.language]
+        text = wording.format(model=request.model, seconds=math.ceil(request.wait_seconds))
+        above = message.delegation
+        to, cause = (above.root_chat, above.root_message) if above else (message.reply_to, message.id)
+        note = Progress(to=to, cause=cause, kind="note", text=text, key="wait", done=True, delay=True)
+        await note.publish(self._service.log)
+
+    async def _publish(self, **details: object) -> None:
+        message = self._turn.message
+        progress = Progress.model_validate({"to": message.reply_to, "cause": message.id, **details})
+        await progress.publish(self._service.log)

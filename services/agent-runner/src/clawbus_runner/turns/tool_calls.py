@@ -1,0 +1,254 @@
+"""Runs one tool call: checks it, asks the owner where it must, and shows the user how it goes."""
+
+import asyncio
+import json
+import logging
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from clawbus_common.bus.consumer import LeaseLost
+from clawbus_common.bus.log import BUS_ERRORS
+from clawbus_common.bus.progress import Progress
+from clawbus_common.config.editing import editing
+from clawbus_common.errors import ClawbusError, cause_of
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Address
+from clawbus_common.events.session import Image, ToolFinished
+from clawbus_common.events.steering import ApprovalFiled, ApprovalNeeded
+from clawbus_common.events.work import WorkBegan
+from clawbus_common.runtime import images
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import mark_failed
+from clawbus_runner.context.turn_context import Context
+from clawbus_runner.core import tokens
+from clawbus_runner.core.approvals import grants_for
+from clawbus_runner.core.prompt import largest_share, room_for
+from clawbus_runner.core.state import Turn
+from clawbus_runner.core.tool_results import call_of, finished
+from clawbus_runner.sandbox.grants import as_config, describe, standing_grants
+from clawbus_runner.tools.arguments import arguments_for
+from clawbus_runner.tools.tool import Output, Permission, Tool, ToolContext, ToolError
+from clawbus_runner.turns.attribution import noting_changes
+from clawbus_runner.turns.runner import Claim
+
+logger = logging.getLogger(__name__)
+
+LONGEST_RESULT_TOKENS = 16_000
+NOTE_TAKING = ("read", "write", "edit", "memory_search", "memory_get")
+NAME_WHAT_THEY_IGNORE = ("write", "edit", "exec")
+MOST_IMAGES = 4
+LONGEST_TOKEN = 8
+"""In characters, as they are counted here."""
+APPROVAL_SECONDS = 1800
+LONGEST_APPROVED_COMMAND = 3000
+LINE_WIDTH = {"on": 80, "full": 400}
+
+
+class ToolCallRun:
+    def __init__(self, service: Service, context: Context, turn: Turn, call_id: str) -> None:
+        self._service = service
+        self._context = context
+        self._turn = turn
+        self._call = call_of(context.state, call_id)
+        self._remark = ""
+
+    async def run(self, claim: Claim) -> ToolFinished | ApprovalNeeded | WorkBegan:
+        try:
+            tool, arguments = await self._check()
+            context = self._tool_context()
+            if permission := tool.permission(arguments, context):
+                return await self._ask(permission)
+        except ClawbusError as error:
+            return await self._finish(Output(f"Error: {error}", failed=True))
+        if tool.side_effects:
+            await claim()
+        await self._show("…")
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": tool.name,
+            "gen_ai.tool.call.id": self._call.id,
+            "gen_ai.tool.type": "function",
+        }
+        with self._service.tracer.span(
+            f"execute_tool {tool.name}", self._turn.origin.trace, attributes
+        ) as span:
+            try:
+                await self._save_grant()
+                async with noting_changes(tool.name, arguments, context):
+                    result = await tool.run(arguments, context)
+                output = Output(result) if isinstance(result, str) else result
+            except LeaseLost:
+                raise
+            except Exception as error:
+                if not isinstance(error, (ClawbusError, *BUS_ERRORS)):
+                    logger.exception("The tool %s failed", tool.name)
+                output = Output(f"Error: {cause_of(error)}", failed=True)
+            if output.failed:
+                mark_failed(span, "tool_error")
+        if output.delegated:
+            await self._show("✓", output.text)
+            return output.delegated
+        return await self._finish(output)
+
+    async def _check(self) -> tuple[Tool[Any], Any]:
+        call, tools = self._call, await self._context.tools()
+        # First, since a call that could not be read may have no name.
+        if call.problem:
+            raise ToolError(call.problem)
+        if call.name not in tools:
+            guess = "".join(f" Did you mean {name}?" for name in get_close_matches(call.name, tools, n=1))
+            raise ToolError(
+                f"There is no tool {call.name!r} here.{guess} The tools are: {', '.join(tools) or 'none'}."
+            )
+        # This step leaves the history, so the model would later do again whatever else it did in it.
+        if self._turn.compacting.flushing and call.name not in NOTE_TAKING:
+            raise ToolError("In this step you can only save notes. Carry on with the task afterwards.")
+        arguments, ignored = arguments_for(tools[call.name], call.arguments)
+        if ignored and call.name in NAME_WHAT_THEY_IGNORE:
+            self._remark = f"\n[{call.name} has no such arguments, and ignored: {', '.join(ignored)[:200]}.]"
+        return tools[call.name], arguments
+
+    def _tool_context(self) -> ToolContext:
+        context, scope = self._context, self._context.scope
+        approved, folders = grants_for(self._turn, self._call.id), context.folders
+        if scope.audience.kind == "owner":
+            grants = (*standing_grants(context.config, scope.config.home, scope.agent), *approved)
+            opened = (Path(folder) for grant in grants if not grant.prefix for folder in grant.folders)
+            folders = replace(folders, writable=(*folders.writable, *opened))
+        return ToolContext(
+            **vars(scope),
+            folders=folders,
+            log=self._service.log,
+            origin=self._turn.origin,
+            call_id=self._call.id,
+            grants=approved,
+            state=context.state,
+            most_tokens=self._most_tokens(),
+        )
+
+    def _most_tokens(self) -> int:
+        state, response = self._context.state, self._turn.response
+        assert state.settings and response
+        model = next(model for model in state.settings.models if model.ref == response.model)
+        return max(min(LONGEST_RESULT_TOKENS, room_for(state, model) // 4), 200)
+
+    async def _ask(self, permission: Permission) -> ApprovalNeeded:
+        config, scope, turn = self._context.config, self._context.scope, self._turn
+        if self._call.id in turn.approvals:
+            raise ToolError("What this command needs has changed since the owner approved it. Ask again.")
+        if len(permission.command) > LONGEST_APPROVED_COMMAND:
+            raise ToolError("This command is too long for the owner to check. Make it shorter.")
+        ask_at = self._owners_chat() if turn.message.options.unattended else None
+        if turn.message.options.unattended and ask_at is None:
+            raise ToolError(
+                "This command needs the owner's approval, and there is no chat in which to ask. To allow it, the "
+                f"owner can add this to tools.exec.grants: {json.dumps(as_config(permission.grant))}"
+            )
+        code = subjects.token(f"{scope.session_key} {turn.origin.cause} {self._call.id}")[:8]
+        filed = ApprovalFiled(session_key=scope.session_key, agent_id=scope.agent.id)
+        await self._service.log.append(subjects.approval(code), filed, turn.origin, key=code)
+        seconds = (
+            scope.agent.tools.exec.approval_seconds or config.tools.exec.approval_seconds or APPROVAL_SECONDS
+        )
+        return ApprovalNeeded(
+            request=self._call.id,
+            code=code,
+            grant=permission.grant,
+            question=_question(scope.agent.id, permission, code, seconds),
+            expires=datetime.now(UTC) + timedelta(seconds=seconds),
+            ask_at=ask_at,
+        )
+
+    def _owners_chat(self) -> Address | None:
+        scope = self._context.scope
+        if scope.delegation and scope.delegation.root_chat.channel == "telegram":
+            return scope.delegation.root_chat
+        return self._context.config.owners_chat(scope.agent.id)
+
+    async def _save_grant(self) -> None:
+        approval, scope = self._turn.approvals.get(self._call.id), self._context.scope
+
+        def save(grant: dict[str, Any]) -> None:
+            with editing(scope.config.home) as edit:
+                edit.append((*edit.agent_key(scope.agent.id), "tools", "exec", "grants"), grant)
+
+        if approval and approval.verdict == "always":
+            await asyncio.to_thread(save, as_config(approval.needed.grant))
+
+    async def _finish(self, output: Output) -> ToolFinished:
+        log, text, pictures = self._service.log, output.text, []
+        for data in output.images[:MOST_IMAGES]:
+            try:
+                data, media_type = await asyncio.to_thread(images.for_model, data)
+                blob = await log.blobs.put(subjects.session(self._context.scope.session_key), data)
+                pictures.append(Image(blob=blob, media_type=media_type))
+            except ClawbusError as error:
+                text += f"\n{error}"
+        if len(output.images) > MOST_IMAGES:
+            text += f"\n[Only the first {MOST_IMAGES} of {len(output.images)} pictures are shown.]"
+        text = self._fitted([text, output.data]) + self._remark
+        await self._show("✗" if output.failed else "✓", text, failed=output.failed)
+        result = finished(self._context.state, self._call.id, "error" if output.failed else "ok", text)
+        details = {
+            "images": tuple(pictures),
+            "began": tuple(output.began.items()),
+            "ended": output.ended,
+            "borrowed": output.borrowed,
+            "kills": output.kills,
+        }
+        return result.model_copy(update=details)
+
+    def _fitted(self, parts: list[str]) -> str:
+        # Redacted before the cut, which could leave half a secret.
+        parts = [self._service.config.redactor.text(part) for part in parts if part]
+        room = self._most_tokens()
+        if len(parts) > 1:
+            room = largest_share([tokens.count(part[: room * LONGEST_TOKEN]) for part in parts], room - 1)
+        return "\n".join(tokens.shorten(part, room) for part in parts)
+
+    async def _show(self, mark: str, result: str | None = None, *, failed: bool = False) -> None:
+        context, message, call = self._context, self._turn.message, self._call
+        verbose = context.state.preferences.verbose or context.config.agents.defaults.verbose_default
+        if verbose == "off" or self._turn.compacting.flushing:
+            return
+        shown = self._service.config.redactor.text(call.arguments)
+        arguments = self._service.config.redactor.value(json.loads(call.arguments))
+        subject = next(
+            (
+                arguments[key]
+                for key in ("command", "path", "url", "query", "agentId", "action", "name")
+                if key in arguments
+            ),
+            "",
+        )
+        line = f"{mark} {call.name} {_clipped(shown if verbose == 'full' else str(subject), verbose)}".strip()
+        if result and (failed or verbose == "full"):
+            line += f" → {_clipped(result, verbose)}"
+        to, cause, key = message.reply_to, message.id, call.id
+        if above := message.delegation:
+            to, cause, key = above.root_chat, above.root_message, f"{message.id}.{call.id}"
+            line = line.replace(" ", f" {message.agent_id}: ", 1)
+        note = Progress(to=to, cause=cause, kind="note", text=line, key=key, done=result is not None)
+        await note.publish(self._service.log)
+
+
+def _clipped(text: str, verbose: str) -> str:
+    line = " ".join(text[:2000].split())
+    return line if len(line) <= LINE_WIDTH[verbose] else line[: LINE_WIDTH[verbose] - 1] + "…"
+
+
+def _question(agent_id: str, permission: Permission, code: str, seconds: float) -> str:
+    # The owner must see exactly what would run, so nothing in it may hide or reorder text, or close the fence.
+    command = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in permission.command)
+    fence = "`" * 3
+    while fence in command:
+        fence += "`"
+    return (
+        f"{agent_id} asks to run:\n{fence}\n{command}\n{fence}\n"
+        f"It needs: {describe(permission.grant)}\n\n"
+        f"Answer `/approve {code}` and one of `once` (the default), `task`, `always` or `deny`, "
+        f"within {seconds / 60:g} minutes."
+    )

@@ -1,0 +1,1 @@
+"""The Bot API adapter. Only this package imports aiogram."""

@@ -1,0 +1,1 @@
+"""Moves Telegram's updates into the log."""

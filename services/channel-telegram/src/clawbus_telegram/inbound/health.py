@@ -1,0 +1,47 @@
+"""How one bot's polling is going, for whoever asks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import Literal
+
+from clawbus_common.bus.log import Log
+from clawbus_common.contracts.channels import Health, HealthWanted, health_of
+from clawbus_telegram.api.failures import Failure
+from clawbus_telegram.inbound.incoming import CHANNEL
+
+
+class PollingHealth(Failure):
+    def __init__(self, account: str) -> None:
+        super().__init__(f"Polling the Telegram account {account!r}")
+        self._account = account
+        self._health = Health(state="starting", since=datetime.now(UTC))
+
+    @property
+    def is_failing(self) -> bool:
+        return self._health.state == "failing"
+
+    def named(self, username: str | None) -> None:
+        self._health = self._health.model_copy(update={"name": f"@{username}"})
+        self._become("connected")
+
+    def failed(self, cause: str, retry_after: float = 0) -> float:
+        self._become("failing", cause)
+        return super().failed(cause, retry_after)
+
+    def passed(self) -> None:
+        self._become("connected")
+        super().passed()
+
+    async def report_during(self, log: Log, polling: Callable[[], Awaitable[None]]) -> None:
+        async def answer(_: HealthWanted) -> Health:
+            return self._health
+
+        async with asyncio.TaskGroup() as tasks:
+            answering = tasks.create_task(health_of(CHANNEL, self._account).serve(log, answer))
+            await polling()
+            answering.cancel()
+
+    def _become(self, state: Literal["connected", "failing"], cause: str | None = None) -> None:
+        since = self._health.since if state == self._health.state else datetime.now(UTC)
+        self._health = Health(state=state, name=self._health.name, cause=cause, since=since)

@@ -1,0 +1,94 @@
+"""Puts one bot's messages on the log, each with its files."""
+
+import asyncio
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from opentelemetry.trace import SpanKind
+
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Origin
+from clawbus_common.events.channel import MessageReceived, TurnOptions
+from clawbus_common.events.forgetting import MessagesForgotten
+from clawbus_common.home.disk import DiskFull
+from clawbus_common.runtime.service import Service
+from clawbus_common.runtime.tracing import within
+from clawbus_telegram.api.failures import CallFailed, Failure
+from clawbus_telegram.formatting.parts import Text
+from clawbus_telegram.inbound.content import files_in
+from clawbus_telegram.inbound.downloads import Downloads
+from clawbus_telegram.inbound.gate import Gate
+from clawbus_telegram.inbound.incoming import CHANNEL, received
+from clawbus_telegram.inbound.intake import Part, whole_message
+from clawbus_telegram.inbound.migrations import follow_migration
+
+if TYPE_CHECKING:
+    from clawbus_telegram.api.bot_api import BotApi, User
+
+ROOM_SECONDS = 2
+DISK_FULL = {
+    "en": "My disk is full, so I cannot take messages now. Telegram keeps yours for a day, "
+    "and I will answer if there is room by then.",
+    "zh": "磁盘已满，暂时无法接收消息。Telegram 会把你的消息保留一天，在此期间腾出空间后我就会回复。",
+}
+
+
+class Storing:
+    def __init__(self, service: Service, account: str, api: "BotApi") -> None:
+        self._service = service
+        self._account = account
+        self._api = api
+        self._gate = Gate(service)
+        self._downloads = Downloads(api, service.log.blobs)
+        self.downloading: set[int] = set()
+        """The chats whose next message waits for its files."""
+
+    async def store(self, parts: list[Part], me: "User") -> None:
+        """Tries for as long as it takes: until then, Telegram keeps the updates."""
+        trouble = Failure(f"Storing Telegram update {parts[0].update_id}")
+        is_told = False
+        while True:
+            try:
+                return await self._store(parts, me)
+            except DiskFull:
+                trouble.failed("The disk is full.")
+                if not is_told:
+                    is_told = True
+                    await self._tell_of_full_disk(parts[0], me)
+                await asyncio.sleep(ROOM_SECONDS)
+            except Exception as error:
+                await asyncio.sleep(trouble.failed(repr(error)))
+
+    async def _tell_of_full_disk(self, part: Part, me: "User") -> None:
+        """Not through the log, which has no room for it."""
+        if message := received(part.update_id, part.message, self._account, me):
+            text = Text(DISK_FULL[self._service.config.current.language])
+            with suppress(CallFailed):
+                await self._api.output.silently(message.address, text)
+
+    async def _store(self, parts: list[Part], me: "User") -> None:
+        # Again, since a group counts as known only once its earlier messages are stored.
+        await follow_migration(self._service, self._account, parts[0].message)
+        # With the last part's id, an album's tail that comes again is a repeat, and one that has grown is not.
+        message = received(parts[-1].update_id, whole_message(parts), self._account, me)
+        if not message or not await self._gate.admits(message) or await self._is_forgotten(message):
+            return
+        bot = self._service.config.current.channels.telegram.bots.get(self._account)
+        if bot and bot.streaming.shows_text:
+            message = message.model_copy(update={"options": TurnOptions(live=True)})
+        subject = subjects.inbound(message.address)
+        attributes = {"messaging.system": CHANNEL, "messaging.message.id": message.id}
+        with self._service.tracer.span("telegram receive", None, attributes, SpanKind.CONSUMER) as span:
+            if files := [file for part in parts for file in files_in(part.message, me)]:
+                self.downloading.add(chat := parts[0].message.chat.id)
+                try:
+                    attachments = await self._downloads.fetch(files, subject)
+                finally:
+                    self.downloading.discard(chat)
+                message = message.model_copy(update={"attachments": attachments})
+            origin = within(span, Origin(cause=message.id))
+            await self._service.log.append(subject, message, origin, key=message.id)
+
+    async def _is_forgotten(self, message: MessageReceived) -> bool:
+        erased = await self._service.log.last(subjects.forgotten(message.address))
+        return bool(erased and isinstance(erased.event, MessagesForgotten) and message.id in erased.event.ids)

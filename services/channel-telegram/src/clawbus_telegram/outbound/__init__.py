@@ -1,0 +1,1 @@
+"""Delivers replies, previews and status messages to Telegram."""

@@ -1,0 +1,82 @@
+"""The buttons under a request for approval. The owner's press is the owner's `/approve` message."""
+
+import asyncio
+import logging
+import re
+from typing import TYPE_CHECKING
+
+from cachetools import LRUCache
+
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Address, Origin, Sender
+from clawbus_common.events.channel import MessageReceived
+from clawbus_common.runtime.service import Service
+from clawbus_telegram.api.failures import CallFailed
+from clawbus_telegram.inbound.incoming import CHANNEL
+
+if TYPE_CHECKING:
+    from clawbus_telegram.api.bot_api import BotApi, CallbackQuery
+
+logger = logging.getLogger(__name__)
+
+ROWS = (
+    {"once": "Once · 仅这次", "task": "This task · 本任务"},
+    {"always": "Always · 始终", "deny": "Deny · 拒绝"},
+)
+PRESS = re.compile(r"/approve \w+ (once|task|always|deny)", re.ASCII)
+NOT_YOURS = "Only the owner can answer this. 只有主人可以批准。"
+
+
+def buttons_for(code: str) -> list[dict[str, str]]:
+    return [{label: f"/approve {code} {verdict}" for verdict, label in row.items()} for row in ROWS]
+
+
+class Presses:
+    def __init__(self, service: Service, account: str, api: "BotApi") -> None:
+        self._service = service
+        self._account = account
+        self._api = api
+        self._taken: LRUCache[str, bool] = LRUCache(1000)
+        """An update comes with each poll until all before it are stored."""
+        self._answers: set[asyncio.Task[None]] = set()
+
+    async def take(self, press: "CallbackQuery") -> None:
+        if press.id in self._taken:
+            return
+        from_owner = f"{CHANNEL}:{press.from_user.id}" in self._service.config.current.owners
+        if verdict := self._verdict(press) if from_owner else None:
+            subject = subjects.inbound(verdict.address)
+            await self._service.log.append(subject, verdict, Origin(cause=verdict.id), key=verdict.id)
+        self._taken[press.id] = True
+        # A slow answer must not hold up the polling.
+        answer = asyncio.create_task(self._answer(press, verdict, None if from_owner else NOT_YOURS))
+        self._answers.add(answer)
+        answer.add_done_callback(self._answers.discard)
+
+    def _verdict(self, press: "CallbackQuery") -> MessageReceived | None:
+        question, person = press.message, press.from_user
+        if not (question and press.data and PRESS.fullmatch(press.data)):
+            return None
+        in_topic = getattr(question, "is_topic_message", False)
+        thread = str(getattr(question, "message_thread_id", "")) if in_topic else None
+        return MessageReceived(
+            id=f"{CHANNEL}:press:{press.id}",
+            address=Address(
+                channel=CHANNEL, account=self._account, chat=str(question.chat.id), thread=thread
+            ),
+            chat_kind="direct" if question.chat.type == "private" else "group",
+            sender=Sender(id=str(person.id), name=person.full_name),
+            text=press.data,
+            mentioned=True,
+        )
+
+    async def _answer(
+        self, press: "CallbackQuery", verdict: MessageReceived | None, alert: str | None
+    ) -> None:
+        try:
+            if verdict and press.message:
+                await self._api.output.remove_buttons(verdict.address, press.message.message_id)
+            await self._api.output.answer_press(press.id, alert)
+        except CallFailed as failure:
+            # The verdict stands, and a second press is told that the request is gone.
+            logger.debug("Cannot answer a button of the Telegram account %r. %s", self._account, failure)

@@ -1,0 +1,78 @@
+"""The messages that make up a reply, and the one call that sends each."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from clawbus_common.bus.blobs import MissingBlob
+from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.events import subjects
+from clawbus_common.events.base import Address
+from clawbus_common.events.channel import MessageReceived, ReplyReady, SentFile
+from clawbus_telegram.accounts import Bot
+from clawbus_telegram.api.failures import Refused, Unavailable
+from clawbus_telegram.formatting.parts import LONGEST_CAPTION, Text, render, units
+from clawbus_telegram.outbound.buttons import buttons_for
+
+# Parsing more would hold up the other chats.
+LONGEST_PARSED_AT_ONCE = 10_000
+EVENTS_SEARCHED_FOR_A_QUOTE = 5000
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    reply: ReplyReady
+    seq: int
+    text: Text | None
+    file: SentFile | None = None
+    is_first: bool = False
+    is_last: bool = False
+
+    async def send(self, log: Log, bot: Bot, to: Address) -> str:
+        """Returns the message's id, and raises only `CallFailed`."""
+        mode, approval = bot.settings.reply_to_mode, self.reply.approval
+        try:
+            if self.file:
+                return await bot.api.output.file(
+                    to, self.file, await log.blobs.get(self.file.blob), self.text
+                )
+            quotes = to == self.reply.to and mode != "off" and (self.is_first or mode == "all")
+            quoting = await self._asking_message(log) if quotes else None
+        except MissingBlob:
+            raise Refused("Its file has been erased.") from None
+        except BUS_ERRORS as error:
+            raise Unavailable(f"The bus said: {error!r}") from None
+        assert self.text
+        return await bot.api.output.text(
+            to,
+            self.text,
+            # A preview would fetch an address in a command that is not approved yet.
+            link_preview=bot.settings.link_preview and not approval,
+            buttons=buttons_for(approval) if approval and self.is_last else (),
+            quoting=quoting,
+            quiet=self.reply.quiet,
+        )
+
+    async def _asking_message(self, log: Log) -> str | None:
+        since = max(0, self.seq - EVENTS_SEARCHED_FOR_A_QUOTE)
+        asked = [
+            record.event.native_id
+            async for record in log.read(subjects.inbound(self.reply.to), after=since)
+            if isinstance(record.event, MessageReceived) and record.event.id in self.reply.in_reply_to
+        ]
+        return asked[-1] if asked else None
+
+
+async def messages_of(reply: ReplyReady, seq: int, limit: int) -> list[Outgoing]:
+    """A file comes first, with the text as its caption if that fits."""
+    # An agent chose some of a question's words, and no markup of its making may hide them from the owner.
+    # A failure quotes paths and config keys, which must be exact too.
+    cut = partial(render, reply.text, limit, only_code=bool(reply.approval or reply.failure))
+    texts = await asyncio.to_thread(cut) if len(reply.text) > LONGEST_PARSED_AT_ONCE else cut()
+    if reply.file and len(texts) == 1 and units(texts[0].shown) <= LONGEST_CAPTION:
+        return [Outgoing(reply, seq, texts[0], reply.file)]
+    files = [Outgoing(reply, seq, None, reply.file)] if reply.file else []
+    return files + [
+        Outgoing(reply, seq, text, is_first=index == 0, is_last=index == len(texts) - 1)
+        for index, text in enumerate(texts)
+    ]

@@ -1,0 +1,92 @@
+"""Makes the scheduled backups. Their names say when the last one was made, so there is no other state."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from cronsim import CronSim
+
+from clawbus_common.bus.log import Log
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.upkeep import Backup, period_seconds
+from clawbus_common.errors import ClawbusError
+from clawbus_common.events import subjects
+from clawbus_common.history.backup.layout import SUFFIX
+from clawbus_common.history.backup.writing import write_backup
+from clawbus_common.runtime.alerts import Alerts
+from clawbus_common.runtime.clocks import JumpWatch
+
+logger = logging.getLogger(__name__)
+
+TROUBLE = "backup-failed"
+LATEST_RETRY = timedelta(hours=1)
+SETTLE_SECONDS = 15
+
+
+class ScheduledBackups:
+    def __init__(self, config: LiveConfig, log: Log, alerts: Alerts) -> None:
+        self._config = config
+        self._log = log
+        self._alerts = alerts
+        # Homes that share a folder must not delete each other's backups.
+        self._prefix = f"scheduled-{subjects.token(str(config.home.root))[:8]}-"
+        self._name = f"{self._prefix}%Y%m%dT%H%M%SZ{SUFFIX}"
+        self._settings: Backup | None = None
+        self._due = self._looked = datetime.now(UTC)
+        self._watch = JumpWatch(SETTLE_SECONDS)
+
+    async def make_if_due(self) -> None:
+        settings, now = self._config.current.backup, datetime.now(UTC)
+        if not (settings.every or settings.cron):
+            self._alerts.end(TROUBLE)
+            return
+        folder = self._config.home.resolve(settings.folder)
+        if not self._watch.believes(now):
+            return
+        went_back, self._looked = now < self._looked, now
+        if settings != self._settings or went_back:
+            made = [time for time in await asyncio.to_thread(self._made, folder) if time <= now]
+            self._settings, self._due = settings, self._after(made[-1], settings) if made else now
+        if now < self._due:
+            return
+        # Until it has worked.
+        self._due = min(self._after(now, settings), now + LATEST_RETRY)
+        try:
+            written = await write_backup(self._config, self._log, folder / now.strftime(self._name))
+            await asyncio.to_thread(self._prune, folder, written.file, settings.keep)
+        except Exception as error:
+            expected = isinstance(error, ClawbusError | OSError)
+            logger.error("The scheduled backup failed. %s", error, exc_info=not expected)
+            await self._alerts.tell(
+                TROUBLE,
+                en=f"The scheduled backup failed. {error} It will be tried again, without another notice.",
+                zh=f"定时备份失败了。{error} 之后会自动重试，不再重复提醒。",
+            )
+            return
+        self._due = self._after(now, settings)
+        self._alerts.end(TROUBLE)
+        logger.info("Backed up to %s.", written.file)
+        for warning in written.warnings:
+            logger.warning("%s", warning)
+
+    def _after(self, time: datetime, settings: Backup) -> datetime:
+        if settings.cron:
+            return next(CronSim(settings.cron, time.astimezone(self._config.current.timezone)))
+        return time + timedelta(seconds=period_seconds(settings.every))
+
+    def _made(self, folder: Path) -> list[datetime]:
+        times = []
+        with suppress(OSError):
+            for file in folder.iterdir():
+                with suppress(ValueError):
+                    times.append(datetime.strptime(file.name, self._name).replace(tzinfo=UTC))
+        return sorted(times)
+
+    def _prune(self, folder: Path, newest: Path, keep: int) -> None:
+        made = [folder / time.strftime(self._name) for time in reversed(self._made(folder))]
+        # One that is dated later stays and takes no place: either clock may be the wrong one.
+        others = [file for file in made if file.name < newest.name]
+        for file in others[keep - 1 :]:
+            file.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The log as DuckDB tables, and the queries that read them."""

@@ -1,0 +1,1 @@
+"""Gives each incoming message its agent, session and audience."""

@@ -1,0 +1,108 @@
+"""Gives a message its agent, its session and its audience."""
+
+import re
+from dataclasses import dataclass, replace
+
+from clawbus_common.access import policy
+from clawbus_common.access.bindings import agent_at_door, best_binding, peer_id
+from clawbus_common.access.session_keys import key_for, split
+from clawbus_common.config.channels import Binding, DmScope
+from clawbus_common.config.schema import Config
+from clawbus_common.events.base import OWNER, Address, Audience
+from clawbus_common.events.channel import MessageReceived
+from clawbus_common.text.slash_commands import command_in
+
+MENTION = re.compile(r"\s*@([a-zA-Z0-9_-]+)[\s:：,，]*")
+OWNERS_DOORS = ("http", "cli", "task", "xiaozhi")
+"""Channels that check a credential of the owner's. Their sender is `owner`, or whom the config ties it to."""
+
+
+@dataclass(frozen=True)
+class Route:
+    agent_id: str
+    session_key: str
+    audience: Audience
+    from_owner: bool
+    pipeline: str | None = None
+    text: str | None = None
+    """The message without the `@agent` that it began with."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    """For the owner, in the service's log."""
+    notice: str | None = None
+    """For the sender."""
+    session_key: str | None = None
+    """The session that it was meant for, with which `forget` erases it."""
+
+
+def route(config: Config, message: MessageReceived) -> Route | Refusal:
+    binding = best_binding(config, message)
+    is_door = message.address.channel in OWNERS_DOORS
+    to = _route_door(config, message, binding) if is_door else _route_telegram(config, message, binding)
+    if isinstance(to, Refusal):
+        return to
+    if binding and binding.agent_id == to.agent_id and not command_in(message.text):
+        to = replace(to, pipeline=binding.pipeline)
+    # Others reach only the agents that the owner has bound to them.
+    called = MENTION.match(message.text)
+    agent = called and to.from_owner and config.agents.find(called[1])
+    if called and agent:
+        key = key_for(agent.id, split(to.session_key)[1])
+        return Route(
+            agent.id, key, to.audience, to.from_owner, text=message.text[called.end() :] or message.text
+        )
+    return to
+
+
+def _route_door(config: Config, message: MessageReceived, binding: Binding | None) -> Route | Refusal:
+    agent_id = agent_at_door(config, message, binding)
+    if not config.agents.find(agent_id):
+        return Refusal(config.agents.unknown(agent_id), config.agents.unknown(agent_id))
+    audience = config.audience_of(message.sender.id)
+    key = key_for(agent_id, split(message.session_key or "main")[1])
+    return Route(agent_id, key, audience, from_owner=audience == OWNER)
+
+
+def _route_telegram(config: Config, message: MessageReceived, binding: Binding | None) -> Route | Refusal:
+    # The channel has asked too, but the config may have changed since.
+    if policy.judge(config, message) != "allowed":
+        to = message.address
+        return Refusal(f"{to.channel}:{message.sender.id} in chat {to.chat} may not speak to {to.account!r}.")
+    return place_in_telegram(config, message, binding)
+
+
+def place_in_telegram(config: Config, message: MessageReceived, binding: Binding | None) -> Route:
+    """Where a message goes once it is let in."""
+    address = message.address
+    person = f"{address.channel}:{message.sender.id}"
+    agent_id = binding.agent_id if binding else config.agents.default.id
+    if message.chat_kind == "group":
+        agent_id, chat = policy.agent_in_group(config, message), config.channels.first_address(address).chat
+        key = key_for(agent_id, f"{address.channel}:group:{peer_id(message, chat)}")
+        return Route(agent_id, key, group_audience(config, address), from_owner=person in config.owners)
+
+    linked, audience = config.linked_name(person), config.audience_of(person)
+    scope = (binding and binding.session.dm_scope) or config.session.dm_scope
+    rest = _direct_session(scope, message, (linked or message.sender.id).lower(), audience)
+    return Route(agent_id, key_for(agent_id, rest), audience, from_owner=audience == OWNER)
+
+
+def group_audience(config: Config, group: Address) -> Audience:
+    return Audience(kind="group", id=f"{group.channel}:{config.channels.first_address(group).chat}")
+
+
+def _direct_session(scope: DmScope, message: MessageReceived, peer: str, audience: Audience) -> str:
+    address = message.address
+    match scope:
+        # The main session is the owner's: anyone else in it would read the owner's conversation.
+        case "main" if audience == OWNER:
+            return "main"
+        case "per-peer":
+            return f"direct:{peer}"
+        case "per-account-channel-peer":
+            return f"{address.channel}:{address.account}:direct:{peer}"
+        case _:
+            return f"{address.channel}:direct:{peer}"

@@ -1,0 +1,143 @@
+"""What one run is to do. Jobs, heartbeats and hooks differ only in this."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from clawbus_common.access.session_keys import key_for, split
+from clawbus_common.config.agents import Agent
+from clawbus_common.config.schedules import Hook
+from clawbus_common.config.schema import Config
+from clawbus_common.events import subjects
+from clawbus_common.events.base import OWNER, Address, Audience
+from clawbus_common.events.channel import MessageReceived, Occasion
+from clawbus_common.events.schedules import Job, RunStarted
+from clawbus_common.text.untrusted import untrusted
+from clawbus_router.routing.resets import reset_before
+from clawbus_router.schedules import calendar, chats, heartbeat
+
+JOB = (
+    "The scheduled job {name!r} is due. Do it now. Your answer is sent to the chat; "
+    "if there is nothing to say, answer NO_REPLY.\n\n{text}"
+)
+HEARTBEAT = (
+    "Go through HEARTBEAT.md, and do only what it lists. Say what needs attention; "
+    "if nothing does, answer HEARTBEAT_OK and nothing else."
+)
+HOOK = "Tell the user briefly what happened. If it does not matter, answer NO_REPLY."
+LATE = {"en": "(Late: this was due at {}.)", "zh": "（已延迟：原定时间为 {}。）"}
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    label: str
+    """Names it in a notice."""
+    text: str
+    agent_id: str
+    audience: Audience
+    to: Address | None
+    occasion: Occasion | None = None
+    """Unset for a reminder."""
+    session_key: str | None = None
+    """Where its turn is taken; for a reminder, where it was asked for."""
+    parent: str | None = None
+    sender: str | None = None
+    model: str | None = None
+    reset_before: datetime | None = None
+    postscript: str = ""
+    most_beside_marker: int = 0
+    lenders: tuple[str, ...] = ()
+    """The subjects whose erasure takes its label and its reasons along."""
+    borrowed: tuple[str, ...] = ()
+    """The same for `text`, in the session that takes the turn."""
+
+
+def of_job(config: Config, job: Job, run: RunStarted) -> RunSpec:
+    creator, key, reset = job.creator, job.creator.session_key, None
+    audience = chats.audience_of(config, job)
+    is_for_others = audience != creator.audience
+    if job.session == "main":
+        key = key if key and not is_for_others else _chats_session(config, job, audience)
+        reset = reset_before(config, chats.as_if_written(job.to), run.at) if job.to else None
+    if is_isolated := job.session == "isolated" or (job.session == "main" and key is None):
+        key = _own_session(job.agent_id, run, audience if is_for_others else None)
+    lenders: tuple[str, ...] = (subjects.runs(job.id),)
+    borrowed = lenders
+    if not is_isolated:
+        # In a chat's session, a turn stays when its job is removed.
+        asked_in = creator.session_key
+        borrowed = (subjects.session(asked_in),) if asked_in and asked_in != key else ()
+    due = f"{run.due.astimezone(calendar.zone(job.schedule.zone)):%Y-%m-%d %H:%M} {job.schedule.zone}"
+    return RunSpec(
+        label=f"The job {job.name!r} ({job.id})",
+        text=JOB.format(name=job.name, text=job.text) if job.session else job.text,
+        agent_id=job.agent_id,
+        audience=audience,
+        to=job.to,
+        occasion=job.session and Occasion(kind="job", chat=job.to, isolated=is_isolated),
+        session_key=key,
+        parent=creator.session_key if is_isolated else None,
+        lenders=lenders,
+        borrowed=borrowed,
+        sender=None if is_for_others else creator.sender,
+        # Only the owner chooses models, and a stored job may be older than that rule.
+        model=job.model if creator.audience == OWNER else None,
+        reset_before=reset,
+        postscript=f"\n\n{LATE[config.language].format(due)}" if calendar.is_late(run) else "",
+    )
+
+
+def of_heartbeat(config: Config, agent: Agent, run: RunStarted) -> RunSpec:
+    settings, to = heartbeat.settings_of(config, agent), heartbeat_chat(config, agent)
+    audience = chats.readers_of(config, to) if to else OWNER
+    return RunSpec(
+        label=f"The heartbeat of {agent.id}",
+        text=settings.prompt or HEARTBEAT,
+        agent_id=agent.id,
+        audience=audience,
+        to=to,
+        occasion=Occasion(kind="heartbeat", chat=to),
+        session_key=_own_session(agent.id, run, None if audience == OWNER else audience),
+        model=settings.model,
+        most_beside_marker=settings.ack_max_chars,
+    )
+
+
+def of_hook(config: Config, name: str, hook: Hook, call: MessageReceived) -> RunSpec:
+    agent_id = hook.agent_id or config.agents.default.id
+    to = chats.chat_for(config, agent_id, hook.to, hook.account_id)
+    return RunSpec(
+        label=f"The hook {name!r}",
+        text=f"The hook {name!r} was called. {hook.prompt or HOOK}\n\n{untrusted(call.text, 'hook')}",
+        agent_id=agent_id,
+        # Whoever writes the body steers the answer, so it may draw only on what its readers may see.
+        audience=chats.readers_of(config, to),
+        to=to,
+        occasion=Occasion(kind="hook", chat=to, tools=tuple(hook.tools)),
+        session_key=key_for(agent_id, call.id),
+        model=hook.model,
+    )
+
+
+def heartbeat_chat(config: Config, agent: Agent) -> Address | None:
+    settings = heartbeat.settings_of(config, agent)
+    return (
+        None
+        if settings.target == "none"
+        else chats.chat_for(config, agent.id, settings.to, settings.account_id)
+    )
+
+
+def _own_session(agent_id: str, run: RunStarted, readers: Audience | None) -> str:
+    """A session for the day's runs. Readers other than the creator get their own, since they can look into it.
+
+    One a run would store the system prompt each time, and a single one would never stop growing.
+    """
+    return key_for(agent_id, f"cron:{run.job}:{run.at:%Y-%m-%d}" + (f":{readers}" if readers else ""))
+
+
+def _chats_session(config: Config, job: Job, audience: Audience) -> str | None:
+    """The job's agent's session in the chat that gets the result. Others have none while their bot is off."""
+    place = job.to and chats.next_turn_in(config, job.to)
+    if audience == OWNER and not (place and place.agent_id == job.agent_id):
+        return key_for(job.agent_id)
+    return key_for(job.agent_id, split(place.session_key)[1]) if place else None

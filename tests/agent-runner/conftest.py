@@ -1,3 +1,0 @@
-from tests.commands import shell
-
-__all__ = ["shell"]

@@ -1,0 +1,215 @@
+"""The index on disk: erasing, damage, compaction and restarts."""
+
+import asyncio
+import base64
+import struct
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clawbus_common.access import audiences
+from clawbus_common.contracts.search import EMBED, Embeddings, SearchWanted, StatusWanted
+from clawbus_common.events import subjects
+from clawbus_common.events.base import OWNER, Address, Origin, Sender
+from clawbus_common.events.session import MessageAccepted
+from clawbus_common.runtime.service import connect
+from clawbus_memory.search.collection import DocumentCollection
+from clawbus_memory.search.documents import LONGEST_PIECE, Document, count_terms
+from clawbus_memory.search.index import SearchIndex
+from clawbus_memory.search.passages import passages
+from clawbus_memory.search.query import understand
+from clawbus_memory.search.ranking import rank
+from clawbus_memory.search.tables import TermTable, VectorTable
+from tests.fakes.provider import bag_of_words
+from tests.support.harness import until
+
+FILLER = "".join(f"Entry {number}.\n" for number in range(1100))
+
+
+@pytest.fixture
+async def embedded(config, log):
+    """Stands in for the runner, and lists the texts that it was given."""
+    texts = []
+
+    async def embed(wanted):
+        texts.extend(wanted.texts)
+        data = b"".join(struct.pack("<64e", *bag_of_words(text)) for text in wanted.texts)
+        return Embeddings(vectors=base64.b64encode(data).decode())
+
+    model = '"memorySearch": {"provider": "openai"}, "model"'
+    config.home.config_file.write_text(config.home.config_file.read_text().replace('"model"', model))
+    serving = asyncio.create_task(EMBED.serve(log, embed))
+    yield texts
+    serving.cancel()
+
+
+@asynccontextmanager
+async def current_index(config):
+    async with connect("memory", config) as service, asyncio.TaskGroup() as tasks:
+        index = SearchIndex(service)
+        running = tasks.create_task(index.run())
+        await settled(index)
+        yield index
+        running.cancel()
+
+
+async def settled(index):
+    async def is_current():
+        return (await index.status(StatusWanted(agent_id="main"))).current
+
+    await until(is_current)
+
+
+async def snippets(index, query):
+    answer = await index.search(SearchWanted(agent_id="main", audience=OWNER, query=query))
+    return sorted(found.snippet for found in answer.results if query in found.snippet)
+
+
+async def say(log, key, text):
+    chat, sender = Address(channel="http", chat=key), Sender(id="owner")
+    message = MessageAccepted(
+        id=text, session_key=key, agent_id="main", reply_to=chat, sender=sender, heading="", text=text
+    )
+    return await log.append(subjects.session(key), message, Origin(cause="test", audience=OWNER))
+
+
+def write(config, name, text):
+    file = config.home.root / "workspace" / name
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    return file
+
+
+def stored_files(config):
+    return [file for file in (config.home.projections / "lancedb").rglob("*") if file.is_file()]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_forgetting_leaves_nothing_of_a_session_on_disk(config, log, embedded, restart):
+    secret = await say(log, "gone", "qzxjvkw rumour")
+    await say(log, "kept", "another rumour")
+    summary = write(config, audiences.summary_name("gone", "2026-01-01"), "A qzxjvkw was told.")
+    write(config, "memory/many.md", FILLER)
+
+    async def erase():
+        await log.jetstream.delete_msg(subjects.STREAM, secret.seq)
+        summary.unlink()
+
+    async def forget(index):
+        await index.forget([secret.subject])
+        # Older files hold the words and vectors in forms that a search for bytes would miss.
+        assert not [file for file in held if file.exists()]
+        assert not [file for file in stored_files(config) if b"qzxjvkw" in file.read_bytes()]
+        assert await snippets(index, "qzxjvkw") == []
+        assert await snippets(index, "rumour") == ["User: another rumour"]
+        await settled(index)
+        assert embedded == ["qzxjvkw", "rumour"]
+
+    async with current_index(config) as index:
+        assert len(await snippets(index, "qzxjvkw")) == 2
+        assert any(b"qzxjvkw" in file.read_bytes() for file in stored_files(config))
+        held = [file for file in stored_files(config) if {"data", "_indices"} & set(file.parts[-3:])]
+        embedded.clear()
+        await erase()
+        if not restart:
+            await forget(index)
+    if restart:
+        async with current_index(config) as index:
+            await forget(index)
+
+
+async def test_a_restart_embeds_nothing_again_and_damage_is_repaired(config, log, embedded):
+    write(config, "memory/a.md", "heron one")
+    await say(log, "chat", "heron two")
+    expected = ["User: heron two", "heron one"]
+    async with current_index(config):
+        assert sorted(embedded) == expected
+    embedded.clear()
+    async with current_index(config) as index:
+        assert embedded == []
+        assert await snippets(index, "heron") == expected
+    for file in stored_files(config):
+        file.write_bytes(b"damaged")
+    embedded.clear()
+    async with current_index(config) as index:
+        assert sorted(embedded) == expected
+        assert await snippets(index, "heron") == expected
+
+
+@pytest.mark.parametrize("kind", [TermTable, VectorTable])
+def test_a_table_is_compacted_as_it_grows(tmp_path, kind):
+    import numpy as np
+
+    table = kind(tmp_path / "table")
+    for key in range(70):
+        table.add([key], ["word"] if kind is TermTable else np.ones((1, 4), np.float32))
+        table.tend()
+    table.open()
+    assert table.keys == set(range(70))
+    assert table._table.stats()["fragment_stats"]["num_fragments"] < 33
+
+
+def test_vectors_newer_than_the_index_are_found_until_they_are_removed(tmp_path):
+    import numpy as np
+
+    vectors = np.random.default_rng(3).normal(size=(VectorTable.indexed_from + 2, 16)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    kept, removed = VectorTable.indexed_from, VectorTable.indexed_from + 1
+    table = VectorTable(tmp_path / "table")
+    table.add(range(kept), vectors[:kept])
+    table.tend()
+    table.add([kept, removed], vectors[kept:])
+    table.tend()
+    assert list(table.nearest(vectors[removed], 1)) == [removed]
+    table.remove([removed])
+    for _ in ("running", "restarted"):
+        assert table.nearest(vectors[kept], 1) == {kept: pytest.approx(1, abs=0.01)}
+        assert list(table.nearest(vectors[7], 1)) == [7]
+        assert removed not in table.nearest(vectors[removed], 5)
+        table = VectorTable(tmp_path / "table")
+        table.open()
+
+
+def test_the_service_starts_without_its_heavy_libraries():
+    check = (
+        "import sys, clawbus_memory.service; print({'lancedb', 'onnxruntime', 'pyarrow'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
+
+
+TEXT = st.lists(st.sampled_from([*"杭州的 。?:#", "cat ", "May 5 ", "13月", "x" * 250]), max_size=12).map(
+    "".join
+)
+
+
+@given(st.lists(TEXT, max_size=20), TEXT, st.integers(1, 30))
+def test_results_quote_their_lines_once_and_in_order_of_score(tmp_path_factory, lines, question, most):
+    collection, note = (
+        DocumentCollection(tmp_path_factory.getbasetemp(), "notes", OWNER, asyncio.Event()),
+        Document("a.md"),
+    )
+    pieces = note.cut((number, line, date(2026, 1, 1 + number // 8)) for number, line in enumerate(lines, 1))
+    collection.extend(note, pieces, count_terms(pieces))
+    query = understand(question, [collection], unasked=False)
+    results = passages(query, rank(query, pieces, {}, 0.7), most, 0)
+
+    scores = [found.score for found in results]
+    assert len(results) <= most
+    assert scores == sorted(scores, reverse=True) and all(0 <= score <= 1 for score in scores)
+    assert bool(results) == bool(query.known)
+    if all(len(line) <= LONGEST_PIECE for line in lines):
+        quoted = [number for found in results for number in range(found.start_line, found.end_line + 1)]
+        assert len(quoted) == len(set(quoted))
+        for found in results:
+            original = lines[found.start_line - 1 : found.end_line]
+            assert all(
+                given in ("", line.rstrip())
+                for given, line in zip(found.snippet.split("\n"), original, strict=True)
+            )
+    collection.remove(note, count_terms(pieces))
+    assert not (collection.holders or collection.counts or collection.size)

@@ -1,0 +1,3 @@
+from tests.support.commands import shell
+
+__all__ = ["shell"]

@@ -1,0 +1,30 @@
+import pytest
+
+from clawbus_common.errors import ClawbusError
+from clawbus_common.home.files import Folders
+from clawbus_runner.context.workspace import WorkspaceFile, read_file
+
+TEXT = "---\ndeny: [exec]\n---\nThe NAS 在书房\n"
+
+
+def saved(folder, name, encoding, newline="\n"):
+    (folder / name).write_text(TEXT, encoding=encoding, newline=newline)
+    return read_file(Folders(folder), name)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_line_ends_and_a_bom_change_nothing(tmp_path, newline):
+    expected = WorkspaceFile("TOOLS.md", "The NAS 在书房", "deny: [exec]\n")
+    assert saved(tmp_path, "TOOLS.md", "utf-8-sig", newline) == expected
+
+
+def test_another_encoding_is_named_and_what_is_readable_stays(tmp_path):
+    file = saved(tmp_path, "TOOLS.md", "gbk")
+    assert "TOOLS.md is not UTF-8" in file.body
+    assert "The NAS" in file.body
+    assert file.front_matter == "deny: [exec]\n"
+
+
+def test_a_deny_list_in_utf_16_is_not_passed_over(tmp_path):
+    with pytest.raises(ClawbusError, match="Save it as UTF-8"):
+        saved(tmp_path, "TOOLS.md", "utf-16")

@@ -1,0 +1,12 @@
+import pytest
+
+from tests.integration.schedules.clockwork import ORIGIN, Clockwork
+
+
+@pytest.fixture
+async def clock(gateway):
+    async with gateway.log() as log:
+        clockwork = Clockwork(gateway, log)
+        yield clockwork
+        for job_id in list(await clockwork.book.jobs()):
+            await clockwork.book.remove(job_id, ORIGIN)
