@@ -50,9 +50,10 @@ class Alerts:
     async def tell(
         self,
         name: str,
+        text: str = "",
         *,
-        en: str,
-        zh: str,
+        en: str = "",
+        zh: str = "",
         details: Mapping[str, str | int] | None = None,
         listed: bool = True,
     ) -> None:
@@ -62,7 +63,7 @@ class Alerts:
         config = self._config.current
         agent_id = config.agents.default.id
         chat = config.owners_chat(agent_id) or Address(channel="cli", chat=key_for(agent_id))
-        text = zh if config.language == "zh" else en
+        text = text or (zh if config.language == "zh" else en)
         reply = ReplyReady(id=f"{name}:{uuid4().hex}", to=chat, in_reply_to=(), text=text)
         self._unsaved.add(name)
         try:
@@ -72,7 +73,7 @@ class Alerts:
             return
         with suppress(OSError):
             with self._file.changing() as alerts:
-                alerts.append(Alert(name=name, text=en, details=details or {}, listed=listed))
+                alerts.append(Alert(name=name, text=en or text, details=details or {}, listed=listed))
             self._unsaved.discard(name)
 
     def end(self, name: str) -> None:
