@@ -1,45 +1,56 @@
-"""The slash commands, which are the same on every channel."""
+"""The slash commands, which are the same on every channel, and how to find one in a message."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from clawbus_common.text.i18n import translatable, translate
+
 
 @dataclass(frozen=True)
 class Command:
+    """What `/help` and the menus say of a slash command, and when it runs."""
+
     usage: str
-    english: str
-    chinese: str
+    description: str
+    """In English. Show it through `tr` or `translate`."""
     timing: Literal["at_once", "in_order", "as_turn"] = "at_once"
     """`at_once` passes a running turn, `in_order` waits for earlier messages, and `as_turn` calls a model."""
 
+    @property
+    def english(self) -> str:
+        return self.description
+
+    @property
+    def chinese(self) -> str:
+        return translate("zh", self.description)
+
 
 COMMANDS = {
-    "new": Command("[model]", "Start afresh", "开始新对话", "in_order"),
-    "stop": Command("", "Stop the work, and drop waiting messages", "停止当前工作，丢弃排队的消息"),
-    "compact": Command(
-        "[what to keep]", "Summarise the conversation so far", "把此前的对话压缩成摘要", "as_turn"
-    ),
-    "status": Command("", "Model, context and what is running", "查看模型、上下文和运行状态"),
-    "usage": Command("", "What was spent, and the budgets", "查看花费和预算"),
-    "context": Command("", "What fills the context", "查看上下文的构成"),
-    "model": Command("[provider/id|default]", "Show or change the model", "查看或切换模型", "in_order"),
-    "think": Command("[off|low|medium|high]", "How hard the model thinks", "设置思考强度", "in_order"),
-    "verbose": Command("[off|on|full]", "How much of the tools you see", "设置工具提示的详略"),
-    "tools": Command("", "The tools that the agent has here", "列出可用的工具"),
-    "skill": Command("[name [request]]", "List skills, or use one", "列出或使用技能", "as_turn"),
-    "subagents": Command("[list|log ID|kill ID|kill all]", "See or end sub-agents", "查看或终止子代理"),
-    "pipeline": Command("[name task]", "List pipelines, or run one", "列出或运行流水线"),
-    "approve": Command(
-        "[code] [once|task|always|deny]", "Answer a request to run a command", "批准或拒绝命令"
-    ),
-    "whoami": Command("", "Who you are to this agent", "查看你的身份"),
-    "help": Command("", "This list", "显示本列表"),
+    "new": Command("[model]", translatable("Start afresh"), "in_order"),
+    "stop": Command("", translatable("Stop the work, and drop waiting messages")),
+    "compact": Command("[what to keep]", translatable("Summarise the conversation so far"), "as_turn"),
+    "status": Command("", translatable("Model, context and what is running")),
+    "usage": Command("", translatable("What was spent, and the budgets")),
+    "context": Command("", translatable("What fills the context")),
+    "model": Command("[provider/id|default]", translatable("Show or change the model"), "in_order"),
+    "think": Command("[off|low|medium|high]", translatable("How hard the model thinks"), "in_order"),
+    "verbose": Command("[off|on|full]", translatable("How much of the tools you see")),
+    "tools": Command("", translatable("The tools that the agent has here")),
+    "skill": Command("[name [request]]", translatable("List skills, or use one"), "as_turn"),
+    "subagents": Command("[list|log ID|kill ID|kill all]", translatable("See or end sub-agents")),
+    "pipeline": Command("[name task]", translatable("List pipelines, or run one")),
+    "approve": Command("[code] [once|task|always|deny]", translatable("Answer a request to run a command")),
+    "whoami": Command("", translatable("Who you are to this agent")),
+    "help": Command("", translatable("This list")),
 }
 ALIASES = {"reset": "new", "commands": "help", "models": "model", "thinking": "think", "skills": "skill"}
 
 
 def command_in(text: str) -> str | None:
-    """Anything else that starts with a slash, such as a path, is a message for the model."""
+    """Returns the name of the command that a message starts with.
+
+    Anything else that starts with a slash, such as a path, is a message for the model.
+    """
     words = text.split(maxsplit=1)
     if not words or not words[0].startswith("/"):
         return None
@@ -57,4 +68,5 @@ def takes_material(command: str | None) -> bool:
 
 
 def argument_of(text: str) -> str:
+    """Returns what follows a command's name."""
     return "".join(text.split(maxsplit=1)[1:]).strip()
