@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from hashlib import sha256
-from importlib.resources import files
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -166,5 +165,5 @@ def _parse(name: str, text: str) -> WorkspaceFile:
 
 @cache
 def _templates(language: str) -> dict[str, str]:
-    folder = files("clawbus_runner.context").joinpath("templates", language)
+    folder = Path(__file__).with_name("templates") / language
     return {name: folder.joinpath(name).read_text(encoding="utf-8") for name in IN_ORDER}

@@ -9,7 +9,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-STUB = Path(__file__).resolve().with_name("git_stub.py")
+from clawbus_runner.sandbox import git_stub
+
+STUB = Path(git_stub.__file__).resolve()
 PYTHON = Path(sys.executable).resolve()
 STUB_NEEDS = (STUB, PYTHON, Path(sys.base_prefix, sys.platlibdir).resolve())
 

@@ -40,5 +40,5 @@ class Plan(TypedDict):
 def python_running(module: str, function: str = "main") -> list[str]:
     """The command line for a function of this package, deaf to the environment and the current folder."""
     roots = [str(Path(__file__).parents[2]), str(Path(clawbus_common.__file__).parents[1])]
-    code = f"import sys; sys.path += {roots!a}; import {__package__}.{module} as m; m.{function}()"
+    code = f"import sys; sys.path += {roots!a}; import {module} as m; m.{function}()"
     return [sys.executable, "-I", "-S", "-X", "utf8", "-c", code]

@@ -139,7 +139,7 @@ class Leash:
     def __init__(self, plan: Plan, lock: int) -> None:
         # Not asyncio's subprocess, which kills what is still running when the loop closes.
         keeper = subprocess.Popen(
-            python_running("monitor"),
+            python_running("clawbus_runner.sandbox.monitor"),
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=lock,

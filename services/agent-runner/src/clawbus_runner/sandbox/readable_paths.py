@@ -45,7 +45,9 @@ _IN_USERS_HOME = (
 def landlock_version() -> int | None:
     """None where commands cannot be confined, and 0 where macOS confines them. Found by trying."""
     with suppress(OSError, ValueError):
-        return _try_seatbelt() if sys.platform == "darwin" else _printed_by(python_running("launch", "probe"))
+        if sys.platform == "darwin":
+            return _try_seatbelt()
+        return _printed_by(python_running("clawbus_runner.sandbox.launch", "probe"))
     return None
 
 

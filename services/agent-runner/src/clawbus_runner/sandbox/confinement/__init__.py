@@ -1,0 +1,1 @@
+"""Has the operating system confine a command: Landlock and seccomp on Linux, Seatbelt on macOS."""
