@@ -13,6 +13,7 @@ from clawbus_runner.context.notices import Notices
 from clawbus_runner.context.turn_context import Resources
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.litellm_adapter import LiteLLM
+from clawbus_runner.models.litellm_setup import import_litellm, rehearse
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.money.ledger import Ledger
 from clawbus_runner.speech.answering import answer_speech
@@ -22,6 +23,11 @@ from clawbus_runner.turns.runner import Runner
 
 # Timers count too, though they hold no worker.
 MOST_OPEN_EVENTS = 50_000
+
+
+def warm_up() -> None:
+    """Imports litellm and makes its slow first calls, for a process that forks runners afterwards."""
+    asyncio.run(rehearse(import_litellm()))
 
 
 async def serve(service: Service) -> None:
