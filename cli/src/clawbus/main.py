@@ -35,6 +35,8 @@ from clawbus.commands import (
     sql,
 )
 from clawbus.commands.examples import add_examples
+from clawbus.language import speak_home_language
+from clawbus.output import harmless
 from clawbus_common.errors import ClawbusError
 
 app = typer.Typer(
@@ -93,11 +95,12 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    speak_home_language()
     command = typer.main.get_command(app)
     add_examples(command)
     try:
         command(prog_name="clawbus")
     except ClawbusError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(harmless(f"Error: {error}"))
     except OSError as error:
         sys.exit(f"Error: {error.filename or 'The system said'}: {error.strerror or error}.")

@@ -87,7 +87,7 @@ async def test_restart_takes_over_from_the_foreground_and_stop_ends_everything(c
 
 
 def test_the_watcher_imports_no_library():
-    code = "import sys; before = set(sys.modules); import clawbus.host.watcher; print(*set(sys.modules) - before)"
+    code = "import sys; before = set(sys.modules); import clawbus.watcher; print(*set(sys.modules) - before)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     packages = {name.partition(".")[0] for name in loaded}
     assert packages - sys.stdlib_module_names == {"clawbus", "clawbus_common"} and "asyncio" not in packages

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from clawbus.skills.contents import from_zip
-from clawbus.skills.needs import grants_for
-from clawbus.skills.sources import fetch, source_for
 from clawbus_common.config.editing import editing
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_common.errors import ClawbusError
+from clawbus_runner.skill_installer.contents import from_zip
+from clawbus_runner.skill_installer.needs import grants_for
+from clawbus_runner.skill_installer.sources import fetch, source_for
 from tests.fakes.clawhub import FakeHub, skill_text, write_skill, zipped
 from tests.support.harness import CLAWBUS, TOKEN, free_port, until
 

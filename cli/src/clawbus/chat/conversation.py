@@ -18,8 +18,6 @@ from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, ReplyRe
 from clawbus_common.home.disk import require_room
 from clawbus_common.runtime.request_reply import ask
 from clawbus_common.runtime.tracing import Tracer, within
-from clawbus_runner.local.download import download
-from clawbus_runner.local.errors import LocalModelError
 
 RECENT_EVENTS = 20_000
 SHOWN_MISSED = 20
@@ -93,10 +91,12 @@ class Conversation:
         for ref in config.model_chain(self.agent):
             if not ref.startswith("local/"):
                 return
+            from clawbus_runner.public import download_local_model
+
             try:
-                download(ref.removeprefix("local/"), progress=True)
+                download_local_model(ref.removeprefix("local/"))
                 return
-            except LocalModelError as error:
+            except ClawbusError as error:
                 note(f"Skipping {ref}: {error}")
 
 

@@ -94,7 +94,7 @@ def remove(agent_id: IdArgument, as_json: JsonFlag = False) -> None:
 def new_workspace(agent_id: IdArgument) -> None:
     """Start an agent afresh from templates, if its workspace has vanished. No file is overwritten."""
     from clawbus_common.config.loading import load
-    from clawbus_runner.context.workspace import make_workspace
+    from clawbus_runner.public import make_workspace
 
     home = Home.from_environment()
     config = load(home).config

@@ -25,16 +25,10 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a session to a file: as events to replay, as OpenClaw's transcript, or as Markdown."""
-    from clawbus.history.exports import events_file, markdown, openclaw
-    from clawbus.history.exports.saving import save
+    from clawbus.history.exports.saving import export_session
     from clawbus.host.attach import with_log
 
-    if form is Format.events:
-        with_log(lambda _, log: save(events_file.lines(log, key), out))
-    elif form is Format.openclaw:
-        with_log(lambda _, log: save(openclaw.lines(log, key), out))
-    else:
-        with_log(lambda config, log: save(markdown.lines(log, key, config.current.timezone), out))
+    with_log(lambda config, log: export_session(log, key, form, out, config.current.timezone))
     if as_json:
         print_json({"key": key, "format": form, "out": str(out)})
     else:

@@ -15,8 +15,7 @@ def mcp(
     """Serve run_task and task_status over MCP on standard input and output."""
     import asyncio
 
-    from clawbus_bridge.tasks.calls import Caller
-    from clawbus_bridge.tasks.over_stdio import serve_stdio
+    from clawbus_bridge.public import serve_mcp
     from clawbus_common.config.live import LiveConfig
     from clawbus_common.home.paths import Home
 
@@ -24,4 +23,4 @@ def mcp(
     agent_id = agent and agent.lower()
     if agent_id and not config.current.agents.find(agent_id):
         raise ClawbusError(config.current.agents.unknown(agent_id))
-    asyncio.run(serve_stdio(config, Caller(name=f"stdio:{caller}", agent_id=agent_id)))
+    asyncio.run(serve_mcp(config, caller, agent_id))

@@ -1,5 +1,6 @@
 """`clawbus skills`."""
 
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -30,7 +31,7 @@ def list_skills(
     as_json: JsonFlag = False,
 ) -> None:
     """List every skill found, and why any of them cannot be used."""
-    from clawbus_runner.skills.catalog import skills_for
+    from clawbus_runner.public import skills_for
 
     config, chosen = _open(agent)
     skills = skills_for(config, chosen or config.current.agents.default)
@@ -52,12 +53,12 @@ def search(
     as_json: JsonFlag = False,
 ) -> None:
     """Search ClawHub."""
-    from clawbus.skills.hub import Hub, hub_url
+    from clawbus_runner.public import search_skills
 
     config, _ = _open(None)
     if not (words := " ".join(query).strip()):
         raise ClawbusError("Say what to search for.")
-    results = Hub(hub_url(config), config.environment).search(words, limit)
+    results = search_skills(config, words, limit)
     if as_json:
         print_json([result.model_dump(by_alias=True) for result in results])
         return
@@ -78,15 +79,15 @@ def install(
     as_json: JsonFlag = False,
 ) -> None:
     """Install a skill, and offer it the grants that it needs. Nothing in it is run."""
-    from clawbus.skills.hub import hub_url
-    from clawbus.skills.installer import Installer
-    from clawbus.skills.sources import source_for
+    from clawbus_runner.public import skill_installer
 
     if not (source := source.strip()):
         raise ClawbusError("Give a name on the hub, a git URL or a folder.")
     config, chosen = _open(agent)
-    origin = source_for(source, hub_url(config), version, path)
-    outcome = Installer(config, chosen).install(origin, force=force, grant=grant)
+
+    outcome = skill_installer(config, chosen, _Terminal()).install(
+        source, version=version, path=path, force=force, grant=grant
+    )
     (print_json if as_json else _report)(outcome)
 
 
@@ -100,14 +101,14 @@ def update(
     as_json: JsonFlag = False,
 ) -> None:
     """Fetch skills again from where they came."""
-    from clawbus.skills.installer import Installer
+    from clawbus_runner.public import skill_installer
 
     config, chosen = _open(agent)
     if grant and not name:
         raise ClawbusError("--grant needs the name of a skill, so that you know what you are granting.")
     owners = [chosen] if chosen or name else [None, *config.current.agents.all]
     outcomes = []
-    for installer in (Installer(config, owner) for owner in owners):
+    for installer in (skill_installer(config, owner, _Terminal()) for owner in owners):
         for each in [name] if name else installer.names():
             try:
                 outcomes.append(installer.update(each, force=force, grant=grant))
@@ -128,13 +129,30 @@ def update(
 @app.command()
 def remove(name: str, agent: ForAgent = None, as_json: JsonFlag = False) -> None:
     """Remove an installed skill, and the grants that came with it."""
-    from clawbus.skills.installer import Installer
+    from clawbus_runner.public import skill_installer
 
-    outcome = Installer(*_open(agent)).remove(name)
+    outcome = skill_installer(*_open(agent), _Terminal()).remove(name)
     if as_json:
         print_json(outcome)
     else:
         print(harmless(f"Removed {outcome['name']}{' and its grants' if outcome['grantsRemoved'] else ''}."))
+
+
+class _Terminal:
+    """Lets the installer talk to the owner, on standard error."""
+
+    @property
+    def can_ask(self) -> bool:
+        return sys.stdin.isatty()
+
+    def tell(self, text: str) -> None:
+        note(text)
+
+    def confirm(self, question: str) -> bool:
+        return typer.confirm(question, err=True)
+
+    def ask_secret(self, question: str) -> str:
+        return str(typer.prompt(question, "", hide_input=True, show_default=False, err=True)).strip()
 
 
 def _open(agent_id: str | None) -> "tuple[LiveConfig, Agent | None]":

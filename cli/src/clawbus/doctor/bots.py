@@ -5,8 +5,7 @@ import asyncio
 from clawbus.doctor.findings import Finding
 from clawbus.reports.channel_status import AccountStatus, gather_status
 from clawbus_common.config.live import LiveConfig
-from clawbus_telegram.api.connection import connection_for
-from clawbus_telegram.api.failures import CallFailed
+from clawbus_telegram.public import CallFailed, bot_username
 
 PATIENCE_SECONDS = 20
 
@@ -40,17 +39,15 @@ async def _check(config: LiveConfig, status: AccountStatus, offline: bool) -> Fi
         return Finding("bots", "error", f"{account}: {status.cause}")
     if offline:
         return Finding("bots", "skipped", f"{account} was not contacted.")
-    from clawbus_telegram.api.bot_api import BotApi
 
-    api = BotApi(*connection_for(config.current.channels.telegram.bots[account], config.environment))
+    bot = config.current.channels.telegram.bots[account]
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            return Finding("bots", "ok", f"Telegram knows {account} as @{(await api.me()).username}.")
+            username = await bot_username(bot, config.environment)
+        return Finding("bots", "ok", f"Telegram knows {account} as @{username}.")
     except CallFailed as failure:
         return Finding("bots", "error", f"{account}: {failure}")
     except TimeoutError:
         return Finding(
             "bots", "error", f"{account}: Telegram does not answer. Check the network, or set `proxy`."
         )
-    finally:
-        await api.close()

@@ -10,19 +10,11 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 
 from clawbus.doctor.findings import Finding, warnings_or_ok
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import read_config, secrets_in
 from clawbus_common.config.source import ConfigError, read_text
-from clawbus_common.errors import ClawbusError
-from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
-from clawbus_runner.context.notices import vanished
-from clawbus_runner.context.system_prompt import within_caps
-from clawbus_runner.context.truncation import Cut, unreadable
-from clawbus_runner.context.workspace import IN_ORDER, read_file, read_memories
-from clawbus_runner.context.workspace_record import WorkspaceRecord, predates_record
-from clawbus_runner.skills.catalog import prompt_section, skills_for
+from clawbus_runner.public import workspace_problems
 
 ALL_BY_OTHERS, WRITING_BY_OTHERS = 0o077, 0o022
 
@@ -72,50 +64,8 @@ def check_env_file(home: Home) -> Iterator[Finding]:
 
 
 def check_workspaces(config: LiveConfig) -> list[Finding]:
-    errors, warnings = [], []
-    for agent in config.current.agents.all:
-        workspace = config.current.workspace(config.home, agent)
-        record = WorkspaceRecord(config.current, config.home, agent)
-        if record.has_vanished:
-            errors.append(vanished(agent.id, workspace)[0])
-            continue
-        if predates_record(config.home) and not (record.is_known or workspace.is_dir()):
-            warnings.append(
-                f"The workspace of {agent.id}, {workspace}, is missing. If it had one, put it back."
-            )
-        nearest = next(place for place in (workspace, *workspace.parents) if os.path.exists(place))  # noqa: PTH110
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            errors.append(
-                f"{agent.id} cannot write in {workspace}. Correct its `workspace`, or remove that key."
-            )
-            continue
-        if nearest not in (workspace, workspace.parent) and not workspace.is_relative_to(config.home.root):
-            warnings.append(
-                f"{workspace.parent} does not exist. Is the workspace of {agent.id} another machine's?"
-            )
-        warnings += [f"Agent {agent.id}: {cut.en}" for cut in _cuts(config, agent)]
-        warnings += [
-            f"{skill.file}: {skill.reason}." for skill in skills_for(config, agent) if not skill.description
-        ]
-    findings = warnings_or_ok("workspaces", warnings, "The workspaces and their skills can be read.")
-    return [Finding("workspaces", "error", each) for each in errors] + (
-        findings if warnings or not errors else []
-    )
-
-
-def _cuts(config: LiveConfig, agent: Agent) -> list[Cut]:
-    """What the owner's prompt lacks with any model."""
-    folders = Folders(config.current.workspace(config.home, agent))
-    files, damaged = read_memories(folders), []
-    for name in (name for name in IN_ORDER if name != "MEMORY.md"):
-        try:
-            file = read_file(folders, name)
-        except ClawbusError as error:
-            damaged.append(unreadable(name, str(error)))
-            continue
-        if name != "HEARTBEAT.md":
-            files.append(file)
-        elif file.problem:
-            damaged.append(unreadable(name, file.problem))
-    cuts = within_caps([file for file in files if file.body], config.current.agents.defaults)[1]
-    return [*damaged, *cuts, *filter(None, [prompt_section(skills_for(config, agent))[1]])]
+    errors, warnings = workspace_problems(config)
+    findings = [Finding("workspaces", "error", each) for each in errors]
+    if warnings or not errors:
+        findings += warnings_or_ok("workspaces", warnings, "The workspaces and their skills can be read.")
+    return findings

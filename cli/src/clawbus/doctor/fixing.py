@@ -24,7 +24,7 @@ from clawbus_common.config.source import ConfigError, Key, dotted, parse, read_t
 from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
-from clawbus_runner.local.catalog import DEFAULT_MODEL
+from clawbus_runner.public import DEFAULT_MODEL
 
 
 @dataclass

@@ -11,7 +11,7 @@ from clawbus_common.bus.nats_versions import OLDEST
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.disk import LOW_BYTES, disk_space
 from clawbus_common.home.paths import Home
-from clawbus_runner.sandbox.readable_paths import landlock_version
+from clawbus_runner.public import landlock_version
 
 
 def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:

@@ -1,18 +1,17 @@
 """Starts each MCP server, and asks for its tools."""
 
 import asyncio
-import logging
 
 from clawbus.doctor.findings import Finding
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.mcp import McpServer
-from clawbus_runner.mcp_client.probing import probe
+from clawbus_runner.public import probe_mcp_server
 
 PATIENCE_SECONDS = 20
 
 
 async def check_mcp(config: LiveConfig, *, offline: bool) -> list[Finding]:
-    logging.getLogger("clawbus_runner.mcp_client").setLevel(logging.ERROR)  # The findings say it.
+
     servers = sorted(config.current.mcp.servers.items())
     return await asyncio.gather(*(_check(name, settings, config, offline) for name, settings in servers))
 
@@ -23,7 +22,7 @@ async def _check(name: str, settings: McpServer, config: LiveConfig, offline: bo
         return Finding("mcp", "skipped", f"{server} is switched off.")
     if offline and not settings.command:
         return Finding("mcp", "skipped", f"{server} was not contacted.")
-    found = await probe(name, settings, config, PATIENCE_SECONDS)
+    found = await probe_mcp_server(name, settings, config, PATIENCE_SECONDS)
     if found is None:
         advice = "It may be hung, or still be downloading its program."
         return Finding("mcp", "warning", f"{server} gave no answer in {PATIENCE_SECONDS} s. {advice}")

@@ -4,21 +4,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from clawbus.doctor.findings import Finding
-from clawbus.setup.key_trial import try_keys
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
-from clawbus_common.errors import ClawbusError
-from clawbus_common.events.session import Json
-from clawbus_runner.models.litellm_setup import import_litellm
-from clawbus_runner.models.routes import Routes
-from clawbus_runner.models.spellings import through_openrouter
-from clawbus_runner.money.prices import price_of
+from clawbus_runner.public import describe_model, through_openrouter, try_keys, why_no_route
 
 NOTICE = timedelta(days=30)
 
 
 async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
-    config, litellm = live.current, import_litellm()
+    config = live.current
     findings, first_of_provider, needed = [], dict[str, str](), list[str]()
     in_use = {ref for agent in config.agents.all for ref in config.model_chain(agent)}
     for named in dict.fromkeys(_models_named(config)):
@@ -27,16 +21,17 @@ async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
         if provider == "local" and provider not in config.models.providers:
             findings.append(Finding("models", "ok", f"{ref} runs on this machine, for free."))
             continue
-        try:
-            Routes(litellm).route(ref, config.models)
-        except ClawbusError as error:
+        if error := why_no_route(ref, config.models):
             findings.append(Finding("models", "error" if named in in_use else "warning", f"{ref}: {error}"))
             continue
         first_of_provider.setdefault(provider, ref)
         needed += [ref] if named in in_use else []
-        if ending := _retirement(Routes(litellm).catalogue_entry(ref), config, provider):
-            findings.append(Finding("models", "warning", f"{ref} {ending}. Choose a newer model."))
-        if price_of(litellm, config.models, ref):
+        facts = describe_model(ref, config.models)
+        if (date := facts.retirement_date) and date <= str(datetime.now(UTC).date() + NOTICE):
+            findings.append(
+                Finding("models", "warning", f"{ref} is listed as retired from {date}. Choose a newer model.")
+            )
+        if facts.has_price:
             findings.append(Finding("models", "ok", f"{ref} has a price."))
         else:
             problem = (
@@ -58,15 +53,6 @@ async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
         else:
             findings.append(Finding("keys", "ok", f"{ref} answered."))
     return findings
-
-
-def _retirement(known: Json, config: Config, provider: str) -> str | None:
-    """The catalogue's date is the maker's own, and says nothing of another host."""
-    listed, date = config.models.providers.get(provider), known.get("deprecation_date")
-    is_the_maker = provider == known.get("litellm_provider") or not (listed and listed.base_url)
-    if not (date and is_the_maker) or date > str(datetime.now(UTC).date() + NOTICE):
-        return None
-    return f"is listed as retired from {date}"
 
 
 def _models_named(config: Config) -> Iterator[str]:

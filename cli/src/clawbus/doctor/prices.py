@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime
 from importlib.metadata import version
 
 from clawbus.doctor.findings import Finding
-from clawbus_runner.money.price_changes import CATALOGUE_DATES, CHECKED
+from clawbus_runner.public import CATALOGUE_DATES, PRICES_CHECKED
 
 STALE_DAYS = 90
 
@@ -20,9 +20,7 @@ def check_prices(today: date | None = None, release: str | None = None) -> list[
             Finding("prices", "warning", f"The prices (litellm {release}) are older than {oldest}. {advice}")
         ]
     days = max((today - max(dates)).days, 0)
-    text = (
-        f"The prices are {days} days old: litellm {release}, of {max(dates)}, with corrections of {CHECKED}."
-    )
+    text = f"The prices are {days} days old: litellm {release}, of {max(dates)}, with corrections of {PRICES_CHECKED}."
     if days > STALE_DAYS:
         return [Finding("prices", "warning", f"{text} Budgets may count wrongly. {advice}")]
     return [Finding("prices", "ok", text)]

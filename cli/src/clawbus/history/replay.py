@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from textwrap import indent
+from typing import TYPE_CHECKING
 
 from clawbus.history import timeline
 from clawbus.history.exports import events_file
@@ -19,10 +20,13 @@ from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.history.lineage import history_of
 from clawbus_common.history.spilling import scratch_database
-from clawbus_runner.replay import Replay
+from clawbus_runner.public import new_replay
+
+if TYPE_CHECKING:
+    from clawbus_runner.public import Replay
 
 
-async def replay_family(log: Log, key: str, zone: tzinfo | None) -> AsyncGenerator[Replay]:
+async def replay_family(log: Log, key: str, zone: tzinfo | None) -> AsyncGenerator["Replay"]:
     """With a zone, prints the timeline too."""
     async for member, records in family(log, key):
         if zone:
@@ -32,7 +36,7 @@ async def replay_family(log: Log, key: str, zone: tzinfo | None) -> AsyncGenerat
         yield replay
 
 
-async def replay_all(log: Log) -> AsyncGenerator[Replay]:
+async def replay_all(log: Log) -> AsyncGenerator["Replay"]:
     """Sorts the events by session on disk, so that one session at a time is in memory."""
     with closing(scratch_database("events (seq INTEGER PRIMARY KEY, subject TEXT, data BLOB)")) as scratch:
         async for stored in log.read_stored(subjects.ALL_SESSIONS):
@@ -56,28 +60,28 @@ async def _with_inherited(log: Log, rows: Iterable[tuple[int, str, bytes]]) -> A
         yield record
 
 
-async def replay_file(path: Path, zone: tzinfo | None) -> AsyncGenerator[Replay]:
+async def replay_file(path: Path, zone: tzinfo | None) -> AsyncGenerator["Replay"]:
     replay = None
     try:
         for item in events_file.read(path):
             if isinstance(item, str):
                 if replay:
                     yield replay
-                replay, key = Replay(key=item), item
+                replay, key = new_replay(item), item
                 if zone:
                     _print_heading(key)
             elif replay:
                 replay = _add(replay, item, zone)
                 replay.key = key
     except UnreadableEvent as error:
-        replay = replay or Replay(key=str(path))
+        replay = replay or new_replay(str(path))
         replay.damage = replay.damage or str(error)
     if replay:
         yield replay
 
 
-async def _replayed(records: AsyncIterable[Record], zone: tzinfo | None) -> Replay:
-    replay = Replay()
+async def _replayed(records: AsyncIterable[Record], zone: tzinfo | None) -> "Replay":
+    replay = new_replay()
     try:
         async for record in records:
             replay = _add(replay, record, zone)
@@ -86,11 +90,11 @@ async def _replayed(records: AsyncIterable[Record], zone: tzinfo | None) -> Repl
     return replay
 
 
-def _add(replay: Replay, record: Record, zone: tzinfo | None) -> Replay:
+def _add(replay: "Replay", record: Record, zone: tzinfo | None) -> "Replay":
     if zone:
         timeline.print_step(record, zone)
     if type(record.event) is SessionForgotten:
-        return Replay.after_forgetting(record)
+        return new_replay(forgotten=record)
     replay.add(record)
     return replay
 
@@ -99,7 +103,7 @@ def _print_heading(key: str) -> None:
     print(harmless(f"== {key}"))
 
 
-async def report(replays: AsyncIterable[Replay], *, strict: bool, as_json: bool) -> bool:
+async def report(replays: AsyncIterable["Replay"], *, strict: bool, as_json: bool) -> bool:
     """Prints the verdicts after any timelines, and says whether all sessions passed."""
     passed, results, verdicts = True, [], []
     async for replay in replays:
@@ -120,7 +124,7 @@ async def report(replays: AsyncIterable[Replay], *, strict: bool, as_json: bool)
     return passed
 
 
-def _verdict(replay: Replay) -> str:
+def _verdict(replay: "Replay") -> str:
     difference = indent(replay.difference or "", "    ")
     if replay.damage:
         before = f"\n  Before that, today's code differs.\n{difference}" if difference else ""

@@ -6,7 +6,7 @@ from typing import Literal
 from clawbus.host.attach import with_log
 from clawbus.host.background import last_failure
 from clawbus.host.process_locks import holder
-from clawbus_bridge.http.address import address
+from clawbus_bridge.public import address
 from clawbus_common.bus.connection import outside_url
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError

@@ -31,11 +31,11 @@ from clawbus_common.text.redaction import RedactingFormatter
 logger = logging.getLogger("clawbus")
 
 SERVICES = {
-    "terminal-bridge": "clawbus_bridge.service",
-    "router": "clawbus_router.service",
-    "agent-runner": "clawbus_runner.service",
-    "memory": "clawbus_memory.service",
-    "channel-telegram": "clawbus_telegram.service",
+    "terminal-bridge": "clawbus_bridge.public",
+    "router": "clawbus_router.public",
+    "agent-runner": "clawbus_runner.public",
+    "memory": "clawbus_memory.public",
+    "channel-telegram": "clawbus_telegram.public",
 }
 GRACE_SECONDS = 5
 LOG_CHECKS = 30
@@ -153,7 +153,7 @@ async def _run(
         starting = asyncio.create_task(broker.start()) if broker else None
         # The broker's process is now under way, and reads its store while this one imports.
         await asyncio.sleep(0)
-        entries = [import_module(SERVICES[name]).serve for name in names]
+        entries = [import_module(SERVICES[name]).load_serve() for name in names]
         if broker and starting:
             await starting
             stack.push_async_callback(broker.stop)

@@ -6,9 +6,7 @@ from clawbus.openclaw_import.credentials import BY_SUBSCRIPTION
 from clawbus.openclaw_import.shapes import Tree, at
 from clawbus.setup.presets import MODEL_FOR_KEY
 from clawbus_common.config.schema import Config
-from clawbus_common.errors import ClawbusError
-from clawbus_runner.models.routes import Routes, key_variable
-from clawbus_runner.models.spellings import through_openrouter
+from clawbus_runner.public import key_variable, through_openrouter, why_no_route
 
 
 def silent_models(config: Config, environment: Mapping[str, str], logins: set[str]) -> Iterator[str]:
@@ -30,21 +28,11 @@ def silent_models(config: Config, environment: Mapping[str, str], logins: set[st
         elif (
             not provider.base_url
             and key_variable(name) not in MODEL_FOR_KEY
-            and (cause := _no_route(ref, config))
+            and name != "local"
+            # OpenClaw knows the addresses of some providers that litellm does not.
+            and (cause := why_no_route(ref, config.models))
         ):
             yield f"The model {ref} will not answer. {cause}"
-
-
-def _no_route(ref: str, config: Config) -> str | None:
-    """OpenClaw knows the addresses of some providers that litellm does not. Asking it takes seconds."""
-    from clawbus_runner.models.litellm_setup import import_litellm
-
-    try:
-        if not ref.startswith("local/"):
-            Routes(import_litellm()).route(ref, config.models)
-    except ClawbusError as error:
-        return str(error)
-    return None
 
 
 def other_defaults(config: Config, tree: Tree) -> Iterator[str]:

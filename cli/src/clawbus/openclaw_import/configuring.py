@@ -4,6 +4,7 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
+from clawbus.language import locale_language
 from clawbus.openclaw_import import advice, merging, settings
 from clawbus.openclaw_import.credentials import Credentials
 from clawbus.openclaw_import.import_record import ImportRecord
@@ -12,7 +13,6 @@ from clawbus.openclaw_import.pruning import checked, prune
 from clawbus.openclaw_import.shapes import Tree, at
 from clawbus.openclaw_import.source import Source
 from clawbus.openclaw_import.variables import Variables, in_env_file
-from clawbus.setup.new_home import language_of
 from clawbus_common.config.editing import editing
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE
 from clawbus_common.config.ownership import apply_pin
@@ -79,8 +79,8 @@ def plan_config(source: Source, home: Home, ledger: ImportRecord) -> Plan:
     if owners := _owners_to_keep(tree, ours, variables, source, home):
         before, tree = _without_owner(before), _without_owner(tree)
     changes = list(merge.changes(before, ours, tree))
-    if not ours and language_of(variables.environment) == "zh":
-        changes.append(("set", ("language",), "zh"))
+    if not ours and (language := locale_language(variables.environment)) != Config().language:
+        changes.append(("set", ("language",), language))
     for change in changes:
         merging.apply(ours, *copy.deepcopy(change))
     if merge.kept:

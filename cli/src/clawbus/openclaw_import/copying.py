@@ -17,7 +17,7 @@ from clawbus_common.access.audiences import SHARED
 from clawbus_common.config.schema import Config
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
-from clawbus_runner.context.workspace import IN_ORDER, LARGEST_FILE, read_file
+from clawbus_runner.public import LARGEST_PROMPT_FILE, PROMPT_FILES, read_file
 
 SYSTEM_PROMPT = "SYSTEM_PROMPT.md"
 OLD_COPIES = "shared-before-import"
@@ -168,7 +168,7 @@ class Copier:
         self._ledger.files[name] = digest
 
     def _check_text(self, item: Item) -> None:
-        if item.link or item.file.suffix != ".md" or item.file.stat().st_size > LARGEST_FILE:
+        if item.link or item.file.suffix != ".md" or item.file.stat().st_size > LARGEST_PROMPT_FILE:
             return
         try:
             text = item.file.read_text(encoding="utf-8")
@@ -177,7 +177,9 @@ class Copier:
                 f"{item.target} is not UTF-8 text, so agents cannot read it. Save it so."
             )
             return
-        if item.target.name in (*IN_ORDER, "SKILL.md") and (".openclaw/" in text or ".openclaw\\" in text):
+        if item.target.name in (*PROMPT_FILES, "SKILL.md") and (
+            ".openclaw/" in text or ".openclaw\\" in text
+        ):
             self._report.problems.append(
                 f"{item.target} names paths in .openclaw, which agents cannot reach."
             )
@@ -185,7 +187,7 @@ class Copier:
     def _end_interviews(self, items: list[Item]) -> None:
         """`init` left a first-run interview, which an agent with a past does not need."""
         for top in {
-            item.top for item in items if item.target.parent == item.top and item.target.name in IN_ORDER
+            item.top for item in items if item.target.parent == item.top and item.target.name in PROMPT_FILES
         }:
             if (file := top / "BOOTSTRAP.md").is_file() and _is_template(file):
                 file.unlink()
@@ -198,7 +200,7 @@ def _place(target: Path) -> Path:
 
 def _is_note(item: Item) -> bool:
     name = item.target.relative_to(item.top)
-    in_the_prompt = str(name).upper() in map(str.upper, (*IN_ORDER, SYSTEM_PROMPT))
+    in_the_prompt = str(name).upper() in map(str.upper, (*PROMPT_FILES, SYSTEM_PROMPT))
     return in_the_prompt or (name.parts[0] == "memory" and name.suffix == ".md")
 
 
@@ -209,7 +211,7 @@ def _is_same(one: Path, other: Path) -> bool:
 
 
 def _is_template(file: Path) -> bool:
-    return file.name in IN_ORDER and read_file(Folders(file.parent.resolve()), file.name).is_template
+    return file.name in PROMPT_FILES and read_file(Folders(file.parent.resolve()), file.name).is_template
 
 
 def _digest(file: Path) -> str:

@@ -8,7 +8,7 @@ from clawbus.openclaw_import.source import Source
 from clawbus.openclaw_import.variables import NAME, Variables
 from clawbus_common.config.loading import SECRET_NAME
 from clawbus_common.config.source import VARIABLE, Key, dotted
-from clawbus_runner.models.routes import key_variable
+from clawbus_runner.public import key_variable
 
 BY_SUBSCRIPTION = {
     "openai-codex": "openai",

@@ -15,8 +15,14 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.events.schedules import Creator, Job, JobAdded, JobRemoved, Schedule
-from clawbus_router.schedules import calendar, chats
-from clawbus_router.schedules.handlers import LONGEST_NAME
+from clawbus_router.public import (
+    LONGEST_JOB_NAME,
+    chat_for,
+    next_after,
+    next_turn_in,
+    parse_schedule,
+    why_paused,
+)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -32,7 +38,7 @@ async def import_jobs(
                 case JobAdded(job=Job(id=job_id)) | JobRemoved(job=job_id):
                     known.add(job_id)
     for stored in _stored(source, store):
-        name = " ".join(str(stored.get("name") or stored.get("id")).split())[:LONGEST_NAME]
+        name = " ".join(str(stored.get("name") or stored.get("id")).split())[:LONGEST_JOB_NAME]
         job_id = subjects.token(f"openclaw {stored.get('id') or stored.get('jobId') or stored}")[:8]
         if stored.get("declarationKey"):
             report.unsupported.append(f"OpenClaw's own job {name!r}.")
@@ -49,7 +55,7 @@ async def import_jobs(
         if stored.get("enabled") is False:
             left_out.append(LeftOut(name, "it is switched off", stored, job))
             continue
-        if reason := chats.why_paused(config, job):
+        if reason := why_paused(config, job):
             report.problems.append(f"The job {name!r} is paused: {reason}")
         if job.to and job.to.channel == "telegram" and not config.channels.account_of(job.to):
             report.problems.append(
@@ -114,15 +120,15 @@ def _schedule(stored: Tree, now: datetime) -> Schedule:
     # OpenClaw reads an expression without a zone in its host's, and a time without an offset in UTC.
     zone = str(written.get("tz") or "local")
     if expression := written.get("expr") or written.get("cron"):
-        return calendar.parse(None, None, str(expression), zone, now)
+        return parse_schedule(None, None, str(expression), zone, now)
     if written.get("everyMs"):
-        every = calendar.parse(None, f"{int(written['everyMs'])}ms", None, zone, now)
+        every = parse_schedule(None, f"{int(written['everyMs'])}ms", None, zone, now)
         anchor = written.get("anchorMs", stored.get("createdAtMs"))
         start = every if anchor is None else every.model_copy(update={"first": _moment(anchor)})
-        return every.model_copy(update={"first": calendar.next_after(start, now)})
+        return every.model_copy(update={"first": next_after(start, now)})
     if moment := written.get("at") or written.get("atMs"):
         text = _moment(moment).isoformat() if str(moment).isdecimal() else str(moment)
-        once = calendar.parse(text, None, None, str(written.get("tz") or "UTC"), now)
+        once = parse_schedule(text, None, None, str(written.get("tz") or "UTC"), now)
         return once.model_copy(update={"zone": zone})
     raise ValueError(f"Clawbus has no schedule of the kind {written.get('kind')}")
 
@@ -152,13 +158,13 @@ def _chat(
             f"The job {name!r} cannot deliver where it did, so it reports to the owner."
         )
         to = ""
-    return chats.chat_for(config, agent_id, to or None, bots.get(account.lower()))
+    return chat_for(config, agent_id, to or None, bots.get(account.lower()))
 
 
 def _creator(config: Config, stored: Tree, to: Address | None, agent_id: str) -> Creator:
     """A job that was asked for in a guest's chat or a group must not run with the owner's memory."""
     asked_in = str(stored.get("sessionKey") or at(stored, "owner").get("sessionKey") or "").split(":")
-    place = chats.next_turn_in(config, to) if to and to.chat in asked_in else None
+    place = next_turn_in(config, to) if to and to.chat in asked_in else None
     if not (to and place) or place.audience == OWNER:
         return Creator(audience=OWNER)
     owners = config.owners_chat(agent_id)

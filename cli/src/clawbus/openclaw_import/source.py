@@ -11,9 +11,9 @@ from typing import Any
 
 import json5
 
-from clawbus.openclaw_import.databases import has_table, open_database
 from clawbus.openclaw_import.report import Report
 from clawbus.openclaw_import.shapes import Tree
+from clawbus.openclaw_import.transcripts.databases import has_table, open_database
 from clawbus_common.config.source import read_tree
 from clawbus_common.errors import ClawbusError
 

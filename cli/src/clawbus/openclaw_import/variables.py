@@ -18,7 +18,7 @@ from clawbus_common.config.loading import (
     STARTING_ENVIRONMENT,
 )
 from clawbus_common.config.source import VARIABLE, Key, dotted
-from clawbus_runner.models.routes import key_variable
+from clawbus_runner.public import key_variable
 
 NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 NOT_OURS = re.compile(r"PATH|HOME|SHELL|NODE_\w+|CLAWBUS_HOME|OPENCLAW_(?!GATEWAY_(TOKEN|PASSWORD))\w+")

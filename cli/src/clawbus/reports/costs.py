@@ -8,7 +8,7 @@ from clawbus_common.bus.log import Log
 from clawbus_common.contracts.costs import COSTS, CostWanted, Spent, dollars
 from clawbus_common.contracts.memory import CATCH_UP_SECONDS
 from clawbus_common.errors import ClawbusError
-from clawbus_runner.context.usage_breakdown import Explanation
+from clawbus_runner.public import explain_last_turn
 
 SHOWN_ROWS = 10
 
@@ -43,9 +43,7 @@ async def print_costs(log: Log, wanted: CostWanted, *, as_json: bool) -> None:
 
 
 async def print_explanation(log: Log, key: str, at: int | None, *, as_json: bool) -> None:
-    turn = Explanation()
-    async for record in session_records(log, key, at):
-        turn.add(record)
+    turn = await explain_last_turn(session_records(log, key, at))
     if turn.cause is None:
         raise ClawbusError(f"{key} has no answered model call to explain.")
     report = await COSTS.call(log, CostWanted(cause=turn.cause), timeout=CATCH_UP_SECONDS)

@@ -6,7 +6,7 @@ import sys
 import webbrowser
 
 from clawbus.output import note
-from clawbus_bridge.dashboard.sign_in import LINK_MINUTES, NEW_LINK, LinkWanted
+from clawbus_bridge.public import new_dashboard_link
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
 
@@ -15,7 +15,7 @@ EVERY_ADDRESS = ("0.0.0.0", "")
 
 
 async def offer_link(config: LiveConfig, log: Log, *, open_browser: bool) -> None:
-    link = await NEW_LINK.call(log, LinkWanted())
+    link = await new_dashboard_link(log)
     host, port, name = link.host, str(link.port), socket.gethostname()
     if published := config.environment.get("CLAWBUS_PUBLISHED"):
         # In a container, what counts is where Compose publishes the port.
@@ -23,7 +23,7 @@ async def offer_link(config: LiveConfig, log: Log, *, open_browser: bool) -> Non
         name = "this machine's address"
     url = f"http://{LOOPBACK if host in EVERY_ADDRESS else host}:{port}/dashboard/#/sign-in/{link.code}"
     print(url, flush=True)
-    note(f"The link signs in one browser, within {LINK_MINUTES} minutes.")
+    note(f"The link signs in one browser, within {link.minutes} minutes.")
     if host in EVERY_ADDRESS:
         note(f"On another device, put {name} in place of {LOOPBACK}.")
     elif host == LOOPBACK and not _has_desktop():

@@ -1,13 +1,10 @@
 """Reads a backup from start to end, trusting nothing in it. It blocks."""
 
-import gzip
 import json
 import re
-import struct
 import tarfile
-import zlib
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -18,12 +15,11 @@ from clawbus_common.bus.batches import Stored
 from clawbus_common.errors import ClawbusError
 from clawbus_common.history.backup import layout
 from clawbus_common.history.backup.layout import BlobLabel, Closing, Opening
+from clawbus_common.history.backup.recognising import DAMAGE, LARGEST_READ, BoundedGzip, is_backup
 from clawbus_common.home.disk import size_text
 
-LARGEST_READ = 256 << 20
 MOST_ERASED_EVENTS = 10**8
 SUBJECT = re.compile(r"(in|session|out|control)(\.[^\s.*>]+)+")
-DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, struct.error, ValueError, RecursionError)
 
 
 class BadBackup(ClawbusError):
@@ -53,21 +49,6 @@ class BlobCopy:
 Item = Opening | list[Stored] | Entry | Gone | BlobCopy | Closing
 
 
-class _Bounded(gzip.GzipFile):
-    """`tarfile` reads a header in one piece, however large it claims to be."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size is None or not 0 <= size <= LARGEST_READ:
-            raise ValueError("a part of it is too large")
-        return super().read(size)
-
-
-def is_backup(file: Path) -> bool:
-    with suppress(*DAMAGE), _Bounded(file) as zipped, tarfile.TarFile(fileobj=zipped) as archive:
-        return (first := archive.next()) is not None and first.name == layout.OPENING
-    return False
-
-
 def check(file: Path, room: int) -> tuple[Opening, Closing]:
     """Raises `BadBackup` unless all of it is sound, and fits into `room` bytes."""
     with closing(read(file, room)) as items:
@@ -81,7 +62,7 @@ def read(file: Path, room: int) -> Generator[Item]:
     if not is_backup(file):
         raise BadBackup(f"{file} is not a Clawbus backup, or its start is damaged.")
     try:
-        with _Bounded(file) as zipped, tarfile.TarFile(fileobj=zipped, encoding="utf-8") as archive:
+        with BoundedGzip(file) as zipped, tarfile.TarFile(fileobj=zipped, encoding="utf-8") as archive:
             yield from _Reader(file, archive, room).items()
             # gzip compares its checksum at the very end.
             if zipped.read(2 * tarfile.RECORDSIZE).strip(b"\0") or zipped.read(1):

@@ -18,11 +18,17 @@ from clawbus_common.config.models import ModelChoice
 from clawbus_common.config.schema import TIERS, Config
 from clawbus_common.config.section import overlaid
 from clawbus_common.config.source import Key
-from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
-from clawbus_runner.models.spellings import OWN_PROVIDER, misspelling, through_openrouter
-from clawbus_runner.sandbox.environment import OWN_VARIABLES
-from clawbus_runner.sandbox.grants import folder_problem, granted_folder
+from clawbus_runner.public import (
+    OWN_PROVIDER,
+    OWN_VARIABLES,
+    folder_problem,
+    granted_folder,
+    known_providers,
+    misspelling,
+    through_openrouter,
+    why_no_route,
+)
 
 WELL_KNOWN = {preset.provider for preset in PRESETS.values()} - {"custom"} | {"google"}
 """Asking litellm about any other provider takes seconds."""
@@ -142,18 +148,13 @@ def _model_mistake(name: str, config: Config, environment: Mapping[str, str]) ->
         if provider != "openrouter" and model_id.startswith(f"{provider}/"):
             return f"the provider is named twice.{_meant([model_id])}"
         return "a model's id has no spaces." if " " in model_id else None
-    from clawbus_runner.models.litellm_setup import import_litellm
-    from clawbus_runner.models.routes import Routes
 
-    litellm = import_litellm()
-    try:
-        Routes(litellm).route(ref, config.models)
-    except ClawbusError as error:
+    if error := why_no_route(ref, config.models):
         ours = [*(each for each, known in config.models.providers.items() if known.base_url), *WELL_KNOWN]
-        others = [getattr(each, "value", each) for each in litellm.provider_list]
+
         lower = provider.lower()
         close = [OTHER_NAMES[lower]] if lower in OTHER_NAMES else get_close_matches(lower, ours, cutoff=0.7)
-        close = close or get_close_matches(lower, others, cutoff=0.8)
+        close = close or get_close_matches(lower, known_providers(), cutoff=0.8)
         return f"{error}{_meant([f'{each}/{model_id}' for each in close if each != provider])}"
     return None
 

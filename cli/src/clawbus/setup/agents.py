@@ -17,7 +17,7 @@ from clawbus_common.config.schema import Config
 from clawbus_common.config.section import AgentId
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
-from clawbus_runner.context.workspace import make_workspace, prepare_workspace
+from clawbus_runner.public import make_workspace, prepare_workspace
 
 BOT_TOKEN = re.compile(r"\d+:[\w-]+", re.ASCII)
 TELEGRAM = ("channels", "telegram")

@@ -9,6 +9,7 @@ from string import Template
 
 import dotenv
 
+from clawbus.language import locale_language
 from clawbus.output import note
 from clawbus.setup.presets import MODEL_FOR_KEY
 from clawbus_common.config.editing import editing
@@ -16,10 +17,9 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE, read_environment
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
-from clawbus_runner.context.workspace import prepare_workspace
-from clawbus_runner.local import catalog
+from clawbus_runner.public import DEFAULT_MODEL, FALLBACK_MODEL, prepare_workspace
 
-LOCAL_MODELS = {"primary": f"local/{catalog.DEFAULT_MODEL}", "fallbacks": [f"local/{catalog.FALLBACK_MODEL}"]}
+LOCAL_MODELS = {"primary": f"local/{DEFAULT_MODEL}", "fallbacks": [f"local/{FALLBACK_MODEL}"]}
 
 
 def prepare_home(home: Home, language: str | None = None, *, model: str | None = None) -> LiveConfig:
@@ -77,16 +77,11 @@ def _new_token() -> str:
     return f"cb{secrets.token_hex(24)}"
 
 
-def language_of(environment: Mapping[str, str]) -> str:
-    locale = environment.get("LC_ALL") or environment.get("LANG") or ""
-    return "zh" if locale.startswith("zh") else "en"
-
-
 def _write_first_config(home: Home, language: str | None, model: str | None) -> None:
     environment = read_environment(home)
     choice = {"primary": model} if model else _model_from(environment, home)
     template = Template(files("clawbus.setup").joinpath("first_config.json5").read_text(encoding="utf-8"))
-    text = template.substitute(model=json.dumps(choice), language=language or language_of(environment))
+    text = template.substitute(model=json.dumps(choice), language=language or locale_language(environment))
     durable.write(home.config_file, text)
 
 

@@ -14,8 +14,7 @@ from clawbus_common.config.source import Key
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address
 from clawbus_common.home.paths import Home
-from clawbus_telegram.api.connection import Connection, connection_for
-from clawbus_telegram.api.failures import CallFailed
+from clawbus_telegram.public import CallFailed, bot_username, uses_proxy
 
 TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
 
@@ -48,11 +47,15 @@ def add_telegram(home: Home, wanted: Wanted) -> Added:
     with editing(home) as edit:
         account = put_bot(edit, home, wanted)
         loaded = edit.loaded()
-        connection = connection_for(loaded.config.channels.telegram.bots[account], loaded.environment)
+        bot = loaded.config.channels.telegram.bots[account]
         try:
-            username = asyncio.run(username_of(connection))
+            username = asyncio.run(bot_username(bot, loaded.environment))
         except CallFailed as failure:
-            hint = "" if connection.proxy or was_answered(failure) else " To use a proxy, add --proxy."
+            hint = (
+                ""
+                if uses_proxy(bot, loaded.environment) or was_answered(failure)
+                else " To use a proxy, add --proxy."
+            )
             raise ClawbusError(f"Nothing was saved. {failure}{hint}") from None
     owners = sorted(loaded.config.owners)
     return Added(account, f"@{username}", owners, None if owners else owners_link(home, username))
@@ -133,17 +136,6 @@ def _proxy_as_saved(edit: Edit, account: str, proxy: str) -> str:
     variable = f"TELEGRAM_{account.upper().replace('-', '_')}_PROXY"
     edit.set_variable(variable, proxy)
     return f"${{{variable}}}"
-
-
-async def username_of(connection: Connection) -> str:
-    """Raises `CallFailed`."""
-    from clawbus_telegram.api.bot_api import BotApi
-
-    api = BotApi(*connection)
-    try:
-        return (await api.me()).username or ""
-    finally:
-        await api.close()
 
 
 def was_answered(failure: CallFailed) -> bool:

@@ -1,5 +1,6 @@
 """Downloads the server from its makers' releases."""
 
+import hashlib
 import os
 import platform
 import shutil
@@ -8,12 +9,11 @@ import tarfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from clawbus.host.nats_server.finding import PROGRAM
 from clawbus_common.bus.nats_versions import RELEASE
 from clawbus_common.errors import ClawbusError, cause_of
-from clawbus_runner.local.transfer import DamagedFileError, transfer
 
 RELEASES = "https://github.com/nats-io/nats-server/releases/download"
 MIRROR_VARIABLE = "CLAWBUS_NATS_MIRROR"
@@ -36,26 +36,35 @@ def download(folder: Path, environment: Mapping[str, str], on_progress: Callable
     name = f"{PROGRAM}-v{RELEASE}-{build}"
     url = f"{environment.get(MIRROR_VARIABLE, RELEASES).rstrip('/')}/v{RELEASE}/{name}.tar.gz"
     archive, program = folder / "archive", folder / PROGRAM
-    # httpx looks only there, and a proxy may be named in the home's `.env`.
+    # httpx2 looks only there, and a proxy may be named in the home's `.env`.
     os.environ.update({key: value for key, value in environment.items() if key.lower().endswith("_proxy")})
     try:
-        transfer(
-            url,
-            archive,
-            headers={},
-            size=None,
-            sha256=SHA256[build],
-            on_progress=lambda done: on_progress(min(done / ROUGH_BYTES, 0.99)),
-        )
-    except DamagedFileError:
-        raise ClawbusError("the file does not match its checksum, and was thrown away") from None
-    except httpx.HTTPStatusError as error:
+        digest = _fetch(url, archive, on_progress)
+    except httpx2.HTTPStatusError as error:
         raise ClawbusError(f"{error.request.url.host} answered {error.response.status_code}") from None
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise ClawbusError(cause_of(error)) from None
+    if digest != SHA256[build]:
+        raise ClawbusError("the file does not match its checksum, and was thrown away")
     with tarfile.open(archive) as files, program.open("wb") as target:
         member = files.extractfile(f"{name}/{PROGRAM}")
         assert member
         shutil.copyfileobj(member, target)
     program.chmod(0o755)
     return program
+
+
+def _fetch(url: str, target: Path, on_progress: Callable[[float], None]) -> str:
+    """Saves the file at `url`, and returns its SHA-256."""
+    digest, headers = hashlib.sha256(), {"Accept-Encoding": "identity"}
+    with (
+        httpx2.stream(
+            "GET", url, headers=headers, timeout=httpx2.Timeout(60, connect=10), follow_redirects=True
+        ) as response,
+        target.open("wb") as file,
+    ):
+        for chunk in response.raise_for_status().iter_bytes():
+            file.write(chunk)
+            digest.update(chunk)
+            on_progress(min(file.tell() / ROUGH_BYTES, 0.99))
+    return digest.hexdigest()

@@ -11,7 +11,7 @@ from clawbus_common.config.schema import Config
 from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.session import Json
-from clawbus_router.routing.routes import place_in_telegram
+from clawbus_router.public import place_in_telegram
 
 GROUP = re.compile(r"(?P<channel>[^:]+):(?:[^:]+:)?(?:group|channel):(?P<chat>.+?)(?::(?:topic|thread):.+)?")
 DIRECT = re.compile(r"(?:(?P<channel>[^:]+):(?:[^:]+:)?)?(?:direct|dm|slash):(?P<peer>.+?)(?::thread:.+)?")

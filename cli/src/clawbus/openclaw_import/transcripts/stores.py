@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 
 import zstandard
 
-from clawbus.openclaw_import.databases import open_database
+from clawbus.openclaw_import.transcripts.databases import open_database
 from clawbus_common.events.session import Json
 
 FILE_NAME = re.compile(r"(?P<id>.+?)(-topic-(?P<topic>\d+))?\.jsonl(\.reset\..+)?")

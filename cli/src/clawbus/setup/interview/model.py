@@ -9,16 +9,13 @@ from dataclasses import replace
 from clawbus.output import note
 from clawbus.setup.interview.answers import ChosenModel, Existing, Flags
 from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
-from clawbus.setup.key_trial import Refusal, try_keys
 from clawbus.setup.presets import OLLAMA_URL, OLLAMA_WINDOW, PRESETS, Preset
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.models import Provider
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.text.redaction import Redactor
-from clawbus_runner.local import catalog
-from clawbus_runner.models.quirks import Cause
-from clawbus_runner.models.routes import key_variable
+from clawbus_runner.public import DEFAULT_MODEL, Cause, Refusal, key_variable, try_keys
 
 KEEP = "keep"
 KEY = re.compile(r"[!-~]{1,4096}")
@@ -92,7 +89,7 @@ def _local(existing: Existing, flags: Flags) -> ChosenModel:
         raise ClawbusError("The local model takes no key or address. For a server, use --provider custom.")
     if "local" in existing.config.models.providers:
         raise ClawbusError("models.providers.local hides the local model. Give that provider another name.")
-    return ChosenModel("local", (flags.model or catalog.DEFAULT_MODEL).removeprefix("local/"))
+    return ChosenModel("local", (flags.model or DEFAULT_MODEL).removeprefix("local/"))
 
 
 def _details(talk: Dialogue, existing: Existing, name: str, flags: Flags) -> ChosenModel:

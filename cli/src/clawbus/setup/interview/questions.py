@@ -6,11 +6,12 @@ from dataclasses import astuple
 from functools import partial
 from zoneinfo import available_timezones
 
+from clawbus.language import locale_language
 from clawbus.setup.interview.answers import Answers, Existing, Flags
 from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
 from clawbus.setup.interview.model import choose_model
 from clawbus.setup.interview.telegram import choose_bot
-from clawbus.setup.new_home import desktop_folder, language_of
+from clawbus.setup.new_home import desktop_folder
 from clawbus_common.config.loading import load, read_environment
 from clawbus_common.config.schema import Config
 from clawbus_common.config.section import zone_named
@@ -26,7 +27,9 @@ def look_at(home: Home) -> Existing:
         loaded = load(home)
         return Existing(home, False, loaded.config, loaded.environment)
     environment = read_environment(home)
-    return Existing(home, True, Config.model_validate({"language": language_of(environment)}), environment)
+    return Existing(
+        home, True, Config.model_validate({"language": locale_language(environment)}), environment
+    )
 
 
 def gather(talk: Dialogue, existing: Existing, flags: Flags, *, check: bool) -> Answers:

@@ -16,7 +16,7 @@ from clawbus.setup.telegram_bot import owners_link, put_bot
 from clawbus_common.config.editing import Edit, literal
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, load
 from clawbus_common.home.paths import Home
-from clawbus_runner.models.routes import key_variable
+from clawbus_runner.public import key_variable
 
 
 def save(talk: Dialogue, home: Home, answers: Answers) -> None:

@@ -9,12 +9,11 @@ from clawbus.output import note
 from clawbus.setup.agents import BOT_TOKEN
 from clawbus.setup.interview.answers import ChosenBot, Existing, Flags
 from clawbus.setup.interview.dialogue import Dialogue
-from clawbus.setup.telegram_bot import Wanted, owner_id, username_of, was_answered
+from clawbus.setup.telegram_bot import Wanted, owner_id, was_answered
 from clawbus_common.config.channels import DEFAULT_ACCOUNT
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
-from clawbus_telegram.api.connection import connection_for
-from clawbus_telegram.api.failures import CallFailed
+from clawbus_telegram.public import CallFailed, bot_username, uses_proxy
 
 
 class Unreachable(ClawbusError):
@@ -89,12 +88,16 @@ def _try(talk: Dialogue, existing: Existing, wanted: Wanted) -> str:
     except ValidationError as error:
         problem = error.errors()[0]
         raise Unreachable(f"{problem['loc'][-1]}: {problem['msg'].removeprefix('Value error, ')}.") from None
-    connection = connection_for(config.channels.telegram.bots[DEFAULT_ACCOUNT], existing.environment)
+    bot = config.channels.telegram.bots[DEFAULT_ACCOUNT]
     talk.say("Asking Telegram…", "正在连接 Telegram…")
     try:
-        return asyncio.run(username_of(connection))
+        return asyncio.run(bot_username(bot, existing.environment))
     except CallFailed as failure:
         if was_answered(failure):
             raise ClawbusError(talk.words("", "令牌未通过验证。") + str(failure)) from None
-        hint = "" if talk.can_ask or connection.proxy else " To use a proxy, add --telegram-proxy."
+        hint = (
+            ""
+            if talk.can_ask or uses_proxy(bot, existing.environment)
+            else " To use a proxy, add --telegram-proxy."
+        )
         raise Unreachable(f"{talk.words('', '无法连接 Telegram。')}{failure}{hint}") from None

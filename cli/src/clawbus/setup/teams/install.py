@@ -11,8 +11,7 @@ from clawbus_common.config.editing import Edit, editing
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
-from clawbus_runner.context.workspace import prepare_workspace
-from clawbus_runner.local import catalog
+from clawbus_runner.public import local_profile, prepare_workspace
 
 PROJECT = "team"
 STYLES = "design-styles"
@@ -104,5 +103,5 @@ def _cautions(config: Config, team: str) -> Iterator[str]:
     if team == "trio" and config.shared_writer.id != "main":
         yield f"{config.shared_writer.id} stays the writer of shared memory; see memory.sharedWriter."
     provider, _, model = config.models_named("tier/low")[0].partition("/")
-    if provider == "local" and not catalog.profile(model).tools:
+    if provider == "local" and not local_profile(model).tools:
         yield f"{model} is too small for tools, so it cannot hand out work. Name larger models in models.tiers."

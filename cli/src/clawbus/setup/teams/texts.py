@@ -4,7 +4,7 @@ from pathlib import Path
 
 from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
-from clawbus_runner.context.workspace import read_file
+from clawbus_runner.public import read_file
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from clawbus.restore.reading import is_backup
 from clawbus_common.access.audiences import folders_for
 from clawbus_common.bus.blobs import MissingBlob
 from clawbus_common.bus.log import BUS_ERRORS, Log
@@ -27,6 +26,7 @@ from clawbus_common.history.backup.copying import FileCopier, add_bytes
 from clawbus_common.history.backup.drafts import DRAFT_SUFFIX, draft_of, remove_abandoned_drafts
 from clawbus_common.history.backup.layout import BlobLabel, Closing, Opening, Progress
 from clawbus_common.history.backup.places import Places
+from clawbus_common.history.backup.recognising import is_backup
 from clawbus_common.home import durable
 
 EVENTS_PER_MEMBER_BYTES = 1 << 20

@@ -11,12 +11,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from clawbus.skills.contents import Contents, entries_in
-from clawbus.skills.sources import Source
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
+from clawbus_runner.skill_installer.contents import Contents, entries_in
+from clawbus_runner.skill_installer.sources import Source
 from clawbus_runner.skills.discovery import installed_root
 
 WrittenGrant = dict[str, Any]

@@ -10,10 +10,9 @@ import httpx2
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from clawbus.output import harmless
-from clawbus.skills.contents import LARGEST, TOO_LARGE
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
+from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE
 from clawbus_runner.web.client import web_client, why_unreachable
 
 DEFAULT_URL = "https://clawhub.ai"
@@ -29,7 +28,7 @@ class Installation(Answer):
     kind: str = "clawhub"
 
 
-class Result(Answer):
+class HubResult(Answer):
     slug: str
     owner_handle: str | None = None
     display_name: str | None = None
@@ -43,7 +42,7 @@ class Result(Answer):
 
 
 class Results(Answer):
-    results: list[Result]
+    results: list[HubResult]
 
 
 class Moderation(Answer):
@@ -88,12 +87,12 @@ class Hub:
         self._url = url
         self._environment = environment
 
-    def search(self, query: str, limit: int) -> list[Result]:
+    def search(self, query: str, limit: int) -> list[HubResult]:
         """Leaves out what the hub only mirrors from skills.sh: here, that name may be someone else's skill."""
         found = self._ask(Results, "search", q=query, limit=limit, nonSuspiciousOnly="true").results
         return [each for each in found if not (each.install and each.install.kind == "skills-sh")]
 
-    def download(self, slug: str, owner: str | None, version: str | None) -> tuple[Result, bytes]:
+    def download(self, slug: str, owner: str | None, version: str | None) -> tuple[HubResult, bytes]:
         """Which skill it was, exactly, and its archive. Refuses one that the hub has flagged."""
         listing = self._ask(Listing, f"skills/{quote(slug)}", ownerHandle=owner)
         owner = owner or (listing.owner and listing.owner.handle) or None
@@ -112,7 +111,9 @@ class Hub:
         if found.security and found.security.status in FLAGS:
             raise ClawbusError(f"The hub has flagged version {version} of {slug}, so it was refused.")
         archive = self._get("download", slug=slug, version=found.version, ownerHandle=owner)
-        return Result.model_validate({"slug": slug, "ownerHandle": owner, "version": found.version}), archive
+        return HubResult.model_validate(
+            {"slug": slug, "ownerHandle": owner, "version": found.version}
+        ), archive
 
     def _ask(self, shape: type[A], path: str, **query: Any) -> A:
         try:
@@ -157,4 +158,4 @@ async def _body(response: httpx2.Response) -> bytes:
             problem = f"is busy. Try again in {response.headers.get('retry-after', '60')} seconds."
         case status:
             problem = f"answered {status}: {' '.join(body[:300].decode(errors='replace').split())}"
-    raise ClawbusError(harmless(f"The hub {problem}"))
+    raise ClawbusError(f"The hub {problem}")

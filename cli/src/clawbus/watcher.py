@@ -13,9 +13,9 @@ from clawbus.host.log_file import LINE_FORMAT, LogFile
 from clawbus.host.process_locks import claim
 from clawbus_common.home.paths import Home
 
-logger = logging.getLogger("clawbus.host.watcher")
+logger = logging.getLogger("clawbus.watcher")
 
-WATCHER = (sys.executable, "-P", "-m", "clawbus.host.watcher")
+WATCHER = (sys.executable, "-P", "-m", "clawbus.watcher")
 GATEWAY = (sys.executable, "-P", "-m", "clawbus", "gateway", "run", "--watched")
 STOPPED_ON_PURPOSE = (0, -signal.SIGTERM)
 LONGEST_CAUSE = 4000

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from clawbus.skills.sources import Package
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.grants import Grant
+from clawbus_runner.skill_installer.sources import Package
 from clawbus_runner.skills.gates import entry_for
 
 CODE = re.compile(r"^[ \t]*(?:```|~~~)[^\n]*\n(.*?)^[ \t]*(?:```|~~~)|`([^`\n]+)`", re.DOTALL | re.MULTILINE)

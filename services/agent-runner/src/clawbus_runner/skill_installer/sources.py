@@ -10,10 +10,10 @@ from urllib.parse import unquote
 
 from pydantic import BaseModel
 
-from clawbus.skills import git
-from clawbus.skills.contents import LARGEST, TOO_LARGE, Contents, from_folder, from_zip
-from clawbus.skills.hub import DEFAULT_URL, REFERENCE, Hub
 from clawbus_common.errors import ClawbusError
+from clawbus_runner.skill_installer import git
+from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE, Contents, from_folder, from_zip
+from clawbus_runner.skill_installer.hub import DEFAULT_URL, REFERENCE, Hub
 from clawbus_runner.skills.manifest import FILE_NAMES, BrokenSkill, Manifest, parse
 
 

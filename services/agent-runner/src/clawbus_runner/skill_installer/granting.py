@@ -1,22 +1,36 @@
 """Offers a skill's grants to the owner, and keeps the config's standing grants in step with the answer."""
 
-import sys
 from collections.abc import Sequence
+from typing import Protocol
 
-import typer
-
-from clawbus.output import note
-from clawbus.skills.needs import grants_for, keys_for
-from clawbus.skills.sources import Package
-from clawbus.skills.store import Record, Store, WrittenGrant
 from clawbus_common.config.editing import editing, literal
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.paths import Home
 from clawbus_runner.sandbox.grants import as_config, describe
+from clawbus_runner.skill_installer.needs import grants_for, keys_for
+from clawbus_runner.skill_installer.sources import Package
+from clawbus_runner.skill_installer.store import Record, Store, WrittenGrant
 from clawbus_runner.skills.gates import configured_variables, entry_for
 
 
-def offer(config: LiveConfig, store: Store, record: Record, package: Package, answer: bool | None) -> None:
+class Terminal(Protocol):
+    """How the installer talks to the owner."""
+
+    @property
+    def can_ask(self) -> bool: ...
+    def tell(self, text: str) -> None: ...
+    def confirm(self, question: str) -> bool: ...
+    def ask_secret(self, question: str) -> str: ...
+
+
+def offer(
+    config: LiveConfig,
+    store: Store,
+    record: Record,
+    package: Package,
+    answer: bool | None,
+    terminal: Terminal,
+) -> None:
     """`answer` is the flag, if one was given. On a terminal, each grant is offered only once."""
     needed = grants_for(package, store.root / record.folder, config)
     written = [literal(as_config(grant)) for grant in needed]
@@ -24,21 +38,21 @@ def offer(config: LiveConfig, store: Store, record: Record, package: Package, an
     new = [grant for grant, each in zip(needed, written, strict=True) if each not in settled]
     if new:
         whom = f"the agent {store.agent_id}" if store.agent_id else "every agent"
-        note(f"To run unattended, {record.name} needs these grants, which would hold for {whom}:")
+        terminal.tell(f"To run unattended, {record.name} needs these grants, which would hold for {whom}:")
         for grant in new:
-            note(f"  {describe(grant)}")
-        if answer is None and sys.stdin.isatty():
-            answer = typer.confirm("Grant them?", err=True)
+            terminal.tell(f"  {describe(grant)}")
+        if answer is None and terminal.can_ask:
+            answer = terminal.confirm("Grant them?")
             if answer:
-                _ask_for_keys(config, package)
+                _ask_for_keys(config, package, terminal)
         if answer is not None:
             record.offered = written
         if answer:
-            note("Granted.")
+            terminal.tell("Granted.")
         else:
             agent = f" --agent {store.agent_id}" if store.agent_id else ""
             later = f"clawbus skills update {record.folder}{agent} --grant"
-            note(f"Not granted, so such commands will ask first. To grant them, run `{later}`.")
+            terminal.tell(f"Not granted, so such commands will ask first. To grant them, run `{later}`.")
     accepted = [literal(as_config(grant)) for grant in new] if answer else []
     settle(config.home, store, record, [each for each in written if each in record.granted + accepted])
 
@@ -62,7 +76,7 @@ def settle(home: Home, store: Store, record: Record, wanted: Sequence[WrittenGra
     store.save(record)
 
 
-def _ask_for_keys(config: LiveConfig, package: Package) -> None:
+def _ask_for_keys(config: LiveConfig, package: Package, terminal: Terminal) -> None:
     gates = package.manifest.gates
     known = {
         *config.environment,
@@ -70,8 +84,6 @@ def _ask_for_keys(config: LiveConfig, package: Package) -> None:
     }
     for name in keys_for(package, config):
         question = f"{name} (saved in {config.home.env_file}; Enter skips it)"
-        if name not in known and (
-            key := typer.prompt(question, "", True, show_default=False, err=True).strip()
-        ):
+        if name not in known and (key := terminal.ask_secret(question)):
             with editing(config.home) as edit:
                 edit.set_variable(name, key)

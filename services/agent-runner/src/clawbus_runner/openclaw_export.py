@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
 
-from clawbus.history.reading import require_session
 from clawbus_common.bus.blobs import MissingBlob
 from clawbus_common.bus.log import Log
 from clawbus_common.events import subjects
@@ -22,7 +21,7 @@ from clawbus_runner.core.state import State
 
 
 async def lines(log: Log, key: str) -> AsyncGenerator[str]:
-    await require_session(log, key)
+
     async for entry in _entries(log, key):
         yield json.dumps(entry, ensure_ascii=False, separators=(",", ":"))
 

@@ -8,9 +8,8 @@ import sys
 from collections.abc import Mapping
 from tempfile import TemporaryDirectory
 
-from clawbus.output import harmless
-from clawbus.skills.contents import LARGEST, TOO_LARGE, Contents, from_zip, skill_folder
 from clawbus_common.errors import ClawbusError
+from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE, Contents, from_zip, skill_folder
 
 GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@[\w.-]+:.+|[^-].*\.git/?")
 PAGE_OF_A_FOLDER = re.compile(r"(https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/]+)/?(.*?)(?:SKILL\.md)?")
@@ -44,9 +43,7 @@ def fetch(
             except subprocess.TimeoutExpired:
                 raise ClawbusError(f"{url} took too long. Check the network, or set HTTPS_PROXY.") from None
             if done.returncode:
-                raise ClawbusError(
-                    harmless(f"Cannot get {url}. {done.stderr.decode(errors='replace').strip()}")
-                )
+                raise ClawbusError(f"Cannot get {url}. {done.stderr.decode(errors='replace').strip()}")
             return done.stdout
 
         git("init", "--quiet", "--bare")

@@ -6,21 +6,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clawbus.output import note
-from clawbus.skills.granting import offer, settle
-from clawbus.skills.sources import Package, Source, fetch
-from clawbus.skills.store import Record, Store, digests_of
 from clawbus_common.config.agents import Agent
 from clawbus_common.config.editing import editing, literal
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
+from clawbus_runner.skill_installer.granting import Terminal, offer, settle
+from clawbus_runner.skill_installer.hub import hub_url
+from clawbus_runner.skill_installer.sources import Package, fetch, source_for
+from clawbus_runner.skill_installer.store import Record, Store, digests_of
 from clawbus_runner.skills.catalog import skills_for
 
 Outcome = dict[str, Any]
 
 
 class Installer:
-    def __init__(self, config: LiveConfig, agent: Agent | None) -> None:
+    def __init__(self, config: LiveConfig, agent: Agent | None, terminal: Terminal) -> None:
+        self._terminal = terminal
         self._config = config
         self._agent = agent
         self._store = Store(config.home, agent.id if agent else None)
@@ -28,7 +29,10 @@ class Installer:
     def names(self) -> list[str]:
         return [record.folder for record in self._store.records()]
 
-    def install(self, source: Source, *, force: bool, grant: bool | None) -> Outcome:
+    def install(
+        self, name: str, *, version: str | None, path: str | None, force: bool, grant: bool | None
+    ) -> Outcome:
+        source = source_for(name, hub_url(self._config), version, path)
         package = fetch(source, self._config.environment)
         with self._alone():
             old, namesake = self._store.find(package.folder_name), self._store.find(package.name)
@@ -45,7 +49,7 @@ class Installer:
                 old.offered = []
             record = self._put(package, package.folder_name, old)
             self._add_to_own_list(record.name)
-            offer(self._config, self._store, record, package, grant)
+            offer(self._config, self._store, record, package, grant, self._terminal)
         return self._outcome(record, "installed")
 
     def update(self, name: str, *, force: bool, grant: bool | None) -> Outcome:
@@ -63,7 +67,7 @@ class Installer:
             if replaced:
                 record = self._put(package, record.folder, record)
             record.version = package.version
-            offer(self._config, self._store, record, package, grant)
+            offer(self._config, self._store, record, package, grant, self._terminal)
         return self._outcome(record, "updated" if replaced else "unchanged")
 
     def remove(self, name: str) -> Outcome:
@@ -71,7 +75,7 @@ class Installer:
             record = self._installed(name)
             revoked = len(record.granted)
             settle(self._config.home, self._store, record, [])
-            _tell_of(self._store.replace(record.folder, record, None))
+            self._mention_backup(self._store.replace(record.folder, record, None))
             self._store.forget(record)
         return {"name": record.name, "status": "removed", "grantsRemoved": revoked}
 
@@ -85,7 +89,7 @@ class Installer:
             offered=old.offered if old else [],
             granted=old.granted if old else [],
         )
-        _tell_of(self._store.replace(folder, old, package.contents))
+        self._mention_backup(self._store.replace(folder, old, package.contents))
         self._store.save(record)
         return record
 
@@ -125,14 +129,13 @@ class Installer:
             "grants": record.granted,
         }
 
+    def _mention_backup(self, backup: Path | None) -> None:
+        if backup:
+            self._terminal.tell(f"The copy with your edits is kept in {backup}.")
+
     @contextmanager
     def _alone(self) -> Iterator[None]:
         self._config.home.run.mkdir(mode=0o700, exist_ok=True)
         with (self._config.home.run / "skills.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
-
-
-def _tell_of(backup: Path | None) -> None:
-    if backup:
-        note(f"The copy with your edits is kept in {backup}.")

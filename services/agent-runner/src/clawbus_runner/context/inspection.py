@@ -1,0 +1,62 @@
+"""Finds what is wrong with the agents' workspaces, without starting a turn."""
+
+import os
+
+from clawbus_common.config.agents import Agent
+from clawbus_common.config.live import LiveConfig
+from clawbus_common.errors import ClawbusError
+from clawbus_common.home.files import Folders
+from clawbus_runner.context.notices import vanished
+from clawbus_runner.context.system_prompt import within_caps
+from clawbus_runner.context.truncation import Cut, unreadable
+from clawbus_runner.context.workspace import IN_ORDER, read_file, read_memories
+from clawbus_runner.context.workspace_record import WorkspaceRecord, predates_record
+from clawbus_runner.skills.catalog import prompt_section, skills_for
+
+
+def workspace_problems(config: LiveConfig) -> tuple[list[str], list[str]]:
+    """Returns the errors, which stop an agent, and the warnings."""
+    errors, warnings = [], []
+    for agent in config.current.agents.all:
+        workspace = config.current.workspace(config.home, agent)
+        record = WorkspaceRecord(config.current, config.home, agent)
+        if record.has_vanished:
+            errors.append(vanished(agent.id, workspace)[0])
+            continue
+        if predates_record(config.home) and not (record.is_known or workspace.is_dir()):
+            warnings.append(
+                f"The workspace of {agent.id}, {workspace}, is missing. If it had one, put it back."
+            )
+        nearest = next(place for place in (workspace, *workspace.parents) if os.path.exists(place))  # noqa: PTH110
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            errors.append(
+                f"{agent.id} cannot write in {workspace}. Correct its `workspace`, or remove that key."
+            )
+            continue
+        if nearest not in (workspace, workspace.parent) and not workspace.is_relative_to(config.home.root):
+            warnings.append(
+                f"{workspace.parent} does not exist. Is the workspace of {agent.id} another machine's?"
+            )
+        warnings += [f"Agent {agent.id}: {cut.en}" for cut in _cuts(config, agent)]
+        warnings += [
+            f"{skill.file}: {skill.reason}." for skill in skills_for(config, agent) if not skill.description
+        ]
+    return errors, warnings
+
+
+def _cuts(config: LiveConfig, agent: Agent) -> list[Cut]:
+    """What the owner's prompt lacks with any model."""
+    folders = Folders(config.current.workspace(config.home, agent))
+    files, damaged = read_memories(folders), []
+    for name in (name for name in IN_ORDER if name != "MEMORY.md"):
+        try:
+            file = read_file(folders, name)
+        except ClawbusError as error:
+            damaged.append(unreadable(name, str(error)))
+            continue
+        if name != "HEARTBEAT.md":
+            files.append(file)
+        elif file.problem:
+            damaged.append(unreadable(name, file.problem))
+    cuts = within_caps([file for file in files if file.body], config.current.agents.defaults)[1]
+    return [*damaged, *cuts, *filter(None, [prompt_section(skills_for(config, agent))[1]])]

@@ -1,0 +1,69 @@
+"""Tries a configured model with one tiny request that offers a tool, sent the way a turn's would be.
+
+It needs no gateway, so it is outside the log and the budgets. It costs a few hundred tokens at most.
+"""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from clawbus_common.config.live import LiveConfig
+from clawbus_runner.models.quirks import Cause
+
+if TYPE_CHECKING:
+    from clawbus_runner.models.litellm_adapter import LiteLLM
+
+PATIENCE_SECONDS = 30
+ANSWER_TOKENS = 16
+"""The fewest that OpenAI takes."""
+MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say OK."}]
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": "read",
+        "description": "Read a file.",
+        "parameters": {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Refusal:
+    cause: Cause
+    reason: str
+    """For the user, with what to check, and without the key."""
+    said: str = ""
+    """The provider's own words."""
+
+
+async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal | None]:
+    """`None` for each `provider/id` that answered. Local models have no key, and are left out."""
+    remote = [ref for ref in dict.fromkeys(refs) if not config.current.models.is_local(ref)]
+    if not remote:
+        return {}
+    from clawbus_runner.models.litellm_adapter import LiteLLM
+    from clawbus_runner.models.litellm_setup import import_litellm
+
+    adapter = LiteLLM(import_litellm(), config)
+    try:
+        return dict(zip(remote, await asyncio.gather(*(_try(adapter, ref) for ref in remote)), strict=True))
+    finally:
+        await adapter.aclose()
+
+
+async def _try(adapter: "LiteLLM", ref: str) -> Refusal | None:
+    from clawbus_common.events.request_format import Prompt
+    from clawbus_runner.models.faults import ProviderFault
+
+    prompt = Prompt(adapter.describe(ref).ref, MESSAGES, [TOOL])
+    try:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            await adapter.complete(prompt, ANSWER_TOKENS, agent_id="", on_text=None)
+    except TimeoutError:
+        return Refusal("outage", f"{ref} did not answer in {PATIENCE_SECONDS} seconds.")
+    except ProviderFault as fault:
+        # A model that spent its few tokens on thinking has still accepted the key.
+        if fault.cause != "out_of_tokens":
+            return Refusal(fault.cause, str(fault), fault.said)
+    return None
