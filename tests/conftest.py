@@ -3,8 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from clawbus_common.text.i18n import use_language
 from tests.fakes.telegram import FakeTelegram
-from tests.support.harness import home_with_provider
+from tests.support.harness import Clawbus, home_with_provider
 from tests.support.nats_servers import oldest_server
 from tests.support.telegram_channel import Channel
 
@@ -18,12 +19,31 @@ def pytest_addoption(parser):
         action="store_true",
         help="Record this release's log in tests/integration/replay/logs.",
     )
+    parser.addoption(
+        "--no-fork", action="store_true", help="Start the clawbus executable for every command, as users do."
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line(
         "markers", "damages_log: the test breaks its log on purpose, so it is not replayed"
     )
+    config.addinivalue_line(
+        "markers", "real_executable: the test is about imports or start-up, so its commands are not forked"
+    )
+    Clawbus.forks = not config.getoption("--no-fork")
+
+
+@pytest.fixture(autouse=True)
+def real_executable(request, monkeypatch):
+    if request.node.get_closest_marker("real_executable"):
+        monkeypatch.setattr(Clawbus, "forks", False)
+
+
+@pytest.fixture(autouse=True)
+def english():
+    """The catalogue's language holds for the whole process, so one test's must not reach the next."""
+    use_language(lambda: "en")
 
 
 @pytest.fixture
@@ -54,7 +74,7 @@ async def shared_gateway(tmp_path_factory):
 
 @pytest.fixture
 async def gateway(shared_gateway):
-    """A running gateway that a file's tests share, since one takes seconds to start. Use sessions of your own."""
+    """A running gateway that a file's tests share, which is quicker than one each. Use sessions of your own."""
     shared_gateway.configure()
     shared_gateway.provider.reset()
     earlier = len(shared_gateway.output)

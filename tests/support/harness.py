@@ -1,4 +1,4 @@
-"""Runs the real `clawbus` command in a home of its own, and enters by the doors that users have."""
+"""Runs `clawbus` in a home of its own, and reaches it as users do: by commands, HTTP and the config file."""
 
 import asyncio
 import inspect
@@ -9,6 +9,7 @@ import random
 import re
 import signal
 import socket
+import ssl
 import sys
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -24,13 +25,22 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.paths import Home
 from tests.fakes.provider import API_KEY, FakeProvider, Reply
 from tests.support.bare_broker import stored_log
+from tests.support.forks import ForkServer
 from tests.support.nats_servers import find_server
+from tests.support.pipes import standard_pipes
 
 TOKEN = "gateway-token-0123456789"
 CLAWBUS = str(Path(sys.executable).with_name("clawbus"))
 SERVICES = ("router", "agent-runner", "memory", "channel-telegram", "terminal-bridge")
 AGENT_NUMBERS = itertools.count(1)
 NOT_INHERITED = re.compile(r"_API_KEY$|^CLAWBUS_|^OTEL_|^TELEGRAM_|_proxy$", re.IGNORECASE)
+
+
+def inherited_environment():
+    return {name: value for name, value in os.environ.items() if not NOT_INHERITED.search(name)}
+
+
+FORK_SERVER = ForkServer(inherited_environment())
 
 
 def ports_of_this_worker():
@@ -62,6 +72,18 @@ async def until(condition, timeout=90):
             await asyncio.sleep(0.02)
 
 
+def kill_with_children(*processes):
+    """kill -9 for these processes and their descendants, all found before any is killed."""
+    victims = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            victims += [parent, *parent.children(recursive=True)]
+    for victim in victims:
+        with suppress(psutil.NoSuchProcess):
+            victim.kill()
+
+
 def merged(base, changes):
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
@@ -80,6 +102,11 @@ class Finished:
 
 
 class Clawbus:
+    """One home, with its config, its fake provider and the processes that run in it."""
+
+    forks = False
+    """Whether commands are forked where they can be. The tests turn it on; benchmarks start the executable."""
+
     def __init__(self, root, provider):
         self.home = Home(root.resolve() / "home")
         self.home.root.mkdir(parents=True)
@@ -87,11 +114,16 @@ class Clawbus:
         self.provider = provider
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.env = {name: value for name, value in os.environ.items() if not NOT_INHERITED.search(name)}
+        self.env = inherited_environment()
         self.env["CLAWBUS_HOME"] = str(self.home.root)
         self.processes = []
         self.http = httpx.AsyncClient(
-            base_url=self.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120, trust_env=False
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {TOKEN}"},
+            timeout=120,
+            trust_env=False,
+            # It speaks plain HTTP, and loading the certificates would slow every test.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         )
         self.output_file = root / "output.log"
         self.configure()
@@ -125,10 +157,18 @@ class Clawbus:
         """What all long-running processes have printed."""
         return self.output_file.read_text() if self.output_file.exists() else ""
 
-    async def spawn(self, *command):
-        with self.output_file.open("ab") as output:
+    async def spawn(self, *command, patches=()):
+        """Starts a program that prints to `output`. A `clawbus` command can call `patches` first."""
+        with open(os.devnull, "rb") as nothing, self.output_file.open("ab") as output:  # noqa: PTH123
+            return await self._start_process(command, (nothing, output, output), patches)
+
+    async def _start_process(self, command, files, patches=()):
+        streams = stdin, stdout, stderr = [file.fileno() for file in files]
+        if patches or (self.forks and command[0] == CLAWBUS and FORK_SERVER.can_fork(self.env)):
+            process = await FORK_SERVER.fork(command, self.env, streams, patches)
+        else:
             process = await asyncio.create_subprocess_exec(
-                *command, env=self.env, stdin=asyncio.subprocess.DEVNULL, stdout=output, stderr=output
+                *command, env=self.env, stdin=stdin, stdout=stdout, stderr=stderr
             )
         self.processes.append(process)
         return process
@@ -169,15 +209,7 @@ class Clawbus:
 
     async def kill(self):
         """kill -9 for everything that this home runs, the broker included."""
-        victims = []
-        for process in self.processes:
-            if process.returncode is None:
-                with suppress(psutil.NoSuchProcess):
-                    parent = psutil.Process(process.pid)
-                    victims += [parent, *parent.children(recursive=True)]
-        for victim in victims:
-            with suppress(psutil.NoSuchProcess):
-                victim.kill()
+        kill_with_children(*(process for process in self.processes if process.returncode is None))
         for process in self.processes:
             await process.wait()
         self.processes.clear()
@@ -191,13 +223,11 @@ class Clawbus:
         await self.http.aclose()
 
     async def run(self, *arguments, stdin=""):
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            CLAWBUS, *arguments, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe
-        )
-        self.processes.append(process)
-        out, err = await process.communicate(stdin.encode())
-        return Finished(process.returncode, out.decode(), err.decode())
+        """Runs a `clawbus` command to its end."""
+        async with standard_pipes(stdin.encode()) as (files, read_output):
+            process = await self._start_process((CLAWBUS, *arguments), files)
+            out, err = await read_output()
+        return Finished(await process.wait(), out.decode(), err.decode())
 
     async def post(self, text, *, headers=None, **body):
         return await self.http.post(

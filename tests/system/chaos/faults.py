@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tests.fakes.provider import Failure, Reply
 from tests.support.harness import SERVICES, until
-from tests.support.service_forks import CUT_CONNECTIONS
+from tests.system.chaos.network import CUT_CONNECTIONS
 
 AMBUSH = ("ambush", "agent-runner")
 DECK = [

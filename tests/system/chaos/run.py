@@ -37,15 +37,13 @@ class Result:
         return {promise for promise, _ in self.violations}
 
 
-async def chaos(
-    root, forks, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True
-):
+async def chaos(root, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True):
     """`without` names guards to remove. Once `goes_on` says no, nobody writes again, and the run winds down."""
     async with home_with_provider(root) as clawbus, FakeTelegram() as telegram:
         bot, outside, chats = telegram.add_bot(), root / "outside", plan_chats(turns, seed)
         model, people = Model(clawbus.provider, seed, outside), People(clawbus, bot, chats, outside)
         stack = Stack(
-            clawbus, forks, cluster=cluster, patches=[f"tests.system.chaos.guards:{name}" for name in without]
+            clawbus, cluster=cluster, patches=[f"tests.system.chaos.guards:{name}" for name in without]
         )
         # Less than a call for each message, so it runs out in mid-run.
         budget = CALL_USD * 0.8 * sum(len(burst) for chat in chats[-2:] for burst in chat.plan)

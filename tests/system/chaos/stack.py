@@ -7,14 +7,12 @@ from collections import Counter
 from contextlib import suppress
 
 import nats
-import psutil
 
 from clawbus.host.broker import server_config
 from clawbus.host.nats_server.finding import find
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.events import subjects
-from tests.support.harness import free_port, until
-from tests.support.service_forks import kill_with_children
+from tests.support.harness import CLAWBUS, free_port, kill_with_children, until
 
 BUS_TOKEN = "bus-token-0123456789"
 FORMING_SECONDS = 30
@@ -23,7 +21,7 @@ CLUSTER = ONE_MACHINE | {"router": 2, "agent-runner": 3, "memory": 2, "channel-t
 
 
 class Member:
-    """One place in the stack, filled by one process after another."""
+    """A broker or service of the stack, run by one process after another."""
 
     def __init__(self, name, spawn):
         self.name = name
@@ -37,21 +35,19 @@ class Member:
 
     @property
     def is_alive(self):
-        with suppress(psutil.NoSuchProcess):
-            return self.process.is_running() and self.process.status() != psutil.STATUS_ZOMBIE
-        return False
+        return self.process.returncode is None
 
     def send(self, number):
-        with suppress(psutil.NoSuchProcess):
+        with suppress(ProcessLookupError):
             self.process.send_signal(number)
 
     async def kill(self):
         self.send(signal.SIGKILL)
-        await until(lambda: not self.is_alive)
+        await self.process.wait()
 
 
 class Stack:
-    def __init__(self, clawbus, forks, *, cluster, patches):
+    def __init__(self, clawbus, *, cluster, patches):
         self.server = find()
         self.exits = Counter()
         """Processes that ended though no fault had killed them."""
@@ -61,12 +57,14 @@ class Stack:
         self.bus = {"url": ",".join(self._urls), "token": BUS_TOKEN, "replicas": len(ports)}
         self.brokers = [self._broker(number, ports) for number in range(len(ports))]
         self.services = [
-            Member(
-                name, lambda name=name: forks.start(clawbus, name, patches=patches * (name == "agent-runner"))
-            )
+            self._service(name, patches if name == "agent-runner" else [])
             for name, count in (CLUSTER if cluster else ONE_MACHINE).items()
             for _ in range(count)
         ]
+
+    def _service(self, name, patches):
+        patches = ["tests.system.chaos.network:cut_on_signal", *patches]
+        return Member(name, lambda: self._clawbus.spawn(CLAWBUS, "service", "run", name, patches=patches))
 
     def _broker(self, number, ports):
         name, (port, route_port) = f"broker{number}", ports[number]
@@ -78,11 +76,7 @@ class Stack:
             settings += f'cluster {{ name: clawbus, listen: "127.0.0.1:{route_port}", routes: [{routes}] }}\n'
         file = store.with_suffix(".conf")
         file.write_text(settings)
-
-        async def spawn():
-            return psutil.Process((await self._clawbus.spawn(self.server.program, "--config", file)).pid)
-
-        return Member(name, spawn)
+        return Member(name, lambda: self._clawbus.spawn(self.server.program, "--config", file))
 
     def named(self, name):
         return [member for member in self.services if member.name == name]
@@ -149,6 +143,4 @@ class Stack:
         return self.brokers[0]
 
     def stop_services(self):
-        for member in self.services:
-            if member.process:
-                kill_with_children(member.process)
+        kill_with_children(*(each.process for each in self.services if each.process and each.is_alive))

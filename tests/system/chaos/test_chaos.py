@@ -2,8 +2,6 @@
 
 import pytest
 
-from tests.support.harness import SERVICES
-from tests.support.service_forks import service_forks
 from tests.system.chaos.faults import AMBUSH, plan_faults
 from tests.system.chaos.run import chaos
 
@@ -21,29 +19,21 @@ ONE_OF_EACH = [
 ]
 
 
-@pytest.fixture(scope="module")
-async def forks():
-    async with service_forks(*SERVICES) as forks:
-        yield forks
-
-
-async def test_every_promise_holds_on_one_machine(tmp_path, forks):
+async def test_every_promise_holds_on_one_machine(tmp_path):
     faults = plan_faults(len(ONE_OF_EACH), 1, ONE_OF_EACH)
-    result = await chaos(tmp_path, forks, turns=42, faults=faults, seed=1)
+    result = await chaos(tmp_path, turns=42, faults=faults, seed=1)
     assert result.violations == []
     assert all(fault.ended for fault in faults)
 
 
-async def test_every_promise_holds_on_a_cluster_that_loses_its_leader(each_server, tmp_path, forks):
+async def test_every_promise_holds_on_a_cluster_that_loses_its_leader(each_server, tmp_path):
     faults = plan_faults(3, 2, [("kill", target) for target in ("broker", "router", "agent-runner")])
-    result = await chaos(tmp_path, forks, turns=24, faults=faults, seed=3, cluster=True)
+    result = await chaos(tmp_path, turns=24, faults=faults, seed=3, cluster=True)
     assert result.violations == []
     assert all(fault.ended for fault in faults)
 
 
-async def test_the_checker_notices_each_missing_guard(tmp_path, forks):
+async def test_the_checker_notices_each_missing_guard(tmp_path):
     without = ("tool_claim", "reservation", "queue_order")
-    result = await chaos(
-        tmp_path, forks, turns=24, faults=plan_faults(1, 1, [AMBUSH]), seed=3, without=without
-    )
+    result = await chaos(tmp_path, turns=24, faults=plan_faults(1, 1, [AMBUSH]), seed=3, without=without)
     assert result.broken >= {"repeat", "budget", "order", "replay"}

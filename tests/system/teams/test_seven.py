@@ -5,8 +5,7 @@ from collections import Counter
 import pytest
 
 from tests.fakes.provider import Reply, call
-from tests.support.harness import until
-from tests.support.service_forks import service_forks
+from tests.support.harness import CLAWBUS, until
 from tests.system.teams.scripts import (
     TIERS,
     contents,
@@ -183,9 +182,9 @@ async def test_the_outcome_is_the_same_when_the_runner_is_killed_at_every_model_
             and len(await clawbus.records("session.>")) == len(before)
         )
 
-    async def kill_at_each_step(forks):
+    async def kill_at_each_step():
         while True:
-            runner = await forks.start(clawbus, "agent-runner")
+            runner = await clawbus.spawn(CLAWBUS, "service", "run", "agent-runner")
             await until(all_wait_for_the_model)
             runner.kill()
             killed.update(hanging)
@@ -194,8 +193,8 @@ async def test_the_outcome_is_the_same_when_the_runner_is_killed_at_every_model_
     outcome = Outcome(clawbus)
     clawbus.provider.script = hang_the_first_time
     clawbus.http.timeout = 360
-    async with service_forks("agent-runner") as forks, asyncio.TaskGroup() as tasks:
-        killer = tasks.create_task(kill_at_each_step(forks))
+    async with asyncio.TaskGroup() as tasks:
+        killer = tasks.create_task(kill_at_each_step())
         assert await clawbus.ask("Build a status page") == ANSWER
         killer.cancel()
     outcome.assert_complex(times=2)
