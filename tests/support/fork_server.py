@@ -4,7 +4,6 @@ A request arrives on standard input as four file descriptors: a socket and the c
 The socket carries a line of JSON here, and back the process id and, at the end, the exit status.
 """
 
-import asyncio
 import atexit
 import gc
 import json
@@ -35,9 +34,9 @@ class NotPreloaded(BaseException):
 
 def preload():
     """Imports each module of the product that needs nothing in `NOT_PRELOADED`."""
-    from clawbus_runner.models.litellm_setup import import_litellm, rehearse
+    from clawbus_runner.service import warm_up
 
-    asyncio.run(rehearse(import_litellm()))
+    warm_up()
     sys.meta_path.insert(0, NotPreloaded)
     for source in (*ROOT.glob("*/src"), *ROOT.glob("libs/*/src"), *ROOT.glob("services/*/src")):
         for file in sorted(source.rglob("[!_]*.py")):

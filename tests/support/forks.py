@@ -20,6 +20,8 @@ from pathlib import Path
 from tests.support.fork_server import READY
 from tests.support.paths import ROOT
 
+FORK_EVENT = "tests.fork"
+"""The audit event of each fork."""
 READ_AFTER_IMPORT = re.compile(
     r"CLAWBUS_.*|.*_API_KEY|OTEL_EXPORTER_.*|PATH|MODEL|PYTEST_CURRENT_TEST|(?i:.*_proxy)"
 )
@@ -40,6 +42,7 @@ class ForkServer:
 
     async def fork(self, command, environment, streams, patches=()):
         """Runs a command on three file descriptors. It first calls `patches`, given as `module:function`."""
+        sys.audit(FORK_EVENT, command)
         self._starting = self._starting or asyncio.create_task(asyncio.to_thread(self._start))
         control = await asyncio.shield(self._starting)
         request = {

@@ -27,7 +27,7 @@ async def eventually(attempt):
 
 
 async def test_writing_to_a_connection_that_has_just_died_is_no_error(clawbus):
-    stack = Stack(clawbus, None, cluster=False, patches=[])
+    stack = Stack(clawbus, cluster=False, patches=[])
     clawbus.configure(bus=stack.bus)
     await stack.brokers[0].start()
 
@@ -89,7 +89,7 @@ async def test_a_blob_that_a_new_leader_still_lacks_is_not_taken_for_erased(tmp_
 
 
 async def test_a_cluster_is_waited_for_and_lets_one_writer_win(each_server, clawbus):
-    stack = Stack(clawbus, None, cluster=True, patches=[])
+    stack = Stack(clawbus, cluster=True, patches=[])
     clawbus.configure(bus=stack.bus)
     config, (first, *others) = LiveConfig(clawbus.home), stack.brokers
     await first.start()

@@ -98,7 +98,7 @@ async def test_a_backup_that_is_made_right_after_the_loss_restores(clawbus, tmp_
 
 
 async def test_an_outside_server_that_comes_back_without_its_last_events(clawbus, tmp_path):
-    stack = Stack(clawbus, None, cluster=False, patches=[])
+    stack = Stack(clawbus, cluster=False, patches=[])
     clawbus.configure(bus=stack.bus)
     (broker,) = stack.brokers
     await broker.start()
