@@ -37,7 +37,9 @@ class Result:
         return {promise for promise, _ in self.violations}
 
 
-async def chaos(root, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True):
+async def chaos(
+    root, _=None, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True
+):
     """`without` names guards to remove. Once `goes_on` says no, nobody writes again, and the run winds down."""
     async with home_with_provider(root) as clawbus, FakeTelegram() as telegram:
         bot, outside, chats = telegram.add_bot(), root / "outside", plan_chats(turns, seed)
