@@ -1,5 +1,4 @@
 import asyncio
-from contextlib import suppress
 
 import pytest
 
@@ -23,12 +22,28 @@ async def ask_the_broker(log):
     await log.head()
 
 
+async def ask_for_what_is_missing(log):
+    await log.head("control.test.empty")
+
+
+async def ask_a_service(log):
+    await log.client.request("ping.router.any", timeout=60)
+
+
 async def fill_the_clients_buffer(log):
     for _ in range(MORE_THAN_THE_CLIENT_BUFFERS):
         await log.client.publish("test.nobody", bytes(1_000_000))
 
 
-@pytest.mark.parametrize(("work", "moments"), [(ask_the_broker, 300), (fill_the_clients_buffer, 10)])
+@pytest.mark.parametrize(
+    ("work", "moments"),
+    [
+        (ask_the_broker, 300),
+        (ask_for_what_is_missing, 100),
+        (ask_a_service, 100),
+        (fill_the_clients_buffer, 10),
+    ],
+)
 async def test_work_on_the_bus_is_cancelled_at_whatever_moment(log, work, moments):
     async def until_cancelled():
         while not asyncio.current_task().cancelling():
@@ -61,32 +76,15 @@ async def test_a_cancelled_task_can_still_use_the_bus_to_clean_up(log):
     assert len(heads) == 1
 
 
-async def test_a_cancellation_wins_a_tie_with_the_answer():
-    answer = asyncio.Future()
-    task = asyncio.create_task(asyncio.wait_for(answer, 60))
-    await turns_of_the_loop(1)
-    answer.set_result("late")
-    task.cancel()
-    await asyncio.wait([task])
-    assert task.cancelled()
-
-
-async def test_waiting_still_times_out_and_gives_results():
-    assert await asyncio.wait_for(asyncio.sleep(0, "in time"), timeout=60) == "in time"
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(never := asyncio.Future(), 0.001)
-    assert never.cancelled()
-
-
-async def test_stopping_ends_a_task_that_outlives_a_cancellation(monkeypatch):
-    monkeypatch.setattr(cancellation, "WIND_DOWN_SECONDS", 0)
-
-    async def deaf():
-        with suppress(asyncio.CancelledError):
-            await asyncio.Future()
-        await asyncio.Future()
-
-    tasks = [asyncio.create_task(deaf()), asyncio.create_task(asyncio.Event().wait())]
-    await turns_of_the_loop(1)
-    await cancellation.stop(*tasks)
-    assert all(task.cancelled() for task in tasks)
+async def test_a_request_that_waits_for_room_in_the_buffer_is_cancelled_at_once(log):
+    async with log.client.subscribed("test.silent"):
+        for moment in range(6):
+            tasks = [
+                asyncio.create_task(log.client.request("test.silent", bytes(1_000_000), timeout=3600))
+                for _ in range(MORE_THAN_THE_CLIENT_BUFFERS)
+            ]
+            await turns_of_the_loop(moment)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            assert all(task.cancelled() for task in tasks)

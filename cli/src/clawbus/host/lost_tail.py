@@ -14,37 +14,37 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from nats.js import api
-from nats.js.errors import NotFoundError
-
-from clawbus_common.bus import blobs
 from clawbus_common.bus.consumer import add_restored_consumer
 from clawbus_common.bus.high_water_mark import HighWaterMark
 from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.bus.streams import delete_consumer, durable_consumers
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.upkeep import DAY
-from clawbus_common.events import subjects
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
 from clawbus_common.runtime.alerts import Alerts
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
 TROUBLE = "lost-tail"
-LOOK_SECONDS = 0.5
-LOOKS_IN_A_CLUSTER = 10
+CHECK_SECONDS = 0.5
+CHECKS_IN_A_CLUSTER = 10
 """A new leader can answer before it has caught up."""
 
 
 def note_loss(home: Home) -> None:
-    """Has the next look recover, though the broker may have hidden the signs by then."""
+    """Makes the next check recover, though the broker may have hidden the signs by then."""
     durable.write(_pending(home), "")
 
 
 async def recover_if_lost(config: LiveConfig, log: Log, *, offline: bool = False) -> None:
-    """Call it before anything is appended. `offline` leaves a gap at the end to the next start: a backup keeps it."""
+    """Checks the log's end, and recovers if it is lost. Call it before anything is appended.
+
+    `offline` leaves a gap at the end to the next start: a backup keeps it.
+    """
     home = config.home
-    async with _alone(home):
+    async with _locked(home):
         if not (_pending(home).exists() or await _is_lost(home, log, offline)):
             return
         note_loss(home)
@@ -52,7 +52,7 @@ async def recover_if_lost(config: LiveConfig, log: Log, *, offline: bool = False
         logger.error("The log has lost its latest events, and now ends at %d. Going over it again.", head)
         await _rewind_consumers(log, head)
         # A session's snapshot may hold lost events, whose sequences new ones will take.
-        await log.jetstream.purge_stream(blobs.STREAM, subject=f"{blobs.BOOKMARKS}.>")
+        await log.blobs.clear_bookmarks()
         HighWaterMark(home).clear()
         await _tell(Alerts(config, log))
         durable.replace(_pending(home), _recovered(home))
@@ -64,14 +64,14 @@ async def until_recovered(config: LiveConfig, log: Log, is_ready: Callable[[], b
     It looks after each reconnection, and once the services are ready: a consumer that they have just made can take
     its position from files that the server did not list.
     """
-    known, looked_at = _last_recovery(config.home), (log.client.stats["reconnects"], False)
+    known, checked_at = _last_recovery(config.home), (log.client.reconnects, False)
     is_listed = bool(known)
     while _last_recovery(config.home) == known:
-        await asyncio.sleep(LOOK_SECONDS)
-        if (now := (log.client.stats["reconnects"], is_ready())) != looked_at and log.client.is_connected:
+        await asyncio.sleep(CHECK_SECONDS)
+        if (now := (log.client.reconnects, is_ready())) != checked_at and log.client.is_connected:
             with suppress(*BUS_ERRORS, OSError):
                 await recover_if_lost(config, log)
-                looked_at = now
+                checked_at = now
         if is_listed and time.time() - known > DAY:
             is_listed = False
             Alerts(config, log).end(TROUBLE)
@@ -80,8 +80,8 @@ async def until_recovered(config: LiveConfig, log: Log, is_ready: Callable[[], b
 async def _is_lost(home: Home, log: Log, offline: bool) -> bool:
     if not await _seems_lost(home, log, offline):
         return False
-    for _ in range(LOOKS_IN_A_CLUSTER if log.replicas > 1 else 1):
-        await asyncio.sleep(LOOK_SECONDS * (log.replicas > 1))
+    for _ in range(CHECKS_IN_A_CLUSTER if log.replicas > 1 else 1):
+        await asyncio.sleep(CHECK_SECONDS * (log.replicas > 1))
         if not await _seems_lost(home, log, offline):
             return False
     return True
@@ -90,30 +90,17 @@ async def _is_lost(home: Home, log: Log, offline: bool) -> bool:
 async def _seems_lost(home: Home, log: Log, offline: bool) -> bool:
     # The head is read last, since it only grows.
     reached = [HighWaterMark(home).read()]
-    for consumer in await _consumers(log):
-        reached.append(consumer.delivered.stream_seq if consumer.delivered else 0)
+    reached += [consumer.delivered for consumer in await durable_consumers(log)]
     head = await log.head()
     # A server may keep the sequences of what it lost. Erasing never leaves the last one empty.
     return max(reached) > head or (head > 0 and not offline and not await log.holds(head))
 
 
-async def _consumers(log: Log) -> list[api.ConsumerInfo]:
-    return [each for each in await log.jetstream.consumers_info(subjects.STREAM) if each.config.durable_name]
-
-
 async def _rewind_consumers(log: Log, head: int) -> None:
-    for consumer in await _consumers(log):
-        with suppress(NotFoundError):
-            await log.jetstream.delete_consumer(subjects.STREAM, consumer.name)
-        config = consumer.config
+    for each in await durable_consumers(log):
+        await delete_consumer(log, each.name)
         await add_restored_consumer(
-            log,
-            consumer.name,
-            config.filter_subject,
-            config.ack_wait,
-            config.max_ack_pending,
-            done=0,
-            head=head,
+            log, each.name, each.subject, each.ack_wait, each.at_once, done=0, head=head
         )
 
 
@@ -121,17 +108,17 @@ async def _tell(alerts: Alerts) -> None:
     alerts.end(TROUBLE)  # This loss is another one.
     await alerts.tell(
         TROUBLE,
-        en="The log has lost its latest events, as can happen after a power cut or on a restored disk. "
-        "The last messages and answers may be missing from the history, and reminders that were set then may be "
-        "gone. Earlier history is kept, and new messages are answered. Send again what still matters.",
-        zh="日志丢失了最近的事件，断电或恢复磁盘之后可能出现这种情况。最后几条消息和回复可能已不在历史记录中，"
-        "当时设置的提醒也可能已丢失。更早的记录仍在，新消息会正常回复。仍然需要的内容请重新发送。",
+        tr(
+            "The log has lost its latest events, as can happen after a power cut or on a restored disk. "
+            "The last messages and answers may be missing from the history, and reminders that were set then may be "
+            "gone. Earlier history is kept, and new messages are answered. Send again what still matters."
+        ),
     )
 
 
 @asynccontextmanager
-async def _alone(home: Home) -> AsyncIterator[None]:
-    """Under Compose, five services look at once."""
+async def _locked(home: Home) -> AsyncIterator[None]:
+    """Holds a lock on `run/`, since under Compose five services check at once."""
     home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = os.open(home.run, os.O_RDONLY)
     try:

@@ -9,12 +9,14 @@ from clawbus.restore.reading import BlobCopy, Item
 from clawbus_common.bus import blobs
 from clawbus_common.bus.consumer import add_restored_consumer
 from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.bus.streams import delete_stream, stream_details
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
 from clawbus_common.events.codec import Envelope, encode
 from clawbus_common.events.forgetting import Erased
 from clawbus_common.history.backup.layout import Closing, Opening
+from clawbus_common.text.i18n import tr
 
 GAP = "control.gap"
 """A stream cannot skip a sequence, so each erased event has a stand-in here until all are stored."""
@@ -23,11 +25,14 @@ STORING_SECONDS = 120
 
 
 async def refill(log: Log, opening: Opening, items: Iterable[Item]) -> None:
-    state = (await log.jetstream.stream_info(subjects.STREAM)).state
-    if state.last_seq or state.consumer_count or await log.blobs.all():
+    """Stores a backup's events, blobs and consumers. If that fails, the broker is left empty."""
+    state = await stream_details(log)
+    if state.last_seq or state.consumers or await log.blobs.all():
         raise ClawbusError(
-            "The NATS server that the backup's config or CLAWBUS_BUS_URL names has a Clawbus log already. "
-            "Set CLAWBUS_BUS_URL to an empty server, or add --own-broker to keep the log in the home."
+            tr(
+                "The NATS server that the backup's config or CLAWBUS_BUS_URL names has a Clawbus log already. "
+                "Set CLAWBUS_BUS_URL to an empty server, or add --own-broker to keep the log in the home."
+            )
         )
     try:
         await _store(log, items)
@@ -42,7 +47,7 @@ async def refill(log: Log, opening: Opening, items: Iterable[Item]) -> None:
     except BaseException:
         for stream in (subjects.STREAM, blobs.STREAM):
             with suppress(*BUS_ERRORS):
-                await log.jetstream.delete_stream(stream)
+                await delete_stream(log, stream)
         raise
 
 
@@ -61,6 +66,8 @@ async def _store(log: Log, items: Iterable[Item]) -> None:
 
 
 class _Writer:
+    """Stores events so that each gets the sequence that it had."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self._jetstream = log.client.jetstream(timeout=STORING_SECONDS)
@@ -74,7 +81,7 @@ class _Writer:
             await self.add(GAP, self._stand_in)
 
     async def add(self, subject: str, data: bytes) -> None:
-        """One connection keeps its order, so a receipt with the right sequence vouches for all before it."""
+        """Stores the next event. A connection keeps its order, so one right receipt vouches for all before it."""
         self._seq += 1
         # A backup can hold stand-ins itself: an upgraded server finds again those that NATS 2.9 purged.
         self._gaps += subject == GAP
@@ -84,6 +91,7 @@ class _Writer:
             raise _not_stored()
 
     async def finish(self, end: Closing) -> None:
+        """Waits until all is stored, removes the stand-ins, and checks the count."""
         await self.skip_to(end.last_seq)
         await self._log.client.flush(STORING_SECONDS)
         with suppress(TimeoutError):
@@ -98,4 +106,4 @@ class _Writer:
 
 
 def _not_stored() -> ClawbusError:
-    return ClawbusError("The broker did not store the log as it was given. Check that its disk has room.")
+    return ClawbusError(tr("The broker did not store the log as it was given. Check that its disk has room."))

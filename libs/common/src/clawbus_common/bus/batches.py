@@ -6,11 +6,10 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import NamedTuple
 
-import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 
+from clawbus_common.bus.client import BUS_ERRORS, BusClient
 from clawbus_common.events import subjects
 
 READ_BATCH = 256
@@ -27,8 +26,11 @@ class Stored(NamedTuple):
     data: bytes
 
 
-async def read_in_batches(client: Client, subject: str, after: int) -> AsyncGenerator[Stored]:
-    """Leaves no gap, but may end early, as when events are erased meanwhile or the broker restarts."""
+async def read_in_batches(client: BusClient, subject: str, after: int) -> AsyncGenerator[Stored]:
+    """Yields the subject's events after a sequence.
+
+    It leaves no gap, but may end early, as when events are erased meanwhile or the broker restarts.
+    """
     jetstream = client.jetstream()
     consumer = await jetstream.add_consumer(
         subjects.STREAM,
@@ -53,12 +55,12 @@ async def read_in_batches(client: Client, subject: str, after: int) -> AsyncGene
                     return
                 yield Stored(seq, message.subject, message.data)
     finally:
-        with suppress(nats.errors.Error, TimeoutError):
+        with suppress(*BUS_ERRORS):
             await jetstream.delete_consumer(subjects.STREAM, consumer.name)
 
 
-async def _pull(client: Client, consumer: str | None, count: int) -> list[Msg]:
-    """The client's own `fetch` makes two tasks for each message, which costs more than decoding it."""
+async def _pull(client: BusClient, consumer: str | None, count: int) -> list[Msg]:
+    """Fetches one batch. nats-py's `fetch` makes two tasks for each message, which costs more than decoding it."""
     messages: list[Msg] = []
     complete = asyncio.Event()
 
@@ -70,21 +72,18 @@ async def _pull(client: Client, consumer: str | None, count: int) -> list[Msg]:
             complete.set()
 
     inbox = client.new_inbox()
-    subscription = await client.subscribe(inbox, cb=take)
-    try:
+    async with client.subscribed(inbox, take):
         request = json.dumps({"batch": count, "expires": BATCH_SECONDS * 10**9}).encode()
         subject = f"{api.DEFAULT_PREFIX}.CONSUMER.MSG.NEXT.{subjects.STREAM}.{consumer}"
         await client.publish(subject, request, reply=inbox)
         with suppress(TimeoutError):
-            await asyncio.wait_for(complete.wait(), BATCH_SECONDS)
-    finally:
-        with suppress(nats.errors.Error, TimeoutError):
-            await subscription.unsubscribe()
+            async with asyncio.timeout(BATCH_SECONDS):
+                await complete.wait()
     return messages
 
 
 def _position(message: Msg) -> tuple[int, int]:
-    """Its sequence in the stream and in the consumer. `metadata` costs half as much as decoding the event."""
+    """Returns a message's sequence in the stream and in the consumer, more cheaply than `metadata` does."""
     tokens = message.reply.split(".")
     if len(tokens) == SHORT_ACK_TOKENS:
         return int(tokens[5]), int(tokens[6])

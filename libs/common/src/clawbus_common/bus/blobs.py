@@ -8,6 +8,7 @@ import json
 import time
 from base64 import urlsafe_b64encode
 from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -15,7 +16,9 @@ from nats.js import JetStreamContext, api
 from nats.js.errors import APIError, NotFoundError
 from nats.js.object_store import ObjectStore
 
+from clawbus_common.bus.client import BUS_ERRORS, BusClient
 from clawbus_common.events.codec import UnreadableEvent
+from clawbus_common.text.i18n import tr
 
 BUCKET = "blobs"
 STREAM = f"OBJ_{BUCKET}"
@@ -28,11 +31,13 @@ WRITE_SECONDS = 30
 
 
 class MissingBlob(UnreadableEvent):
-    pass
+    """A blob, or a part of one, is erased or lost."""
 
 
 @dataclass(frozen=True)
 class Blob:
+    """A stored blob's description, without its bytes."""
+
     info: api.ObjectInfo
 
     @property
@@ -41,45 +46,70 @@ class Blob:
 
     @property
     def owner(self) -> str:
+        """The subject whose event or snapshot it holds."""
         return self.name.partition("/")[0]
 
     @property
     def lenders(self) -> list[str]:
+        """The other sessions whose text it holds."""
         return (self.info.description or "").split()
 
     @property
     def subjects(self) -> tuple[str, str]:
-        """Those of its chunks and of its description."""
+        """The subjects of its chunks and of its description."""
         return f"{CHUNKS}.{self.info.nuid}", _description_of(self)
 
 
 class Blobs:
-    def __init__(self, jetstream: JetStreamContext, store: ObjectStore, *, replicated: bool) -> None:
-        self._jetstream = jetstream
-        self._store = store
+    """Stores, reads and erases blobs. A blob's name is its owner and the SHA-256 of its bytes."""
+
+    def __init__(self, client: BusClient, store: ObjectStore, *, replicated: bool) -> None:
+        self._client = client
+        self._jetstream = client.jetstream()
+        self._store = client.guard(store)
         self._replicated = replicated
 
     async def put(self, owner: str, data: bytes, lenders: Sequence[str] = ()) -> str:
+        """Stores bytes unless they are there already, and returns the blob's name."""
         name = f"{owner}/{sha256(data).hexdigest()}"
         try:
             # A description can outlast its chunks, so it proves nothing.
             await self._read(name)
         except MissingBlob:
-            await self._store.put(name, data, api.ObjectMeta(name=name, description=" ".join(lenders)))
+            await self._write(name, data, api.ObjectMeta(name=name, description=" ".join(lenders)))
         return name
 
+    async def _write(self, name: str, data: bytes, meta: api.ObjectMeta) -> None:
+        """Stores the chunks, once more if the broker restarted meanwhile: a planned restart waits for no upload."""
+        reconnects = self._client.reconnects
+        try:
+            await self._store.put(name, data, meta)
+        except BUS_ERRORS:
+            await self._client.wait_for_restart()
+            if self._client.reconnects == reconnects:
+                raise
+            await self._store.put(name, data, meta)
+
     async def get(self, name: str) -> bytes:
+        """Returns a blob's bytes. Raises `MissingBlob`."""
         try:
             return await self._read(name)
         except MissingBlob:
             if not self._replicated:
                 raise
         # A cluster's new leader answers before it has caught up, but confirms a write only afterwards.
-        await self._jetstream.publish(BARRIER, headers={api.Header.ROLLUP: "sub"})
+        await self.write_barrier()
         return await self._read(name)
 
+    async def write_barrier(self) -> None:
+        """Writes an empty message, which becomes the newest in the blobs' stream."""
+        await self._jetstream.publish(BARRIER, headers={api.Header.ROLLUP: "sub"})
+
     async def _read(self, name: str) -> bytes:
-        """The client's own `get` takes several times as long, and hangs on chunks that are erased meanwhile."""
+        """Reads a blob chunk by chunk.
+
+        nats-py's `get` takes several times as long, and hangs on chunks that are erased meanwhile.
+        """
         chunks, after = list[bytes](), 0
         try:
             info = await self._store.get_info(name)
@@ -94,10 +124,10 @@ class Blobs:
                 chunks.append(chunk.data or b"")
                 after = chunk.seq or 0
         except NotFoundError:
-            raise MissingBlob(f"The log refers to the blob {name}, which is missing.") from None
+            raise MissingBlob(tr("The log refers to the blob {name}, which is missing.", name=name)) from None
         data = b"".join(chunks)
         if not name.endswith(sha256(data).hexdigest()):
-            raise MissingBlob(f"The log refers to the blob {name}, of which a part is missing.")
+            raise MissingBlob(tr("The log refers to the blob {name}, of which a part is missing.", name=name))
         return data
 
     async def bookmark(self, name: str) -> None:
@@ -105,36 +135,44 @@ class Blobs:
         await self._jetstream.publish(f"{BOOKMARKS}.{name.partition('/')[0]}", name.encode())
 
     async def bookmarked(self, owner: str) -> str | None:
-        """The blob may have been erased since."""
+        """Returns the name of the owner's bookmarked blob, which may have been erased since."""
         try:
             note = await self._jetstream.get_last_msg(STREAM, f"{BOOKMARKS}.{owner}")
         except NotFoundError:
             return None
         return (note.data or b"").decode()
 
+    async def clear_bookmarks(self) -> None:
+        await self._jetstream.purge_stream(STREAM, subject=f"{BOOKMARKS}.>")
+
     async def find(self, name: str) -> Blob:
         return Blob(await self._store.get_info(name))
 
     async def all(self) -> list[Blob]:
-        """Hidden ones too."""
+        """Lists every blob, hidden ones too."""
         return [
             Blob(api.ObjectInfo.from_response(json.loads(message.data or b"")))
             async for message in self._messages(f"{DESCRIPTIONS}.>")
         ]
 
     async def hide(self, blob: Blob) -> None:
-        """Readers miss it from now on, while `all` still finds it, so an interrupted erasure can go on."""
+        """Makes readers miss a blob, while `all` still finds it, so that an interrupted erasure can go on."""
         hidden = json.dumps(replace(blob.info, deleted=True).as_dict()).encode()
         await self._jetstream.publish(_description_of(blob), hidden, headers={api.Header.ROLLUP: "sub"})
 
     async def erase(self, blob: Blob) -> None:
-        """The object store's own `delete` only purges, which leaves the bytes in the broker's files."""
+        """Overwrites a blob on disk. The object store's `delete` only purges, which leaves the bytes there."""
         await self.hide(blob)
         for subject in blob.subjects:
             await self._overwrite_all(subject)
 
+    async def erase_named(self, name: str) -> None:
+        """Erases the blob with this name, if it is there."""
+        with suppress(NotFoundError):
+            await self.erase(await self.find(name))
+
     async def erase_unfinished(self) -> None:
-        """A blob's description is stored last, so a writer that dies leaves chunks that name no owner."""
+        """Erases the chunks that a dead writer left. A description is stored last, so they name no owner."""
         stream = await self._jetstream.stream_info(STREAM, subjects_filter=f"{CHUNKS}.*")
         unnamed = set(stream.state.subjects or ())
         # Those of a writer that is still at work get their description meanwhile.

@@ -35,6 +35,8 @@ PULL = json.dumps({"batch": PULL_BATCH, "expires": 1_200_000_000}).encode()
 
 @dataclass(frozen=True)
 class Delivery:
+    """One event, as a consumer hands it to its handler."""
+
     record: Record
     count: int
     """1 the first time. A crash of the broker can reset it, so it proves no first try."""
@@ -47,7 +49,7 @@ class LeaseLost(Exception):
 
 
 class NotYet(Exception):
-    """The event is to come back later. Until then it holds no worker."""
+    """A handler raises this to get its event again after `seconds`. Until then the event holds no worker."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -96,6 +98,7 @@ class Consumer:
         self._restored_until = 0
 
     async def run(self, started: Callable[[], None] = lambda: None) -> None:
+        """Handles events until it is cancelled. `started` is called once the consumer exists."""
         with suppress(NotFoundError):
             # A restored consumer starts where the backup left it, and the broker lets nobody change that.
             known = (await self._log.jetstream.consumer_info(subjects.STREAM, self._name)).config
@@ -118,7 +121,7 @@ class Consumer:
                 with suppress(*BUS_ERRORS):
                     await pull()
                     for message in list(self._leased.values()):
-                        await message.in_progress()
+                        await client.call(message.in_progress)
                 await asyncio.sleep(RENEW_SECONDS)
 
         started()
@@ -132,7 +135,7 @@ class Consumer:
                     seq = message.metadata.sequence.stream
                     if INERT in (message.headers or ()):
                         with suppress(*BUS_ERRORS):
-                            await message.ack()
+                            await client.call(message.ack)
                     else:
                         if seq not in self._leased:
                             tasks.create_task(self._handle(seq, message))
@@ -143,12 +146,13 @@ class Consumer:
                             await pull()
                 raise ConnectionError("The connection to the bus was closed.")
         finally:
+            await client.unsubscribe(subscription)
             with suppress(*BUS_ERRORS):
-                await subscription.unsubscribe()
                 for message in self._leased.values():
-                    await message.nak()
+                    await client.call(message.nak)
 
     async def _handle(self, seq: int, message: Msg) -> None:
+        """Runs the handler, then acknowledges the event or hands it back to be tried again."""
         retry_in: float | None = None
         try:
             record = await self._log.decode(seq, message.subject, message.data)
@@ -173,4 +177,7 @@ class Consumer:
             await asyncio.sleep(ACK_SECONDS - time.monotonic() % ACK_SECONDS)
         latest = self._leased.pop(seq)
         with suppress(*BUS_ERRORS):
-            await (latest.ack() if retry_in is None else latest.nak(delay=retry_in))
+            if retry_in is None:
+                await self._log.client.call(latest.ack)
+            else:
+                await self._log.client.call(latest.nak, delay=retry_in)

@@ -4,11 +4,12 @@ from contextlib import aclosing
 from datetime import UTC, datetime
 
 from clawbus_common.bus.log import Log
+from clawbus_common.bus.streams import durable_consumers
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Frozen
 
 
-class Queue(Frozen):
+class ConsumerLag(Frozen):
     name: str
     waiting: int
     working: int
@@ -16,17 +17,19 @@ class Queue(Frozen):
     """The age of the oldest event that nobody has taken."""
 
 
-async def queues(log: Log) -> list[Queue]:
+async def queues(log: Log) -> list[ConsumerLag]:
+    """Measures the backlog of each durable consumer."""
     found = []
-    for consumer in await log.jetstream.consumers_info(subjects.STREAM):
-        if not consumer.config.durable_name:
-            continue
+    for consumer in await durable_consumers(log):
         waiting, lag = 0, 0.0
-        if consumer.num_pending and consumer.delivered:
-            subject = consumer.config.filter_subject or subjects.EVERYTHING
-            async with aclosing(log.read(subject, after=consumer.delivered.stream_seq)) as records:
+        if consumer.waiting:
+            unread = log.read(consumer.subject or subjects.EVERYTHING, after=consumer.delivered)
+            async with aclosing(unread) as records:
                 if oldest := await anext(records, None):
-                    waiting, lag = consumer.num_pending, (datetime.now(UTC) - oldest.time).total_seconds()
-        working = consumer.num_ack_pending or 0
-        found.append(Queue(name=consumer.name, waiting=waiting, working=working, lag_seconds=max(lag, 0)))
+                    waiting, lag = consumer.waiting, (datetime.now(UTC) - oldest.time).total_seconds()
+        found.append(
+            ConsumerLag(
+                name=consumer.name, waiting=waiting, working=consumer.working, lag_seconds=max(lag, 0)
+            )
+        )
     return found

@@ -9,7 +9,10 @@ DIGITS = 20
 
 
 class HighWaterMark:
-    """The note is written after the broker's receipt, so it is never ahead of a whole log, and needs no sync."""
+    """The highest sequence that this home has stored, kept in `run/log-end`.
+
+    It is written after the broker's receipt, so it is never ahead of a whole log, and needs no sync.
+    """
 
     def __init__(self, home: Home) -> None:
         self.file = home.run / "log-end"
@@ -19,8 +22,8 @@ class HighWaterMark:
             return int(self.file.read_bytes())
         return 0
 
-    def reach(self, seq: int) -> None:
-        """Never lowers the note. This is part of each append, so it is cheap and cannot fail."""
+    def advance(self, seq: int) -> None:
+        """Raises the mark to `seq`, and never lowers it. It is part of each append: cheap, and it cannot fail."""
         with suppress(OSError):
             descriptor, note = os.open(self.file, os.O_RDWR | os.O_CREAT, 0o600), b"%0*d" % (DIGITS, seq)
             try:

@@ -10,10 +10,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from uuid import uuid4
 
-from nats.js import api
 from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
+from clawbus_common.bus.buckets import Bucket
 from clawbus_common.bus.cancellation import stop
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.events import subjects
@@ -26,6 +26,8 @@ ANSWER_SECONDS = 1.0
 
 
 class Lease:
+    """Lets one process at a time run the work that belongs to a name."""
+
     def __init__(self, log: Log, name: str) -> None:
         self._log = log
         self._key = subjects.token(name)
@@ -42,23 +44,23 @@ class Lease:
             while True:
                 while not await self._claim():
                     await asyncio.sleep(ASK_SECONDS)
-                working, keeping = asyncio.create_task(work()), asyncio.create_task(self._keep())
+                working, renewing = asyncio.create_task(work()), asyncio.create_task(self._renew())
                 try:
-                    await asyncio.wait([working, keeping], return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.wait([working, renewing], return_when=asyncio.FIRST_COMPLETED)
                     if working.done():
                         return working.result()
-                    keeping.result()
+                    renewing.result()
                 finally:
                     # In this order, so that the name stays ours while the work winds down.
                     try:
                         await stop(working)
                     finally:
-                        await stop(keeping)
+                        await stop(renewing)
         finally:
             await self._release()
 
-    async def _keep(self) -> None:
-        """Returns when the name is someone else's, or is about to be free for them."""
+    async def _renew(self) -> None:
+        """Renews the lease, and returns when the name is someone else's or is about to be free for them."""
         renewed = time.monotonic()
         while True:
             await asyncio.sleep(RENEW_SECONDS)
@@ -90,7 +92,7 @@ class Lease:
             return None
 
     async def _open_bucket(self) -> KeyValue:
-        return await self._log.bucket(BUCKET, LEASE_SECONDS, api.StorageType.MEMORY)
+        return await Bucket(self._log, BUCKET, LEASE_SECONDS, in_memory=True).open()
 
     async def _release(self) -> None:
         if self._bucket:

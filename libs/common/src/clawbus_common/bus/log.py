@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Self
 
 import nats.errors
@@ -15,7 +16,9 @@ from nats.js.errors import APIError, BucketNotFoundError, NotFoundError
 from nats.js.kv import KeyValue
 
 from clawbus_common.bus.batches import Stored, read_in_batches
-from clawbus_common.bus.blobs import BUCKET, Blobs, MissingBlob, is_stored
+from clawbus_common.bus.blobs import BUCKET, Blobs, MissingBlob, is_stored, overwrite
+from clawbus_common.bus.client import BUS_ERRORS as BUS_ERRORS
+from clawbus_common.bus.client import BusClient, BusMessage
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import ReplyReady
@@ -24,9 +27,6 @@ from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.provenance import lenders_of, stand_in_for
 from clawbus_common.events.session import ModelRequested
 from clawbus_common.text.redaction import Redactor
-
-BUS_ERRORS = (nats.errors.Error, TimeoutError)
-"""The broker is away or slow. Whatever was being done can be tried again."""
 
 LARGEST_INLINE_EVENT = 64 * 1024
 INERT = "Clawbus-Inert"
@@ -43,14 +43,18 @@ class Conflict(Exception):
 
 
 class Behind(nats.errors.Error):
-    """While a cluster changes its leader, a server may answer from a copy that lacks the latest events."""
+    """A server answered from a copy that lacks the latest events, as while a cluster changes its leader."""
 
     def __str__(self) -> str:
         return "nats: the server that answered is behind the log"
 
 
 class Log:
-    def __init__(self, client: Client, blobs: Blobs, replicas: int, redactor: Callable[[], Redactor]) -> None:
+    """Appends events to the stream and reads them back. Secrets are removed, and large events go to `blobs`."""
+
+    def __init__(
+        self, client: BusClient, blobs: Blobs, replicas: int, redactor: Callable[[], Redactor]
+    ) -> None:
         self.client = client
         self.jetstream = client.jetstream()
         self.blobs = blobs
@@ -65,7 +69,15 @@ class Log:
         """By subject, in a cluster. Erasing always leaves a later event, so a subject's head never falls."""
 
     @classmethod
-    async def open(cls, client: Client, replicas: int, redactor: Callable[[], Redactor]) -> Self:
+    async def open(
+        cls,
+        connection: Client,
+        replicas: int,
+        redactor: Callable[[], Redactor],
+        own_store: Path | None = None,
+    ) -> Self:
+        """Opens the stream and the object store, and makes them if they are missing."""
+        client = BusClient(connection, own_store)
         jetstream = client.jetstream()
         try:
             stream = await jetstream.stream_info(subjects.STREAM)
@@ -78,17 +90,14 @@ class Log:
         except BucketNotFoundError:
             store = await jetstream.create_object_store(BUCKET, replicas=replicas)
         copies = stream.config.num_replicas or 1
-        return cls(client, Blobs(jetstream, store, replicated=copies > 1), copies, redactor)
+        return cls(client, Blobs(client, store, replicated=copies > 1), copies, redactor)
 
-    async def bucket(
-        self, name: str, ttl: float, storage: api.StorageType = api.StorageType.FILE
-    ) -> KeyValue:
-        """A key-value bucket that outlives the loss of a server if the log does."""
+    async def bucket(self, name: str, ttl: float) -> KeyValue:
         try:
-            return await self.jetstream.key_value(name)
+            return self.client.guard(await self.jetstream.key_value(name))
         except BucketNotFoundError:
-            return await self.jetstream.create_key_value(
-                bucket=name, ttl=ttl, storage=storage, replicas=self.replicas
+            return self.client.guard(
+                await self.jetstream.create_key_value(bucket=name, ttl=ttl, replicas=self.replicas)
             )
 
     async def append(
@@ -131,29 +140,28 @@ class Log:
             ack = await self.jetstream.publish(subject, data, headers=headers or None)
         except APIError as error:
             if error.err_code in WRONG_LAST_SEQUENCE:
-                await self._take_back(pointer)
+                await self._erase_unused_blob(pointer)
                 raise Conflict(subject) from None
             raise
         if ack.duplicate:
-            await self._take_back(pointer)
+            await self._erase_unused_blob(pointer)
         elif self.on_append:
             self.on_append(event)
-        self._saw(subject, ack.seq)
+        self._note_seen(subject, ack.seq)
         self.on_stored(ack.seq)
         return _record(ack.seq, subject, stored, pointer)
 
-    def _saw(self, subject: str, seq: int) -> None:
+    def _note_seen(self, subject: str, seq: int) -> None:
         if self.replicas > 1 and seq > self._newest_seen.get(subject, 0):
             self._newest_seen[subject] = seq
 
-    async def _take_back(self, pointer: Offloaded | None) -> None:
-        """No event leads to this body, so it would outlast the erasure of its session."""
+    async def _erase_unused_blob(self, pointer: Offloaded | None) -> None:
+        """Erases the body of an event that was not stored, which would outlast the erasure of its session."""
         if pointer:
-            with suppress(NotFoundError):
-                await self.blobs.erase(await self.blobs.find(pointer.blob))
+            await self.blobs.erase_named(pointer.blob)
 
     def as_stored(self, event: Event) -> Event | Offloaded:
-        """The event as a reader would find it, with its secrets gone."""
+        """Returns the event as a reader would find it, with its secrets gone."""
         return decode(self._encode(event, Origin(cause=""), None), "a new event").event
 
     def _encode(self, event: Event, origin: Origin, after: int | None, time: datetime | None = None) -> bytes:
@@ -177,18 +185,38 @@ class Log:
                 return
 
     async def head(self, subject: str = subjects.EVERYTHING) -> int:
-        """The sequence of the subject's last event, or 0."""
+        """Returns the sequence of the subject's last event, or 0."""
         if subject == subjects.EVERYTHING:
             return (await self.jetstream.stream_info(subjects.STREAM)).state.last_seq
         newest = await self._newest(subject)
         return newest.seq if newest else 0
 
     async def holds(self, seq: int) -> bool:
+        """Whether the event with this sequence is still stored."""
         if self.replicas > 1 and await self.head() < seq:
             raise Behind
         return await is_stored(self.jetstream, subjects.STREAM, seq)
 
+    async def get(self, subject: str, seq: int) -> Record | None:
+        """Returns the event with this sequence, unless it is erased or belongs to another subject."""
+        with suppress(NotFoundError):
+            raw = await self.jetstream.get_msg(subjects.STREAM, seq)
+            if raw.subject == subject:
+                return await self.decode(seq, subject, raw.data or b"")
+        return None
+
+    async def next_seq(self, subject: str, start: int) -> int | None:
+        """Returns the sequence of the subject's first event at or after `start`."""
+        with suppress(NotFoundError):
+            return (await self.jetstream.get_msg(subjects.STREAM, start, subject, next=True)).seq
+        return None
+
+    async def erase(self, seq: int) -> None:
+        """Deletes an event and has the broker overwrite its bytes. One that is gone already is no error."""
+        await overwrite(self.jetstream, subjects.STREAM, seq)
+
     async def last(self, subject: str) -> Record | None:
+        """Returns the subject's last event."""
         newest = await self._newest(subject)
         return await self.decode(*newest) if newest else None
 
@@ -202,12 +230,13 @@ class Log:
         return newest
 
     async def read(self, subject: str, *, after: int = 0) -> AsyncGenerator[Record]:
-        """The events that are there now, in order. The subject may have wildcards."""
+        """Yields the events that are there now, in order. The subject may have wildcards."""
         async with aclosing(self.read_stored(subject, after=after)) as entries:
             async for stored in entries:
                 yield await self.decode(*stored)
 
     async def read_stored(self, subject: str, *, after: int = 0) -> AsyncGenerator[Stored]:
+        """Like `read`, but leaves the events undecoded."""
         # A broker finds a subject's last event at once, but seeks the next one in every later file.
         is_single = not (subject.endswith(">") or "*" in subject)
         end = await self.head(subject) if is_single else None
@@ -231,17 +260,20 @@ class Log:
 
     async def changes(self, subject: str, at_least_every: float) -> AsyncGenerator[None]:
         """Yields at once, and then when the subject may have a new event."""
-        subscription = await self.client.subscribe(subject)
-        try:
+        heard = asyncio.Event()
+
+        async def hear(_: BusMessage) -> None:
+            heard.set()
+
+        async with self.client.subscribed(subject, hear):
             while True:
                 yield
                 with suppress(TimeoutError):
-                    await subscription.next_msg(timeout=at_least_every)
+                    async with asyncio.timeout(at_least_every):
+                        await heard.wait()
+                    heard.clear()
                     # A subscriber hears of an event just before it is stored.
                     await asyncio.sleep(STORING_SECONDS)
-        finally:
-            with suppress(*BUS_ERRORS):
-                await subscription.unsubscribe()
 
     async def follow(self, subject: str, *, after: int = 0, pause: float = 0.2) -> AsyncGenerator[Record]:
         """Like `read`, but goes on for ever, through restarts of the broker too."""
@@ -253,7 +285,8 @@ class Log:
             await asyncio.sleep(pause)
 
     async def decode(self, seq: int, subject: str, data: bytes) -> Record:
-        self._saw(subject, seq)
+        """Turns stored bytes into a record, fetching its blob. If that is erased, the event's stand-in is used."""
+        self._note_seen(subject, seq)
         envelope = decode(data, f"event {seq}")
         if not isinstance(pointer := envelope.event, Offloaded):
             return _record(seq, subject, envelope, None)

@@ -44,7 +44,7 @@ class _Record(NamedTuple):
 
 
 def find(store: Path, stream: str, is_unwanted: Callable[[Message], bool]) -> Places:
-    """Looks at each message in a stream's files that has not been erased. The server may be running."""
+    """Returns where a stream's unwanted messages are, among those not erased. The server may be running."""
     places, tombstones = dict[str, list[int]](), set[int]()
     blocks = store.glob(f"jetstream/*/streams/{stream}/msgs/*.blk")
     # Backwards, since a tombstone comes after its message.
@@ -59,6 +59,7 @@ def find(store: Path, stream: str, is_unwanted: Callable[[Message], bool]) -> Pl
 
 
 def request_compaction(store: Path, places: Places) -> None:
+    """Asks the gateway to restart its server, and to drop these messages meanwhile."""
     durable.write(_request_file(store), json.dumps(places))
 
 
@@ -82,6 +83,7 @@ def compact(store: Path) -> None:
 
 
 def _drop(block: Path, seqs: set[int]) -> None:
+    """Rewrites a block without these messages."""
     if not block.exists():
         return
     data, kept, start, has_messages = block.read_bytes(), bytearray(), 0, False
@@ -100,7 +102,7 @@ def _drop(block: Path, seqs: set[int]) -> None:
 
 
 def _records(data: bytes) -> Iterator[_Record]:
-    """Stops at a record that is cut short, as the last may be while the server writes it."""
+    """Yields a block's records, and stops at one that is cut short, as the last may be while the server writes."""
     start = 0
     while (body := start + RECORD_HEADER.size) <= len(data):
         length, seq, _, subject_length = RECORD_HEADER.unpack_from(data, start)

@@ -20,5 +20,6 @@ RELEASE = Version(2, 15, 1)
 
 
 def version_in(text: str) -> Version | None:
+    """Returns the first version number in a text, such as the output of `nats-server --version`."""
     found = re.search(r"(\d+)\.(\d+)\.(\d+)", text)
     return Version(*map(int, found.groups())) if found else None

@@ -19,13 +19,15 @@ LONGEST_SECONDS = 300
 
 
 class RestartGate:
+    """Notices that a restart has been asked for, and makes callers wait until the broker is back."""
+
     def __init__(self, client: Client, store: Path) -> None:
         self._client = client
         self._store = store
         self._restart: asyncio.Task[None] | None = None
 
     async def wait(self) -> None:
-        """Returns at once, unless a restart has been asked for. Callers go on in the order in which they came."""
+        """Waits out a restart, if one has been asked for. Callers go on in the order in which they came."""
         if self._restart is None and compaction_requested(self._store):
             self._restart = asyncio.create_task(self._until_back())
         if self._restart:

@@ -9,6 +9,8 @@ from clawbus_common.events.base import Address, Frozen
 
 
 class Progress(Frozen):
+    """One update of a running turn: streamed text or a status line."""
+
     to: Address
     cause: str
     kind: Literal["step", "text", "remark", "note"]
@@ -27,5 +29,6 @@ class Progress(Frozen):
     """The reply will not be this step's text as it stands, even if the step calls no tool."""
 
     async def publish(self, log: Log) -> None:
+        """Sends the update to whoever watches now. A broker that is away is no error."""
         with suppress(*BUS_ERRORS):
             await log.client.publish(subjects.live(self.to), self.model_dump_json().encode())

@@ -1,4 +1,4 @@
-"""Questions that one service answers for others. They travel over core NATS and are not stored."""
+"""Remote calls between services. They travel over core NATS and are not stored."""
 
 import asyncio
 import logging
@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-import nats.errors
-from nats.aio.msg import Msg
 from pydantic import BaseModel
 
-from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.bus.client import BUS_ERRORS, BusMessage, NoResponders
+from clawbus_common.bus.log import Log
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +23,14 @@ Answer = TypeVar("Answer", bound=BaseModel)
 ERROR_HEADER = "Clawbus-Error"
 
 
+class ServiceUnavailable(ClawbusError):
+    """Nobody serves the method now. A service that is only slow gives a plain `ClawbusError`."""
+
+
 @dataclass(frozen=True)
 class Method(Generic[Question, Answer]):
+    """One call that a service offers, with the types of its question and its answer."""
+
     service: str
     name: str
     question: type[Question]
@@ -35,14 +41,24 @@ class Method(Generic[Question, Answer]):
         return f"rpc.{self.service}.{self.name}"
 
     async def call(self, log: Log, question: Question, *, timeout: float = 30) -> Answer:
+        """Asks the service and returns its answer. Every failure there arrives as a `ClawbusError`."""
         try:
             reply = await log.client.request(self.subject, question.model_dump_json().encode(), timeout)
-        except nats.errors.NoRespondersError:
-            raise ClawbusError(
-                f"The {self.service} service is not running, or is still starting. See the gateway's output."
+        except NoResponders:
+            raise ServiceUnavailable(
+                tr(
+                    "The {service} service is not running, or is still starting. See the gateway's output.",
+                    service=self.service,
+                )
             ) from None
         except TimeoutError:
-            raise ClawbusError(f"The {self.service} service did not answer within {timeout:g} s.") from None
+            raise ClawbusError(
+                tr(
+                    "The {service} service did not answer within {seconds:g} s.",
+                    service=self.service,
+                    seconds=timeout,
+                )
+            ) from None
         if reply.headers and ERROR_HEADER in reply.headers:
             raise ClawbusError(reply.data.decode())
         return self.answer.model_validate_json(zlib.decompress(reply.data))
@@ -50,13 +66,13 @@ class Method(Generic[Question, Answer]):
     async def serve(self, log: Log, handler: Callable[[Question], Awaitable[Answer]]) -> None:
         """Answers questions, several at once, until it is cancelled."""
 
-        async def answer(message: Msg) -> None:
+        async def answer(message: BusMessage) -> None:
             headers = None
             try:
                 result = await handler(self.question.model_validate_json(message.data))
                 data = zlib.compress(result.model_dump_json().encode(), level=1)
                 if len(data) > log.client.max_payload:
-                    raise ClawbusError("The answer is too large to send. Ask for less at a time.")
+                    raise ClawbusError(tr("The answer is too large to send. Ask for less at a time."))
             except Exception as error:
                 if not isinstance(error, ClawbusError):
                     logger.exception("%s failed", self.subject)
@@ -64,11 +80,9 @@ class Method(Generic[Question, Answer]):
             with suppress(*BUS_ERRORS):
                 await log.client.publish(message.reply, data, headers=headers)
 
-        subscription = await log.client.subscribe(self.subject, queue=self.service)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                async for message in subscription.messages:
-                    tasks.create_task(answer(message))
-        finally:
-            with suppress(*BUS_ERRORS):
-                await subscription.unsubscribe()
+        async with (
+            log.client.subscribed(self.subject, queue=self.service) as subscription,
+            asyncio.TaskGroup() as tasks,
+        ):
+            async for message in subscription.messages:
+                tasks.create_task(answer(message))

@@ -8,49 +8,53 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import Generic, TypeVar
 
-from nats.aio.msg import Msg
-
-from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.bus.client import BUS_ERRORS, BusMessage
+from clawbus_common.bus.log import Log
 
 T = TypeVar("T")
-Reader = Callable[[Log, Msg], Awaitable[tuple[Iterable[str], T] | None]]
+Reader = Callable[[Log, BusMessage], Awaitable[tuple[Iterable[str], T] | None]]
 """Gives the ids of the messages that something is about, and the thing itself."""
 
 
-class _Line(Generic[T]):
+class _SharedSubscription(Generic[T]):
     def __init__(self, log: Log, subject: str, read: Reader[T]) -> None:
         self.receivers: dict[str, list[Callable[[T], None]]] = {}
 
-        async def pass_on(heard: Msg) -> None:
-            if found := await read(log, heard):
+        async def dispatch(message: BusMessage) -> None:
+            if found := await read(log, message):
                 ids, value = found
                 for message_id in set(ids):
                     for receive in self.receivers.get(message_id, ()):
                         receive(value)
 
-        self.opening = asyncio.create_task(log.client.subscribe(subject, cb=pass_on))
+        self.opening = asyncio.create_task(log.client.subscribe(subject, cb=dispatch))
 
 
 class SharedSubscriptions(Generic[T]):
+    """Decodes each message of a subject once, and passes it to those who wait on the message ids that it names."""
+
     def __init__(self, read: Reader[T]) -> None:
         self._read = read
-        self._lines: dict[tuple[Log, str], _Line[T]] = {}
+        self._subscriptions: dict[tuple[Log, str], _SharedSubscription[T]] = {}
 
     @asynccontextmanager
-    async def connected(
+    async def receiving(
         self, log: Log, subject: str, message_id: str, receive: Callable[[T], None]
     ) -> AsyncIterator[None]:
+        """Calls `receive` with whatever the subject carries about this message, for the length of a block."""
         key = log, subject
-        line = self._lines[key] = self._lines.get(key) or _Line(log, subject, self._read)
-        line.receivers.setdefault(message_id, []).append(receive)
+        shared = self._subscriptions[key] = self._subscriptions.get(key) or _SharedSubscription(
+            log, subject, self._read
+        )
+        shared.receivers.setdefault(message_id, []).append(receive)
         try:
-            await asyncio.shield(line.opening)
+            await asyncio.shield(shared.opening)
             yield
         finally:
-            line.receivers[message_id].remove(receive)
-            if not line.receivers[message_id]:
-                del line.receivers[message_id]
-            if not line.receivers:
-                del self._lines[key]
+            shared.receivers[message_id].remove(receive)
+            if not shared.receivers[message_id]:
+                del shared.receivers[message_id]
+            if not shared.receivers:
+                del self._subscriptions[key]
                 with suppress(*BUS_ERRORS):
-                    await (await line.opening).unsubscribe()
+                    await log.client.unsubscribe(await shared.opening)

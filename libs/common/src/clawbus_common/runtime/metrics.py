@@ -21,6 +21,7 @@ from clawbus_common.events.delivery import SendRefused
 from clawbus_common.events.money import MoneySettled
 from clawbus_common.events.session import ModelFailed, RequestAbandoned, ToolFinished, TurnEnded
 from clawbus_common.runtime.tracing import EXPORT_TIMEOUT_SECONDS, otlp_headers, otlp_session
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +29,14 @@ EXPORT_INTERVAL_MS = 10_000
 
 
 class Metrics:
+    """One service's counters and gauges, and their exporter."""
+
     def __init__(self, service: str, endpoint: str, environment: Mapping[str, str]) -> None:
         interval = environment.get("OTEL_METRIC_EXPORT_INTERVAL", str(EXPORT_INTERVAL_MS))
         if not interval.isdecimal() or not int(interval):
-            raise ClawbusError("OTEL_METRIC_EXPORT_INTERVAL must be a number of milliseconds, such as 10000.")
+            raise ClawbusError(
+                tr("OTEL_METRIC_EXPORT_INTERVAL must be a number of milliseconds, such as 10000.")
+            )
         self._seconds = int(interval) / 1000
         exporter = OTLPMetricExporter(
             endpoint,
@@ -61,6 +66,7 @@ class Metrics:
         )
 
     def count(self, event: Event) -> None:
+        """Adds a stored event to the counters that it bears on."""
         match event:
             case TurnEnded(reply=reply):
                 self._turns.add(1, {"outcome": reply.failure or "ok", "channel": reply.to.channel})
@@ -81,6 +87,7 @@ class Metrics:
                 self._failed("delivery", "undeliverable")
 
     async def measure_queues(self, log: Log) -> None:
+        """Updates the gauges of every consumer's backlog until it is cancelled."""
         while True:
             try:
                 for queue in await queues(log):

@@ -4,9 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
-from nats.aio.msg import Msg
-from nats.errors import ConnectionClosedError
-
+from clawbus_common.bus.client import BusMessage, ConnectionClosed
 from clawbus_common.bus.log import BUS_ERRORS, Conflict, Log
 from clawbus_common.bus.progress import Progress
 from clawbus_common.bus.shared_subscriptions import SharedSubscriptions
@@ -31,14 +29,17 @@ async def ask(
     sole: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
 ) -> ReplyReady:
-    """With `sole`, the message is the only one of its chat, and sending it again gets the same reply."""
+    """Sends a message and returns the reply to it.
+
+    With `sole`, the message is the only one of its chat, and sending it again gets the same reply.
+    """
     async with listening(log, message, on_progress) as listener:
         since, is_repeat = await _submit(log, message, origin, sole)
         return await listener.reply(since, look_in_log=is_repeat)
 
 
 async def stored_reply(log: Log, message: MessageReceived, since: int) -> ReplyReady | None:
-    """The reply, if the log has it by now. `since` is the message's sequence."""
+    """Returns the reply, if the log has it by now. `since` is the message's sequence."""
     async with aclosing(log.read(subjects.outbound(message.address), after=since)) as records:
         async for record in records:
             if reply := _answer_to(message, record):
@@ -51,12 +52,12 @@ def _answer_to(message: MessageReceived, record: Record) -> ReplyReady | None:
     return reply if isinstance(reply, ReplyReady) and message.id in reply.in_reply_to else None
 
 
-async def _read_reply(log: Log, heard: Msg) -> tuple[Iterable[str], ReplyReady] | None:
+async def _read_reply(log: Log, heard: BusMessage) -> tuple[Iterable[str], ReplyReady] | None:
     reply = (await log.decode(0, heard.subject, heard.data)).event
     return (reply.in_reply_to, reply) if isinstance(reply, ReplyReady) else None
 
 
-async def _read_progress(_: Log, heard: Msg) -> tuple[Iterable[str], Progress]:
+async def _read_progress(_: Log, heard: BusMessage) -> tuple[Iterable[str], Progress]:
     progress = Progress.model_validate_json(heard.data)
     return (progress.cause,), progress
 
@@ -66,14 +67,19 @@ PROGRESS = SharedSubscriptions[Progress](_read_progress)
 
 
 class Listener:
+    """Waits for the reply to one message."""
+
     def __init__(self, log: Log, message: MessageReceived, replies: asyncio.Queue[ReplyReady]) -> None:
         self._log = log
         self._message = message
         self._replies = replies
-        self._reconnects = log.client.stats["reconnects"]
+        self._reconnects = log.client.reconnects
 
     async def reply(self, since: int, *, look_in_log: bool) -> ReplyReady:
-        """`since` is the message's sequence. `look_in_log` if it was sent before we began to listen."""
+        """Returns the reply once it comes.
+
+        `since` is the message's sequence. Set `look_in_log` if it was sent before we began to listen.
+        """
         log, quiet = self._log, 0
         while True:
             try:
@@ -86,31 +92,31 @@ class Listener:
                     return await self._replies.get()
             except BUS_ERRORS:
                 if log.client.is_closed:
-                    raise ConnectionClosedError from None
+                    raise ConnectionClosed from None
                 quiet += 1
-                if quiet >= RECHECK_SECONDS or self._reconnects != log.client.stats["reconnects"]:
-                    look_in_log, self._reconnects = True, log.client.stats["reconnects"]
+                if quiet >= RECHECK_SECONDS or self._reconnects != log.client.reconnects:
+                    look_in_log, self._reconnects = True, log.client.reconnects
 
 
 @asynccontextmanager
 async def listening(
     log: Log, message: MessageReceived, on_progress: Callable[[Progress], None] | None = None
 ) -> AsyncIterator[Listener]:
-    """Enter it before the message is sent, to miss nothing of its turn."""
+    """Subscribes to a message's reply and progress. Enter it before the message is sent, to miss nothing."""
     replies, chat = asyncio.Queue[ReplyReady](), message.address
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(
-            REPLIES.connected(log, subjects.outbound(chat), message.id, replies.put_nowait)
+            REPLIES.receiving(log, subjects.outbound(chat), message.id, replies.put_nowait)
         )
         if on_progress:
             await stack.enter_async_context(
-                PROGRESS.connected(log, subjects.live(chat), message.id, on_progress)
+                PROGRESS.receiving(log, subjects.live(chat), message.id, on_progress)
             )
         yield Listener(log, message, replies)
 
 
 async def _submit(log: Log, message: MessageReceived, origin: Origin, sole: bool) -> tuple[int, bool]:
-    """The message's sequence, and whether it had been sent before."""
+    """Stores the message, and returns its sequence and whether it had been sent before."""
     inbound = subjects.inbound(message.address)
     try:
         return (await log.append(inbound, message, origin, after=0 if sole else None)).seq, False

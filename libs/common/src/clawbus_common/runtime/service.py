@@ -6,8 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from nats.aio.msg import Msg
-
+from clawbus_common.bus.client import BusMessage
 from clawbus_common.bus.connection import open_log
 from clawbus_common.bus.high_water_mark import HighWaterMark
 from clawbus_common.bus.log import BUS_ERRORS, Log
@@ -23,6 +22,8 @@ PING_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Service:
+    """What each service's `serve` gets: its config, its log and its tracer."""
+
     name: str
     config: LiveConfig
     log: Log
@@ -33,13 +34,14 @@ class Service:
 
 @asynccontextmanager
 async def connect(name: str, config: LiveConfig) -> AsyncIterator[Service]:
+    """Connects a service to the bus, and answers pings for it once it is ready."""
     async with open_log(config, name, patience=BROKER_PATIENCE_SECONDS) as log, _measured(name, config, log):
         use_language(lambda: config.current.language)
-        log.on_stored = HighWaterMark(config.home).reach
+        log.on_stored = HighWaterMark(config.home).advance
         service = Service(name, config, log, Tracer(name, config.environment))
 
-        async def answer_ping(ping: Msg) -> None:
-            await ping.respond(b"ready")
+        async def answer_ping(ping: BusMessage) -> None:
+            await log.client.publish(ping.reply, b"ready")
 
         async def announce() -> None:
             await service.ready.wait()
@@ -56,6 +58,7 @@ async def connect(name: str, config: LiveConfig) -> AsyncIterator[Service]:
 
 @asynccontextmanager
 async def _measured(name: str, config: LiveConfig, log: Log) -> AsyncIterator[None]:
+    """Exports metrics for the length of a block, if an endpoint is set."""
     if not (endpoint := otlp_endpoint("metrics", config.environment)):
         yield
         return
@@ -74,6 +77,7 @@ async def _measured(name: str, config: LiveConfig, log: Log) -> AsyncIterator[No
 
 
 async def readiness(log: Log) -> dict[str, bool]:
+    """Returns whether each service is ready, by name."""
     return dict(zip(SERVICES, await asyncio.gather(*(is_ready(log, name) for name in SERVICES)), strict=True))
 
 
@@ -89,7 +93,7 @@ async def is_ready(log: Log, name: str, *, here: bool = False) -> bool:
 
 
 async def missing_for_a_turn(log: Log) -> list[str]:
-    """The services without which a message sent now would not be answered."""
+    """Returns the services without which a message sent now would not be answered."""
     return [name for name in ("router", "agent-runner") if not await is_ready(log, name)]
 
 

@@ -25,7 +25,7 @@ EXPORT_TIMEOUT_SECONDS = 2
 
 
 def otlp_endpoint(signal: Literal["traces", "metrics"], environment: Mapping[str, str]) -> str | None:
-    """Read here and not by the SDK, which would miss the home's `.env`."""
+    """Returns where to export a signal, if anywhere. The SDK's own look-up would miss the home's `.env`."""
     if environment.get(f"OTEL_{signal.upper()}_EXPORTER") == "none":
         return None
     base = environment.get("OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -38,7 +38,7 @@ def otlp_headers(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def otlp_session(endpoint: str) -> "Session | None":
-    """A session that takes no proxy, for a collector on this machine or in its Compose stack."""
+    """Returns a session that takes no proxy, for a collector on this machine or in its Compose stack."""
     from requests import Session
 
     url = urlsplit(endpoint)
@@ -51,7 +51,7 @@ def otlp_session(endpoint: str) -> "Session | None":
 
 
 class Tracer:
-    """Each service has its own, so that it keeps its `service.name` when all share a process."""
+    """Makes spans. Each service has its own, so that it keeps its `service.name` when all share a process."""
 
     def __init__(self, service: str, environment: Mapping[str, str]) -> None:
         endpoint = otlp_endpoint("traces", environment)
@@ -83,7 +83,7 @@ class Tracer:
         attributes: Mapping[str, str | int] | None = None,
         kind: SpanKind = SpanKind.INTERNAL,
     ) -> Iterator[Span]:
-        """`parent` is a `traceparent`; without one the span starts a new trace."""
+        """Runs a block in a span. `parent` is a `traceparent`; without one the span starts a new trace."""
         context = PROPAGATOR.extract({"traceparent": parent} if parent else {})
         span = self._tracer.start_span(name, context, kind, attributes)
         try:
@@ -105,7 +105,7 @@ def mark_failed(span: Span, error_type: str) -> None:
 
 
 def within(span: Span, origin: Origin) -> Origin:
-    """The origin for an event that happened in this span."""
+    """Returns the origin for an event that happened in this span."""
     carrier: dict[str, str] = {}
     PROPAGATOR.inject(carrier, trace.set_span_in_context(span))
     return origin.model_copy(update={"trace": carrier.get("traceparent")})

@@ -1,12 +1,10 @@
 """A session's events as the timeline shows them, read from the newest backwards."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
-
-from nats.js.errors import NotFoundError
+from contextlib import aclosing
 
 from clawbus_common.bus.log import Log
-from clawbus_common.events import forks, history, imports, session, steering, subjects, work
+from clawbus_common.events import forks, history, imports, session, steering, work
 from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.session import Json
@@ -45,16 +43,8 @@ async def follow(log: Log, subject: str, after: int) -> AsyncGenerator[Json]:
 
 async def _previous(log: Log, record: Record) -> Record | None:
     seq = await _seq_before(log, record) if record.after is None else record.after
-    earlier = await record_at(log, record.subject, seq) if seq else None
+    earlier = await log.get(record.subject, seq) if seq else None
     return None if earlier and isinstance(earlier.event, SessionForgotten) else earlier
-
-
-async def record_at(log: Log, subject: str, seq: int) -> Record | None:
-    with suppress(NotFoundError):
-        raw = await log.jetstream.get_msg(subjects.STREAM, seq)
-        if raw.subject == subject:
-            return await log.decode(seq, subject, raw.data or b"")
-    return None
 
 
 async def _seq_before(log: Log, record: Record) -> int:
@@ -62,9 +52,7 @@ async def _seq_before(log: Log, record: Record) -> int:
     found, beyond = 0, record.seq
     while found + 1 < beyond:
         middle = (found + beyond) // 2
-        try:
-            seq = (await log.jetstream.get_msg(subjects.STREAM, middle, record.subject, next=True)).seq or 0
-        except NotFoundError:
+        if (seq := await log.next_seq(record.subject, middle)) is None:
             return 0
         found, beyond = (seq, beyond) if seq < record.seq else (found, middle)
     return found

@@ -56,7 +56,7 @@ def routes(service: Service) -> APIRouter:
         return last
 
     async def event_at(key: str, seq: int) -> Record:
-        record = await timeline.record_at(log, (await newest(key)).subject, seq)
+        record = await log.get((await newest(key)).subject, seq)
         if record is None:
             raise ApiError(404, f"The session {key[:200]!r} has no event {seq}.")
         return record
