@@ -14,7 +14,7 @@ from clawbus_common.runtime.clocks import JumpWatch
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import Tracer
 from clawbus_router.schedules.handlers import JobHandlers
-from clawbus_router.schedules.job_store import JobStore, Standing
+from clawbus_router.schedules.job_store import JobStore, LatestRun
 from clawbus_router.schedules.scheduler import Scheduler
 from tests.support.harness import until
 
@@ -34,19 +34,19 @@ class Clockwork:
         self.restart()
 
     def restart(self):
-        self.book = JobStore(self.log)
-        self.scheduler = self.another_scheduler(self.book)
-        self.desk = JobHandlers(self.service, self.book, self.scheduler.timetable, lambda: self.now)
+        self.store = JobStore(self.log)
+        self.scheduler = self.another_scheduler(self.store)
+        self.handlers = JobHandlers(self.service, self.store, self.scheduler.timetable, lambda: self.now)
 
-    def another_scheduler(self, book):
+    def another_scheduler(self, store):
         """It believes every jump at once, since jumps are how this clock moves."""
-        return Scheduler(self.service, book, lambda: self.now, JumpWatch(0))
+        return Scheduler(self.service, store, lambda: self.now, JumpWatch(0))
 
     async def add(self, text, **fields):
-        return await self.desk.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text=text, **fields))
+        return await self.handlers.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text=text, **fields))
 
     async def listed(self):
-        return (await self.desk.list(JobsWanted(by=TERMINAL))).jobs
+        return (await self.handlers.list(JobsWanted(by=TERMINAL))).jobs
 
     async def advance(self, **span):
         await self.go_to(self.now + timedelta(**span))
@@ -64,7 +64,7 @@ class Clockwork:
 
     async def ended(self, job_id):
         async def ending():
-            return (await Standing.of(self.log, job_id)).ended
+            return (await LatestRun.of(self.log, job_id)).ended
 
         return await until(ending)
 

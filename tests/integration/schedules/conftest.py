@@ -8,5 +8,5 @@ async def clock(gateway):
     async with gateway.log() as log:
         clockwork = Clockwork(gateway, log)
         yield clockwork
-        for job_id in list(await clockwork.book.jobs()):
-            await clockwork.book.remove(job_id, ORIGIN)
+        for job_id in list(await clockwork.store.jobs()):
+            await clockwork.store.remove(job_id, ORIGIN)

@@ -103,7 +103,7 @@ async def test_a_guest_cannot_choose_a_jobs_model(channel, clock):
 
 async def test_a_guests_stored_job_runs_without_the_model_that_it_names(channel, clock):
     await use_cron(channel, 43, action="add", at="2060-01-05T09:00", session="isolated", message="think")
-    (job,) = (await clock.book.jobs()).values()
+    (job,) = (await clock.store.jobs()).values()
     stored = JobAdded(job=job.model_copy(update={"model": "fake/spare"}))
     await clock.log.append(subjects.JOBS, stored, ORIGIN)
     await clock.advance(hours=1)

@@ -18,7 +18,7 @@ from clawbus_common.runtime.tracing import Tracer
 from clawbus_router.schedules import calendar
 from clawbus_router.schedules.handlers import JobHandlers
 from clawbus_router.schedules.job_store import JobStore
-from clawbus_router.schedules.runs import Runs
+from clawbus_router.schedules.runs import RunExecutor
 from clawbus_router.schedules.scheduler import SETTLE_SECONDS, Scheduler
 from tests.integration.schedules.clockwork import ORIGIN, TERMINAL, utc
 from tests.support.harness import until
@@ -127,13 +127,13 @@ async def test_on_the_real_clock_a_short_jump_fires_nothing_and_jobs_go_on(clawb
 
     await clawbus.start_broker()
     async with clawbus.log() as log, asyncio.TaskGroup() as tasks:
-        service, book = Service("router", LiveConfig(clawbus.home), log, Tracer("router", {})), JobStore(log)
-        scheduler = Scheduler(service, book, now, JumpWatch(SETTLE_SECONDS * 10))
-        runs = Consumer(log, "runs", subjects.ALL_RUNS, Runs(service, book).handle_run, at_once=10)
+        service, store = Service("router", LiveConfig(clawbus.home), log, Tracer("router", {})), JobStore(log)
+        scheduler = Scheduler(service, store, now, JumpWatch(SETTLE_SECONDS * 10))
+        runs = Consumer(log, "runs", subjects.ALL_RUNS, RunExecutor(service, store).handle_run, at_once=10)
         running = [tasks.create_task(scheduler.run()), tasks.create_task(runs.run())]
-        desk = JobHandlers(service, book, scheduler.timetable, now)
-        await desk.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text="far off", at="300d"))
-        await desk.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text="tick", every="1s"))
+        handlers = JobHandlers(service, store, scheduler.timetable, now)
+        await handlers.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text="far off", at="300d"))
+        await handlers.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text="tick", every="1s"))
         await until(texts)
         offset, before = YEAR, len(readings)
         await until(lambda: len(readings) > before + 3)

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER
-from clawbus_router.schedules.job_store import JobStore, Standing
+from clawbus_router.schedules.job_store import JobStore, LatestRun
 from tests.fakes.provider import Failure, call
 from tests.integration.memory.disk import holding, new_marker
 from tests.integration.schedules.clockwork import utc
@@ -21,8 +21,8 @@ async def use_cron(channel, chat, *, sender=None, topic=None, **arguments):
     return channel.provider.requests[-1].results[0]
 
 
-async def _is_empty(book):
-    return not await book.jobs()
+async def _is_empty(store):
+    return not await store.jobs()
 
 
 def in_groups(channel, **config):
@@ -75,7 +75,7 @@ async def test_routers_that_race_or_wake_from_a_freeze_fire_each_time_once(chann
     channel.bot.meet(42)
     job = await clock.add("tick", every="1m")
     others = [clock.another_scheduler(JobStore(clock.log)) for _ in range(3)]
-    frozen = await Standing.of(clock.log, job.id)
+    frozen = await LatestRun.of(clock.log, job.id)
     for _ in range(3):
         clock.now += timedelta(minutes=1)
         await asyncio.gather(*(scheduler.tick() for scheduler in others))

@@ -4,7 +4,7 @@ import pytest
 
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import ReplyReady
-from clawbus_router.schedules.runs import _news_in
+from clawbus_router.schedules.runs import text_to_send
 from tests.fakes.provider import Reply
 
 LOOKING = Reply("No news in the first feed.", calls=[("read", {"path": "AGENTS.md"})])
@@ -34,4 +34,4 @@ async def test_silence_takes_back_working_notes_and_not_a_report(channel, clock)
 def test_a_heartbeats_marker_is_judged_in_its_own_step(remark, last, sent):
     to = Address(channel="run", chat="c")
     reply = ReplyReady(id="r", to=to, in_reply_to=(), text=f"{remark}\n\n{last}", remarks=(remark,))
-    assert _news_in(reply, 300) == sent
+    assert text_to_send(reply, 300) == sent

@@ -14,68 +14,67 @@ from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import SendConfirmed, SendUnconfirmed
 from clawbus_common.events.session import ToolFinished, TurnEnded
 from clawbus_common.events.steering import ApprovalFiled, ApprovalNeeded, CommandAnswered, ReplyRequested
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.slash_commands import argument_of, command_in
-from clawbus_router.routing.routes import OWNERS_DOORS, Refusal, Route
+from clawbus_router.routing.routes import OWNER_CHANNELS, Refusal, Route
 
-MOST_LOOKED_AT = 50
-"""Of the latest requests. An older one needs its code."""
-MOST_OF_A_SESSION = 8
-CONFIRMING = timedelta(seconds=0.25)
-SEVERAL = {
-    "en": "Several requests are waiting. Answer one of them by its code:\n{lines}",
-    "zh": "有多个请求在等待批准。请用代码指明要回答哪一个：\n{lines}",
-}
+MOST_REQUESTS_SEARCHED = 50
+"""How many of the latest requests an `/approve` without a code can answer."""
+MOST_SEARCHED_IN_A_SESSION = 8
+CONFIRMATION_DELAY = timedelta(seconds=0.25)
 
 Filing = tuple[Record, ApprovalFiled]
 
 
 @dataclass(frozen=True)
-class OpenRequest:
+class PendingApproval:
+    """A request for approval that the owner has been asked and has not answered."""
+
     code: str
     filed: ApprovalFiled
     question: ReplyReady
     seq: int
 
 
-async def route_verdict(
-    log: Log, record: Record, message: MessageReceived, to: Route, language: str
-) -> Route | Refusal:
+async def route_verdict(log: Log, record: Record, message: MessageReceived, to: Route) -> Route | Refusal:
     """Sends the owner's `/approve`, or their plain yes or no, to the request that it answers."""
     text = to.text or message.text
     if not to.from_owner or message.cancels:
         return to
     if command_in(text) == "approve":
-        return await _route_command(log, record, to, argument_of(text), language)
+        return await _route_command(log, record, to, argument_of(text))
     if not message.attachments and (verdict := plain_verdict(text)):
         request = await _just_asked(log, record, message, to)
-        return _to(request.filed, f"/approve {request.code} {verdict}") if request else to
+        return _route_to(request.filed, f"/approve {request.code} {verdict}") if request else to
     return to
 
 
-async def _route_command(
-    log: Log, record: Record, to: Route, argument: str, language: str
-) -> Route | Refusal:
+async def _route_command(log: Log, record: Record, to: Route, argument: str) -> Route | Refusal:
+    """Routes `/approve` by its code, or else to the only request that waits."""
     code, verdict = code_and_rest(argument)
     if code:
         filed = await log.last(subjects.approval(code))
         return (
-            _to(filed.event, f"/approve {argument}")
+            _route_to(filed.event, f"/approve {argument}")
             if filed and isinstance(filed.event, ApprovalFiled)
             else to
         )
-    filings = (await _filings(log))[-MOST_LOOKED_AT:]
-    waiting = [request for each in filings if (request := await _if_open(log, each, record))]
+    filings = (await _filings(log))[-MOST_REQUESTS_SEARCHED:]
+    waiting = [request for each in filings if (request := await _if_pending(log, each, record))]
     match [request for request in waiting if request.filed.session_key == to.session_key] or waiting:
         case []:
             return to
         case [request]:
-            return _to(request.filed, f"/approve {request.code} {verdict}".strip())
+            return _route_to(request.filed, f"/approve {request.code} {verdict}".strip())
     lines = "\n".join(f"/approve {each.code} ({each.filed.agent_id})" for each in waiting)
-    return Refusal("several approvals wait.", SEVERAL[language].format(lines=lines), to.session_key)
+    notice = tr("Several requests are waiting. Answer one of them by its code:\n{lines}", lines=lines)
+    return Refusal("several approvals wait.", notice, to.session_key)
 
 
-async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Route) -> OpenRequest | None:
-    """A plain yes answers a request only where it can mean nothing else.
+async def _just_asked(
+    log: Log, record: Record, message: MessageReceived, to: Route
+) -> PendingApproval | None:
+    """Returns the request that a plain yes or no answers, where it can mean nothing else.
 
     That is so if the request has been shown in this chat, and either is the last thing that was said there or
     holds up this session. A device's or a script's request is shown elsewhere, so its "yes" approves nothing.
@@ -86,8 +85,8 @@ async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Ro
     code = last.event.approval if last and isinstance(last.event, ReplyReady) else None
     shown = [each for each in filings if code and each[0].subject == subjects.approval(code)]
     own = [each for each in filings if each[1].session_key == to.session_key]
-    for filing in (*shown, *own[-MOST_OF_A_SESSION:]):
-        if request := await _if_open(log, filing, record):
+    for filing in (*shown, *own[-MOST_SEARCHED_IN_A_SESSION:]):
+        if request := await _if_pending(log, filing, record):
             is_current = request.code == code or request.question.in_reply_to
             quotes_another = message.quoted and request.code not in message.quoted
             if is_current and not quotes_another and await _was_shown(log, request, record, message.address):
@@ -95,9 +94,10 @@ async def _just_asked(log: Log, record: Record, message: MessageReceived, to: Ro
     return None
 
 
-async def _was_shown(log: Log, request: OpenRequest, answer: Record, chat: Address) -> bool:
+async def _was_shown(log: Log, request: PendingApproval, answer: Record, chat: Address) -> bool:
+    """Whether the question had reached this chat when the answer was written."""
     question = request.question
-    if chat.channel in OWNERS_DOORS:
+    if chat.channel in OWNER_CHANNELS:
         # Over HTTP each request may be a chat of its own.
         return question.to.channel == chat.channel
     if question.to != chat:
@@ -111,17 +111,17 @@ async def _was_shown(log: Log, request: OpenRequest, answer: Record, chat: Addre
                     isinstance(sent := record.event, SendConfirmed | SendUnconfirmed)
                     and sent.part.reply == question.id
                 ):
-                    return record.time <= answer.time + CONFIRMING
+                    return record.time <= answer.time + CONFIRMATION_DELAY
     return False
 
 
 async def _filings(log: Log) -> list[Filing]:
-    """One for each request that was ever made, oldest first."""
+    """Returns the record of each request for approval that was ever made, oldest first."""
     records = {record.subject: record async for record in log.read(subjects.ALL_APPROVALS)}
     return [(record, record.event) for record in records.values() if isinstance(record.event, ApprovalFiled)]
 
 
-async def _if_open(log: Log, filing: Filing, answer: Record) -> OpenRequest | None:
+async def _if_pending(log: Log, filing: Filing, answer: Record) -> PendingApproval | None:
     """The request, if it had been asked and was not settled when the answer was written."""
     stored, filed = filing
     call = code = question = None
@@ -142,8 +142,8 @@ async def _if_open(log: Log, filing: Filing, answer: Record) -> OpenRequest | No
                     return None
                 case TurnEnded():
                     return None
-    return OpenRequest(code, filed, question, stored.seq) if code and question else None
+    return PendingApproval(code, filed, question, stored.seq) if code and question else None
 
 
-def _to(filed: ApprovalFiled, text: str) -> Route:
+def _route_to(filed: ApprovalFiled, text: str) -> Route:
     return Route(filed.agent_id, filed.session_key, OWNER, from_owner=True, text=text)

@@ -1,4 +1,4 @@
-"""Settles who the owner is at a home's first start with a pin, by whom its log has treated as the owner.
+"""Finds the owner of a home that has not pinned one yet, by whom its log has treated as the owner.
 
 Format 1 kept no pin, and its config may have been edited since it last ran.
 """
@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 async def settle_owner(service: Service) -> None:
+    """Pins the home's owner, unless that has been done."""
     config, home = service.config.current, service.config.home
     if (pin := read_pin(home)).is_settled:
         return

@@ -8,7 +8,7 @@ from clawbus_common.events.channel import MessageReceived
 
 
 def reset_before(config: Config, message: MessageReceived, now: datetime) -> datetime | None:
-    """A session that nobody has written to since this time is stale."""
+    """Returns the time that a session must have been written to since, or else it starts afresh."""
     rule = _rule(config, message)
     if rule.mode == "none" or message.continues:
         return None

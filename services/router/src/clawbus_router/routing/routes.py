@@ -12,13 +12,15 @@ from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.text.slash_commands import command_in
 
-MENTION = re.compile(r"\s*@([a-zA-Z0-9_-]+)[\s:：,，]*")
-OWNERS_DOORS = ("http", "cli", "task", "xiaozhi")
+AGENT_MENTION = re.compile(r"\s*@([a-zA-Z0-9_-]+)[\s:：,，]*")
+OWNER_CHANNELS = ("http", "cli", "task", "xiaozhi")
 """Channels that check a credential of the owner's. Their sender is `owner`, or whom the config ties it to."""
 
 
 @dataclass(frozen=True)
 class Route:
+    """Where a message goes: its agent, its session, and who may see that session."""
+
     agent_id: str
     session_key: str
     audience: Audience
@@ -30,6 +32,8 @@ class Route:
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a message goes to no session."""
+
     reason: str
     """For the owner, in the service's log."""
     notice: str | None = None
@@ -39,15 +43,20 @@ class Refusal:
 
 
 def route(config: Config, message: MessageReceived) -> Route | Refusal:
+    """Routes a message by the config alone: the access rules, the bindings and a leading `@agent`."""
     binding = best_binding(config, message)
-    is_door = message.address.channel in OWNERS_DOORS
-    to = _route_door(config, message, binding) if is_door else _route_telegram(config, message, binding)
+    is_owner_channel = message.address.channel in OWNER_CHANNELS
+    to = (
+        _route_owner_channel(config, message, binding)
+        if is_owner_channel
+        else _route_telegram(config, message, binding)
+    )
     if isinstance(to, Refusal):
         return to
     if binding and binding.agent_id == to.agent_id and not command_in(message.text):
         to = replace(to, pipeline=binding.pipeline)
     # Others reach only the agents that the owner has bound to them.
-    called = MENTION.match(message.text)
+    called = AGENT_MENTION.match(message.text)
     agent = called and to.from_owner and config.agents.find(called[1])
     if called and agent:
         key = key_for(agent.id, split(to.session_key)[1])
@@ -57,7 +66,9 @@ def route(config: Config, message: MessageReceived) -> Route | Refusal:
     return to
 
 
-def _route_door(config: Config, message: MessageReceived, binding: Binding | None) -> Route | Refusal:
+def _route_owner_channel(
+    config: Config, message: MessageReceived, binding: Binding | None
+) -> Route | Refusal:
     agent_id = agent_at_door(config, message, binding)
     if not config.agents.find(agent_id):
         return Refusal(config.agents.unknown(agent_id), config.agents.unknown(agent_id))
@@ -75,7 +86,7 @@ def _route_telegram(config: Config, message: MessageReceived, binding: Binding |
 
 
 def place_in_telegram(config: Config, message: MessageReceived, binding: Binding | None) -> Route:
-    """Where a message goes once it is let in."""
+    """Routes a bot's message without asking whether its sender may speak."""
     address = message.address
     person = f"{address.channel}:{message.sender.id}"
     agent_id = binding.agent_id if binding else config.agents.default.id
@@ -91,10 +102,12 @@ def place_in_telegram(config: Config, message: MessageReceived, binding: Binding
 
 
 def group_audience(config: Config, group: Address) -> Audience:
+    """Returns a group's audience, which keeps the group's first id when the group moves."""
     return Audience(kind="group", id=f"{group.channel}:{config.channels.first_address(group).chat}")
 
 
 def _direct_session(scope: DmScope, message: MessageReceived, peer: str, audience: Audience) -> str:
+    """Returns a private chat's session key, without its agent, as `dmScope` says."""
     address = message.address
     match scope:
         # The main session is the owner's: anyone else in it would read the owner's conversation.

@@ -1,4 +1,4 @@
-"""When a job is due. It is pure: the time is always an argument."""
+"""Parses schedules and works out when they are due. The time is always an argument."""
 
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -10,6 +10,7 @@ from cronsim import CronSim, CronSimError
 from clawbus_common.config.section import zone_named
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.schedules import RunStarted, Schedule
+from clawbus_common.text.i18n import tr
 
 LATE = timedelta(minutes=1)
 CORRECTION = timedelta(hours=3)
@@ -41,13 +42,15 @@ SPAN = re.compile(rf"(?:\+|in )?(?:{AMOUNT.pattern})+后?")
 
 
 def zone(name: str) -> tzinfo:
+    """Returns the time zone with this name. `local` is the machine's."""
     try:
         return tzlocal.get_localzone() if name == "local" else zone_named(name)
     except ValueError as error:
-        raise ClawbusError(f"Cannot use {name[:80]!r}: {error}.") from None
+        raise ClawbusError(tr("Cannot use {name!r}: {error}.", name=name[:80], error=error)) from None
 
 
 def parse(at: str | None, every: str | None, cron: str | None, zone_name: str, now: datetime) -> Schedule:
+    """Makes a schedule from exactly one of a time, an interval and a cron expression, as people write them."""
     local = zone(zone_name)
     if at and not (every or cron):
         first = _moment(at.strip(), local, now)
@@ -55,19 +58,22 @@ def parse(at: str | None, every: str | None, cron: str | None, zone_name: str, n
     if every and not (at or cron):
         span = _span(every)
         if span is None:
-            raise ClawbusError(f"{every[:80]!r} is no interval. Write one from 1s up, such as 5m, 2h or 1d.")
+            raise ClawbusError(
+                tr("{text!r} is no interval. Write one from 1s up, such as 5m, 2h or 1d.", text=every[:80])
+            )
         return Schedule(first=now + span, every_seconds=span.total_seconds(), zone=zone_name, made=now)
     if cron and not (at or every):
         return _by_expression(cron, zone_name, now)
-    raise ClawbusError("Give exactly one of at, every and cron.")
+    raise ClawbusError(tr("Give exactly one of at, every and cron."))
 
 
 def next_after(schedule: Schedule, time: datetime) -> datetime | None:
+    """Returns the schedule's first due time after `time`, if it has one."""
     return schedule.first if time < schedule.first else next_repeat(schedule, time)
 
 
 def next_repeat(schedule: Schedule, time: datetime) -> datetime | None:
-    """The next time in the job's rhythm, even if that is before its first."""
+    """Returns a repeating schedule's next time after `time`, even if that is before its first."""
     if schedule.every_seconds:
         step = timedelta(seconds=schedule.every_seconds)
         return schedule.first + ((time - schedule.first) // step + 1) * step
@@ -87,6 +93,9 @@ def after_setback(schedule: Schedule, run: RunStarted | None, now: datetime) -> 
 
 
 def shortest_gap(schedule: Schedule) -> timedelta | None:
+    """Returns the least time between two runs, judging a cron expression by its next times."""
+    if schedule.every_seconds:
+        return timedelta(seconds=schedule.every_seconds)
     times = [schedule.first]
     while len(times) < SAMPLED_TIMES and (following := next_after(schedule, times[-1])):
         times.append(following)
@@ -98,19 +107,27 @@ def is_late(run: RunStarted) -> bool:
 
 
 def describe(schedule: Schedule) -> str:
+    """Spells a schedule for a listing of jobs."""
     if schedule.every_seconds:
-        return f"every {duration(schedule.every_seconds)}"
+        return describe_interval(schedule.every_seconds)
     if schedule.cron:
         return f"cron {schedule.cron} ({schedule.zone})"
-    return f"once at {schedule.first.astimezone(zone(schedule.zone)):%Y-%m-%d %H:%M} ({schedule.zone})"
+    time = f"{schedule.first.astimezone(zone(schedule.zone)):%Y-%m-%d %H:%M}"
+    return tr("once at {time} ({zone})", time=time, zone=schedule.zone)
+
+
+def describe_interval(seconds: float) -> str:
+    return tr("every {interval}", interval=duration(seconds))
 
 
 def duration(seconds: float) -> str:
+    """Spells a span in the largest unit that divides it, such as `2h`."""
     units = (("d", 86400), ("h", 3600), ("m", 60))
     return next((f"{seconds / size:g}{unit}" for unit, size in units if seconds % size == 0), f"{seconds:g}s")
 
 
 def is_relative(at: str) -> bool:
+    """Whether a time is written as a delay from now."""
     return _span(at) is not None
 
 
@@ -131,11 +148,19 @@ def _moment(text: str, local: tzinfo, now: datetime) -> datetime:
         shown = moment.astimezone(local)
     except (ValueError, OverflowError):
         raise ClawbusError(
-            f"{text[:80]!r} is no time. Write one such as 2030-01-31T09:00, or a delay such as 20m."
+            tr(
+                "{text!r} is no time. Write one such as 2030-01-31T09:00, or a delay such as 20m.",
+                text=text[:80],
+            )
         ) from None
     if moment <= now:
         raise ClawbusError(
-            f"{shown:%Y-%m-%d %H:%M:%S} is in the past: it is now {now.astimezone(local):%Y-%m-%d %H:%M:%S} in {local}."
+            tr(
+                "{time} is in the past: it is now {now} in {zone}.",
+                time=f"{shown:%Y-%m-%d %H:%M:%S}",
+                now=f"{now.astimezone(local):%Y-%m-%d %H:%M:%S}",
+                zone=local,
+            )
         )
     return moment
 
@@ -148,15 +173,19 @@ def _by_expression(written: str, zone_name: str, now: datetime) -> Schedule:
     expression = " ".join(fields[1:] if len(fields) == 6 and fields[0] == "0" else fields)
     try:
         if len(expression) > LONGEST_EXPRESSION:
-            raise CronSimError("too long")
+            raise CronSimError(tr("too long"))
         first = _next_match(expression, zone(zone_name), now)
     except CronSimError as error:
         raise ClawbusError(
-            f"{written[:80]!r} is no cron expression: {str(error).lower()}. "
-            'The fields are minute, hour, day, month and weekday, as in "0 8 * * MON-FRI".'
+            tr(
+                "{text!r} is no cron expression: {error}. "
+                'The fields are minute, hour, day, month and weekday, as in "0 8 * * MON-FRI".',
+                text=written[:80],
+                error=str(error).lower(),
+            )
         ) from None
     if first is None:
-        raise ClawbusError(f"The cron expression {written[:80]!r} matches no day.")
+        raise ClawbusError(tr("The cron expression {text!r} matches no day.", text=written[:80]))
     return Schedule(first=first, cron=expression, zone=zone_name, made=now)
 
 

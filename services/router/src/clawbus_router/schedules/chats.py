@@ -1,4 +1,4 @@
-"""The chats that unasked work belongs to: where it goes, and whether its creator may still have it."""
+"""Finds the chat and the audience of scheduled work, and checks that its creator still has access."""
 
 from clawbus_common.access.bindings import best_binding
 from clawbus_common.access.session_keys import key_for
@@ -8,11 +8,12 @@ from clawbus_common.contracts.devices import DEVICE_CHANNEL, chat_of, said_in
 from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.schedules import Job
+from clawbus_common.text.i18n import tr
 from clawbus_router.routing.routes import Refusal, Route, group_audience, place_in_telegram, route
 
 
 def chat_for(config: Config, agent_id: str, to: str | None = None, account: str | None = None) -> Address:
-    """The named chat, or the owner's, or else the terminal."""
+    """Returns the named chat, or the owner's, or else the terminal."""
     owners = config.owners_chat(agent_id)
     account = account or config.bot_of(agent_id) or config.channels.telegram.default_bot
     if to:
@@ -21,10 +22,12 @@ def chat_for(config: Config, agent_id: str, to: str | None = None, account: str 
 
 
 def terminal(session_key: str) -> Address:
+    """Returns the address at which `clawbus chat` finds a session's replies."""
     return Address(channel="cli", chat=session_key)
 
 
-def as_if_written(chat: Address, sender: str | None = None, text: str = "") -> MessageReceived:
+def message_in(chat: Address, sender: str | None = None, text: str = "") -> MessageReceived:
+    """Makes up a message in a chat, to ask the routing rules where it would go."""
     return MessageReceived(
         id="",
         address=chat,
@@ -36,56 +39,65 @@ def as_if_written(chat: Address, sender: str | None = None, text: str = "") -> M
 
 
 def next_turn_in(config: Config, chat: Address) -> Route | None:
-    """Where a message written in this chat would go."""
+    """Returns where a message written in this chat would go, or `None` if nowhere."""
     if chat.channel == DEVICE_CHANNEL:
-        place = route(config, said_in(config, chat))
-        return None if isinstance(place, Refusal) else place
+        target = route(config, said_in(config, chat))
+        return None if isinstance(target, Refusal) else target
     if chat.channel != "telegram":
         return Route(chat.chat.split(":")[1], chat.chat, OWNER, from_owner=True)
     bot = config.channels.telegram.bots.get(chat.account)
-    message = as_if_written(chat)
+    message = message_in(chat)
     return place_in_telegram(config, message, best_binding(config, message)) if bot else None
 
 
 def readers_of(config: Config, chat: Address) -> Audience:
     """Who reads what is sent to a chat. A bot that is off makes no difference: it may send its backlog later."""
-    if place := next_turn_in(config, chat):
-        return place.audience
-    if as_if_written(chat).chat_kind == "group":
+    if target := next_turn_in(config, chat):
+        return target.audience
+    if message_in(chat).chat_kind == "group":
         return group_audience(config, chat)
     return config.audience_of(f"{chat.channel}:{chat.chat}")
 
 
 def audience_of(config: Config, job: Job) -> Audience:
-    """A turn may draw only on what its readers may see, whoever asked for it."""
+    """Returns the audience of a job's turn, which may draw only on what its readers may see, whoever asked for
+    it.
+    """
     is_owners_turn = job.session and job.creator.audience == OWNER
     return readers_of(config, job.to) if is_owners_turn and job.to else job.creator.audience
 
 
 def why_paused(config: Config, job: Job) -> str | None:
-    """A job waits while this holds, and is not dropped: a slip in the config must not cost anyone their jobs."""
+    """Returns why a job cannot run now, or `None` if it can.
+
+    Such a job waits and is not dropped: a slip in the config must not cost anyone their jobs.
+    """
     if not config.cron.enabled:
-        return "cron.enabled is false."
+        return tr("cron.enabled is false.")
     if not config.agents.find(job.agent_id):
         return config.agents.unknown(job.agent_id)
-    return None if _has_access(config, job) else "Its creator no longer has the access that it was made with."
+    return (
+        None
+        if _has_access(config, job)
+        else tr("Its creator no longer has the access that it was made with.")
+    )
 
 
 def _has_access(config: Config, job: Job) -> bool:
     creator = job.creator
     if job.to and job.to.channel == DEVICE_CHANNEL:
-        place = next_turn_in(config, job.to) if job.to == chat_of(config, job.to.chat) else None
+        target = next_turn_in(config, job.to) if job.to == chat_of(config, job.to.chat) else None
         return bool(
-            place
-            and place.audience == creator.audience
-            and (place.from_owner or place.agent_id == job.agent_id)
+            target
+            and target.audience == creator.audience
+            and (target.from_owner or target.agent_id == job.agent_id)
         )
     if creator.audience == OWNER:
         return creator.sender is None or f"telegram:{creator.sender}" in config.owners
     if job.to is None:
         return False
     keywords = (word for b in config.bindings if b.agent_id == job.agent_id for word in b.match.keywords)
-    now = route(config, as_if_written(job.to, creator.sender, " ".join(keywords)))
+    now = route(config, message_in(job.to, creator.sender, " ".join(keywords)))
     return (
         not isinstance(now, Refusal)
         and now.audience == creator.audience

@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 from clawbus_common.home.files import FileMissing, FileRefused, Folders
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.silence import INVISIBLE
 
 LARGEST_FILE = 1024 * 1024
@@ -31,7 +32,7 @@ LINK_INTO_A_SITE = re.compile(r"\[[^\]]*\]\((?:https://docs\.openclaw\.ai)?/[^).
 
 
 class NotText(FileRefused):
-    pass
+    """The file is in another encoding than UTF-8."""
 
 
 def read(folders: Folders) -> str:
@@ -46,13 +47,16 @@ def read(folders: Folders) -> str:
             continue
         except UnicodeDecodeError:
             pass
-        raise NotText(f"{name} is not UTF-8 text. Save it as UTF-8.")
+        raise NotText(tr("{name} is not UTF-8 text. Save it as UTF-8.", name=name))
     return ""
 
 
 @lru_cache(maxsize=32)
 def lists_a_task(text: str) -> bool:
-    """Comments, headings, front matter, empty items and links to further reading are no task."""
+    """Whether a checklist asks for anything.
+
+    Comments, headings, front matter, empty items and links to further reading are no task.
+    """
     text = "\n".join(line.strip() for line in COMMENT.sub("", text.translate(INVISIBLE)).splitlines())
     if (front := FRONT_MATTER.match(text)) and not TASKS_KEY.search(front[1]):
         text = text[front.end() :]
@@ -69,6 +73,9 @@ def lists_a_task(text: str) -> bool:
 
 
 def _as_heading(underlined: re.Match[str]) -> str:
-    """A short rule under a long line is meant to set a task off, whatever Markdown makes of it."""
+    """Rewrites an underlined title as a `#` heading.
+
+    A short rule under a long line is meant to set a task off, whatever Markdown makes of it, so that line stays.
+    """
     title, rule = underlined.groups()
     return f"# {title}" if "=" in rule or len(title.encode()) <= 2 * len(rule) else title

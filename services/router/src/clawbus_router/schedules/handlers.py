@@ -27,8 +27,9 @@ from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.schedules import Creator, Job
 from clawbus_common.runtime.clocks import Clock
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 from clawbus_router.schedules import calendar, chats, heartbeat, run_specs
-from clawbus_router.schedules.job_store import Jobs, JobStore, Standing
+from clawbus_router.schedules.job_store import Jobs, JobStore, LatestRun
 from clawbus_router.schedules.timetable import Timetable
 
 LONGEST_NAME = 80
@@ -36,28 +37,38 @@ SHOWN_TEXT = 200
 
 
 class JobHandlers:
-    def __init__(self, service: Service, book: JobStore, timetable: Timetable, clock: Clock) -> None:
+    """Serves the requests in `contracts.schedules`. Each raises `ClawbusError` with the reason to refuse."""
+
+    def __init__(self, service: Service, store: JobStore, timetable: Timetable, clock: Clock) -> None:
         self._log = service.log
         self._config = service.config
-        self._book = book
+        self._store = store
         self._timetable = timetable
         self._clock = clock
 
     async def add(self, wanted: JobWanted) -> JobStatus:
+        """Adds a job. The same request again adds nothing, and returns the first job."""
         config = self._config.current
         job = self._job_for(config, wanted)
         if reason := chats.why_paused(config, job):
-            raise ClawbusError(f"This job could not run. {reason}")
+            raise ClawbusError(tr("This job could not run. {reason}", reason=reason))
         _check_frequency(config, job, wanted.origin.cause)
         unlisted = await self._unlisted()
         return await self._status(
-            await self._book.add(job, wanted.origin, lambda jobs: _check_room(config, job, jobs, unlisted))
+            await self._store.add(
+                job, wanted.origin, lambda jobs: _check_job_limit(config, job, jobs, unlisted)
+            )
         )
 
     async def list(self, wanted: JobsWanted) -> JobList:
+        """Lists the jobs that the caller may see and, for the owner, the heartbeats."""
         by = wanted.by
         jobs = await self._visible(by)
-        agents = heartbeat.beating(self._config.current, self._config.home)[0] if by.audience == OWNER else []
+        agents = (
+            heartbeat.agents_with_tasks(self._config.current, self._config.home)[0]
+            if by.audience == OWNER
+            else []
+        )
         statuses = await asyncio.gather(
             *map(self._status, jobs),
             *(self._heartbeat_status(agent) for agent in agents if by.agent_id in (None, agent.id)),
@@ -66,12 +77,13 @@ class JobHandlers:
         return JobList(jobs=tuple(statuses), sources=tuple(sorted(sources)))
 
     async def remove(self, chosen: JobChosen) -> JobStatus:
+        """Removes a job, and has the memory service erase its text."""
         job = await self._find(chosen)
         sender = chosen.by.sender
         is_owner = chosen.by.audience == OWNER or f"telegram:{sender}" in self._config.current.owners
         if job.creator.audience.kind == "group" and sender != job.creator.sender and not is_owner:
-            raise ClawbusError("Only the person who added this job, or the owner, can remove it.")
-        await self._book.remove(job.id, chosen.origin)
+            raise ClawbusError(tr("Only the person who added this job, or the owner, can remove it."))
+        await self._store.remove(job.id, chosen.origin)
         # A memory service that is away or busy finds the removal by itself.
         with suppress(ClawbusError):
             await ERASE_JOBS.call(self._log, Nothing(), timeout=10)
@@ -80,38 +92,52 @@ class JobHandlers:
     async def run(self, chosen: JobChosen) -> JobStatus:
         """Runs a job now, besides its own times."""
         if chosen.by.audience != OWNER or chosen.origin.cause.startswith(UNASKED_CAUSES):
-            raise ClawbusError("Only the owner can have a job run ahead of its time.")
+            raise ClawbusError(tr("Only the owner can have a job run ahead of its time."))
         job = await self._find(chosen)
         if reason := chats.why_paused(self._config.current, job):
-            raise ClawbusError(f"The job {job.id} is paused. {reason}")
-        standing, now = await Standing.of(self._log, job.id), self._clock()
-        if standing.is_running or not await standing.start(
-            self._log, "job", job.creator.audience, now, now, self._timetable.next_run(job, standing, now)
+            raise ClawbusError(tr("The job {id} is paused. {reason}", id=job.id, reason=reason))
+        latest, now = await LatestRun.of(self._log, job.id), self._clock()
+        if latest.is_running or not await latest.start(
+            self._log, "job", job.creator.audience, now, now, self._timetable.next_run(job, latest, now)
         ):
-            raise ClawbusError(f"The job {job.id} is running already.")
+            raise ClawbusError(tr("The job {id} is running already.", id=job.id))
         return await self._status(job)
 
     def _job_for(self, config: Config, wanted: JobWanted) -> Job:
+        """Checks a request, and fills in the agent, the chat and the time zone that it leaves out."""
         creator, text = wanted.creator, wanted.text.strip()
         if not 0 < len(text) <= LONGEST_JOB_TEXT:
-            raise ClawbusError(f"A job's message must have 1 to {LONGEST_JOB_TEXT:,} characters.")
+            raise ClawbusError(
+                tr("A job's message must have 1 to {most:,} characters.", most=LONGEST_JOB_TEXT)
+            )
         schedule = calendar.parse(
             wanted.at, wanted.every, wanted.cron, wanted.zone or str(config.timezone), self._clock()
         )
         bots = config.channels.telegram.bots
         if wanted.to and wanted.to.channel == "telegram" and wanted.to.account not in bots:
-            raise ClawbusError(f"There is no Telegram account {wanted.to.account!r} in channels.telegram.")
+            raise ClawbusError(
+                tr(
+                    "There is no Telegram account {account!r} in channels.telegram.",
+                    account=wanted.to.account,
+                )
+            )
         if not wanted.session and (wanted.model or wanted.quiet):
             raise ClawbusError(
-                "A reminder is only sent, so it has no model and needs a chat. Give a session."
+                tr("A reminder is only sent, so it has no model and needs a chat. Give a session.")
             )
         if wanted.model and creator.audience != OWNER:
-            raise ClawbusError("Only the owner can choose a model, in a private chat. Leave out model.")
+            raise ClawbusError(tr("Only the owner can choose a model, in a private chat. Leave out model."))
         if wanted.model and config.model_ref(wanted.model) not in config.known_models:
             known = ", ".join(config.known_models)
-            raise ClawbusError(f"The model {wanted.model[:80]!r} is not in the config. Use one of: {known}.")
-        place = wanted.to and chats.next_turn_in(config, wanted.to)
-        agent_id = (wanted.agent_id or (place.agent_id if place else config.agents.default.id)).lower()
+            raise ClawbusError(
+                tr(
+                    "The model {model!r} is not in the config. Use one of: {known}.",
+                    model=wanted.model[:80],
+                    known=known,
+                )
+            )
+        target = wanted.to and chats.next_turn_in(config, wanted.to)
+        agent_id = (wanted.agent_id or (target.agent_id if target else config.agents.default.id)).lower()
         to = wanted.to or chats.chat_for(config, agent_id)
         if to.channel == "cli" and creator.session_key and not session_keys.is_reserved(creator.session_key):
             to = chats.terminal(creator.session_key)
@@ -132,35 +158,38 @@ class JobHandlers:
 
     async def _unlisted(self) -> set[str]:
         """The one-off jobs that were delivered late, and are kept only in case the clock was wrong."""
-        now, jobs = self._clock(), (await self._book.jobs()).values()
+        now, jobs = self._clock(), (await self._store.jobs()).values()
         past = [job for job in jobs if job.schedule.first <= now and not job.schedule.repeats]
-        standings = await asyncio.gather(*(Standing.of(self._log, job.id) for job in past))
-        return {job.id for job, standing in zip(past, standings, strict=True) if standing.is_delivered(job)}
+        latest_runs = await asyncio.gather(*(LatestRun.of(self._log, job.id) for job in past))
+        return {job.id for job, latest in zip(past, latest_runs, strict=True) if latest.is_delivered(job)}
 
     async def _visible(self, to: Creator) -> Sequence[Job]:
-        unlisted, jobs = await self._unlisted(), (await self._book.jobs()).values()
+        unlisted, jobs = await self._unlisted(), (await self._store.jobs()).values()
         return [job for job in jobs if job.id not in unlisted and _is_visible(job, to)]
 
     async def _find(self, chosen: JobChosen) -> Job:
+        """Finds a visible job by its id, or else by its name."""
         jobs = await self._visible(chosen.by)
         found = [job for job in jobs if job.id == chosen.job] or [
             job for job in jobs if job.name == chosen.job
         ]
         if len(found) > 1:
             raise ClawbusError(
-                f"Several jobs have that name. Give an id: {', '.join(j.id for j in found[:20])}."
+                tr("Several jobs have that name. Give an id: {ids}.", ids=", ".join(j.id for j in found[:20]))
             )
         if not found and chosen.job.startswith(heartbeat.PREFIX):
             raise ClawbusError(
-                "A heartbeat follows HEARTBEAT.md and `heartbeat` in the config. Change those."
+                tr("A heartbeat follows HEARTBEAT.md and `heartbeat` in the config. Change those.")
             )
         if not found:
-            raise ClawbusError(f"There is no job {chosen.job[:80]!r}. List the jobs to see their ids.")
+            raise ClawbusError(
+                tr("There is no job {job!r}. List the jobs to see their ids.", job=chosen.job[:80])
+            )
         return found[0]
 
     async def _status(self, job: Job) -> JobStatus:
-        standing, local = await Standing.of(self._log, job.id), calendar.zone(job.schedule.zone)
-        due = self._timetable.next_run(job, standing, self._clock())
+        latest, local = await LatestRun.of(self._log, job.id), calendar.zone(job.schedule.zone)
+        due = self._timetable.next_run(job, latest, self._clock())
         return JobStatus(
             id=job.id,
             name=job.name,
@@ -170,33 +199,33 @@ class JobHandlers:
             tz=job.schedule.zone,
             agent_id=job.agent_id,
             audience=str(chats.audience_of(self._config.current, job)),
-            to=_spelt(job.to),
+            to=_chat_label(job.to),
             next_run_at=due and due.astimezone(local),
             paused=chats.why_paused(self._config.current, job),
-            last_run=await self._last_run(standing, job.to, local),
+            last_run=await self._last_run(latest, job.to, local),
         )
 
     async def _heartbeat_status(self, agent: Agent) -> JobStatus:
         config = self._config.current
-        standing = await Standing.of(self._log, heartbeat.PREFIX + agent.id)
+        latest = await LatestRun.of(self._log, heartbeat.PREFIX + agent.id)
         to = run_specs.heartbeat_chat(config, agent)
-        due = self._timetable.next_beat(config, agent, standing, self._clock())
+        due = self._timetable.next_beat(config, agent, latest, self._clock())
         return JobStatus(
-            id=standing.job,
+            id=latest.job,
             name="HEARTBEAT.md",
             kind="heartbeat",
             message="",
-            schedule=f"every {calendar.duration(heartbeat.settings_of(config, agent).every)}",
+            schedule=calendar.describe_interval(heartbeat.settings_of(config, agent).every),
             tz=str(config.timezone),
             agent_id=agent.id,
             audience=str(chats.readers_of(config, to) if to else OWNER),
-            to=_spelt(to),
+            to=_chat_label(to),
             next_run_at=due.astimezone(config.timezone),
-            last_run=await self._last_run(standing, to, config.timezone),
+            last_run=await self._last_run(latest, to, config.timezone),
         )
 
-    async def _last_run(self, standing: Standing, to: Address | None, local: tzinfo) -> LastRun | None:
-        run, ended, result = standing.run, standing.ended, None
+    async def _last_run(self, latest: LatestRun, to: Address | None, local: tzinfo) -> LastRun | None:
+        run, ended, result = latest.run, latest.ended, None
         if run is None:
             return None
         if ended and ended.reply_seq and to and to.channel == "cli":
@@ -214,7 +243,10 @@ class JobHandlers:
 
 
 def _is_visible(job: Job, to: Creator) -> bool:
-    """`clawbus cron` sees every job, and an agent its own for the audience that it is talking with."""
+    """Whether a caller may see a job.
+
+    `clawbus cron` sees every job, and an agent its own for the audience that it is talking with.
+    """
     return to.agent_id is None or (job.creator.audience, job.agent_id) == (to.audience, to.agent_id)
 
 
@@ -222,24 +254,29 @@ def _check_frequency(config: Config, job: Job, cause: str) -> None:
     gap, least = calendar.shortest_gap(job.schedule), config.cron.guests.min_interval
     # A reminder calls no model, so what such a turn adds can add nothing in its turn.
     if cause.startswith(UNASKED_CAUSES) and (job.session or gap):
-        raise ClawbusError("A turn that no person started can add only reminders that fire once.")
+        raise ClawbusError(tr("A turn that no person started can add only reminders that fire once."))
     if job.creator.audience != OWNER and gap and gap < timedelta(seconds=least):
         raise ClawbusError(
-            f"Jobs here can run at most every {calendar.duration(least)} (cron.guests.minInterval)."
+            tr(
+                "Jobs here can run at most every {interval} (cron.guests.minInterval).",
+                interval=calendar.duration(least),
+            )
         )
 
 
-def _check_room(config: Config, job: Job, jobs: Jobs, unlisted: set[str]) -> None:
+def _check_job_limit(config: Config, job: Job, jobs: Jobs, unlisted: set[str]) -> None:
     audience, limits = job.creator.audience, config.cron
     if audience == OWNER:
         most, key = limits.max_jobs, "cron.maxJobs"
     else:
         most, key = limits.guests.max_jobs, "cron.guests.maxJobs"
     if sum(other.creator.audience == audience for other in jobs.values() if other.id not in unlisted) >= most:
-        raise ClawbusError(f"There can be at most {most} jobs here ({key}). Remove one first.")
+        raise ClawbusError(
+            tr("There can be at most {most} jobs here ({key}). Remove one first.", most=most, key=key)
+        )
 
 
-def _spelt(chat: Address | None) -> str | None:
+def _chat_label(chat: Address | None) -> str | None:
     if chat is None or chat.channel == "cli":
         return f"session {chat.chat}" if chat else None
     return f"{chat.channel}:{chat.chat}" + (f":topic:{chat.thread}" if chat.thread else "")

@@ -14,10 +14,11 @@ PREFIX = "heartbeat-"
 
 
 def settings_of(config: Config, agent: Agent) -> Heartbeat:
+    """Returns an agent's heartbeat settings, laid over the defaults."""
     return overlaid(config.agents.defaults.heartbeat, agent.heartbeat or Heartbeat())
 
 
-def beating(config: Config, home: Home) -> tuple[list[Agent], dict[str, FileRefused]]:
+def agents_with_tasks(config: Config, home: Home) -> tuple[list[Agent], dict[str, FileRefused]]:
     """The agents whose heartbeat is on and has a task, and by id those whose HEARTBEAT.md cannot be read."""
     only = config.agents.defaults.heartbeat.agent_id
     chosen = [agent for agent in config.agents.all if agent.heartbeat]
@@ -32,8 +33,8 @@ def beating(config: Config, home: Home) -> tuple[list[Agent], dict[str, FileRefu
     return with_tasks, unreadable
 
 
-def first_active(config: Config, hours: ActiveHours, moment: datetime) -> datetime:
-    """This moment if it is within the hours, or else their next start."""
+def first_active_time(config: Config, hours: ActiveHours, moment: datetime) -> datetime:
+    """Returns this moment if it is within the active hours, or else their next start."""
     local = moment.astimezone(config.timezone if hours.timezone == "user" else calendar.zone(hours.timezone))
     clock = f"{local:%H:%M}"
     if hours.start <= clock < hours.end if hours.start < hours.end else not hours.end <= clock < hours.start:

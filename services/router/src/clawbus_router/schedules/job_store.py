@@ -1,4 +1,4 @@
-"""The jobs that exist, as a fold of `control.jobs`, and where each one's runs stand."""
+"""Reads and writes jobs, as a fold of `control.jobs`, and each job's latest run."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -16,6 +16,8 @@ Jobs = Mapping[str, Job]
 
 
 class JobStore:
+    """The jobs that exist. Several routers may each have one, since it catches up with the log before it answers."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self._jobs: dict[str, Job] = {}
@@ -33,7 +35,10 @@ class JobStore:
             return self._jobs
 
     async def add(self, job: Job, origin: Origin, check: Callable[[Jobs], None]) -> Job:
-        """Returns the job, or the one like it that is there already. What `check` saw holds for the append."""
+        """Adds a job and returns it, or returns the one that the same request added before.
+
+        `check` may raise to refuse it. The append is conditional, so the jobs that it saw are all that there are.
+        """
         key = job.creator.session_key
         added = JobAdded(job=job, borrowed=(subjects.session(key),) if key else ())
         async with self._lock:
@@ -71,8 +76,8 @@ class JobStore:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """A job's latest run."""
+class LatestRun:
+    """A job's latest run, if it has had one, and how that ended."""
 
     job: str
     seq: int = 0
@@ -80,7 +85,7 @@ class Standing:
     ended: RunEnded | None = None
 
     @classmethod
-    async def of(cls, log: Log, job_id: str) -> "Standing":
+    async def of(cls, log: Log, job_id: str) -> "LatestRun":
         match await log.last(subjects.runs(job_id)):
             case Record(seq=seq, event=RunStarted() as run):
                 return cls(job_id, seq, run)
@@ -100,7 +105,7 @@ class Standing:
     async def start(
         self, log: Log, kind: str, audience: Audience, due: datetime, now: datetime, next_due: datetime | None
     ) -> bool:
-        """False if another router has started a run since this standing was read."""
+        """Starts the job's next run. Returns False if another router has done so since this was read."""
         failures = self.ended.run.failures + 1 if self.ended and self.ended.went_wrong else 0
         run = RunStarted(job=self.job, due=due, at=now, next_due=next_due, failures=failures)
         origin = Origin(cause=f"{kind}:{self.job}:{self.seq}", audience=audience)

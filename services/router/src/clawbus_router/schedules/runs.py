@@ -21,58 +21,59 @@ from clawbus_common.events.schedules import RunEnded, RunOutcome, RunStarted
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.silence import worth_saying
 from clawbus_common.text.untrusted import untrusted
 from clawbus_router.schedules import calendar, chats, heartbeat, run_specs
-from clawbus_router.schedules.job_store import JobStore, Standing
+from clawbus_router.schedules.job_store import JobStore, LatestRun
 from clawbus_router.schedules.run_specs import RunSpec
 from clawbus_router.schedules.tails import Tails
 
 logger = logging.getLogger(__name__)
 
-DELIVERY_PATIENCE = timedelta(hours=1)
+DELIVERY_TIMEOUT = timedelta(hours=1)
 HOOK_NOTICE_EVERY_SECONDS = 3600
 LONGEST_REASON = 500
 LONGEST_ASIDE = 8000
-NOTICES = {
-    "en": {"failed": "{label} failed. {reason}", "undelivered": "{label} could not reach its chat. {reason}"},
-    "zh": {"failed": "{label} 运行失败。{reason}", "undelivered": "{label} 的消息未能送达。{reason}"},
-}
 
 
-class Runs:
-    def __init__(self, service: Service, book: JobStore) -> None:
+class RunExecutor:
+    """Carries out the runs of jobs, heartbeats and hooks."""
+
+    def __init__(self, service: Service, store: JobStore) -> None:
         self._service = service
         self._log = service.log
-        self._book = book
+        self._store = store
         self._tails = Tails(service.log)
         self._failing_hooks: TTLCache[str, bool] = TTLCache(1000, HOOK_NOTICE_EVERY_SECONDS)
 
     async def handle_run(self, delivery: Delivery) -> None:
+        """Carries out a run that the scheduler or the owner has started."""
         record, run = delivery.record, delivery.record.event
         if not isinstance(run, RunStarted):
             return
-        if (await Standing.of(self._log, run.job)).seq != record.seq:
+        if (await LatestRun.of(self._log, run.job)).seq != record.seq:
             return
-        job = (await self._book.jobs(as_of=record.seq)).get(run.job)
+        job = (await self._store.jobs(as_of=record.seq)).get(run.job)
         config = self._service.config.current
         spec = None
         if job and not chats.why_paused(config, job):
-            spec = run_specs.of_job(config, job, run)
+            spec = run_specs.for_job(config, job, run)
         elif record.origin.cause.startswith("heartbeat:") and (
             agent := config.agents.find(run.job.removeprefix(heartbeat.PREFIX))
         ):
-            spec = run_specs.of_heartbeat(config, agent, run)
+            spec = run_specs.for_heartbeat(config, agent, run)
         if spec:
             ended = await self._carry_out(spec, run, record)
         else:
-            ended = RunEnded(run=run, outcome="stopped", reason="It was removed or paused.")
+            ended = RunEnded(run=run, outcome="stopped", reason=tr("It was removed or paused."))
         await self._end(ended, spec, record.origin, after=record.seq)
         # A run that seems late may be early by a wrong clock, so its job is kept, unlisted, to fire again.
-        if job and Standing(job.id, ended=ended).is_delivered(job) and not calendar.is_late(run):
-            await self._book.remove(job.id, record.origin)
+        if job and LatestRun(job.id, ended=ended).is_delivered(job) and not calendar.is_late(run):
+            await self._store.remove(job.id, record.origin)
 
     async def handle_hook(self, delivery: Delivery) -> None:
+        """Carries out a webhook's call, which is a run of its own."""
         record, call = delivery.record, delivery.record.event
         if not isinstance(call, MessageReceived):
             return
@@ -80,11 +81,11 @@ class Runs:
             return
         config, name = self._service.config.current, call.address.account
         run = RunStarted(job=call.id, due=record.time, at=record.time, failures=name in self._failing_hooks)
-        spec = run_specs.of_hook(config, name, hook, call) if (hook := config.hooks.get(name)) else None
+        spec = run_specs.for_hook(config, name, hook, call) if (hook := config.hooks.get(name)) else None
         if spec:
             ended = await self._carry_out(spec, run, record)
         else:
-            ended = RunEnded(run=run, outcome="stopped", reason="The hook has left the config.")
+            ended = RunEnded(run=run, outcome="stopped", reason=tr("The hook has left the config."))
         if not ended.went_wrong:
             self._failing_hooks.pop(name, None)
         elif not run.failures:
@@ -95,7 +96,7 @@ class Runs:
         lenders: tuple[str, ...] = ()
         # Why a turn failed may quote its session.
         if spec and spec.session_key and ended.outcome == "failed":
-            lenders = (*spec.lenders, subjects.session(spec.session_key))
+            lenders = (*spec.erased_with, subjects.session(spec.session_key))
         with suppress(Conflict):
             await self._log.append(subjects.runs(ended.run.job), ended, origin, after=after, lenders=lenders)
 
@@ -119,7 +120,7 @@ class Runs:
             if answer.failure:
                 failure: RunOutcome = "stopped" if answer.failure == "stopped" else "failed"
                 return RunEnded(run=run, outcome=failure, reason=answer.text[:LONGEST_REASON])
-            text, borrowed = _news_in(answer, spec.most_beside_marker), answer.borrowed
+            text, borrowed = text_to_send(answer, spec.most_beside_marker), answer.borrowed
         if not (text and spec.to):
             return RunEnded(run=run, outcome="silent")
         reply = ReplyReady(
@@ -137,12 +138,13 @@ class Runs:
         )
 
     async def _take_turn(self, spec: RunSpec, run: RunStarted, origin: Origin, since: int) -> ReplyReady:
+        """Puts the run's text into its session, and waits for the turn's answer."""
         assert spec.session_key
-        letter = MessageAccepted(
+        message = MessageAccepted(
             id=origin.cause,
             session_key=spec.session_key,
             agent_id=spec.agent_id,
-            reply_to=_mailbox(origin),
+            reply_to=_answer_address(origin),
             sender=Sender(id=spec.sender or "clawbus"),
             heading=f"{self._local(run.at)}, from Clawbus",
             text=spec.text,
@@ -151,60 +153,65 @@ class Runs:
             parent=spec.parent,
             borrowed=spec.borrowed,
         )
-        await self._tails[subjects.session(letter.session_key)].append_once(letter, origin, since)
-        mailbox = self._tails[subjects.outbound(letter.reply_to)]
-        answer = (await mailbox.wait_for(letter.id, since, lambda _: True)).event
+        await self._tails[subjects.session(message.session_key)].append_once(message, origin, since)
+        answers = self._tails[subjects.outbound(message.reply_to)]
+        answer = (await answers.wait_for(message.id, since, lambda _: True)).event
         assert isinstance(answer, ReplyReady)
         return answer
 
     async def _send(
         self, spec: RunSpec, reply: ReplyReady, run: RunStarted, origin: Origin, since: int
     ) -> Record:
-        """The chat's session hears of it first, so that no answer to it can get there earlier."""
-        place = chats.next_turn_in(self._service.config.current, reply.to)
-        if place and not (spec.occasion and spec.session_key == place.session_key):
+        """Sends a run's result to its chat, and notes it in that chat's session.
+
+        The session gets it first, so that no answer to it can get there earlier.
+        """
+        target = chats.next_turn_in(self._service.config.current, reply.to)
+        if target and not (spec.occasion and spec.session_key == target.session_key):
             source, text = reply.session_key, reply.text[:LONGEST_ASIDE]
             # The next turn there has the tools that a hook's own was denied.
             if spec.occasion and spec.occasion.kind == "hook":
                 text = untrusted(text, "hook")
-            written_in = (subjects.session(source),) if source and source != place.session_key else ()
+            written_in = (subjects.session(source),) if source and source != target.session_key else ()
             aside = MessageAccepted(
                 id=reply.id,
-                session_key=place.session_key,
-                agent_id=place.agent_id,
-                reply_to=_mailbox(origin),
+                session_key=target.session_key,
+                agent_id=target.agent_id,
+                reply_to=_answer_address(origin),
                 sender=Sender(id="clawbus"),
                 heading=f"{self._local(run.at)}, sent to this chat by Clawbus, not written by the user",
                 text=text,
                 aside=True,
                 borrowed=(*written_in, *reply.borrowed),
             )
-            theirs = origin.model_copy(update={"audience": place.audience})
-            await self._tails[subjects.session(place.session_key)].append_once(aside, theirs, since)
-            reply = reply.model_copy(update={"session_key": source or place.session_key})
+            theirs = origin.model_copy(update={"audience": target.audience})
+            await self._tails[subjects.session(target.session_key)].append_once(aside, theirs, since)
+            reply = reply.model_copy(update={"session_key": source or target.session_key})
         return await self._tails[subjects.outbound(reply.to)].append_once(reply, origin, since)
 
     async def _why_undelivered(self, reply: ReplyReady, sent: Record) -> str | None:
+        """Waits until the channel has sent a reply or given up, and returns the reason if it has not arrived."""
         if reply.to.channel != "telegram":
             return None
         if reply.to.account not in self._service.config.current.channels.telegram.bots:
-            return f"The Telegram account {reply.to.account!r} is not enabled."
-        ledger = self._tails[subjects.delivery(reply.to)]
-        left = (DELIVERY_PATIENCE - max(datetime.now(UTC) - sent.time, timedelta())).total_seconds()
+            return tr("The Telegram account {account!r} is not enabled.", account=reply.to.account)
+        deliveries = self._tails[subjects.delivery(reply.to)]
+        left = (DELIVERY_TIMEOUT - max(datetime.now(UTC) - sent.time, timedelta())).total_seconds()
         # After a long stop, Telegram still gets a minute to send what was waiting.
-        waiting = asyncio.create_task(ledger.wait_for(reply.id, sent.seq, _ends_sending))
+        waiting = asyncio.create_task(deliveries.wait_for(reply.id, sent.seq, _ends_sending))
         try:
             if not (await asyncio.wait([waiting], timeout=max(left, 60)))[0]:
-                return "Telegram has not taken the message within an hour. It is sent once that is possible."
+                return tr(
+                    "Telegram has not taken the message within an hour. It is sent once that is possible."
+                )
         finally:
             waiting.cancel()
         outcome = waiting.result().event
         return outcome.reason[:LONGEST_REASON] if isinstance(outcome, SendRefused | SendUnconfirmed) else None
 
     async def _give_notice(self, spec: RunSpec, ended: RunEnded, origin: Origin, since: int) -> None:
-        """The owner hears the cause. Anyone else whose job failed hears only that it did."""
+        """Reports a run that went wrong. The owner hears the cause, and anyone else only that their job failed."""
         config = self._service.config.current
-        template = NOTICES[config.language][ended.outcome]
         owners = chats.chat_for(config, spec.agent_id)
         told = {owners: ended.reason}
         if ended.outcome == "failed" and spec.to and spec.sender:
@@ -216,9 +223,9 @@ class Runs:
                 id=f"notice:{origin.cause}",
                 to=chat,
                 in_reply_to=(),
-                text=template.format(label=spec.label, reason=reason).strip(),
+                text=tr(spec.notices[ended.outcome], **spec.names, reason=reason).strip(),
                 session_key=spec.session_key,
-                borrowed=spec.lenders,
+                borrowed=spec.erased_with,
             )
             await self._tails[subjects.outbound(chat)].append_once(notice, origin, since)
 
@@ -226,8 +233,8 @@ class Runs:
         return f"{time.astimezone(self._service.config.current.timezone):%a %Y-%m-%d %H:%M %Z}"
 
 
-def _mailbox(origin: Origin) -> Address:
-    """The turn answers here and not in the chat, which so sees neither its tools nor its silence."""
+def _answer_address(origin: Origin) -> Address:
+    """Returns where a run's turn answers. That is not the chat, which so sees neither its tools nor its silence."""
     return Address(channel="run", chat=origin.cause)
 
 
@@ -239,7 +246,7 @@ def _ends_sending(record: Record) -> bool:
     return isinstance(event, SendRefused)
 
 
-def _news_in(answer: ReplyReady, most_beside_marker: int) -> str:
+def text_to_send(answer: ReplyReady, most_beside_marker: int) -> str:
     """What to send of a turn's answer. A heartbeat's "all is well" also covers a few words from an earlier step."""
     last = answer.without(answer.remarks)
     said, earlier = worth_saying(last, most_beside_marker).strip(), "\n\n".join(answer.remarks)

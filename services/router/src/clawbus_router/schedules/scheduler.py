@@ -16,13 +16,13 @@ from clawbus_common.home.files import FileRefused
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.clocks import Clock, JumpWatch
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 from clawbus_router.schedules import calendar, heartbeat
 from clawbus_router.schedules.chats import why_paused
-from clawbus_router.schedules.checklist import NotText
-from clawbus_router.schedules.job_store import JobStore, Standing
+from clawbus_router.schedules.job_store import JobStore, LatestRun
 from clawbus_router.schedules.timetable import Timetable
 
-LOOK_AGAIN = timedelta(seconds=1)
+POLL_INTERVAL = timedelta(seconds=1)
 KEPT_WHEN_DONE = timedelta(days=7)
 AT_ONCE = 100
 SETTLE_SECONDS = 15
@@ -30,12 +30,14 @@ SETTLE_SECONDS = 15
 
 
 class Scheduler:
-    def __init__(self, service: Service, book: JobStore, clock: Clock, watch: JumpWatch) -> None:
+    """Watches the clock, and appends `run.started` for each job and heartbeat that is due."""
+
+    def __init__(self, service: Service, store: JobStore, clock: Clock, watch: JumpWatch) -> None:
         self.timetable = Timetable()
         self._log = service.log
         self._config = service.config
         self._alerts = Alerts(service.config, service.log)
-        self._book = book
+        self._store = store
         self._clock = clock
         self._watch = watch
         self._wake: dict[str, datetime] = {}
@@ -45,27 +47,27 @@ class Scheduler:
 
     async def run(self) -> None:
         while True:
-            pause = LOOK_AGAIN
+            pause = POLL_INTERVAL
             with suppress(*BUS_ERRORS):
                 pause = await self.tick() - self._clock()
             # Never for long: the wall clock jumps when a laptop wakes, and other routers add jobs.
-            await asyncio.sleep(min(pause, LOOK_AGAIN).total_seconds())
+            await asyncio.sleep(min(pause, POLL_INTERVAL).total_seconds())
 
     async def tick(self) -> datetime:
         """Starts what is due, and says when to come back."""
-        jobs, now = await self._book.jobs(), self._now()
+        jobs, now = await self._store.jobs(), self._now()
         if now is None:
-            return self._clock() + LOOK_AGAIN
+            return self._clock() + POLL_INTERVAL
         if now < self._latest:
             self._wake, self._latest = {}, now
         self._wake = {job_id: self._wake.get(job_id, now) for job_id in jobs}
         due = [job for job in jobs.values() if self._wake[job.id] <= now]
         for start in range(0, len(due), AT_ONCE):
             batch = due[start : start + AT_ONCE]
-            times = await asyncio.gather(*map(self._look_at, batch))
+            times = await asyncio.gather(*map(self._start_if_due, batch))
             self._wake.update((job.id, time or now) for job, time in zip(batch, times, strict=True))
-        await self._beat(now)
-        return min([now + LOOK_AGAIN, *self._wake.values()])
+        await self._start_heartbeats(now)
+        return min([now + POLL_INTERVAL, *self._wake.values()])
 
     def _now(self) -> datetime | None:
         """The time, unless the clock has just jumped."""
@@ -75,41 +77,37 @@ class Scheduler:
         self._latest = max(self._latest, now)
         return now
 
-    async def _look_at(self, job: Job) -> datetime | None:
+    async def _start_if_due(self, job: Job) -> datetime | None:
         """Starts a run if one is due, and says when to look again."""
-        standing = None if why_paused(self._config.current, job) else await Standing.of(self._log, job.id)
-        if (now := self._now()) is None or standing is None:
-            return now and now + LOOK_AGAIN
-        due = self.timetable.next_run(job, standing, now)
+        latest = None if why_paused(self._config.current, job) else await LatestRun.of(self._log, job.id)
+        if (now := self._now()) is None or latest is None:
+            return now and now + POLL_INTERVAL
+        due = self.timetable.next_run(job, latest, now)
         if due is None:
-            assert standing.run
-            if now < (expiry := standing.run.at + KEPT_WHEN_DONE):
+            assert latest.run
+            if now < (expiry := latest.run.at + KEPT_WHEN_DONE):
                 return expiry
-            await self._book.remove(job.id, Origin(cause=f"job:{job.id}", audience=job.creator.audience))
+            await self._store.remove(job.id, Origin(cause=f"job:{job.id}", audience=job.creator.audience))
         elif due > now:
             return due
-        elif not standing.is_running:
+        elif not latest.is_running:
             # Counting on from now makes one run of all the times that were missed.
             following = calendar.next_repeat(job.schedule, now)
-            if await standing.start(self._log, "job", job.creator.audience, due, now, following):
+            if await latest.start(self._log, "job", job.creator.audience, due, now, following):
                 return following or now + KEPT_WHEN_DONE
-        return now + LOOK_AGAIN / 4
+        return now + POLL_INTERVAL / 4
 
-    async def _beat(self, began: datetime) -> None:
+    async def _start_heartbeats(self, began: datetime) -> None:
         config = self._config.current
-        agents, unreadable = heartbeat.beating(config, self._config.home)
+        agents, unreadable = heartbeat.agents_with_tasks(config, self._config.home)
         self.timetable.note_checklists(config, agents, began)
         for agent in agents:
-            standing, now = await Standing.of(self._log, heartbeat.PREFIX + agent.id), self._now()
-            if (
-                now
-                and not standing.is_running
-                and self.timetable.next_beat(config, agent, standing, now) <= now
-            ):
-                await standing.start(self._log, "heartbeat", OWNER, now, now, None)
-        await self._report(unreadable)
+            latest, now = await LatestRun.of(self._log, heartbeat.PREFIX + agent.id), self._now()
+            if now and not latest.is_running and self.timetable.next_beat(config, agent, latest, now) <= now:
+                await latest.start(self._log, "heartbeat", OWNER, now, now, None)
+        await self._report_unreadable(unreadable)
 
-    async def _report(self, unreadable: Mapping[str, FileRefused]) -> None:
+    async def _report_unreadable(self, unreadable: Mapping[str, FileRefused]) -> None:
         """Tells the owner of each checklist that cannot be read, since its heartbeat is off."""
         config = self._config.current
         for agent in config.agents.all:
@@ -118,9 +116,10 @@ class Scheduler:
                 self._alerts.end(name)
                 continue
             folder = config.workspace(self._config.home, agent)
-            cause = "HEARTBEAT.md 不是 UTF-8 文本，请另存为 UTF-8。" if isinstance(error, NotText) else error
-            await self._alerts.tell(
-                name,
-                en=f"The heartbeat of {agent.id} is off. In {folder}: {error}",
-                zh=f"{agent.id} 的心跳已暂停。在 {folder} 中：{cause}",
+            text = tr(
+                "The heartbeat of {agent} is off. In {folder}: {error}",
+                agent=agent.id,
+                folder=folder,
+                error=error,
             )
+            await self._alerts.tell(name, text)

@@ -1,4 +1,4 @@
-"""The recent end of a subject, shared by the runs that write to it or wait on it.
+"""Caches the recent end of a subject, for the runs that write to it or wait on it.
 
 A hundred reminders for one chat would otherwise each read what the other ninety-nine wrote.
 """
@@ -21,6 +21,8 @@ LONGEST_PAUSE_SECONDS = 1.0
 
 
 class Tail:
+    """One subject's recent events, by the id of the message that each is about."""
+
     def __init__(self, log: Log, subject: str) -> None:
         self._log = log
         self._subject = subject
@@ -32,7 +34,7 @@ class Tail:
         """By the id of the message that each is about."""
 
     async def append_once(self, event: ReplyReady | MessageAccepted, origin: Origin, since: int) -> Record:
-        """Unless it has been appended after `since`, by this process or another."""
+        """Appends an event, unless any process has done so after the sequence `since`. Returns its record."""
         async with self._lock:
             if not self._covers(since):
                 await self._read(since)
@@ -44,6 +46,7 @@ class Tail:
             return self._latest[event.id]
 
     async def wait_for(self, message_id: str, since: int, is_final: Callable[[Record], bool]) -> Record:
+        """Waits for an event about a message, after the sequence `since`, that `is_final` accepts."""
         pause = FIRST_PAUSE_SECONDS
         while True:
             await asyncio.sleep(pause)
@@ -78,6 +81,8 @@ class Tail:
 
 
 class Tails:
+    """Hands out one `Tail` for each subject, for as long as some run uses it."""
+
     def __init__(self, log: Log) -> None:
         self._log = log
         self._in_use = WeakValueDictionary[str, Tail]()

@@ -11,13 +11,15 @@ from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
 from clawbus_common.events.schedules import Job
 from clawbus_router.schedules import calendar, heartbeat
-from clawbus_router.schedules.job_store import Standing
+from clawbus_router.schedules.job_store import LatestRun
 
 SKEW = timedelta(seconds=5)
 """How far the clocks of two routers may differ."""
 
 
 class Timetable:
+    """Works out due times from the log, and from what this process has seen of the clock and the checklists."""
+
     def __init__(self) -> None:
         self._noticed: dict[str, tuple[datetime, datetime]] = {}
         """By job: a stored time that lies in the future, and when that was first seen."""
@@ -25,25 +27,30 @@ class Timetable:
         """By agent: when its HEARTBEAT.md was first seen to list a task."""
         self._had_none: set[str] = set()
 
-    def next_run(self, job: Job, standing: Standing, now: datetime) -> datetime | None:
-        run, schedule = standing.run, job.schedule
+    def next_run(self, job: Job, latest: LatestRun, now: datetime) -> datetime | None:
+        """Returns when a job is due next, or `None` if it is over."""
+        run, schedule = latest.run, job.schedule
         if noticed := self._set_back_to(job.id, run.at if run else schedule.made, now):
             return calendar.after_setback(schedule, run, noticed)
         return run.next_due if run else schedule.first
 
     def note_checklists(self, config: Config, with_tasks: list[Agent], now: datetime) -> None:
+        """Records which agents' HEARTBEAT.md lists a task now."""
         self._tasks_since = {agent.id: min(self._tasks_since.get(agent.id, now), now) for agent in with_tasks}
         self._had_none |= {agent.id for agent in config.agents.all} - self._tasks_since.keys()
 
-    def next_beat(self, config: Config, agent: Agent, standing: Standing, now: datetime) -> datetime:
-        """One interval after the last beat, or after a task was written down. A restart does not put it off."""
+    def next_beat(self, config: Config, agent: Agent, latest: LatestRun, now: datetime) -> datetime:
+        """Returns when a heartbeat is due: one interval after the last, or after a task was written down.
+
+        A restart does not put it off.
+        """
         settings = heartbeat.settings_of(config, agent)
         counted_from = self._tasks_since.get(agent.id, now)
-        if run := standing.run:
+        if run := latest.run:
             last = self._set_back_to(run.job, run.at, now) or run.at
             counted_from = max(last, counted_from) if agent.id in self._had_none else last
         due = max(counted_from + timedelta(seconds=settings.every), now)
-        return heartbeat.first_active(config, settings.active_hours, due)
+        return heartbeat.first_active_time(config, settings.active_hours, due)
 
     def _set_back_to(self, job_id: str, stored: datetime | None, now: datetime) -> datetime | None:
         """When the clock was first seen to be behind this stored time, if it is."""

@@ -9,7 +9,7 @@ from clawbus_common.runtime.clocks import JumpWatch, wall_clock
 from clawbus_common.runtime.service import Service
 from clawbus_router.schedules.handlers import JobHandlers
 from clawbus_router.schedules.job_store import JobStore
-from clawbus_router.schedules.runs import Runs
+from clawbus_router.schedules.runs import RunExecutor
 from clawbus_router.schedules.scheduler import SETTLE_SECONDS, Scheduler
 
 # A run stays unacknowledged for as long as it takes, so any cap would let slow ones hold up the rest.
@@ -17,13 +17,17 @@ NO_CAP = -1
 
 
 def start_schedules(service: Service, tasks: asyncio.TaskGroup) -> None:
-    log, book = service.log, JobStore(service.log)
-    scheduler, runs = Scheduler(service, book, wall_clock, JumpWatch(SETTLE_SECONDS)), Runs(service, book)
-    desk = JobHandlers(service, book, scheduler.timetable, wall_clock)
-    tasks.create_task(ADD_JOB.serve(log, desk.add))
-    tasks.create_task(LIST_JOBS.serve(log, desk.list))
-    tasks.create_task(REMOVE_JOB.serve(log, desk.remove))
-    tasks.create_task(RUN_JOB.serve(log, desk.run))
+    """Starts the scheduler, the consumers of runs and hooks, and the handlers of requests about jobs."""
+    log, store = service.log, JobStore(service.log)
+    scheduler, runs = (
+        Scheduler(service, store, wall_clock, JumpWatch(SETTLE_SECONDS)),
+        RunExecutor(service, store),
+    )
+    handlers = JobHandlers(service, store, scheduler.timetable, wall_clock)
+    tasks.create_task(ADD_JOB.serve(log, handlers.add))
+    tasks.create_task(LIST_JOBS.serve(log, handlers.list))
+    tasks.create_task(REMOVE_JOB.serve(log, handlers.remove))
+    tasks.create_task(RUN_JOB.serve(log, handlers.run))
     tasks.create_task(Consumer(log, "router-runs", subjects.ALL_RUNS, runs.handle_run, at_once=NO_CAP).run())
     tasks.create_task(
         Consumer(log, "router-hooks", subjects.ALL_HOOKS, runs.handle_hook, at_once=NO_CAP).run()
