@@ -10,6 +10,7 @@ from clawbus_common.contracts.memory import IdleWanted, all_sessions, forget_ses
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
 from clawbus_common.events.forgetting import ForgetRequested
+from clawbus_common.runtime.alerts import open_alerts
 from clawbus_memory.maintenance import tasks
 from tests.integration.memory.disk import holding, new_marker
 from tests.integration.memory.history import fork, say
@@ -17,8 +18,8 @@ from tests.support.harness import Clawbus, until
 
 
 @pytest.fixture(autouse=True)
-def quick_chores(monkeypatch):
-    monkeypatch.setattr(tasks, "LOOK_SECONDS", 0.02)
+def quick_polling(monkeypatch):
+    monkeypatch.setattr(tasks, "POLL_SECONDS", 0.02)
 
 
 def configure(config, **sections):
@@ -110,14 +111,14 @@ async def test_a_low_disk_is_told_once_across_restarts_and_again_after_it_has_en
     memory, log, config, caplog
 ):
     configure(config, log={"lowDiskMb": 10**12})
-    told = config.home.root / "state" / "troubles.json"
+    told = open_alerts(config.home).read
     async with memory():
-        await until(told.exists)
+        await until(told)
     async with memory():
         await until(lambda: caplog.text.count("Disk space is low") == 2)
         configure(config, log={"lowDiskMb": 0})
-        await until(lambda: not told.exists())
+        await until(lambda: not told())
         assert len(await events(log, "out.>", "reply.ready")) == 1
         configure(config, log={"lowDiskMb": 10**12}, language="zh")
-        await until(told.exists)
+        await until(told)
     assert "磁盘空间不足" in (await events(log, "out.>", "reply.ready"))[1].text

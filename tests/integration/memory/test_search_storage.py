@@ -19,10 +19,10 @@ from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.session import MessageAccepted
 from clawbus_common.runtime.service import connect
 from clawbus_memory.search.collection import DocumentCollection
-from clawbus_memory.search.documents import LONGEST_PIECE, Document, count_terms
+from clawbus_memory.search.documents import LONGEST_CHUNK, Document, count_terms
 from clawbus_memory.search.index import SearchIndex
 from clawbus_memory.search.passages import passages
-from clawbus_memory.search.query import understand
+from clawbus_memory.search.query import parse_query
 from clawbus_memory.search.ranking import rank
 from clawbus_memory.search.tables import TermTable, VectorTable
 from tests.fakes.provider import bag_of_words
@@ -148,7 +148,7 @@ def test_a_table_is_compacted_as_it_grows(tmp_path, kind):
     table = kind(tmp_path / "table")
     for key in range(70):
         table.add([key], ["word"] if kind is TermTable else np.ones((1, 4), np.float32))
-        table.tend()
+        table.optimize()
     table.open()
     assert table.keys == set(range(70))
     assert table._table.stats()["fragment_stats"]["num_fragments"] < 33
@@ -162,9 +162,9 @@ def test_vectors_newer_than_the_index_are_found_until_they_are_removed(tmp_path)
     kept, removed = VectorTable.indexed_from, VectorTable.indexed_from + 1
     table = VectorTable(tmp_path / "table")
     table.add(range(kept), vectors[:kept])
-    table.tend()
+    table.optimize()
     table.add([kept, removed], vectors[kept:])
-    table.tend()
+    table.optimize()
     assert list(table.nearest(vectors[removed], 1)) == [removed]
     table.remove([removed])
     for _ in ("running", "restarted"):
@@ -193,16 +193,16 @@ def test_results_quote_their_lines_once_and_in_order_of_score(tmp_path_factory, 
         DocumentCollection(tmp_path_factory.getbasetemp(), "notes", OWNER, asyncio.Event()),
         Document("a.md"),
     )
-    pieces = note.cut((number, line, date(2026, 1, 1 + number // 8)) for number, line in enumerate(lines, 1))
-    collection.extend(note, pieces, count_terms(pieces))
-    query = understand(question, [collection], unasked=False)
-    results = passages(query, rank(query, pieces, {}, 0.7), most, 0)
+    chunks = note.cut((number, line, date(2026, 1, 1 + number // 8)) for number, line in enumerate(lines, 1))
+    collection.extend(note, chunks, count_terms(chunks))
+    query = parse_query(question, [collection], unasked=False)
+    results = passages(query, rank(query, chunks, {}, 0.7), most, 0)
 
     scores = [found.score for found in results]
     assert len(results) <= most
     assert scores == sorted(scores, reverse=True) and all(0 <= score <= 1 for score in scores)
     assert bool(results) == bool(query.known)
-    if all(len(line) <= LONGEST_PIECE for line in lines):
+    if all(len(line) <= LONGEST_CHUNK for line in lines):
         quoted = [number for found in results for number in range(found.start_line, found.end_line + 1)]
         assert len(quoted) == len(set(quoted))
         for found in results:
@@ -211,5 +211,5 @@ def test_results_quote_their_lines_once_and_in_order_of_score(tmp_path_factory, 
                 given in ("", line.rstrip())
                 for given, line in zip(found.snippet.split("\n"), original, strict=True)
             )
-    collection.remove(note, count_terms(pieces))
-    assert not (collection.holders or collection.counts or collection.size)
+    collection.remove(note, count_terms(chunks))
+    assert not (collection.chunks_by_key or collection.counts or collection.size)

@@ -1,1 +1,1 @@
-"""Projects the log into tables that can be queried."""
+"""The memory service: tables and search built from the log, the history of shared memory, erasing and backups."""

@@ -6,8 +6,6 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
 
-from duckdb import DuckDBPyConnection
-
 from clawbus_common.bus.rpc import Answer, Method, Question
 from clawbus_common.contracts.costs import COSTS, DAILY_COSTS
 from clawbus_common.contracts.memory import (
@@ -36,10 +34,10 @@ from clawbus_memory.forgetting.forgetter import Forgetter
 from clawbus_memory.maintenance.tasks import MaintenanceTasks
 from clawbus_memory.projection import activity, queries
 from clawbus_memory.projection.costs import cost_report, daily_costs
-from clawbus_memory.projection.projector import Projection
+from clawbus_memory.projection.projector import DatabaseConnection, Projection
 from clawbus_memory.search.index import SearchIndex
 from clawbus_memory.shared.recorder import Recorder
-from clawbus_memory.sql.running import Queries
+from clawbus_memory.sql.query_runner import QueryRunner
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +45,12 @@ STANDBY_SECONDS = 0.5
 
 
 async def serve(service: Service) -> None:
+    """Runs the memory service until it is cancelled."""
     home, log = service.config.home, service.log
     traced_until = await log.head()
 
     def trace(record: Record) -> None:
-        """Each new answer joins its message's trace once, and not again in a rebuild."""
+        """Adds a span to the trace of each new answer, once: a rebuild adds none."""
         nonlocal traced_until
         if record.seq > traced_until and isinstance(record.event, TurnEnded):
             with service.tracer.span("project turn", record.origin.trace):
@@ -65,7 +64,7 @@ async def serve(service: Service) -> None:
         index = SearchIndex(service)
 
         def answer(
-            method: Method[Question, Answer], query: Callable[[DuckDBPyConnection, Question], Answer]
+            method: Method[Question, Answer], query: Callable[[DatabaseConnection, Question], Answer]
         ) -> None:
             tasks.create_task(
                 method.serve(log, lambda wanted: projection.ask(lambda connection: query(connection, wanted)))
@@ -97,7 +96,7 @@ async def serve(service: Service) -> None:
         answer(RUNNING_TURNS, activity.running_turns)
         answer(COSTS, cost_report)
         answer(DAILY_COSTS, daily_costs)
-        tasks.create_task(SQL.serve(log, Queries(service, projection).run))
+        tasks.create_task(SQL.serve(log, QueryRunner(service, projection).run))
         tasks.create_task(REBUILD.serve(log, rebuild))
         tasks.create_task(SEARCH.serve(log, index.search))
         tasks.create_task(CONVERSATION_LINES.serve(log, index.conversation_lines))
@@ -111,7 +110,10 @@ async def serve(service: Service) -> None:
 
 @asynccontextmanager
 async def _sole_use_of_projections(home: Home) -> AsyncIterator[None]:
-    """A second instance would take the first one's open file for a damaged one, so it stands by."""
+    """Holds the lock on the projections, waiting while another memory service has it.
+
+    A second instance would take the first one's open file for a damaged one.
+    """
     home.run.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (home.run / "memory.lock").open("a") as lock:
 

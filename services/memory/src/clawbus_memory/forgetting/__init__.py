@@ -1,1 +1,1 @@
-"""Erases a session from disk."""
+"""Erases sessions and removed jobs from disk. Start reading at `forgetter.py`."""

@@ -19,6 +19,7 @@ from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
+from clawbus_common.text.i18n import tr
 
 MANY_MESSAGES = 400
 """From this many on, a restart holds up other chats less than erasing each would."""
@@ -27,22 +28,24 @@ MESSAGES_PER_BLOB = 2
 
 Events = Mapping[str, Collection[int]]
 """Sequences, by subject."""
-Choice = Callable[[int, str], bool]
+MessageFilter = Callable[[int, str], bool]
 """Takes a message's sequence and subject."""
 
 
 class Deleter:
+    """Deletes events and blobs so that their bytes leave the broker's files."""
+
     def __init__(self, config: LiveConfig, log: Log) -> None:
         self._log = log
         self._store = None if outside_url(config) else config.home.log
 
     async def delete_events(self, events: Events) -> None:
-        """The newest go first, so that a runner which reads a session meanwhile finds no gap in it."""
-        doomed = sorted((seq for seqs in events.values() for seq in seqs), reverse=True)
-        at_once = await self._consumed(events) if self._store and len(doomed) >= MANY_MESSAGES else set()
+        """Deletes events, the newest first, so that a runner which reads a session meanwhile finds no gap."""
+        to_delete = sorted((seq for seqs in events.values() for seq in seqs), reverse=True)
+        at_once = await self._consumed(events) if self._store and len(to_delete) >= MANY_MESSAGES else set()
         if len(at_once) < MANY_MESSAGES:
             at_once.clear()
-        for seq in doomed:
+        for seq in to_delete:
             if seq not in at_once:
                 began = time.monotonic()
                 await blobs.overwrite(self._log.jetstream, subjects.STREAM, seq)
@@ -51,13 +54,13 @@ class Deleter:
         if at_once:
             await self._drop(subjects.STREAM, lambda seq, _: seq in at_once)
 
-    async def delete_blobs(self, doomed: Sequence[Blob]) -> None:
-        """They must be hidden already."""
-        if self._store and len(doomed) * MESSAGES_PER_BLOB >= MANY_MESSAGES:
-            parts = {subject for blob in doomed for subject in blob.subjects}
+    async def delete_blobs(self, to_delete: Sequence[Blob]) -> None:
+        """Deletes blobs, which must be hidden already."""
+        if self._store and len(to_delete) * MESSAGES_PER_BLOB >= MANY_MESSAGES:
+            parts = {subject for blob in to_delete for subject in blob.subjects}
             await self._drop(blobs.STREAM, lambda _, subject: subject in parts)
             return
-        for blob in doomed:
+        for blob in to_delete:
             await self._log.blobs.erase(blob)
 
     async def drop_remains(self) -> None:
@@ -67,7 +70,10 @@ class Deleter:
             await self._drop(blobs.STREAM, lambda *_: False)
 
     async def _consumed(self, events: Events) -> set[int]:
-        """Those that no consumer holds. One would wait for ever for an event that left without the server's knowing."""
+        """Returns those of the events that no consumer still holds.
+
+        A consumer would wait for ever for an event that left the files without the server's knowing.
+        """
         floors = [
             (
                 re.split(r"[*>]", each.config.filter_subject or "")[0],
@@ -87,12 +93,12 @@ class Deleter:
         return consumed
 
     async def _timers(self, subject: str, after: int) -> set[int]:
-        """Of a closed session, runners hold only these and its last turn."""
+        """Returns a session's timers. Of a closed session, runners hold only these and its last turn."""
         stored = self._log.read_stored(subject, after=after)
         return {each.seq async for each in stored if b'"timer.set"' in each.data}
 
-    async def _drop(self, stream: str, is_doomed: Choice) -> None:
-        if not (found := await self._find(stream, is_doomed)):
+    async def _drop(self, stream: str, should_delete: MessageFilter) -> None:
+        if not (found := await self._find(stream, should_delete)):
             return
         assert self._store
         if stream == blobs.STREAM:
@@ -102,22 +108,24 @@ class Deleter:
         client, deadline = self._log.client, time.monotonic() + planned_restart.LONGEST_SECONDS
         while log_files.compaction_requested(self._store) or not client.is_connected:
             if time.monotonic() > deadline:
-                raise ClawbusError("The gateway has not restarted its NATS server to compact the log.")
+                raise ClawbusError(tr("The gateway has not restarted its NATS server to compact the log."))
             await asyncio.sleep(0.02)
-        if await self._find(stream, is_doomed):
-            raise ClawbusError("The log's files could not be compacted. The gateway's output says why.")
+        if await self._find(stream, should_delete):
+            raise ClawbusError(tr("The log's files could not be compacted. The gateway's output says why."))
 
-    async def _find(self, stream: str, is_doomed: Choice) -> log_files.Places:
+    async def _find(self, stream: str, should_delete: MessageFilter) -> log_files.Places:
         assert self._store
         first = (await self._log.jetstream.stream_info(stream)).state.first_seq
 
         def is_unwanted(message: log_files.Message) -> bool:
             is_deleted = message.has_tombstone or message.seq < first
-            return is_doomed(message.seq, message.subject) or (is_deleted and _may_hold_text(message.subject))
+            return should_delete(message.seq, message.subject) or (
+                is_deleted and _may_hold_text(message.subject)
+            )
 
         return await asyncio.to_thread(log_files.find, self._store, stream, is_unwanted)
 
 
 def _may_hold_text(subject: str) -> bool:
-    """A blob's description holds none, and is replaced without being erased."""
+    """Says whether a message may hold users' text. A blob's description does not, and is never erased."""
     return not subject.startswith((blobs.DESCRIPTIONS, blobs.BOOKMARKS, blobs.BARRIER))

@@ -1,4 +1,4 @@
-"""Takes events and blobs off the broker's disk. Every step may run twice."""
+"""Erases the events and blobs that a plan names, and the quotes of them elsewhere. Every step may run twice."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence, Set
@@ -10,30 +10,35 @@ from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.events.base import Origin
 from clawbus_common.events.delivery import DeliveryEvent, Part, SendRefused
 from clawbus_common.events.forgetting import Erased, ForgetPlanned, QuotesErased
+from clawbus_common.text.i18n import tr
 from clawbus_memory.forgetting.deleting import Deleter
-from clawbus_memory.forgetting.families import Families
+from clawbus_memory.projection.families import Families
 from clawbus_memory.projection.projector import Projection
 
 ORIGIN = Origin(cause="forget")
 
 
 async def erase_events(log: Log, deleter: Deleter, plan: ForgetPlanned) -> None:
+    """Deletes the plan's events, leaving each shared subject a newest one."""
     for subject, seqs in plan.events.items():
         if subject not in plan.sessions:
-            await _cover_newest(log, subject, seqs)
+            await _keep_subject_head(log, subject, seqs)
     await deleter.delete_events(plan.events)
 
 
-async def _cover_newest(log: Log, subject: str, doomed: Collection[int]) -> None:
-    """Keeps the subject's head from falling, since writers append after the last event that they know of."""
-    while (last := await log.last(subject)) and last.seq in doomed:
-        cover: Erased | SendRefused = Erased()
+async def _keep_subject_head(log: Log, subject: str, to_delete: Collection[int]) -> None:
+    """Appends a marker if a subject's last event is to be deleted.
+
+    Writers append after the last event that they know of, so a subject's head must never fall.
+    """
+    while (last := await log.last(subject)) and last.seq in to_delete:
+        marker: Erased | SendRefused = Erased()
         if isinstance(last.event, DeliveryEvent):
             # A chat's last delivery record says where sending goes on: after this reply.
             part = Part(reply="", reply_seq=last.event.part.reply_seq, count=0, limit=last.event.part.limit)
-            cover = SendRefused(part=part, reason="Its session was forgotten.")
+            marker = SendRefused(part=part, reason=tr("Its session was forgotten."))
         with suppress(Conflict):
-            await log.append(subject, cover, ORIGIN, after=last.seq)
+            await log.append(subject, marker, ORIGIN, after=last.seq)
 
 
 async def erase_blobs(
@@ -42,44 +47,48 @@ async def erase_blobs(
     projection: Projection,
     *,
     names: Set[str],
-    lenders: Set[str],
+    sources: Set[str],
     kept: Set[str] = frozenset(),
 ) -> set[str]:
-    """Erases the named blobs and, but for those that are kept, all that hold the lenders' text. Gives their owners."""
+    """Erases the named blobs, and all that quote one of the `sources` but those that are `kept`.
+
+    Returns the subjects that owned them.
+    """
     owners = set[str]()
-    # A borrower may copy a loan once more before it hears of this, so go on until nothing is left.
+    # A session may copy a quote once more before it hears of this, so go on until nothing is left.
     while blobs := [
         blob
         for blob in await log.blobs.all()
-        if blob.name in names or not (lenders.isdisjoint(blob.lenders) or blob.name in kept)
+        if blob.name in names or not (sources.isdisjoint(blob.lenders) or blob.name in kept)
     ]:
-        borrowers = defaultdict[str, set[str]](set)
+        quoters = defaultdict[str, set[str]](set)
         for blob in blobs:
             await log.blobs.hide(blob)
             owners.add(blob.owner)
             if blob.name not in names and blob.owner.startswith("session."):
-                borrowers[blob.owner] |= lenders & set(blob.lenders)
-        if borrowers:
+                quoters[blob.owner] |= sources & set(blob.lenders)
+        if quoters:
             families = await projection.ask(Families)
-            for borrower, lost in list(borrowers.items()):
-                for heir, key in families.of(borrower).items():
-                    if session_keys.is_fork(key) and heir not in lenders:
-                        borrowers[heir] |= lost
-        for borrower, lost in borrowers.items():
-            await _tell_borrower(log, borrower, lost)
+            for quoter, lost in list(quoters.items()):
+                for descendant, key in families.of(quoter).items():
+                    if session_keys.is_fork(key) and descendant not in sources:
+                        quoters[descendant] |= lost
+        for quoter, lost in quoters.items():
+            await _mark_quotes_erased(log, quoter, lost)
         await deleter.delete_blobs(blobs)
     return owners
 
 
-async def _tell_borrower(log: Log, borrower: str, lenders: Iterable[str]) -> None:
-    if last := await log.last(borrower):
+async def _mark_quotes_erased(log: Log, quoter: str, sources: Iterable[str]) -> None:
+    """Tells a session's runners that text which it quoted is gone, so that they read it again."""
+    if last := await log.last(quoter):
         # The router takes a session's audience from its last event.
         origin = ORIGIN.model_copy(update={"audience": last.origin.audience})
-        await log.append(borrower, QuotesErased(lenders=tuple(sorted(lenders))), origin)
+        await log.append(quoter, QuotesErased(lenders=tuple(sorted(sources))), origin)
 
 
 async def blobs_in_use(log: Log, sessions: Sequence[str]) -> set[str]:
-    """Those of the new sessions that have begun under the same keys."""
+    """Returns the blobs of the new sessions that have begun under the forgotten keys."""
     names: set[str] = set()
     for subject in sessions:
         async for record in log.read(subject):

@@ -1,4 +1,4 @@
-"""What a session left in the home, outside the log. These calls block."""
+"""Finds and deletes what a session left in the home, outside the log. These calls block."""
 
 import shutil
 import time
@@ -13,14 +13,15 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.command_folder import commands_folder, jobs_in
 from clawbus_common.home.files import FileRefused, Folders
 from clawbus_common.home.paths import Home
-from clawbus_memory.forgetting.traces import SessionTraces, Speaker
+from clawbus_memory.forgetting.inventory import FolderOwner, SessionInventory
 
 STOP_SECONDS = 5
 
 
-def markdown_written(config: LiveConfig, session: SessionTraces) -> Iterator[Path]:
-    for speaker, path in session.written:
-        folders = _folders(config, speaker)
+def markdown_written(config: LiveConfig, session: SessionInventory) -> Iterator[Path]:
+    """Yields the notes that the session wrote and that still exist. They are listed, not deleted."""
+    for owner, path in session.written:
+        folders = _folders(config, owner)
         try:
             real = folders.locate(path, writing=False)[1]
         except FileRefused:
@@ -30,25 +31,27 @@ def markdown_written(config: LiveConfig, session: SessionTraces) -> Iterator[Pat
                 yield real
 
 
-def delete_summaries(config: LiveConfig, subject: str, session: SessionTraces) -> None:
-    for speaker in session.speakers:
+def delete_summaries(config: LiveConfig, subject: str, session: SessionInventory) -> None:
+    """Deletes the summaries that were written when the session's conversations ended."""
+    for owner in session.folder_owners:
         with suppress(FileRefused):
-            _, folder = _folders(config, speaker).locate(SUMMARIES, writing=True)
+            _, folder = _folders(config, owner).locate(SUMMARIES, writing=True)
             for file in folder.glob("*.md"):
                 if summarised_session(f"{SUMMARIES}/{file.name}") == subject:
                     file.unlink(missing_ok=True)
 
 
-def delete_inbox(config: LiveConfig, subject: str, session: SessionTraces) -> None:
-    for speaker in session.speakers:
-        folder = _folders(config, speaker).workspace / inbox_of(subject)
+def delete_inbox(config: LiveConfig, subject: str, session: SessionInventory) -> None:
+    """Deletes the files that came with the session's messages."""
+    for owner in session.folder_owners:
+        folder = _folders(config, owner).workspace / inbox_of(subject)
         # A planted symlink must not lead the deletion elsewhere.
         if folder.is_dir() and folder.resolve() == folder:
             shutil.rmtree(folder)
 
 
 def delete_commands(home: Home, subject: str) -> None:
-    """Ends those that still run, and removes their lines, their output and their temporary files."""
+    """Ends the session's commands, and removes their command lines, output and temporary files."""
     jobs = jobs_in(folder := commands_folder(home.run, subject))
     for job in jobs:
         with suppress(FileNotFoundError):
@@ -62,7 +65,7 @@ def delete_commands(home: Home, subject: str) -> None:
         shutil.rmtree(folder)
 
 
-def _folders(config: LiveConfig, speaker: Speaker) -> Folders:
+def _folders(config: LiveConfig, owner: FolderOwner) -> Folders:
     # An agent that has left the config still has its files.
-    agent = config.current.agents.find(speaker.agent_id) or Agent(id=speaker.agent_id)
-    return folders_for(config.current, config.home, agent, speaker.audience)
+    agent = config.current.agents.find(owner.agent_id) or Agent(id=owner.agent_id)
+    return folders_for(config.current, config.home, agent, owner.audience)

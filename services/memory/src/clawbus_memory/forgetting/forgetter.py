@@ -27,51 +27,57 @@ from clawbus_common.events import subjects
 from clawbus_common.events.forgetting import ForgetFinished, ForgetPlanned, ForgetRequested, SessionForgotten
 from clawbus_common.history.backup.drafts import remove_abandoned_drafts
 from clawbus_common.home import durable
+from clawbus_common.text.i18n import tr
 from clawbus_memory.forgetting import erasing, files
 from clawbus_memory.forgetting.deleting import Deleter
 from clawbus_memory.forgetting.erasing import ORIGIN
-from clawbus_memory.forgetting.families import Families, used_since
 from clawbus_memory.forgetting.in_use import is_waiting
+from clawbus_memory.forgetting.inventory import InventoryCache, SessionInventory
 from clawbus_memory.forgetting.jobs import JobHistory, RemovedJobs
+from clawbus_memory.forgetting.pipeline_steps import later_steps
 from clawbus_memory.forgetting.planning import make_plan
-from clawbus_memory.forgetting.steps import later_steps
-from clawbus_memory.forgetting.traces import SessionTraces, TraceCache
+from clawbus_memory.projection.families import Families, used_since
 from clawbus_memory.projection.projector import Projection
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
+POLL_SECONDS = 2.0
 RETRY_SECONDS = 3.0
 
-Follower = Callable[[Collection[str]], Awaitable[None]]
+DerivedDataEraser = Callable[[Collection[str]], Awaitable[None]]
 """Drops what it has derived from some sessions, given their subjects."""
 
 
 class Forgetter:
+    """Answers requests to forget, one at a time, and finishes those that were cut short."""
+
     def __init__(
-        self, config: LiveConfig, log: Log, projection: Projection, followers: Sequence[Follower]
+        self, config: LiveConfig, log: Log, projection: Projection, erasers: Sequence[DerivedDataEraser]
     ) -> None:
         self._config = config
         self._log = log
         self._projection = projection
-        self._followers = followers
+        self._erasers = erasers
         self._removed_jobs = RemovedJobs(config, log, projection)
-        self._traces = TraceCache(log)
+        self._inventories = InventoryCache(log)
         self._busy = asyncio.Lock()
         self._interrupted = asyncio.Event()
         self._outcomes: TTLCache[str, asyncio.Task[Forgotten]] = TTLCache(100, FORGET_SECONDS)
 
     async def answer(self, wanted: ForgetWanted | IdleWanted) -> Forgotten:
+        """Carries out a request, and keeps its outcome for a caller who loses the connection."""
         work = self.forget(wanted) if isinstance(wanted, ForgetWanted) else self.forget_idle(wanted)
         self._outcomes[wanted.ticket] = task = asyncio.create_task(work)
         return await task
 
     async def outcome(self, wanted: OutcomeWanted) -> Forgotten:
+        """Returns the outcome of an earlier request again."""
         if task := self._outcomes.get(wanted.ticket):
             return await task
-        raise ClawbusError("The memory service or the broker restarted before it could answer.")
+        raise ClawbusError(tr("The memory service or the broker restarted before it could answer."))
 
     async def forget(self, wanted: ForgetWanted) -> Forgotten:
+        """Erases one session with its sub-agents, forks and jobs."""
         subject = subjects.session(wanted.key)
         async with self._busy:
             families, roots = await self._projection.ask(Families), [subject]
@@ -81,14 +87,14 @@ class Forgetter:
             jobs = (await JobHistory.read(self._log)).asked_for_in({subject, *family})
             if not (family or jobs):
                 raise ClawbusError(
-                    f"There is no session {wanted.key!r}. `clawbus sessions list` shows the keys."
+                    tr("There is no session {key!r}. `clawbus sessions list` shows the keys.", key=wanted.key)
                 )
             written = self._files_written((await self._read_whole(family)).values())
             if not wanted.dry_run:
                 # The later steps first: after a crash, the same command still finds them all.
                 for root in reversed(roots):
                     await self._request(root)
-                await self._see_through()
+                await self._finish_or_explain()
         return Forgotten(
             sessions=tuple(family.values()),
             files=written,
@@ -96,6 +102,7 @@ class Forgetter:
         )
 
     async def forget_idle(self, wanted: IdleWanted) -> Forgotten:
+        """Erases the sessions in which nothing has happened since a time, and which wait for nothing."""
         async with self._busy:
             families, used = await self._projection.ask(lambda rows: used_since(rows, wanted.since))
             sessions = await self._read_whole(families.of(*families.roots_without(used)))
@@ -110,19 +117,20 @@ class Forgetter:
                 except BUS_ERRORS:
                     self._interrupted.set()
                     raise
-                await self._see_through()
+                await self._finish_or_explain()
         return Forgotten(sessions=tuple(families.of(*roots).values()), files=written)
 
     async def erase_jobs(self, nothing: Nothing) -> Nothing:
+        """Erases the text of the jobs that have been removed."""
         async with self._busy:
             await self._removed_jobs.erase()
         return nothing
 
-    async def _read_whole(self, members: Iterable[str]) -> dict[str, SessionTraces]:
+    async def _read_whole(self, members: Iterable[str]) -> dict[str, SessionInventory]:
         end = await self._log.head() + 1
-        return {member: await self._traces.read(member, end) for member in members}
+        return {member: await self._inventories.read(member, end) for member in members}
 
-    def _files_written(self, sessions: Iterable[SessionTraces]) -> tuple[str, ...]:
+    def _files_written(self, sessions: Iterable[SessionInventory]) -> tuple[str, ...]:
         paths = {path for session in sessions for path in files.markdown_written(self._config, session)}
         return tuple(sorted(map(str, paths)))
 
@@ -140,13 +148,16 @@ class Forgetter:
             await self._log.append(member, end, ORIGIN)
         return True
 
-    async def _see_through(self) -> None:
+    async def _finish_or_explain(self) -> None:
         try:
-            await self._work_off()
+            await self._finish_pending()
         except Exception as error:
             self._interrupted.set()
             raise ClawbusError(
-                f"Erasing is not finished, and the gateway will keep trying: {cause_of(error)}"
+                tr(
+                    "Erasing is not finished, and the gateway will keep trying: {cause}",
+                    cause=cause_of(error),
+                )
             ) from error
 
     async def resume(self) -> None:
@@ -157,7 +168,7 @@ class Forgetter:
                 async with self._busy:
                     if self._interrupted.is_set():
                         self._interrupted.clear()
-                        await self._work_off()
+                        await self._finish_pending()
                     with suppress(*BUS_ERRORS):
                         await self._removed_jobs.erase()
             except Exception as error:
@@ -165,9 +176,10 @@ class Forgetter:
                 expected = isinstance(error, (ClawbusError, OSError, *BUS_ERRORS))
                 logger.error("Erasing is not finished yet. %r", error, exc_info=not expected)
                 await asyncio.sleep(RETRY_SECONDS)
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
-    async def _work_off(self) -> None:
+    async def _finish_pending(self) -> None:
+        """Erases by each plan that is not finished, then plans and erases the requests that have none."""
         requests: dict[int, ForgetRequested] = {}
         plans: dict[int, ForgetPlanned] = {}
         async for record in self._log.read(subjects.FORGETTING):
@@ -183,21 +195,21 @@ class Forgetter:
             await self._erase(plan)
         if requests:
             await self._erase(
-                await make_plan(self._config, self._log, self._projection, self._traces, requests)
+                await make_plan(self._config, self._log, self._projection, self._inventories, requests)
             )
 
     async def _erase(self, plan: ForgetPlanned) -> None:
         log, deleter = self._log, Deleter(self._config, self._log)
-        self._traces.clear()
+        self._inventories.clear()
         # Once the projection is past the plan, it does not miss the event that it saw last.
         await self._projection.ask(lambda _: None)
         await erasing.erase_events(log, deleter, plan)
-        # Before the loans, since until now a search could make new ones.
-        for follower in self._followers if plan.sessions else ():
-            await follower(frozenset(plan.sessions))
+        # Before the quotes, since until now a search could make new ones.
+        for erase_derived in self._erasers if plan.sessions else ():
+            await erase_derived(frozenset(plan.sessions))
         names = set(plan.blobs) - await erasing.blobs_in_use(log, plan.sessions)
         await erasing.erase_blobs(
-            log, deleter, self._projection, names=names, lenders=set(plan.sessions), kept=set(plan.kept)
+            log, deleter, self._projection, names=names, sources=set(plan.sessions), kept=set(plan.kept)
         )
         await log.blobs.erase_unfinished()
         await self._removed_jobs.erase()

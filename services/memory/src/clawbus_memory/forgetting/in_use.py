@@ -8,11 +8,11 @@ from clawbus_common.events import subjects
 from clawbus_common.events.delivery import SendDeferred, SendStarted
 from clawbus_common.home.command_folder import commands_folder, jobs_in
 from clawbus_common.home.paths import Home
-from clawbus_memory.forgetting.traces import SessionTraces
+from clawbus_memory.forgetting.inventory import SessionInventory
 
 
-async def is_waiting(home: Home, log: Log, subject: str, session: SessionTraces, since: datetime) -> bool:
-    """For an approval, a model, a tool, another agent, a background command or a reply's delivery."""
+async def is_waiting(home: Home, log: Log, subject: str, session: SessionInventory, since: datetime) -> bool:
+    """Says whether a session waits for an approval, a model, a tool, an agent, a command or a delivery."""
     now = datetime.now(UTC)
     if session.in_turn or any(deadline > now for deadline in session.awaited.values()):
         return True

@@ -20,7 +20,10 @@ from clawbus_memory.projection.projector import Projection
 
 @dataclass
 class JobHistory:
-    """A fold of `control.jobs`, where `erased` follows the removals that have been dealt with."""
+    """The jobs that exist or were removed, folded from `control.jobs`.
+
+    An `erased` event there follows the removals that have been dealt with.
+    """
 
     head: int = 0
     jobs: dict[str, Job] = field(default_factory=dict)
@@ -44,6 +47,7 @@ class JobHistory:
         return history
 
     def asked_for_in(self, sessions: Container[str]) -> list[Job]:
+        """Returns the jobs that were created in one of these sessions."""
         return [
             job
             for job in self.jobs.values()
@@ -52,7 +56,7 @@ class JobHistory:
 
 
 class RemovedJobs:
-    """A job lends its text as a session does, under the subject of its runs."""
+    """Erases removed jobs. Copies of a job's text name the subject of its runs as their source."""
 
     def __init__(self, config: LiveConfig, log: Log, projection: Projection) -> None:
         self._config = config
@@ -63,7 +67,7 @@ class RemovedJobs:
         """The last attempt did not finish, or was another process's."""
 
     async def erase(self) -> None:
-        """A job that is running keeps its text until the run has ended: it may have removed itself."""
+        """Erases each removed job, once its run has ended: a running job may have removed itself."""
         if await self._log.head(subjects.JOBS) == self._done_until:
             return
         history = await JobHistory.read(self._log)
@@ -90,7 +94,7 @@ class RemovedJobs:
             deleter,
             self._projection,
             names={record.blob for record in added if record.blob},
-            lenders=set(map(subjects.runs, job_ids)),
+            sources=set(map(subjects.runs, job_ids)),
         )
         # The tables hold a run's messages and its failure, and nothing of the job itself.
         stale = resuming or bool(owners - {subjects.JOBS})

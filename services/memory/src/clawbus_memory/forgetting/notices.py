@@ -9,13 +9,15 @@ from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.session import MessageAccepted, Report
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_memory.forgetting.erasing import ORIGIN
-from clawbus_memory.forgetting.traces import Copies
+from clawbus_memory.forgetting.inventory import CopyFinder
 
-NOTICE = "This conversation was erased before it had an answer."
+NOTICE = translatable("This conversation was erased before it had an answer.")
 
 
-async def tell_those_waiting(log: Log, copies: Copies, since: int) -> None:
+async def notify_waiting(log: Log, copies: CopyFinder, since: int) -> None:
+    """Sends a notice to each chat, and a failure to each agent, that has a message with no answer."""
     chats = defaultdict[Address, list[str]](list)
     for message, origin in copies.waiting():
         if message.reply_to.channel == AGENT_CHANNEL:
@@ -24,13 +26,13 @@ async def tell_those_waiting(log: Log, copies: Copies, since: int) -> None:
             chats[message.reply_to].append(message.id)
     for to, ids in chats.items():
         notice = ReplyReady(
-            id=f"forgotten:{ids[-1]}", to=to, in_reply_to=tuple(ids), text=NOTICE, failure="stopped"
+            id=f"forgotten:{ids[-1]}", to=to, in_reply_to=tuple(ids), text=tr(NOTICE), failure="stopped"
         )
         await log.send_reply(notice, ORIGIN, since=since)
 
 
 async def _report_failure(log: Log, task: MessageAccepted, origin: Origin) -> None:
-    """A session ignores the report of work that it no longer waits for."""
+    """Tells the delegating session that its work failed. One that no longer waits ignores this."""
     work, caller = task.reply_to.account, task.reply_to.chat
     last = await log.last(subjects.session(caller))
     if last is None or isinstance(last.event, SessionForgotten):

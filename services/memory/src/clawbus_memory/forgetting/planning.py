@@ -21,14 +21,14 @@ from clawbus_common.events.schedules import JobAdded, JobRemoved
 from clawbus_common.events.session import ReplyForwarded
 from clawbus_memory.forgetting import files
 from clawbus_memory.forgetting.erasing import ORIGIN
-from clawbus_memory.forgetting.families import Families
+from clawbus_memory.forgetting.inventory import CopyFinder, InventoryCache
 from clawbus_memory.forgetting.jobs import JobHistory
-from clawbus_memory.forgetting.notices import tell_those_waiting
-from clawbus_memory.forgetting.traces import Copies, TraceCache
+from clawbus_memory.forgetting.notices import notify_waiting
+from clawbus_memory.projection.families import Families
 from clawbus_memory.projection.projector import Projection
 
 # A runner looks at its session a few times a second, and lets go when it finds it closed.
-LET_GO_SECONDS = 1.0
+RUNNER_RELEASE_SECONDS = 1.0
 # Telegram repeats at most 100 updates.
 REMEMBERED_IDS = 256
 
@@ -37,18 +37,21 @@ Requests = Mapping[int, ForgetRequested]
 
 
 async def make_plan(
-    config: LiveConfig, log: Log, projection: Projection, traces: TraceCache, requests: Requests
+    config: LiveConfig, log: Log, projection: Projection, inventories: InventoryCache, requests: Requests
 ) -> ForgetPlanned:
-    """Also does all that needs the sessions' events, since the plan lets those go."""
+    """Closes the requested sessions, and stores the list of what must be deleted.
+
+    It also does all that needs the sessions' events, such as deleting their files, since the events go next.
+    """
     ends, by_key = await _close(log, projection, requests)
-    sessions = {subject: await traces.read(subject, end) for subject, end in ends.items()}
-    blobs, copies = await log.blobs.all(), Copies(ends, sessions)
+    sessions = {subject: await inventories.read(subject, end) for subject, end in ends.items()}
+    blobs, copies = await log.blobs.all(), CopyFinder(ends, sessions)
     await copies.find(log)
     aged = (blob for blob in blobs if by_key.isdisjoint(blob.lenders) and ends.keys() & blob.lenders)
-    kept = [blob.name for blob in aged if await _outlasts_lenders(log, blob)]
+    kept = [blob.name for blob in aged if await _outlasts_idle_source(log, blob)]
 
-    await tell_those_waiting(log, copies, min(requests))
-    await _bar_repeats(log, copies)
+    await notify_waiting(log, copies, min(requests))
+    await _block_redelivery(log, copies)
     for job in (await JobHistory.read(log)).asked_for_in(by_key):
         await log.append(subjects.JOBS, JobRemoved(job=job.id), ORIGIN)
     for chat in map(config.current.channels.first_address, copies.received):
@@ -71,8 +74,11 @@ async def make_plan(
     return plan
 
 
-async def _outlasts_lenders(log: Log, blob: Blob) -> bool:
-    """Age alone takes no job, nor what a chat that is in use remembers of its own past."""
+async def _outlasts_idle_source(log: Log, blob: Blob) -> bool:
+    """Says whether a blob stays when the session that it quotes is erased only for its age.
+
+    Jobs stay, and so does what a chat that is in use remembers of its own past.
+    """
     with suppress(UnreadableEvent):  # A file or a snapshot.
         body = decode(await log.blobs.get(blob.name), blob.name)
         return isinstance(body.event, JobAdded | Compacted | NoteAdded)
@@ -80,7 +86,7 @@ async def _outlasts_lenders(log: Log, blob: Blob) -> bool:
 
 
 async def _close(log: Log, projection: Projection, requests: Requests) -> tuple[dict[str, int], set[str]]:
-    """Ends the sessions' turns. Gives where each was closed, and those that go by key and not for their age."""
+    """Ends the sessions' turns. Returns where each was closed, and those that go by key and not for age."""
     ends: dict[str, int] = {}
     # A session may start a child until it is closed.
     while True:
@@ -96,10 +102,11 @@ async def _close(log: Log, projection: Projection, requests: Requests) -> tuple[
             last = await log.last(subject)
             busy = busy or not (last and isinstance(last.event, ReplyForwarded))
             ends[subject] = earlier[0] if earlier else (await log.append(subject, end, ORIGIN)).seq
-        await asyncio.sleep(LET_GO_SECONDS if busy else 0)
+        await asyncio.sleep(RUNNER_RELEASE_SECONDS if busy else 0)
 
 
-async def _bar_repeats(log: Log, copies: Copies) -> None:
+async def _block_redelivery(log: Log, copies: CopyFinder) -> None:
+    """Stores the ids of each chat's erased messages, so that one which comes again is dropped."""
     for chat, ids in copies.received.items():
         last = await log.last(subject := subjects.forgotten(chat))
         earlier = last.event.ids if last and isinstance(last.event, MessagesForgotten) else ()

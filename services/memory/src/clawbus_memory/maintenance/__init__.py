@@ -1,1 +1,1 @@
-"""What keeps a home in order for years: backups, retention and a look at the disk."""
+"""Periodic work on a home: scheduled backups, retention, and the warning of a low disk."""

@@ -17,15 +17,18 @@ from clawbus_common.history.backup.layout import SUFFIX
 from clawbus_common.history.backup.writing import write_backup
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.clocks import JumpWatch
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
-TROUBLE = "backup-failed"
+BACKUP_FAILED = "backup-failed"
 LATEST_RETRY = timedelta(hours=1)
 SETTLE_SECONDS = 15
 
 
 class ScheduledBackups:
+    """Makes a backup when the config's schedule says so, and deletes the oldest."""
+
     def __init__(self, config: LiveConfig, log: Log, alerts: Alerts) -> None:
         self._config = config
         self._log = log
@@ -34,18 +37,19 @@ class ScheduledBackups:
         self._prefix = f"scheduled-{subjects.token(str(config.home.root))[:8]}-"
         self._name = f"{self._prefix}%Y%m%dT%H%M%SZ{SUFFIX}"
         self._settings: Backup | None = None
-        self._due = self._looked = datetime.now(UTC)
+        self._due = self._last_check = datetime.now(UTC)
         self._watch = JumpWatch(SETTLE_SECONDS)
 
     async def make_if_due(self) -> None:
+        """Makes a backup if one is due. The owner is told of a failure once."""
         settings, now = self._config.current.backup, datetime.now(UTC)
         if not (settings.every or settings.cron):
-            self._alerts.end(TROUBLE)
+            self._alerts.end(BACKUP_FAILED)
             return
         folder = self._config.home.resolve(settings.folder)
         if not self._watch.believes(now):
             return
-        went_back, self._looked = now < self._looked, now
+        went_back, self._last_check = now < self._last_check, now
         if settings != self._settings or went_back:
             made = [time for time in await asyncio.to_thread(self._made, folder) if time <= now]
             self._settings, self._due = settings, self._after(made[-1], settings) if made else now
@@ -60,13 +64,15 @@ class ScheduledBackups:
             expected = isinstance(error, ClawbusError | OSError)
             logger.error("The scheduled backup failed. %s", error, exc_info=not expected)
             await self._alerts.tell(
-                TROUBLE,
-                en=f"The scheduled backup failed. {error} It will be tried again, without another notice.",
-                zh=f"定时备份失败了。{error} 之后会自动重试，不再重复提醒。",
+                BACKUP_FAILED,
+                tr(
+                    "The scheduled backup failed. {error} It will be tried again, without another notice.",
+                    error=error,
+                ),
             )
             return
         self._due = self._after(now, settings)
-        self._alerts.end(TROUBLE)
+        self._alerts.end(BACKUP_FAILED)
         logger.info("Backed up to %s.", written.file)
         for warning in written.warnings:
             logger.warning("%s", warning)

@@ -1,4 +1,4 @@
-"""Does each chore when it is due. They follow the config as it changes."""
+"""Runs each periodic task when it is due. They follow the config as it changes."""
 
 import asyncio
 import logging
@@ -12,23 +12,30 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.upkeep import DAY, period_seconds
 from clawbus_common.contracts.memory import IdleWanted
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home.disk import disk_space, size_text
+from clawbus_common.home.disk import disk_space
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.clocks import JumpWatch
+from clawbus_common.text.i18n import tr, translatable, translate
 from clawbus_memory.forgetting.forgetter import Forgetter
 from clawbus_memory.maintenance.backups import ScheduledBackups
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2
+POLL_SECONDS = 2
 RETRY_SECONDS = 60
-LONGEST_DOUBT_SECONDS = 3600
+LONGEST_CLOCK_WAIT_SECONDS = 3600
 LOW_DISK = "low-disk"
+LOW_DISK_NOTICE = translatable(
+    "Disk space is low: {space}. When it is full, no message can be stored or answered. "
+    "Make room, or erase old sessions with `clawbus forget --older-than 90d`."
+)
 RECOVERED = 1.2
 """Times the limit, so that a disk which hovers around it is reported once."""
 
 
 class MaintenanceTasks:
+    """Watches the disk, makes the scheduled backups and erases the sessions that are past retention."""
+
     def __init__(self, config: LiveConfig, log: Log, forgetter: Forgetter) -> None:
         self._config = config
         self._forgetter = forgetter
@@ -47,19 +54,10 @@ class MaintenanceTasks:
         root, limit = self._config.home.root, self._config.current.log.low_disk_bytes
         space = disk_space(root, limit)
         if space.low:
-            text = (
-                f"Disk space is low: {space}. When it is full, no message can be stored or answered. "
-                "Make room, or erase old sessions with `clawbus forget --older-than 90d`."
-            )
             if time.monotonic() - self._warned_at > DAY:
                 self._warned_at = time.monotonic()
-                logger.warning("%s", text)
-            await self._alerts.tell(
-                LOW_DISK,
-                en=text,
-                zh=f"磁盘空间不足：{root} 所在的磁盘只剩 {size_text(space.free)}。写满后将无法保存或回复消息。"
-                "请腾出空间，或用 `clawbus forget --older-than 90d` 清除旧会话。",
-            )
+                logger.warning("%s", translate("en", LOW_DISK_NOTICE, space=space))
+            await self._alerts.tell(LOW_DISK, tr(LOW_DISK_NOTICE, space=space))
         elif space.free >= limit * RECOVERED:
             self._warned_at = -math.inf
             self._alerts.end(LOW_DISK)
@@ -70,7 +68,7 @@ class MaintenanceTasks:
         seconds = period_seconds(retention)
         if seconds != self._retention_seconds:
             # Erasing cannot be undone, so the clock must have been steady for a while, also after a start.
-            self._clock = JumpWatch(min(seconds / 1000, LONGEST_DOUBT_SECONDS), doubts_at_first=True)
+            self._clock = JumpWatch(min(seconds / 1000, LONGEST_CLOCK_WAIT_SECONDS), doubts_at_first=True)
             self._retention_seconds = seconds
         now = datetime.now(UTC)
         # Erasing reads the whole log, so sessions are left to gather.
@@ -83,12 +81,12 @@ class MaintenanceTasks:
             logger.info("Erased %d sessions that were idle for %s.", len(erased.sessions), retention)
 
 
-async def _repeat(*chores: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(*periodic: Callable[[], Awaitable[None]]) -> None:
     while True:
-        pause = LOOK_SECONDS
-        for chore in chores:
+        pause = POLL_SECONDS
+        for task in periodic:
             try:
-                await chore()
+                await task()
             except Exception as error:
                 expected = isinstance(error, (ClawbusError, OSError, *BUS_ERRORS))
                 logger.error("Upkeep failed, and will be tried again. %r", error, exc_info=not expected)

@@ -1,4 +1,4 @@
-"""What is running, what went wrong, and what one message set to work."""
+"""Queries for the dashboard: what is running, what went wrong, and the work that one message caused."""
 
 from duckdb import DuckDBPyConnection
 
@@ -10,7 +10,7 @@ from clawbus_common.contracts.memory import (
     RunningTurns,
     WorkOfCause,
 )
-from clawbus_memory.projection.queries import named
+from clawbus_memory.projection.queries import rows_as_dicts
 
 SESSIONS_AT_WORK = """
     SELECT own.key, own.subject, own.agent_id, parents.key AS parent, own.forked_at, work.first_seq, last_seq
@@ -78,18 +78,19 @@ RUNNING = """
 
 
 def work_of_cause(connection: DuckDBPyConnection, wanted: CauseWanted) -> WorkOfCause:
+    """Returns the sessions that worked on one user's message, and what each call cost."""
     return WorkOfCause.model_validate(
         {
-            "sessions": named(connection.execute(SESSIONS_AT_WORK, dict(wanted))),
-            "calls": named(connection.execute(CALL_COSTS, dict(wanted))),
+            "sessions": rows_as_dicts(connection.execute(SESSIONS_AT_WORK, dict(wanted))),
+            "calls": rows_as_dicts(connection.execute(CALL_COSTS, dict(wanted))),
         }
     )
 
 
 def recent_failures(connection: DuckDBPyConnection, wanted: FailuresWanted) -> RecentFailures:
     values = {"since": wanted.since and wanted.since.timestamp(), "limit": wanted.limit}
-    return RecentFailures.model_validate({"failures": named(connection.execute(FAILURES, values))})
+    return RecentFailures.model_validate({"failures": rows_as_dicts(connection.execute(FAILURES, values))})
 
 
 def running_turns(connection: DuckDBPyConnection, _: Nothing) -> RunningTurns:
-    return RunningTurns.model_validate({"turns": named(connection.execute(RUNNING))})
+    return RunningTurns.model_validate({"turns": rows_as_dicts(connection.execute(RUNNING))})

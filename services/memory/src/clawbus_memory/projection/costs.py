@@ -1,11 +1,11 @@
-"""Adds up the ledger."""
+"""Queries that add up the ledger."""
 
 from duckdb import DuckDBPyConnection
 
 from clawbus_common.contracts.costs import CostReport, CostWanted, DailyCosts, Spent
-from clawbus_memory.projection.queries import named
+from clawbus_memory.projection.queries import rows_as_dicts
 
-DEAREST = 50
+MOST_EXPENSIVE_ROWS = 50
 
 GROUPS = {
     "day": "day::VARCHAR",
@@ -39,12 +39,14 @@ SUMS = """
 
 
 def cost_report(connection: DuckDBPyConnection, wanted: CostWanted) -> CostReport:
+    """Returns the total cost, and the cost by day, agent, model, person, task and session."""
+
     def rows(query: str) -> tuple[Spent, ...]:
-        return tuple(map(Spent.model_validate, named(connection.execute(query, dict(wanted)))))
+        return tuple(map(Spent.model_validate, rows_as_dicts(connection.execute(query, dict(wanted)))))
 
     def grouped(group: str) -> tuple[Spent, ...]:
         order = "name" if group == "day" else "usd DESC NULLS LAST, unpriced_tokens DESC, name"
-        limit = f"LIMIT {DEAREST}" if group in ("task", "session") else ""
+        limit = f"LIMIT {MOST_EXPENSIVE_ROWS}" if group in ("task", "session") else ""
         return rows(f"FROM ({SUMS.format(name=GROUPS[group])} GROUP BY 1) ORDER BY {order} {limit}")
 
     return CostReport(
@@ -53,6 +55,7 @@ def cost_report(connection: DuckDBPyConnection, wanted: CostWanted) -> CostRepor
 
 
 def daily_costs(connection: DuckDBPyConnection, wanted: CostWanted) -> DailyCosts:
+    """Returns the cost of each day, agent and model."""
     sums = SUMS.format(name=f"spending.agent_id, model, {GROUPS['day']}")
     result = connection.execute(f"{sums} GROUP BY 1, 2, 3 ORDER BY 3, 1, 2", dict(wanted))
-    return DailyCosts.model_validate({"rows": named(result)})
+    return DailyCosts.model_validate({"rows": rows_as_dicts(result)})

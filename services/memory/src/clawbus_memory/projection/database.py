@@ -53,11 +53,13 @@ ADD_USAGE = """
 ADD_KEPT_USAGE = "INSERT INTO usage BY NAME SELECT * FROM arrived ANTI JOIN usage USING (seq) ORDER BY seq"
 
 
-class Unusable(Exception):
+class UnusableDatabase(Exception):
     """The file is of no use as it is, though the log can make it again."""
 
 
 class Database:
+    """Opens the file on first use, and appends rows together with the position that they reach."""
+
     def __init__(self, folder: Path) -> None:
         self.file = folder / "sessions.duckdb"
         self._connection: duckdb.DuckDBPyConnection | None = None
@@ -78,15 +80,17 @@ class Database:
         return self._connection
 
     def position(self) -> Position:
+        """Returns how far the log is projected. Raises `UnusableDatabase` if the file must be rebuilt."""
         if self._connection is not None and not self.file.exists():
-            raise Unusable("it was deleted")
+            raise UnusableDatabase("it was deleted")
         # `fetchone` would leave a transaction open, which stops checkpoints, so new rows would stay in memory.
         saved = self.connection.execute("SELECT schema_digest, seq, mark FROM position").fetchall()
         if not saved or saved[0][0] != SCHEMA_DIGEST:
-            raise Unusable("another release of Clawbus made it")
+            raise UnusableDatabase("another release of Clawbus made it")
         return Position(*saved[0][1:])
 
     def append(self, batch: Batch) -> None:
+        """Stores a batch's rows and its position in one transaction."""
         if batch.last is None:
             return
         position = Position.at(batch.last)
@@ -108,13 +112,14 @@ class Database:
             cursor.commit()
 
     def _shape_of(self, row: Row) -> str:
-        """A column has the same type in every table."""
+        """Returns the types of a row's columns, as JSON. A column has the same type in every table."""
         if not self._types:
             listed = "SELECT column_name, data_type FROM duckdb_columns() WHERE NOT internal"
             self._types = dict(self.connection.execute(listed).fetchall())
         return json.dumps([{name: self._types[name] for name in row}])
 
     def copy_to(self, target: Path) -> None:
+        """Writes a complete copy of the file."""
         self.connection.execute("CHECKPOINT")
         # Opening the file a second time would drop this process's lock on it.
         self.close()

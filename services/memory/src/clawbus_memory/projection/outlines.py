@@ -22,6 +22,7 @@ Details = tuple[str | None, str | None, str | None, str | None]
 
 
 def outline(record: Record) -> dict[str, str | None]:
+    """Returns an event's columns in the `events` table."""
     request, name, outcome, reason = _details(record)
     return {
         "type": record.event.type,

@@ -1,4 +1,4 @@
-"""Keeps the database level with the log, and makes it anew when it cannot be trusted."""
+"""Keeps the database up to date with the log, and rebuilds it when it cannot be trusted."""
 
 import asyncio
 import logging
@@ -16,20 +16,24 @@ from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.codec import Record
-from clawbus_memory.projection.database import Database, Unusable
+from clawbus_common.text.i18n import tr
+from clawbus_memory.projection.database import Database, UnusableDatabase
 from clawbus_memory.projection.rows import Batch, Position
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+DatabaseConnection = duckdb.DuckDBPyConnection
 
 FOLLOW_SECONDS = 5.0
 RETRY_SECONDS = 30.0
 # Events are decoded on the loop that turns run on, so it is handed back after this many.
-EVENTS_AT_A_STRETCH = 32
+EVENTS_BETWEEN_YIELDS = 32
 
 
 class Projection:
+    """The log as DuckDB tables. All access goes through `ask`, which catches up first."""
+
     def __init__(self, log: Log, folder: Path, on_new: Callable[[Record], None] = lambda _: None) -> None:
         self._on_new = on_new
         self._log = log
@@ -41,11 +45,11 @@ class Projection:
         self._snapshots = folder.with_name(f"{folder.name}-snapshots")
         shutil.rmtree(self._snapshots, ignore_errors=True)
 
-    async def ask(self, query: Callable[[duckdb.DuckDBPyConnection], T], *, rebuild: bool = False) -> T:
+    async def ask(self, query: Callable[[DatabaseConnection], T], *, rebuild: bool = False) -> T:
         """Runs a query on rows that reflect every event stored before the call."""
 
-        async def attempt(*, anew: bool) -> T:
-            if anew:
+        async def attempt(*, from_scratch: bool) -> T:
+            if from_scratch:
                 await self._off_loop(self._database.discard)
             await self._catch_up()
             return await self._off_loop(lambda: query(self._database.connection))
@@ -53,21 +57,26 @@ class Projection:
         async with self._busy:
             try:
                 try:
-                    return await attempt(anew=rebuild)
-                except (Unusable, duckdb.Error) as error:
-                    logger.warning("Rebuilding %s from the log: %s", self._database.file, _gist(error))
-                    return await attempt(anew=True)
+                    return await attempt(from_scratch=rebuild)
+                except (UnusableDatabase, duckdb.Error) as error:
+                    logger.warning("Rebuilding %s from the log: %s", self._database.file, _summary_of(error))
+                    return await attempt(from_scratch=True)
             except BUS_ERRORS as error:
-                raise ClawbusError(f"Cannot read the log: {_gist(error)}. Try again.") from None
-            except (Unusable, duckdb.Error, OSError) as error:
                 raise ClawbusError(
-                    f"Cannot build {self._database.file}: {_gist(error)}. "
-                    "Check that the disk has room and that the folder is writable."
+                    tr("Cannot read the log: {cause}. Try again.", cause=_summary_of(error))
+                ) from None
+            except (UnusableDatabase, duckdb.Error, OSError) as error:
+                raise ClawbusError(
+                    tr(
+                        "Cannot build {file}: {cause}. Check that the disk has room and that the folder is writable.",
+                        file=self._database.file,
+                        cause=_summary_of(error),
+                    )
                 ) from None
 
     @asynccontextmanager
     async def snapshot(self) -> AsyncIterator[Path]:
-        """A copy for another process to read, since DuckDB lets none open a file that is being written."""
+        """Gives a copy for another process to read, since DuckDB lets none open a file that is being written."""
         file = self._snapshots / f"{uuid.uuid4().hex}.duckdb"
         try:
             await self.ask(lambda _: self._database.copy_to(file))
@@ -77,14 +86,14 @@ class Projection:
                 file.unlink()
 
     async def follow(self) -> None:
-        """Works ahead of questions, so that they find little left to read. No failure here stops a turn."""
-        level_with = None
+        """Catches up every few seconds, so that queries find little left to read. No failure here stops a turn."""
+        projected_head = None
         while True:
             pause = FOLLOW_SECONDS
             try:
-                if (head := await self._log.head()) != level_with:
+                if (head := await self._log.head()) != projected_head:
                     await self.ask(lambda _: None)
-                    level_with = head
+                    projected_head = head
             except BUS_ERRORS:
                 pass
             except Exception as error:
@@ -104,7 +113,7 @@ class Projection:
             if position.seq:
                 again = await anext(records, None)
                 if again is None or Position.at(again) != position:
-                    raise Unusable("it was made from another log")
+                    raise UnusableDatabase("it was made from another log")
             batch = Batch()
             async for record in records:
                 batch.add(record)
@@ -112,7 +121,7 @@ class Projection:
                 if batch.is_full:
                     await self._off_loop(self._database.append, batch)
                     batch = Batch()
-                elif batch.events % EVENTS_AT_A_STRETCH == 0:
+                elif batch.events % EVENTS_BETWEEN_YIELDS == 0:
                     await asyncio.sleep(0)
         await self._off_loop(self._database.append, batch)
 
@@ -120,5 +129,5 @@ class Projection:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
 
-def _gist(error: Exception) -> str:
+def _summary_of(error: Exception) -> str:
     return str(error).partition("\n")[0].rstrip(".") or type(error).__name__

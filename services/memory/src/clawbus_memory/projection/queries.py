@@ -1,4 +1,4 @@
-"""The answers that are read from the projection."""
+"""Queries that list, find and count sessions."""
 
 import re
 
@@ -99,10 +99,14 @@ ROW_COUNTS = """
 
 
 def session_page(connection: DuckDBPyConnection, wanted: SessionsWanted) -> SessionPage:
-    return SessionPage.model_validate({"sessions": named(connection.execute(SESSION_PAGE, dict(wanted)))})
+    """Returns one page of all sessions, oldest first."""
+    return SessionPage.model_validate(
+        {"sessions": rows_as_dicts(connection.execute(SESSION_PAGE, dict(wanted)))}
+    )
 
 
 def find_sessions(connection: DuckDBPyConnection, sought: SessionsSought) -> FoundSessions:
+    """Returns the sessions whose key or messages hold some words, the most recently active first."""
     terms = (phrase or word for phrase, word in TERM.findall(sought.text))
     words = {f"word{number}": term for number, term in enumerate(terms)}
 
@@ -114,16 +118,16 @@ def find_sessions(connection: DuckDBPyConnection, sought: SessionsSought) -> Fou
     )
     parent = None if sought.parent is None else subjects.session(sought.parent)
     values = sought.model_dump(exclude={"text"}) | {"parent": parent, "first_word": words.get("word0", "")}
-    rows = named(connection.execute(query, values | words))
+    rows = rows_as_dicts(connection.execute(query, values | words))
     return FoundSessions.model_validate(
         {"total": rows[0]["total"], "sessions": [row for row in rows if row["key"] is not None]}
     )
 
 
 def row_counts(connection: DuckDBPyConnection) -> RowCounts:
-    return RowCounts.model_validate(named(connection.execute(ROW_COUNTS))[0])
+    return RowCounts.model_validate(rows_as_dicts(connection.execute(ROW_COUNTS))[0])
 
 
-def named(result: DuckDBPyConnection) -> list[dict[str, object]]:
+def rows_as_dicts(result: DuckDBPyConnection) -> list[dict[str, object]]:
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]

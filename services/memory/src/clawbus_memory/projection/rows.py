@@ -54,57 +54,59 @@ class Batch:
     def add(self, record: Record) -> None:
         self.last = record
         self.events += 1
-        event, place = record.event, _place(record)
-        self.outlines.append(place | outline(record))
+        event, columns = record.event, _common_columns(record)
+        self.outlines.append(columns | outline(record))
         if isinstance(event, ForgetPlanned):
             for cost in event.costs:
-                call = _place(Record(cost.seq, "", cost.time, cost.origin, None, event))
+                call = _common_columns(Record(cost.seq, "", cost.time, cost.origin, None, event))
                 details: Row = {"subject": None, "agent_id": cost.agent_id, "model": cost.model}
                 self.kept_usage.append(call | details | vars(cost.usage))
         elif isinstance(event, MoneySettled):
             self.spending.append(_spending(record, event))
         elif record.subject.startswith("session."):
-            self._add_from_session(place, event)
+            self._add_from_session(columns, event)
 
-    def _add_from_session(self, place: Row, event: Event) -> None:
+    def _add_from_session(self, columns: Row, event: Event) -> None:
         match event:
             case MessageAccepted():
-                self.sessions.append(place | _session(event) | {"forked_at": None, "rerun": False})
-                self._add_message(place, event.id, "user", event.sender.id, event.text)
+                self.sessions.append(columns | _session(event) | {"forked_at": None, "rerun": False})
+                self._add_message(columns, event.id, "user", event.sender.id, event.text)
             case SessionForked():
                 self.sessions.append(
-                    place | _session(event) | {"forked_at": event.at, "rerun": bool(event.rerun)}
+                    columns | _session(event) | {"forked_at": event.at, "rerun": bool(event.rerun)}
                 )
             case HistoryImported():
-                self._add_imported(place, event)
+                self._add_imported(columns, event)
             case ModelResponded():
-                self._add_message(place, event.request, "assistant", event.model, event.text)
-                self.usage.append(place | {"model": event.model} | vars(event.usage))
-                self._add_calls(place, event.calls)
+                self._add_message(columns, event.request, "assistant", event.model, event.text)
+                self.usage.append(columns | {"model": event.model} | vars(event.usage))
+                self._add_calls(columns, event.calls)
             case ModelFailed() if event.usage.input_tokens:
-                self.usage.append(place | {"model": event.model} | vars(event.usage))
+                self.usage.append(columns | {"model": event.model} | vars(event.usage))
             case ToolFinished():
-                self._add_message(place, event.request, "tool", event.name, event.text)
+                self._add_message(columns, event.request, "tool", event.name, event.text)
 
-    def _add_imported(self, place: Row, event: HistoryImported) -> None:
+    def _add_imported(self, columns: Row, event: HistoryImported) -> None:
         """They used no tokens here, so they have no rows of usage."""
         began: Row = {"time": event.messages[0].time} if event.messages else {}
-        self.sessions.append(place | began | _session(event) | {"forked_at": None, "rerun": False})
-        for said in event.new:
-            if said.role in ("user", "assistant", "tool"):
-                when: Row = {"time": said.time}
-                self._add_message(place | when, said.request or said.id, said.role, said.author, said.text)
-                self._add_calls(place, said.calls)
+        self.sessions.append(columns | began | _session(event) | {"forked_at": None, "rerun": False})
+        for message in event.new:
+            if message.role in ("user", "assistant", "tool"):
+                when: Row = {"time": message.time}
+                self._add_message(
+                    columns | when, message.request or message.id, message.role, message.author, message.text
+                )
+                self._add_calls(columns, message.calls)
         self.events += len(event.messages)
 
-    def _add_calls(self, place: Row, calls: tuple[ToolCall, ...]) -> None:
+    def _add_calls(self, columns: Row, calls: tuple[ToolCall, ...]) -> None:
         for call in calls:
-            row: Row = {"seq": place["seq"], "subject": place["subject"], "request": call.id}
+            row: Row = {"seq": columns["seq"], "subject": columns["subject"], "request": call.id}
             self.tool_arguments.append(row | {"arguments": call.arguments})
             self.characters += len(call.arguments)
 
-    def _add_message(self, place: Row, message_id: str, role: str, author: str, text: str) -> None:
-        self.messages.append(place | {"id": message_id, "role": role, "author": author, "text": text})
+    def _add_message(self, columns: Row, message_id: str, role: str, author: str, text: str) -> None:
+        self.messages.append(columns | {"id": message_id, "role": role, "author": author, "text": text})
         self.characters += len(text)
 
 
@@ -115,13 +117,13 @@ def _session(event: MessageAccepted | SessionForked | HistoryImported) -> Row:
 
 def _spending(record: Record, event: MoneySettled) -> Row:
     subject, _, request = event.charge.call.partition(" ")
-    place: Row = {"seq": record.seq, "time": record.time, "subject": subject, "request": request}
+    columns: Row = {"seq": record.seq, "time": record.time, "subject": subject, "request": request}
     charge = event.charge.model_dump(exclude={"call", "per_turn"})
     result: Row = {"outcome": event.outcome, "output_usd": event.output_usd, "saved_usd": event.saved_usd}
-    return place | charge | vars(event.usage) | result
+    return columns | charge | vars(event.usage) | result
 
 
-def _place(record: Record) -> Row:
+def _common_columns(record: Record) -> Row:
     audience = record.origin.audience
     return {
         "seq": record.seq,

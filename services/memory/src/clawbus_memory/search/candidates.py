@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from clawbus_memory.search.collection import DocumentCollection
-from clawbus_memory.search.documents import Piece, give_way
-from clawbus_memory.search.query import Query
+from clawbus_memory.search.documents import Chunk, yield_to_other_threads
+from clawbus_memory.search.query import SearchQuery
 from clawbus_memory.search.tables import KeyedTable
 
 if TYPE_CHECKING:
@@ -17,7 +17,8 @@ RAREST_TERMS = 12
 FEW_LINES = 1500
 
 
-async def by_keyword(collection: DocumentCollection, query: Query, limit: int) -> list[Piece]:
+async def by_keyword(collection: DocumentCollection, query: SearchQuery, limit: int) -> list[Chunk]:
+    """Returns the chunks that best match the query's rarest terms."""
     terms = sorted(
         (term for term in query.weights if term in collection.counts), key=collection.counts.__getitem__
     )
@@ -27,28 +28,30 @@ async def by_keyword(collection: DocumentCollection, query: Query, limit: int) -
     if collection.terms.is_indexed:
         indexed = await _ask(collection, collection.terms, lambda: collection.terms.matching(terms, limit))
     # What the index lacks is read through, so keywords never wait for it, nor fail with it.
-    rest = collection.holding(collection.holders if indexed is None else collection.unstored)
+    rest = collection.chunks_with(collection.chunks_by_key if indexed is None else collection.unstored)
     weights = [(f" {term} ", query.weights[term]) for term in terms]
     if len(rest) <= FEW_LINES:
-        best = _read_through(rest, weights, limit)
+        best = _scan_chunks(rest, weights, limit)
     else:
-        best = await asyncio.to_thread(_read_through, rest, weights, limit)
-    return collection.holding(indexed or ()) + best
+        best = await asyncio.to_thread(_scan_chunks, rest, weights, limit)
+    return collection.chunks_with(indexed or ()) + best
 
 
-async def by_meaning(
+async def by_vector(
     collection: DocumentCollection, model: str, vector: "Vectors", limit: int
-) -> dict[Piece, float]:
+) -> dict[Chunk, float]:
+    """Returns the chunks nearest to a vector, with their cosines."""
     table = collection.vectors_of(model)
     cosines = (
         await _ask(collection, table, lambda: table.nearest(vector, limit)) if table.keys else None
     ) or {}
-    return {piece: cosines[piece.key] for piece in collection.holding(cosines)}
+    return {chunk: cosines[chunk.key] for chunk in collection.chunks_with(cosines)}
 
 
 async def _ask(
     collection: DocumentCollection, table: KeyedTable, search: Callable[[], dict[int, float]]
 ) -> dict[int, float] | None:
+    """Runs a search on a table. If it fails, returns None and has the table rebuilt."""
     changes = table.changes
     try:
         return await asyncio.to_thread(search)
@@ -60,12 +63,12 @@ async def _ask(
         return None
 
 
-def _read_through(pieces: list[Piece], weights: list[tuple[str, float]], limit: int) -> list[Piece]:
-    scores: dict[Piece, float] = {}
+def _scan_chunks(chunks: list[Chunk], weights: list[tuple[str, float]], limit: int) -> list[Chunk]:
+    scores: dict[Chunk, float] = {}
     for term, weight in weights:
-        for start in range(0, len(pieces), FEW_LINES):
+        for start in range(0, len(chunks), FEW_LINES):
             if start:
-                give_way(0)
-            for piece in [piece for piece in pieces[start : start + FEW_LINES] if term in piece.terms]:
-                scores[piece] = scores.get(piece, 0) + weight
+                yield_to_other_threads(0)
+            for chunk in [chunk for chunk in chunks[start : start + FEW_LINES] if term in chunk.terms]:
+                scores[chunk] = scores.get(chunk, 0) + weight
     return heapq.nlargest(limit, scores, key=scores.__getitem__)

@@ -1,6 +1,6 @@
 """A set of documents that is always seen as a whole, with tables of its own.
 
-A search names the shelves that its audience may see, so nothing else is ever a candidate, nor sways a score.
+A search names the collections that its audience may see, so nothing else is ever a candidate, nor sways a score.
 """
 
 import asyncio
@@ -10,19 +10,21 @@ from pathlib import Path
 
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
-from clawbus_memory.search.documents import Document, Piece
+from clawbus_memory.search.documents import Chunk, Document
 from clawbus_memory.search.tables import KeyedTable, TermTable, VectorTable
 
 
 class DocumentCollection:
+    """Documents with the same readers, held in memory with the statistics that ranking needs."""
+
     def __init__(self, store: Path, name: str, audience: Audience, changed: asyncio.Event) -> None:
         self.folder = store / subjects.token(name)
         self.audience = audience
         self.documents: dict[str, Document] = {}
-        self.holders: dict[int, list[Piece]] = {}
-        """The pieces that have each key."""
+        self.chunks_by_key: dict[int, list[Chunk]] = {}
+        """The chunks that have each key."""
         self.counts: Counter[str] = Counter()
-        self.pieces = 0
+        self.chunks = 0
         self.size = 0
         self.unstored: set[int] = set()
         """Keys that the term table may lack."""
@@ -41,39 +43,43 @@ class DocumentCollection:
             self.vectors[model] = VectorTable(self.folder / f"vectors-{subjects.token(model)}")
         return self.vectors[model]
 
-    def extend(self, document: Document, pieces: Sequence[Piece], counts: Mapping[str, int]) -> None:
+    def extend(self, document: Document, chunks: Sequence[Chunk], counts: Mapping[str, int]) -> None:
+        """Adds chunks to a document, which may be new. `counts` is `count_terms(chunks)`."""
         self.documents[document.path] = document
-        document.pieces += pieces
-        for piece in pieces:
-            self.holders.setdefault(piece.key, []).append(piece)
-            if piece.key not in self.terms.keys:
-                self.unstored.add(piece.key)
+        document.chunks += chunks
+        for chunk in chunks:
+            self.chunks_by_key.setdefault(chunk.key, []).append(chunk)
+            if chunk.key not in self.terms.keys:
+                self.unstored.add(chunk.key)
         self.counts.update(counts)
-        self._resize(pieces, 1)
+        self._resize(chunks, 1)
 
     def remove(self, document: Document, counts: Mapping[str, int]) -> None:
+        """Removes a document. `counts` is `count_terms(document.chunks)`."""
         del self.documents[document.path]
-        for key in {piece.key for piece in document.pieces}:
-            self.holders[key] = [piece for piece in self.holders[key] if piece.document is not document]
-            if not self.holders[key]:
-                del self.holders[key]
+        for key in {chunk.key for chunk in document.chunks}:
+            self.chunks_by_key[key] = [
+                chunk for chunk in self.chunks_by_key[key] if chunk.document is not document
+            ]
+            if not self.chunks_by_key[key]:
+                del self.chunks_by_key[key]
                 self.unstored.discard(key)
         for term, count in counts.items():
             self.counts[term] -= count
             if not self.counts[term]:
                 del self.counts[term]
-        self._resize(document.pieces, -1)
+        self._resize(document.chunks, -1)
 
-    def holding(self, keys: Iterable[int]) -> list[Piece]:
-        """Of a line that is repeated very often, the copies added last."""
-        return [piece for key in keys for piece in self.holders.get(key, [])[-10:]]
+    def chunks_with(self, keys: Iterable[int]) -> list[Chunk]:
+        """Returns the chunks that have these keys. Of a line that is often repeated, the last ten."""
+        return [chunk for key in keys for chunk in self.chunks_by_key.get(key, [])[-10:]]
 
     def touch(self) -> None:
-        """Has the tables looked at again."""
+        """Marks the collection as changed, so that its tables are synced."""
         self.revision += 1
         self._changed.set()
 
-    def _resize(self, pieces: Sequence[Piece], sign: int) -> None:
-        self.pieces += sign * len(pieces)
-        self.size += sign * sum(piece.size for piece in pieces)
+    def _resize(self, chunks: Sequence[Chunk], sign: int) -> None:
+        self.chunks += sign * len(chunks)
+        self.size += sign * sum(chunk.size for chunk in chunks)
         self.touch()

@@ -20,18 +20,18 @@ from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.session import MessageAccepted, ModelResponded
 from clawbus_memory.projection.rows import Position
 from clawbus_memory.search.collection import DocumentCollection
-from clawbus_memory.search.documents import Document, Piece, count_terms
-from clawbus_memory.search.tables import Table
+from clawbus_memory.search.documents import Chunk, Document, count_terms
+from clawbus_memory.search.tables import LanceTable
 
 logger = logging.getLogger(__name__)
 
-EVENTS_AT_A_STRETCH = 16
+EVENTS_BETWEEN_YIELDS = 16
 QUIET_EVENTS_WORTH_SAVING = 1000
 
 
 @dataclass(frozen=True)
-class Message:
-    """A row. One without a role only saves the position, or tells whose session a subject is."""
+class MessageRow:
+    """A stored message. A row without a role only saves the position, or says whose session a subject is."""
 
     seq: int
     mark: str
@@ -57,21 +57,23 @@ class Conversation:
     turn_begins: int = 1
 
 
-class Conversations:
+class ConversationIndexer:
+    """Reads messages from the log into one collection for each agent and audience."""
+
     def __init__(
         self, log: Log, store: Path, new_collection: Callable[[str, Audience], DocumentCollection]
     ) -> None:
         self.collections: dict[tuple[str, Audience], DocumentCollection] = {}
-        self.table = Table(store / "messages")
-        self.is_level = False
-        """Whether the shelves hold the whole log, as it was at some time."""
+        self.table = LanceTable(store / "messages")
+        self.is_loaded = False
+        """Whether the collections hold the whole log, as it was at some time."""
         self._log = log
         self._new_collection = new_collection
         self._busy = asyncio.Lock()
         self._all: dict[tuple[str, Audience], Conversation] = {}
         self._sessions: dict[str, tuple[str, str]] = {}
-        self._heard: set[tuple[str, str]] = set()
-        self._unsaved: list[Message] = []
+        self._seen_messages: set[tuple[str, str]] = set()
+        self._unsaved: list[MessageRow] = []
         self._position: Position | None = None
         self._saved_seq = 0
 
@@ -80,6 +82,7 @@ class Conversations:
         return found if found and found.collection is self.collections.get((agent_id, audience)) else None
 
     async def catch_up(self, zone: tzinfo) -> None:
+        """Reads the log up to its end, starting from the saved rows the first time."""
         async with self._busy:
             if self._position is None:
                 self._position = await self._load(zone)
@@ -90,29 +93,29 @@ class Conversations:
                         async for record in records:
                             position = Position.at(record)
                             batch += self._messages(record, position)
-                            if record.seq % EVENTS_AT_A_STRETCH == 0:
+                            if record.seq % EVENTS_BETWEEN_YIELDS == 0:
                                 await asyncio.sleep(0)
                     finally:
                         self._position = position
                         self._unsaved += batch
-                        await self._shelve(batch, zone)
-            self.is_level = True
+                        await self._add_to_collections(batch, zone)
+            self.is_loaded = True
 
     async def save(self) -> None:
-        """The caller has the sole right to write."""
+        """Writes the new rows and the position. The caller holds `IndexStorage.writing`."""
         rows, position = list(self._unsaved), self._position
         if position and (rows or position.seq - self._saved_seq > QUIET_EVENTS_WORTH_SAVING):
-            await asyncio.to_thread(self._append, [*rows, Message(position.seq, position.mark)])
+            await asyncio.to_thread(self._append, [*rows, MessageRow(position.seq, position.mark)])
             del self._unsaved[: len(rows)]
             self._saved_seq = position.seq
 
     async def forget(self, sessions: Collection[str]) -> None:
-        """The caller has the sole right to write."""
+        """Removes sessions from memory and from disk. The caller holds `IndexStorage.writing`."""
         async with self._busy:
-            await self._unshelve([place for place in self._all if place[0] in sessions])
+            await self._remove_conversations([key for key in self._all if key[0] in sessions])
             for subject in sessions:
                 self._sessions.pop(subject, None)
-            self._heard = {heard for heard in self._heard if heard[0] not in sessions}
+            self._seen_messages = {seen for seen in self._seen_messages if seen[0] not in sessions}
             self._unsaved = [message for message in self._unsaved if message.subject not in sessions]
             quoted = ", ".join("'" + subject.replace("'", "''") + "'" for subject in sessions)
             await asyncio.to_thread(self.table.delete, f"subject IN ({quoted})")
@@ -120,9 +123,9 @@ class Conversations:
 
     async def discard(self) -> None:
         async with self._busy:
-            self.is_level = False
-            await self._unshelve(list(self._all))
-            self._sessions, self._heard, self._unsaved = {}, set(), []
+            self.is_loaded = False
+            await self._remove_conversations(list(self._all))
+            self._sessions, self._seen_messages, self._unsaved = {}, set(), []
             self._position, self._saved_seq = None, 0
             await asyncio.to_thread(self.table.discard)
 
@@ -138,28 +141,28 @@ class Conversations:
         for message in saved:
             self._sessions[message.subject] = message.key, message.agent_id
             if message.role == "User":
-                self._heard.add((message.subject, message.id))
-        await self._shelve(saved, zone)
+                self._seen_messages.add((message.subject, message.id))
+        await self._add_to_collections(saved, zone)
         self._saved_seq = position.seq
         return position
 
-    def _read(self) -> list[Message]:
+    def _read(self) -> list[MessageRow]:
         try:
-            rows = self.table.read(*(column.name for column in fields(Message)))
-            saved = [] if rows is None else [Message(**row) for row in rows.to_pylist()]
+            rows = self.table.read(*(column.name for column in fields(MessageRow)))
+            saved = [] if rows is None else [MessageRow(**row) for row in rows.to_pylist()]
         except Exception as error:  # LanceDB has no exceptions of its own.
             logger.warning("Rebuilding %s from the log: %.200s", self.table.folder, error)
             self.table.discard()
             return []
         return sorted(saved, key=lambda message: message.seq)
 
-    def _append(self, messages: list[Message]) -> None:
+    def _append(self, messages: list[MessageRow]) -> None:
         import pyarrow
 
         self.table.append(pyarrow.Table.from_pylist([asdict(message) for message in messages]))
-        self.table.tend()
+        self.table.optimize()
 
-    def _messages(self, record: Record, position: Position) -> list[Message]:
+    def _messages(self, record: Record, position: Position) -> list[MessageRow]:
         subject, audience = record.subject, record.origin.audience
         if audience is None or not subject.startswith("session."):
             return []
@@ -169,7 +172,7 @@ class Conversations:
         match event := record.event:
             case HistoryImported():
                 self._sessions[subject] = event.session_key, event.agent_id
-                place = (
+                whose = (
                     position.seq,
                     position.mark,
                     subject,
@@ -177,14 +180,16 @@ class Conversations:
                     audience.model_dump_json(),
                 )
                 return [
-                    Message(*place, each.id, each.role.capitalize(), each.time.isoformat(), each.text, True)
+                    MessageRow(
+                        *whose, each.id, each.role.capitalize(), each.time.isoformat(), each.text, True
+                    )
                     for each in event.new
                     if each.role in ("user", "assistant", "summary") and each.text.strip()
                 ]
-            case MessageAccepted() if not event.aside and (subject, event.id) not in self._heard:
+            case MessageAccepted() if not event.aside and (subject, event.id) not in self._seen_messages:
                 self._sessions[subject] = event.session_key, event.agent_id
-                self._heard.add((subject, event.id))
-                # Borrowed text stays where forgetting its lender can reach it.
+                self._seen_messages.add((subject, event.id))
+                # Text quoted from another session stays where forgetting that session can reach it.
                 said = (
                     (event.id, "", "") if event.command or event.borrowed else (event.id, "User", event.text)
                 )
@@ -196,19 +201,19 @@ class Conversations:
                 return []
         (name, role, text), (key, agent_id) = said, self._sessions[subject]
         whose = (subject, key, agent_id, audience.model_dump_json())
-        return [Message(position.seq, position.mark, *whose, name, role, record.time.isoformat(), text)]
+        return [MessageRow(position.seq, position.mark, *whose, name, role, record.time.isoformat(), text)]
 
-    async def _shelve(self, messages: list[Message], zone: tzinfo) -> None:
-        by_place: dict[tuple[str, str], list[Message]] = {}
+    async def _add_to_collections(self, messages: list[MessageRow], zone: tzinfo) -> None:
+        by_conversation: dict[tuple[str, str], list[MessageRow]] = {}
         for message in messages:
             if message.role:
-                by_place.setdefault((message.subject, message.audience), []).append(message)
-        for said in by_place.values():
+                by_conversation.setdefault((message.subject, message.audience), []).append(message)
+        for said in by_conversation.values():
             conversation = self._conversation(said[0])
-            pieces, counts = await asyncio.to_thread(_continue, conversation, said, zone)
-            conversation.collection.extend(conversation.document, pieces, counts)
+            chunks, counts = await asyncio.to_thread(_append_messages, conversation, said, zone)
+            conversation.collection.extend(conversation.document, chunks, counts)
 
-    def _conversation(self, first: Message) -> Conversation:
+    def _conversation(self, first: MessageRow) -> Conversation:
         audience = Audience.model_validate_json(first.audience)
         if (first.subject, audience) not in self._all:
             if (reader := (first.agent_id, audience)) not in self.collections:
@@ -219,15 +224,15 @@ class Conversations:
             self._all[first.subject, audience] = Conversation(document, self.collections[reader])
         return self._all[first.subject, audience]
 
-    async def _unshelve(self, places: list[tuple[str, Audience]]) -> None:
-        for place in places:
-            gone = self._all.pop(place)
-            gone.collection.remove(gone.document, await asyncio.to_thread(count_terms, gone.document.pieces))
+    async def _remove_conversations(self, keys: list[tuple[str, Audience]]) -> None:
+        for key in keys:
+            gone = self._all.pop(key)
+            gone.collection.remove(gone.document, await asyncio.to_thread(count_terms, gone.document.chunks))
 
 
-def _continue(
-    conversation: Conversation, messages: list[Message], zone: tzinfo
-) -> tuple[list[Piece], Counter[str]]:
+def _append_messages(
+    conversation: Conversation, messages: list[MessageRow], zone: tzinfo
+) -> tuple[list[Chunk], Counter[str]]:
     numbered, imported = [], set()
     for message in messages:
         if message.role == "User" and conversation.last_role != "User":
@@ -239,7 +244,7 @@ def _continue(
             numbered.append((len(conversation.lines), line, day))
             if message.imported:
                 imported.add(len(conversation.lines))
-    pieces = conversation.document.cut(numbered)
-    for piece in pieces:
-        piece.imported = piece.line in imported
-    return pieces, count_terms(pieces)
+    chunks = conversation.document.cut(numbered)
+    for chunk in chunks:
+        chunk.imported = chunk.line in imported
+    return chunks, count_terms(chunks)

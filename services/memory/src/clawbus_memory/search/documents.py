@@ -10,14 +10,14 @@ from hashlib import blake2b
 
 from clawbus_memory.search.terms import terms_of
 
-LONGEST_PIECE = 600
-LINES_AT_A_STRETCH = 16
+LONGEST_CHUNK = 600
+LINES_BETWEEN_YIELDS = 16
 SENTENCE_END = re.compile(r".*(?:[。！？；]|[.!?;] )|.*[\s，、]", re.DOTALL)
 LABEL = re.compile(r"[-*\s]*([^\W\d][\w .'-]{0,30}?)\**(?::\**\s|：)")
 
 
 @dataclass(slots=True, eq=False)
-class Piece:
+class Chunk:
     """A line, or a part of a long one."""
 
     document: "Document"
@@ -37,47 +37,52 @@ class Piece:
 
 @dataclass(slots=True, eq=False)
 class Document:
+    """A note or a conversation. `source` is the subject of the session whose text it holds, if any."""
+
     path: str
     source: str | None = None
-    pieces: list[Piece] = field(default_factory=list)
+    chunks: list[Chunk] = field(default_factory=list)
     prompt_lines: int = 0
     """How many of its lines every prompt holds anyway."""
 
-    def cut(self, lines: Iterable[tuple[int, str, date]]) -> list[Piece]:
-        """The pieces that these numbered lines would add."""
-        pieces: list[Piece] = []
+    def cut(self, lines: Iterable[tuple[int, str, date]]) -> list[Chunk]:
+        """Returns the chunks that these numbered lines would add."""
+        chunks: list[Chunk] = []
         for line, whole, day in lines:
             named = LABEL.match(whole)
             label = named[1].casefold() if named else ""
             for text in _parts(whole):
                 if terms := terms_of(text, keep_common=True):
                     key = int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
-                    position, spaced = len(self.pieces) + len(pieces), f" {'  '.join(terms)} "
-                    pieces.append(Piece(self, position, line, text, day, key, spaced, len(terms), label))
-                    give_way(len(pieces))
-        return pieces
+                    position, spaced = len(self.chunks) + len(chunks), f" {'  '.join(terms)} "
+                    chunks.append(Chunk(self, position, line, text, day, key, spaced, len(terms), label))
+                    yield_to_other_threads(len(chunks))
+        return chunks
 
 
-def count_terms(pieces: Iterable[Piece]) -> Counter[str]:
-    """How many pieces hold each term."""
+def count_terms(chunks: Iterable[Chunk]) -> Counter[str]:
+    """Counts how many chunks hold each term."""
     counts: Counter[str] = Counter()
-    for number, piece in enumerate(pieces, 1):
-        counts.update(set(piece.terms.split()))
-        give_way(number)
+    for number, chunk in enumerate(chunks, 1):
+        counts.update(set(chunk.terms.split()))
+        yield_to_other_threads(number)
     return counts
 
 
-def give_way(done: int) -> None:
-    """A busy thread would otherwise keep the interpreter for 5 ms at each step of a turn beside it."""
-    if done % LINES_AT_A_STRETCH == 0:
+def yield_to_other_threads(done: int) -> None:
+    """Releases the interpreter every few lines.
+
+    A busy thread would otherwise keep it for 5 ms at each step of a turn beside it.
+    """
+    if done % LINES_BETWEEN_YIELDS == 0:
         time.sleep(1e-5)
 
 
 def _parts(line: str) -> Iterator[str]:
     start = 0
-    while len(line) - start > LONGEST_PIECE:
-        ending = SENTENCE_END.match(line, start + LONGEST_PIECE // 3, start + LONGEST_PIECE)
-        end = ending.end() if ending else start + LONGEST_PIECE
+    while len(line) - start > LONGEST_CHUNK:
+        ending = SENTENCE_END.match(line, start + LONGEST_CHUNK // 3, start + LONGEST_CHUNK)
+        end = ending.end() if ending else start + LONGEST_CHUNK
         yield line[start:end].strip()
         start = end
     yield line[start:].rstrip()

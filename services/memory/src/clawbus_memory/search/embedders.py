@@ -13,6 +13,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.contracts.search import EMBED, EmbeddingsWanted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Embedder(Protocol):
+    """Turns texts into vectors of length 1."""
+
     batch: int
     is_free: bool
 
@@ -31,12 +34,14 @@ class Embedder(Protocol):
     async def start(self) -> None: ...
 
     async def embed(self, texts: Sequence[str], audience: Audience, seconds: float) -> "Vectors":
-        """Raises `ClawbusError`."""
+        """Returns one vector for each text. Raises `ClawbusError`."""
 
     async def aclose(self) -> None: ...
 
 
 class ProviderEmbedder:
+    """Asks a runner to call a provider's model, so that the call is metered."""
+
     # The largest vectors must fit in one message of the bus.
     batch = 64
     is_free = False
@@ -62,7 +67,7 @@ class ProviderEmbedder:
         if answer.refusal is None:
             return _unit_vectors(answer.vectors, len(texts))
         if len(texts) == 1:
-            raise ClawbusError(f"The call failed: {answer.refusal}")
+            raise ClawbusError(tr("The call failed: {cause}", cause=answer.refusal))
         import numpy as np
 
         # Some providers take as few as ten texts at once, and no catalogue says which.
@@ -76,6 +81,8 @@ class ProviderEmbedder:
 
 
 class LocalEmbedder:
+    """Runs a model in a child process."""
+
     # A search waits for the batch before it.
     batch = 2
     is_free = True
@@ -109,7 +116,7 @@ class LocalEmbedder:
         exchange = asyncio.create_task(self._exchange(texts))
         exchange.add_done_callback(lambda done: done.cancelled() or done.exception())
         if not (await asyncio.wait([exchange], timeout=seconds))[0]:
-            raise ClawbusError("It did not answer in time.")
+            raise ClawbusError(tr("It did not answer in time."))
         return _unit_vectors(exchange.result(), len(texts))
 
     async def aclose(self) -> None:
@@ -127,7 +134,9 @@ class LocalEmbedder:
 
     async def _answer(self) -> str:
         line = await self._process.stdout.readline() if self._process and self._process.stdout else b""
-        answer = json.loads(line) if line else {"error": "Its process ended. Is there 1 GB of free memory?"}
+        answer = (
+            json.loads(line) if line else {"error": tr("Its process ended. Is there 1 GB of free memory?")}
+        )
         if "error" in answer:
             self._loaded = False
             raise ClawbusError(answer["error"])

@@ -25,21 +25,22 @@ from clawbus_common.contracts.search import (
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER
 from clawbus_common.runtime.service import Service, is_ready
+from clawbus_common.text.i18n import tr
 from clawbus_memory.search import candidates, ranking
-from clawbus_memory.search.catalog import Catalog
+from clawbus_memory.search.catalog import SearchCatalog
 from clawbus_memory.search.collection import DocumentCollection
-from clawbus_memory.search.documents import Piece
-from clawbus_memory.search.embedding import Embedding
+from clawbus_memory.search.documents import Chunk
+from clawbus_memory.search.embedding_worker import EmbeddingWorker
 from clawbus_memory.search.passages import passages
-from clawbus_memory.search.query import understand
+from clawbus_memory.search.query import parse_query
 
 logger = logging.getLogger(__name__)
 
 WATCH_SECONDS = 0.7
 RETRY_SECONDS = 30.0
 CONVERSATION_BATCH_SECONDS = 20.0
-PATIENCE_SECONDS = 10.0
-RECALL_PATIENCE_SECONDS = 0.05
+READ_WAIT_SECONDS = 10.0
+RECALL_WAIT_SECONDS = 0.05
 LONGEST_RECALL_QUERY = 500
 LONGEST_EMBEDDED_QUERY = 2000
 CANDIDATES = 60
@@ -48,11 +49,13 @@ LONGEST_EXCERPT = 100_000
 
 
 class SearchIndex:
+    """Searches notes and conversations by keyword and by meaning."""
+
     def __init__(self, service: Service) -> None:
         self._config = service.config
         self._log = service.log
         self._is_awaited = False
-        self._library = Catalog(service)
+        self._catalog = SearchCatalog(service)
         self._problem: str | None = None
         self._retry = asyncio.Event()
 
@@ -62,40 +65,43 @@ class SearchIndex:
             await self._let_the_gateway_start()
             await asyncio.gather(self._watch(), self._store())
         finally:
-            await self._library.aclose()
+            await self._catalog.aclose()
 
     async def search(self, wanted: SearchWanted) -> SearchResults:
+        """Returns the best passages that the agent and audience may see."""
         agent = self._agent(wanted.agent_id)
         settings, unasked = self._config.current.memory_search(agent), wanted.unasked
         if unasked and not (settings.enabled and settings.recall):
             return SearchResults(results=())
         if not settings.enabled:
-            raise ClawbusError(f"Memory search is switched off for {agent.id} by memorySearch.enabled.")
+            raise ClawbusError(
+                tr("Memory search is switched off for {agent} by memorySearch.enabled.", agent=agent.id)
+            )
         if not unasked and not 0 < len(wanted.query.strip()) <= LONGEST_QUERY:
-            raise ClawbusError(f"A query must have between 1 and {LONGEST_QUERY:,} characters.")
+            raise ClawbusError(tr("A query must have between 1 and {most:,} characters.", most=LONGEST_QUERY))
         collections, is_fresh = await self._collections(agent, wanted)
-        degraded = None if is_fresh else "Some notes or conversations are still being read."
+        degraded = None if is_fresh else tr("Some notes or conversations are still being read.")
         text = wanted.query[:LONGEST_RECALL_QUERY] if unasked else wanted.query
-        query = understand(text, collections, unasked=unasked) if collections else None
+        query = parse_query(text, collections, unasked=unasked) if collections else None
         if not query or (unasked and not query.weights):
             return SearchResults(results=(), degraded=degraded)
 
         most = min(wanted.max_results or settings.query.max_results, MOST_RESULTS)
         hybrid = settings.query.hybrid
         limit = RECALL_CANDIDATES if unasked else max(most, CANDIDATES) * hybrid.candidate_multiplier
-        embedding = self._library.embedding_of(agent) if hybrid.vector_share else None
+        embedding = self._catalog.embedding_of(agent) if hybrid.vector_share else None
         nearest, matching = await asyncio.gather(
             self._nearest(embedding, text, collections, wanted, limit),
             asyncio.gather(*(candidates.by_keyword(collection, query, limit) for collection in collections)),
         )
         hidden = self._hidden(agent, wanted)
-        pieces = [piece for found in matching for piece in found if not hidden(piece)]
-        cosines = {piece: cosine for piece, cosine in nearest.items() if not hidden(piece)}
+        chunks = [chunk for found in matching for chunk in found if not hidden(chunk)]
+        cosines = {chunk: cosine for chunk, cosine in nearest.items() if not hidden(chunk)}
         if unasked:
-            scored = ranking.clearly_fitting(query, pieces, cosines)
+            scored = ranking.clearly_fitting(query, chunks, cosines)
         else:
-            ranked = ranking.rank(query, pieces, cosines, hybrid.vector_share)
-            scored = ((score, piece) for score, piece in ranked if not hidden(piece))
+            ranked = ranking.rank(query, chunks, cosines, hybrid.vector_share)
+            scored = ((score, chunk) for score, chunk in ranked if not hidden(chunk))
         least = settings.query.min_score if wanted.min_score is None else wanted.min_score
         return SearchResults(
             results=passages(query, scored, most, least),
@@ -103,33 +109,35 @@ class SearchIndex:
         )
 
     async def conversation_lines(self, wanted: LinesWanted) -> Lines:
+        """Returns lines of a conversation that a search has found, for `memory_get`."""
         agent = self._agent(wanted.agent_id)
         settings = self._config.current.memory_search(agent)
         found = None
         if settings.enabled and "sessions" in settings.sources and wanted.path.startswith(CONVERSATIONS):
-            await asyncio.shield(self._library.read_conversations())
+            await asyncio.shield(self._catalog.read_conversations())
             key = wanted.path.removeprefix(CONVERSATIONS)
-            found = self._library.conversations.find(agent.id, wanted.audience, key)
+            found = self._catalog.conversations.find(agent.id, wanted.audience, key)
         if not (found and found.document.source):
             raise ClawbusError(f"{wanted.path[:300]} does not exist.")
         lines = found.lines[wanted.first - 1 : wanted.first - 1 + wanted.count]
         return Lines(text="\n".join(lines)[:LONGEST_EXCERPT], source=found.document.source)
 
     async def status(self, wanted: StatusWanted) -> IndexStatus:
-        agent, library = self._agent(wanted.agent_id), self._library
+        """Says how much of an agent's memory is indexed, and what is wrong."""
+        agent, catalog = self._agent(wanted.agent_id), self._catalog
         if not self._config.current.memory_search(agent).enabled:
             return IndexStatus(agent_id=agent.id, mode="off")
-        embedding, self._is_awaited = library.embedding_of(agent), True
+        embedding, self._is_awaited = catalog.embedding_of(agent), True
         if wanted.retry:
             self._problem = None
             self._retry.set()
             if embedding:
                 embedding.retry()
-        reading = asyncio.ensure_future(library.read_everything([agent]))
+        reading = asyncio.ensure_future(catalog.read_everything([agent]))
         is_read = await _finished([reading], 2)
-        library.notice_losses()
-        notes, collections = library.all_notes_of(agent), library.all_collections_of(agent)
-        lines = sum(len(collection.holders) for collection in collections)
+        catalog.detect_deleted_tables()
+        notes, collections = catalog.all_notes_of(agent), catalog.all_collections_of(agent)
+        lines = sum(len(collection.chunks_by_key) for collection in collections)
         embedded = sum(embedding.done(collection) for collection in collections) if embedding else 0
         is_stored = all(collection.stored_revision == collection.revision for collection in collections)
         is_embedded = not (embedding and lines) or (embedded == lines and embedding.is_usable)
@@ -162,11 +170,11 @@ class SearchIndex:
         Call it after their events and summary files are gone, or they would be indexed again.
         It may run twice.
         """
-        await self._library.forget(sessions)
+        await self._catalog.forget(sessions)
 
     async def rebuild(self) -> None:
         """Throws the tables away. Keywords go on working while they are made anew in the background."""
-        await self._library.discard()
+        await self._catalog.discard()
 
     def _agent(self, agent_id: str) -> Agent:
         agents = self._config.current.agents
@@ -175,45 +183,46 @@ class SearchIndex:
         return agent
 
     async def _collections(self, agent: Agent, wanted: SearchWanted) -> tuple[list[DocumentCollection], bool]:
-        config, library = self._config.current, self._library
+        """Returns the collections to search, and whether they are up to date."""
+        config, catalog = self._config.current, self._catalog
         sources = config.memory_search(agent).sources
-        notes = library.notes_of(agent, wanted.audience) if "memory" in sources else []
+        notes = catalog.notes_of(agent, wanted.audience) if "memory" in sources else []
         reading = [task for each in notes if (task := each.refresh(config.timezone))]
         with_conversations = not wanted.unasked and "sessions" in sources
         if with_conversations:
-            reading.append(library.read_conversations())
-        patience = PATIENCE_SECONDS
+            reading.append(catalog.read_conversations())
+        wait = READ_WAIT_SECONDS
         if wanted.unasked:
             # Counted from the start of the reading, so that a long one holds up no turn after the first.
             began = max((each.reading_since for each in notes), default=0)
-            patience = max(began + RECALL_PATIENCE_SECONDS - time.monotonic(), 0)
-        is_fresh = await _finished(reading, patience)
+            wait = max(began + RECALL_WAIT_SECONDS - time.monotonic(), 0)
+        is_fresh = await _finished(reading, wait)
         collections = [each.collection for each in notes]
         if with_conversations and (
-            said := library.conversations.collections.get((agent.id, wanted.audience))
+            said := catalog.conversations.collections.get((agent.id, wanted.audience))
         ):
             collections.append(said)
         if wanted.unasked and not any(map(_has_more_than_the_prompt, collections)):
             return [], is_fresh
-        return [collection for collection in collections if collection.pieces], is_fresh
+        return [collection for collection in collections if collection.chunks], is_fresh
 
-    def _hidden(self, agent: Agent, wanted: SearchWanted) -> Callable[[Piece], bool]:
-        """Tells the lines that the asker has before it already, and those that recall leaves alone."""
+    def _hidden(self, agent: Agent, wanted: SearchWanted) -> Callable[[Chunk], bool]:
+        """Returns a test for the lines to leave out: those already in the prompt, and those that recall skips."""
         if wanted.unasked:
-            return lambda piece: bool(piece.document.source) or piece.line <= piece.document.prompt_lines
-        own = self._library.conversations.find(agent.id, wanted.audience, wanted.session_key or "")
-        return lambda piece: (
-            own is not None and piece.document is own.document and piece.line >= own.turn_begins
+            return lambda chunk: bool(chunk.document.source) or chunk.line <= chunk.document.prompt_lines
+        own = self._catalog.conversations.find(agent.id, wanted.audience, wanted.session_key or "")
+        return lambda chunk: (
+            own is not None and chunk.document is own.document and chunk.line >= own.turn_begins
         )
 
     async def _nearest(
         self,
-        embedding: Embedding | None,
+        embedding: EmbeddingWorker | None,
         text: str,
         collections: list[DocumentCollection],
         wanted: SearchWanted,
         limit: int,
-    ) -> dict[Piece, float]:
+    ) -> dict[Chunk, float]:
         if not embedding or not any(
             collection.vectors_of(embedding.identity).keys for collection in collections
         ):
@@ -224,12 +233,12 @@ class SearchIndex:
         if vector is None:
             return {}
         searches = (
-            candidates.by_meaning(collection, embedding.identity, vector, limit) for collection in collections
+            candidates.by_vector(collection, embedding.identity, vector, limit) for collection in collections
         )
-        return {piece: cosine for found in await asyncio.gather(*searches) for piece, cosine in found.items()}
+        return {chunk: cosine for found in await asyncio.gather(*searches) for chunk, cosine in found.items()}
 
     async def _let_the_gateway_start(self) -> None:
-        """Importing LanceDB would take seconds from a runner that is starting in this process."""
+        """Waits for a runner to be ready. Importing LanceDB would take seconds from one that is starting."""
         with suppress(TimeoutError):
             async with asyncio.timeout(RETRY_SECONDS):
                 while not (self._is_awaited or await is_ready(self._log, "agent-runner")):
@@ -239,11 +248,11 @@ class SearchIndex:
         batch_due = time.monotonic() + CONVERSATION_BATCH_SECONDS
         while True:
             try:
-                await self._library.look_around()
+                await self._catalog.poll_for_changes()
                 # Until someone searches, conversations cost a home nothing.
-                if self._library.conversations.is_level and time.monotonic() > batch_due:
+                if self._catalog.conversations.is_loaded and time.monotonic() > batch_due:
                     batch_due = time.monotonic() + CONVERSATION_BATCH_SECONDS
-                    self._library.read_conversations()
+                    self._catalog.read_conversations()
             except Exception:
                 logger.exception("Cannot watch the notes.")
                 await asyncio.sleep(RETRY_SECONDS)
@@ -251,13 +260,13 @@ class SearchIndex:
 
     async def _store(self) -> None:
         while True:
-            await self._library.changed.wait()
+            await self._catalog.changed.wait()
             # Changes come in bursts, and each write makes a file.
             await asyncio.sleep(0.2)
-            self._library.changed.clear()
+            self._catalog.changed.clear()
             self._retry.clear()
             try:
-                await self._library.store()
+                await self._catalog.store()
                 self._problem = None
             except Exception as error:
                 self._problem = str(error)
@@ -266,23 +275,25 @@ class SearchIndex:
                 )
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._retry.wait(), RETRY_SECONDS)
-                self._library.changed.set()
+                self._catalog.changed.set()
 
 
 async def _finished(work: Sequence["asyncio.Future[None]"], seconds: float) -> bool:
-    """Waits a while, and leaves the work to go on."""
+    """Waits up to `seconds`, and says whether all the work has succeeded. It goes on either way."""
     done, pending = await asyncio.wait(work, timeout=seconds) if work else (set(), set())
     return not pending and not any(each.cancelled() or each.exception() for each in done)
 
 
 def _has_more_than_the_prompt(collection: DocumentCollection) -> bool:
     notes = (note for note in collection.documents.values() if not note.source)
-    return any(note.pieces[-1].line > note.prompt_lines for note in notes)
+    return any(note.chunks[-1].line > note.prompt_lines for note in notes)
 
 
-def _why_keywords_only(embedding: Embedding | None) -> str | None:
+def _why_keywords_only(embedding: EmbeddingWorker | None) -> str | None:
     if embedding and embedding.is_usable:
         return None
     if embedding is None:
-        return 'Searching by keyword only. memorySearch.provider is "none".'
-    return f"Searching by keyword only. {embedding.problem or f'The model {embedding.name} is loading.'}"
+        return tr('Searching by keyword only. memorySearch.provider is "none".')
+    if embedding.problem:
+        return tr("Searching by keyword only. {problem}", problem=embedding.problem)
+    return tr("Searching by keyword only. The model {model} is loading.", model=embedding.name)

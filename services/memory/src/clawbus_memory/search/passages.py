@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from clawbus_common.config.memory_search import USUAL_RESULTS
 from clawbus_common.contracts.search import Found
-from clawbus_memory.search.documents import Piece
-from clawbus_memory.search.query import Query
+from clawbus_memory.search.documents import Chunk
+from clawbus_memory.search.query import SearchQuery
 from clawbus_memory.search.ranking import Scored
 from clawbus_memory.search.terms import terms_of
 
@@ -22,33 +22,35 @@ A_CHANGE = re.compile(
 
 @dataclass
 class Passage:
-    score: float
-    best: Piece
-    pieces: list[Piece]
+    """Neighbouring chunks that make one result."""
 
-    def take(self, piece: Piece) -> bool:
-        """Adds a piece if it lies next to these."""
-        if piece.document is not self.best.document or piece.date != self.best.date:
+    score: float
+    best: Chunk
+    chunks: list[Chunk]
+
+    def take(self, chunk: Chunk) -> bool:
+        """Adds a chunk if it lies next to these."""
+        if chunk.document is not self.best.document or chunk.date != self.best.date:
             return False
-        first, last = self.pieces[0], self.pieces[-1]
-        before = piece.position == first.position - 1 and first.line - piece.line <= 2
-        after = piece.position == last.position + 1 and piece.line - last.line <= 2
+        first, last = self.chunks[0], self.chunks[-1]
+        before = chunk.position == first.position - 1 and first.line - chunk.line <= 2
+        after = chunk.position == last.position + 1 and chunk.line - last.line <= 2
         if (
             not (before or after)
-            or sum(len(each.text) + 2 for each in (*self.pieces, piece)) > LONGEST_SNIPPET
+            or sum(len(each.text) + 2 for each in (*self.chunks, chunk)) > LONGEST_SNIPPET
         ):
             return False
-        self.pieces.insert(0 if before else len(self.pieces), piece)
+        self.chunks.insert(0 if before else len(self.chunks), chunk)
         return True
 
     def as_found(self, score: float) -> Found:
-        first, snippet = self.pieces[0], self.pieces[0].text
-        for earlier, piece in zip(self.pieces, self.pieces[1:], strict=False):
-            snippet += ("\n" * (piece.line - earlier.line) or " ") + piece.text
+        first, snippet = self.chunks[0], self.chunks[0].text
+        for earlier, chunk in zip(self.chunks, self.chunks[1:], strict=False):
+            snippet += ("\n" * (chunk.line - earlier.line) or " ") + chunk.text
         return Found(
             path=first.document.path,
             start_line=first.line,
-            end_line=self.pieces[-1].line,
+            end_line=self.chunks[-1].line,
             score=round(score, 4),
             snippet=snippet,
             date=first.date,
@@ -56,26 +58,26 @@ class Passage:
         )
 
 
-def passages(query: Query, scored: Scored, most: int, least_score: float) -> tuple[Found, ...]:
-    """About `CHARACTERS` of the best lines. Whoever asks for more results than usual gets further lines."""
+def passages(query: SearchQuery, scored: Scored, most: int, least_score: float) -> tuple[Found, ...]:
+    """Returns about `CHARACTERS` of the best lines. Whoever asks for more results than usual gets further lines."""
     chosen: list[Passage] = []
     room = CHARACTERS
-    for score, piece in scored:
+    for score, chunk in scored:
         if score < least_score or (room < 0 and (most <= USUAL_RESULTS or len(chosen) == most)):
             break
-        fits = len(piece.text) <= room
-        if not (fits and any(passage.take(piece) for passage in chosen)):
+        fits = len(chunk.text) <= room
+        if not (fits and any(passage.take(chunk) for passage in chosen)):
             if len(chosen) == max(most, LEADING_RESULTS):
                 break
-            chosen.append(Passage(score, piece, [piece]))
-        room -= len(piece.text)
+            chosen.append(Passage(score, chunk, [chunk]))
+        room -= len(chunk.text)
     # A note that takes another's place takes its score too, so scores still fall along the list.
     scores = [passage.score for passage in chosen]
     ordered = _newer_first(query, chosen[:LEADING_RESULTS]) + chosen[LEADING_RESULTS:]
     return tuple(passage.as_found(score) for passage, score in zip(ordered[:most], scores, strict=False))
 
 
-def _newer_first(query: Query, leading: list[Passage]) -> list[Passage]:
+def _newer_first(query: SearchQuery, leading: list[Passage]) -> list[Passage]:
     ordered: list[Passage] = []
     for passage in leading:
         outdated = (at for at, older in enumerate(ordered) if _outdates(query, passage, older))
@@ -83,8 +85,8 @@ def _newer_first(query: Query, leading: list[Passage]) -> list[Passage]:
     return ordered
 
 
-def _outdates(query: Query, newer: Passage, older: Passage) -> bool:
-    """Whether both seem to answer the same question. A newer note on something else gains nothing."""
+def _outdates(query: SearchQuery, newer: Passage, older: Passage) -> bool:
+    """Says whether a newer passage seems to answer the same question as an older one."""
     if newer.best.date <= older.best.date or newer.score < 0.4 * older.score:
         return False
     new, old = set(terms_of(newer.best.text)), set(terms_of(older.best.text))

@@ -30,12 +30,14 @@ TIMES = (
 
 @dataclass(frozen=True)
 class Period:
+    """A month or a day that a question names."""
+
     year: int | None
     month: int
     day: int | None
 
     def closeness(self, written: date) -> float:
-        """1 within the period, and fading over the days after it, when people write of it."""
+        """Returns 1 for a date within the period, and less over the days after it, when people write of it."""
         first = date(self.year or written.year, self.month, 1)
         since = (written - first).days - (self.day or 1) + 1
         after = since - (0 if self.day else 30)
@@ -43,19 +45,22 @@ class Period:
 
 
 @dataclass(frozen=True)
-class Query:
+class SearchQuery:
+    """A question with its terms weighted for the collections that are searched."""
+
     text: str
     weights: dict[str, float]
-    """The rarer a term is on the shelves searched, the more it weighs."""
+    """The rarer a term is on the collections searched, the more it weighs."""
     known: tuple[tuple[str, float], ...]
-    """Those that occur there, spaced as in `Piece.terms`."""
+    """Those that occur there, spaced as in `Chunk.terms`."""
     usual_size: float
     period: Period | None
 
 
-def understand(text: str, collections: Sequence[DocumentCollection], *, unasked: bool) -> Query:
+def parse_query(text: str, collections: Sequence[DocumentCollection], *, unasked: bool) -> SearchQuery:
+    """Finds a question's terms, their weights and the time that it names."""
     terms = terms_of(text) or ([] if unasked else terms_of(text, keep_common=True))
-    total = sum(collection.pieces for collection in collections)
+    total = sum(collection.chunks for collection in collections)
     counts = {
         term: sum(collection.counts[term] for collection in collections) for term in dict.fromkeys(terms)
     }
@@ -66,7 +71,7 @@ def understand(text: str, collections: Sequence[DocumentCollection], *, unasked:
         for term, count in counts.items()
     }
     kept = sorted(weights, key=lambda term: (not counts[term], -weights[term]))[:MOST_TERMS]
-    return Query(
+    return SearchQuery(
         text.casefold(),
         {term: weights[term] for term in kept},
         tuple((f" {term} ", weights[term]) for term in kept if counts[term]),

@@ -1,4 +1,4 @@
-"""Writes the shelves to their tables, one write at a time, and makes a table anew when it cannot be trusted."""
+"""Writes collections to their tables, one write at a time, and rebuilds a table that cannot be trusted."""
 
 import asyncio
 import logging
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.tables import KeyedTable, VectorTable, remove_folder
 
@@ -19,7 +20,9 @@ logger = logging.getLogger(__name__)
 SPARE_VECTORS = 50
 
 
-class Storage:
+class IndexStorage:
+    """The folder of all tables. Only the holder of `writing` may change one."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.writing = asyncio.Lock()
@@ -35,17 +38,20 @@ class Storage:
             import numpy as np
 
             # A line may have been erased while it was being embedded.
-            if keys := [key for key in made if key in collection.holders and key not in table.keys]:
+            if keys := [key for key in made if key in collection.chunks_by_key and key not in table.keys]:
                 table.add(keys, np.stack([made[key] for key in keys]))
-                table.tend(growing=len(table.keys) < len(collection.holders))
+                table.optimize(growing=len(table.keys) < len(collection.chunks_by_key))
 
         await self.write(table, add)
 
-    async def level(self, collection: DocumentCollection, *, scrub: bool = False) -> None:
-        """The caller holds `writing`. With `scrub`, no file keeps anything of a line that has left the shelf."""
-        revision, live = collection.revision, dict(collection.holders)
+    async def sync(self, collection: DocumentCollection, *, scrub: bool = False) -> None:
+        """Makes a collection's tables match it. The caller holds `writing`.
 
-        def level_terms() -> None:
+        With `scrub`, no file keeps anything of a line that has left the collection.
+        """
+        revision, live = collection.revision, dict(collection.chunks_by_key)
+
+        def sync_terms() -> None:
             if not collection.terms.is_wanted(len(live)):
                 return
             collection.terms.remove(collection.terms.keys - live.keys())
@@ -53,22 +59,24 @@ class Storage:
                 collection.terms.add(keys, [live[key][0].terms for key in keys])
             if scrub:
                 collection.terms.scrub()
-            collection.terms.tend()
+            collection.terms.optimize()
 
-        def level_vectors() -> None:
+        def sync_vectors() -> None:
             if len(stale := table.keys - live.keys()) > (0 if scrub else SPARE_VECTORS):
                 table.remove(stale)
             if scrub:
                 table.scrub()
-            table.tend(growing=len(live) - len(table.keys) > SPARE_VECTORS)
+            table.optimize(growing=len(live) - len(table.keys) > SPARE_VECTORS)
 
-        await self._change(collection.terms, level_terms)
-        collection.unstored = collection.holders.keys() - collection.terms.keys
+        await self._change(collection.terms, sync_terms)
+        collection.unstored = collection.chunks_by_key.keys() - collection.terms.keys
         for table in list(collection.vectors.values()):
-            await self._change(table, level_vectors)
+            await self._change(table, sync_vectors)
         collection.stored_revision = revision
 
     async def keep_only(self, folder: Path, kept: Collection[Path]) -> None:
+        """Deletes everything else in a folder."""
+
         def remove_others() -> None:
             for other in set(folder.iterdir()).difference(kept) if folder.exists() else ():
                 remove_folder(other) if other.is_dir() else other.unlink()
@@ -77,7 +85,7 @@ class Storage:
 
     async def _change(self, table: KeyedTable, change: Callable[[], None]) -> None:
         def attempt() -> None:
-            if table.has_vanished:
+            if table.was_deleted:
                 table.discard()
             if table.failure:
                 raise table.failure
@@ -105,6 +113,10 @@ class Storage:
             raise
         except Exception as error:
             raise ClawbusError(
-                f"Cannot write the search index in {self.folder}: {str(error)[:200]}. "
-                "Check that the disk has room and that the folder is writable."
+                tr(
+                    "Cannot write the search index in {folder}: {cause}. "
+                    "Check that the disk has room and that the folder is writable.",
+                    folder=self.folder,
+                    cause=str(error)[:200],
+                )
             ) from None

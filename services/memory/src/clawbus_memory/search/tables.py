@@ -10,7 +10,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, ClassVar
 
-from clawbus_common.runtime.footprint import defer_exports, return_memory
+from clawbus_common.runtime.footprint import return_memory
 
 WRITES_BETWEEN_COMPACTIONS = 32
 # Full files are left alone. With the default, each compaction would write the whole table again.
@@ -23,7 +23,6 @@ MEGABYTE = 1024 * 1024
 @cache
 def _lancedb() -> Any:
     os.environ.setdefault("LANCEDB_LOG", "error")
-    defer_exports("lance_namespace_urllib3_client")
     import lancedb
 
     return lancedb
@@ -34,7 +33,7 @@ def remove_folder(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-class Table:
+class LanceTable:
     """One table in a folder of its own, which is made with its first rows."""
 
     indexed_from: ClassVar[int | None] = None
@@ -46,7 +45,7 @@ class Table:
         self._writes = 0
 
     @property
-    def has_vanished(self) -> bool:
+    def was_deleted(self) -> bool:
         return self._table is not None and not (self.folder / "rows.lance").exists()
 
     def read(self, *columns: str) -> Any:
@@ -78,10 +77,10 @@ class Table:
             rows, self._table = self._table.to_arrow(), None
             self.append(rows)
 
-    def tend(self, *, growing: bool = False) -> None:
-        """Merges small files, drops old versions, and brings the index level with the rows.
+    def optimize(self, *, growing: bool = False) -> None:
+        """Merges small files, drops old versions, and brings the index up to date with the rows.
 
-        While many rows are still to come, the index is only made anew each time that they have doubled.
+        While many rows are still to come, the index is rebuilt only each time that they have doubled.
         """
         if self._table is None:
             return
@@ -122,8 +121,8 @@ class Table:
         return _lancedb().connect(self.folder, session=session)
 
 
-class KeyedTable(Table):
-    """A row for each distinct piece of text. Its keys are its position: what it lacks is still to do."""
+class KeyedTable(LanceTable):
+    """A row for each distinct chunk of text. Its keys are its position: what it lacks is still to do."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -161,6 +160,8 @@ class KeyedTable(Table):
 
 
 class TermTable(KeyedTable):
+    """Each line's terms, with a full-text index."""
+
     indexed_from: ClassVar[int] = 1000
     _has_index = False
 
@@ -168,15 +169,15 @@ class TermTable(KeyedTable):
         self._add(keys, terms=terms)
 
     def is_wanted(self, rows: int) -> bool:
-        """Only its index is ever searched, so a small shelf has no table and need not load LanceDB."""
+        """Says whether so many rows need a table. A small collection has none, and need not load LanceDB."""
         return rows >= self.indexed_from or self.folder.exists()
 
     @property
     def is_indexed(self) -> bool:
         return self._table is not None and self._has_index
 
-    def tend(self, *, growing: bool = False) -> None:
-        super().tend(growing=growing)
+    def optimize(self, *, growing: bool = False) -> None:
+        super().optimize(growing=growing)
         self._has_index = self._table is not None and bool(self._table.list_indices())
 
     def append(self, rows: Any) -> None:
@@ -184,7 +185,7 @@ class TermTable(KeyedTable):
         super().append(rows)
 
     def matching(self, terms: Sequence[str], limit: int) -> dict[int, float]:
-        """The keys with the best BM25 scores."""
+        """Returns the keys with the best BM25 scores."""
         return self._best(self._table.search(" ".join(terms), query_type="fts"), "_score", limit)
 
     def _build_index(self, rows: int) -> None:
@@ -204,7 +205,7 @@ class TermTable(KeyedTable):
 
 
 class VectorTable(KeyedTable):
-    """All vectors have length 1."""
+    """Each line's vector from one model. All vectors have length 1."""
 
     indexed_from = 8000
     rows_per_partition = 4000
@@ -222,8 +223,8 @@ class VectorTable(KeyedTable):
             self._tail = None
         super().append(rows)
 
-    def tend(self, *, growing: bool = False) -> None:
-        super().tend(growing=growing)
+    def optimize(self, *, growing: bool = False) -> None:
+        super().optimize(growing=growing)
         indices = () if self._table is None else self._table.list_indices()
         if indices and not self._table.index_stats(indices[0].name).num_unindexed_rows:
             self._tail = [], None
@@ -241,7 +242,7 @@ class VectorTable(KeyedTable):
             )
 
     def nearest(self, vector: Any, limit: int) -> dict[int, float]:
-        """Keys, and their cosines."""
+        """Returns the keys nearest to a vector, with their cosines."""
         if (table := self._table) is None:
             return {}
         query = table.search(vector).distance_type("l2").nprobes(self.partitions_probed)

@@ -30,7 +30,7 @@ _stemmer_in_use = threading.Lock()
 
 
 def terms_of(text: str, *, keep_common: bool = False) -> list[str]:
-    """Stems of words. Chinese has no spaces, so it gives every character and every pair of them."""
+    """Returns the stems of a text's words. Chinese has no spaces, so it gives every character and every pair."""
     terms: list[str] = []
     for unspaced, word in RUNS.findall(unicodedata.normalize("NFKC", text).casefold()):
         if word and (keep_common or word not in COMMON_WORDS):

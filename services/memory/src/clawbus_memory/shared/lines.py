@@ -6,11 +6,15 @@ from difflib import SequenceMatcher
 from hashlib import sha256
 from typing import NamedTuple
 
+from clawbus_common.text.i18n import tr, translatable
+
 LONGEST_DIFF = 4000
-FORGOTTEN = "[a line from a forgotten session]"
+FORGOTTEN = translatable("[a line from a forgotten session]")
 
 
 class Line(NamedTuple):
+    """A line of a shared file, and the subject of the session that wrote it."""
+
     digest: str
     text: str
     session: str | None = None
@@ -18,6 +22,8 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Revision:
+    """A file's new lines, and how they differ from the old ones."""
+
     lines: list[Line]
     diff: str
     sessions: set[str]
@@ -25,7 +31,10 @@ class Revision:
 
 
 def revise(old: Sequence[Line], texts: Sequence[str], session: str | None) -> Revision:
-    """The diff has no context lines, which would spread one session's text into another's changes."""
+    """Compares a file's lines with its new texts, and credits the new ones to `session`.
+
+    The diff has no context lines, which would spread one session's text into another's changes.
+    """
     new = [Line(sha256(text.encode()).hexdigest()[:16], text, session) for text in texts]
     # A line that was moved is still its first writer's, and stays unshown if that was forgotten.
     known = {line.digest: line for line in old}
@@ -41,10 +50,14 @@ def revise(old: Sequence[Line], texts: Sequence[str], session: str | None) -> Re
             sessions.update(line.session for line in (*gone, *come) if line.session)
     diff = "\n".join(shown)
     if len(diff) > LONGEST_DIFF:
-        diff = f"{diff[:LONGEST_DIFF]}\n[{len(diff) - LONGEST_DIFF:,} more characters]"
+        rest = tr("[{count:,} more characters]", count=len(diff) - LONGEST_DIFF)
+        diff = f"{diff[:LONGEST_DIFF]}\n{rest}"
     return Revision(new, diff, sessions)
 
 
 def without(sessions: Collection[str], lines: Sequence[Line]) -> list[Line]:
-    """The digests stay, so that the user can remove these lines without bringing them back into the log."""
-    return [Line(line.digest, FORGOTTEN) if line.session in sessions else line for line in lines]
+    """Returns the lines with these sessions' text taken out.
+
+    The digests stay, so that the user can remove these lines without bringing them back into the log.
+    """
+    return [Line(line.digest, tr(FORGOTTEN)) if line.session in sessions else line for line in lines]

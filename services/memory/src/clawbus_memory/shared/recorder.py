@@ -24,7 +24,7 @@ from clawbus_memory.shared.lines import Line, revise, without
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 RETRY_SECONDS = 30.0
 LARGEST_TEXT = 1024 * 1024
 BY_HAND = Origin(cause="by hand", audience=OWNER)
@@ -57,7 +57,7 @@ class Recorder:
             except (ClawbusError, OSError) as error:
                 logger.error("Changes to shared memory are not being recorded. %s", error)
                 await asyncio.sleep(RETRY_SECONDS)
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     async def note_changes(self) -> None:
         async with self._busy:

@@ -1,6 +1,6 @@
 """The process that runs one query: `python -m clawbus_memory.sql.child`.
 
-It reads a `Job` as JSON, and writes the result or `{"error": ...}`. SIGALRM ends it when its time is up,
+It reads a `QuerySpec` as JSON, and writes the result or `{"error": ...}`. SIGALRM ends it when its time is up,
 which works inside any function of DuckDB's, and after the gateway has died.
 """
 
@@ -18,23 +18,24 @@ from typing import Any, TypedDict
 import duckdb
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr, use_language
 from clawbus_memory.sql import guard, values
 
 LOW_PRIORITY = 5
 MEMORY_MIB = 512
 # DuckDB's own limit leaves out the values that functions make.
 PROCESS_MEMORY = 3 * MEMORY_MIB * 2**20
-OUT_OF_MEMORY = (
-    f"The query was stopped: it needs more than {MEMORY_MIB} MiB of memory. Ask for less at a time."
-)
 LONGEST_VALUE = 100_000
 LARGEST_RESULT = 8 * 2**20
 LONGEST_ERROR = 900
 
 
-class Job(TypedDict):
+class QuerySpec(TypedDict):
+    """What the service sends to this process."""
+
     file: str
     zone: str | None
+    language: str
     query: str
     seconds: float
     most_rows: int
@@ -45,12 +46,13 @@ class Job(TypedDict):
 def answer(
     connection: duckdb.DuckDBPyConnection, query: str, most_rows: int, most_bytes: int
 ) -> dict[str, Any]:
+    """Runs a query that only reads, and returns its columns, its rows and what was cut."""
     guard.check(connection, query)
     try:
         relation = connection.sql(_without_semicolons(query))
     except duckdb.PermissionException:
         raise ClawbusError(
-            "`clawbus sql` only reads its views, and cannot use files or the network."
+            tr("`clawbus sql` only reads its views, and cannot use files or the network.")
         ) from None
     kinds = relation.types
     texts = (values.as_text(f"#{number}", kind) for number, kind in enumerate(kinds, 1))
@@ -66,7 +68,10 @@ def answer(
     for cells in iter(connection.execute(result.sql_query()).fetchone, None):
         if len(rows) == most_rows:
             cuts.append(
-                f"Only the first {len(rows):,} rows are shown. Raise --limit, or use LIMIT and OFFSET."
+                tr(
+                    "Only the first {count:,} rows are shown. Raise --limit, or use LIMIT and OFFSET.",
+                    count=len(rows),
+                )
             )
             break
         row = [_value(text, kind) for text, kind in zip(cells, kinds, strict=True)]
@@ -75,18 +80,28 @@ def answer(
         packed_size += len(packer.compress(data))
         if size > LARGEST_RESULT or packed_size > most_bytes:
             cuts.append(
-                f"The result is too large, so only the first {len(rows):,} rows are shown. "
-                "Select less, or use LIMIT and OFFSET."
+                tr(
+                    "The result is too large, so only the first {count:,} rows are shown. "
+                    "Select less, or use LIMIT and OFFSET.",
+                    count=len(rows),
+                )
             )
             break
         long_values += sum(len(text or "") > LONGEST_VALUE for text in cells)
         rows.append(row)
     if long_values:
-        cuts.append(f"Values cut at {LONGEST_VALUE:,} characters: {long_values:,}. substr() gives the rest.")
+        cuts.append(
+            tr(
+                "Values cut at {length:,} characters: {count:,}. substr() gives the rest.",
+                length=LONGEST_VALUE,
+                count=long_values,
+            )
+        )
     return {"columns": _distinct(relation.columns), "rows": rows, "cuts": cuts}
 
 
 def confined(file: str, zone: str | None) -> duckdb.DuckDBPyConnection:
+    """Opens the copy of the tables on a connection that can reach no file and change no setting."""
     connection = duckdb.connect(
         config={
             "threads": 1,
@@ -109,7 +124,7 @@ def confined(file: str, zone: str | None) -> duckdb.DuckDBPyConnection:
 
 
 def _without_semicolons(query: str) -> str:
-    """It becomes a subquery. A comment may follow the semicolon, so stripping the end would not do."""
+    """Blanks the semicolons, so that the query can be a subquery. A comment may follow the last one."""
     data = bytearray(query.encode())
     for start, _ in duckdb.tokenize(query):
         if data[start : start + 1] == b";":
@@ -124,7 +139,7 @@ def _value(text: str | None, kind: duckdb.sqltypes.DuckDBPyType) -> Any:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A join may give a name twice, and a JSON object would keep only one."""
+    """Numbers the column names that repeat, since a JSON object would keep only one."""
     taken: dict[str, None] = {}
     for name in names:
         candidate, number = name, 0
@@ -136,7 +151,8 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def main() -> None:
-    job: Job = json.load(sys.stdin)
+    spec: QuerySpec = json.load(sys.stdin)
+    use_language(lambda: spec["language"])
     os.nice(LOW_PRIORITY)
     for limit, most in (
         (resource.RLIMIT_DATA, PROCESS_MEMORY),
@@ -147,22 +163,26 @@ def main() -> None:
         with suppress(ValueError, OSError):
             resource.setrlimit(limit, (most, most))
     try:
-        connection = confined(job["file"], job["zone"])
-        signal.setitimer(signal.ITIMER_REAL, job["seconds"])
-        output = answer(connection, job["query"], job["most_rows"], job["most_bytes"])
+        connection = confined(spec["file"], spec["zone"])
+        signal.setitimer(signal.ITIMER_REAL, spec["seconds"])
+        output = answer(connection, spec["query"], spec["most_rows"], spec["most_bytes"])
     except (duckdb.OutOfMemoryException, MemoryError):
-        output = {"error": OUT_OF_MEMORY}
-    except duckdb.CatalogException as error:
         output = {
-            "error": f"{_gist(error)}\n`SHOW TABLES` lists the views, and `DESCRIBE NAME` their columns."
+            "error": tr(
+                "The query was stopped: it needs more than {size} MiB of memory. Ask for less at a time.",
+                size=MEMORY_MIB,
+            )
         }
+    except duckdb.CatalogException as error:
+        hint = tr("`SHOW TABLES` lists the views, and `DESCRIBE NAME` their columns.")
+        output = {"error": f"{_summary_of(error)}\n{hint}"}
     except (duckdb.Error, ClawbusError) as error:
-        output = {"error": _gist(error)}
+        output = {"error": _summary_of(error)}
     signal.setitimer(signal.ITIMER_REAL, 0)
     sys.stdout.buffer.write(json.dumps(output, ensure_ascii=False).encode(errors="replace"))
 
 
-def _gist(error: Exception) -> str:
+def _summary_of(error: Exception) -> str:
     return str(error).strip()[:LONGEST_ERROR]
 
 

@@ -14,11 +14,12 @@ NESTED = {"list", "array", "struct", "map", "union", "tuple", "variant"}
 
 
 def as_text(column: str, kind: DuckDBPyType) -> str:
-    """The SQL that gives what `from_text` takes."""
+    """Returns the SQL that turns a column into the text that `from_text` takes."""
     return f"to_json({column})::VARCHAR" if kind.id in NESTED else f"{column}::VARCHAR"
 
 
 def from_text(text: str, kind: DuckDBPyType) -> Any:
+    """Returns the JSON value for DuckDB's text of a value."""
     if kind.id in NUMBERS or kind.id in NESTED or kind.id == "boolean" or str(kind) == "JSON":
         # What JSON has no number for, such as `nan`, stays text.
         with suppress(ValueError, RecursionError):

@@ -7,20 +7,20 @@ from clawbus_common.events.work import StepFinished, WorkBegan
 
 
 async def later_steps(log: Log, parent: str, step: str) -> list[str]:
-    """The sessions that the parent's pipeline hired after this one had reported. All are named by subject.
+    """Returns the steps that the parent's pipeline started after this one had reported.
 
-    They rework that text, so all that they say is a copy of it.
+    They rework its text, so all that they say is a copy of it. Sessions are named by subject.
     """
     later: dict[str, None] = {}
-    works, has_reported = set[str](), False
+    work_ids, has_reported = set[str](), False
     async for record in log.read(parent):
         match record.event:
             case TurnStarted():
                 has_reported = False
             case WorkBegan(letter=letter) if subjects.session(letter.session_key) == step:
-                works.add(letter.id)
+                work_ids.add(letter.id)
             case WorkBegan(letter=letter) if has_reported:
                 later[subjects.session(letter.session_key)] = None
-            case StepFinished(work=work) if work in works:
+            case StepFinished(work=work) if work in work_ids:
                 has_reported = True
     return list(later)

@@ -14,7 +14,7 @@ USED_SINCE = """
 
 
 class Families:
-    """As the projection had them at one moment. Sessions are named by subject."""
+    """The tree of sessions as the projection had it at one moment. Sessions are named by subject."""
 
     def __init__(self, connection: DuckDBPyConnection) -> None:
         rows = connection.execute("SELECT subject, key, parent FROM sessions ORDER BY first_seq").fetchall()
@@ -26,7 +26,7 @@ class Families:
             self._children[parent].append(subject)
 
     def of(self, *roots: str) -> dict[str, str]:
-        """The keys of these sessions and their descendants."""
+        """Returns the keys of these sessions and their descendants, by subject."""
         members: dict[str, str] = {}
         waiting, seen = list(roots), set[str]()
         for subject in waiting:
@@ -42,7 +42,7 @@ class Families:
         return self._parents.get(subject)
 
     def roots_without(self, used: Iterable[str]) -> list[str]:
-        """The topmost sessions that are not among `used`, and have no descendant that is."""
+        """Returns the topmost sessions that are not among `used`, and have no descendant that is."""
         kept: set[str | None] = {None}
         subject: str | None
         for subject in used:
@@ -54,6 +54,6 @@ class Families:
 
 
 def used_since(connection: DuckDBPyConnection, time: datetime) -> tuple[Families, list[str]]:
-    """The families, and the subjects in which something has happened since then."""
+    """Returns the families, and the subjects in which something has happened since `time`."""
     used = connection.execute(USED_SINCE, {"since": time.timestamp()}).fetchall()
     return Families(connection), [subject for (subject,) in used]

@@ -1,4 +1,4 @@
-"""Gives every line of some shelves a vector from one model, in the background."""
+"""Gives every line of some collections a vector from one model, in the background."""
 
 import asyncio
 import logging
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from clawbus_common.bus.cancellation import stop
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
+from clawbus_common.text.i18n import tr
 from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.embedders import Embedder
-from clawbus_memory.search.storage import Storage
+from clawbus_memory.search.storage import IndexStorage
 
 if TYPE_CHECKING:
     from clawbus_memory.search.embedders import Vectors
@@ -28,13 +29,15 @@ QUERY_SECONDS = 3.0
 RECALL_SECONDS = 0.02
 
 
-class Embedding:
+class EmbeddingWorker:
+    """Embeds the lines that lack a vector, retrying after failures, and embeds queries."""
+
     def __init__(
         self,
         name: str,
         identity: str,
         embedder: Embedder,
-        storage: Storage,
+        storage: IndexStorage,
         collections: Callable[[], list[DocumentCollection]],
     ) -> None:
         self.name = name
@@ -52,18 +55,23 @@ class Embedding:
         return self.embedder.is_ready and self.problem is None
 
     def done(self, collection: DocumentCollection) -> int:
-        return len(collection.holders) - sum(1 for _ in self._lacking(collection))
+        """Counts the lines of a collection that need no more embedding."""
+        return len(collection.chunks_by_key) - sum(1 for _ in self._keys_without_vector(collection))
 
-    def _lacking(self, collection: DocumentCollection) -> Iterator[int]:
-        """The last added first, so that an edit does not wait for a backlog. An import must cost nothing."""
+    def _keys_without_vector(self, collection: DocumentCollection) -> Iterator[int]:
+        """Yields the keys still to embed, the newest first, so that an edit waits for no backlog.
+
+        Imported lines go only to a free model, since an import must cost nothing.
+        """
         have, is_free = collection.vectors_of(self.identity).keys, self.embedder.is_free
         return (
             key
-            for key, pieces in reversed(collection.holders.items())
-            if key not in have and (is_free or not (pieces[0].imported and pieces[-1].imported))
+            for key, chunks in reversed(collection.chunks_by_key.items())
+            if key not in have and (is_free or not (chunks[0].imported and chunks[-1].imported))
         )
 
     def retry(self) -> None:
+        """Tries again at once after a failure."""
         if self.problem:
             # It is pausing, or waiting for a call that may hang.
             self._task.cancel()
@@ -71,6 +79,7 @@ class Embedding:
         self.wake.set()
 
     async def of_query(self, text: str, audience: Audience, *, unasked: bool) -> "Vectors | None":
+        """Returns a query's vector, or None if the search must go by keyword. Recall never pays for one."""
         if not self.is_usable or (unasked and not self.embedder.is_free):
             self.wake.set()
             return None
@@ -107,7 +116,7 @@ class Embedding:
                 await self.wake.wait()
 
     async def _round(self) -> bool:
-        collections = [collection for collection in self._collections() if collection.holders]
+        collections = [collection for collection in self._collections() if collection.chunks_by_key]
         if collections and not self.embedder.is_ready:
             await self.embedder.start()
         busy = False
@@ -121,8 +130,8 @@ class Embedding:
         table = collection.vectors_of(self.identity)
         await self._storage.write(table, lambda: None)
         texts = {
-            key: collection.holders[key][0].text
-            for key in islice(self._lacking(collection), MOST_LINES_A_ROUND)
+            key: collection.chunks_by_key[key][0].text
+            for key in islice(self._keys_without_vector(collection), MOST_LINES_A_ROUND)
         }
         waiting, made, began = iter(texts), dict[int, "Vectors"](), time.monotonic()
         try:
@@ -140,7 +149,10 @@ class Embedding:
         return bool(texts)
 
     def _failed(self, error: Exception) -> None:
-        problem = f"The embedding model {self.name} is not available. {error}"
+        problem = tr("The embedding model {model} is not available. {error}", model=self.name, error=error)
         if problem != self.problem:
-            logger.warning("%s", problem, exc_info=not isinstance(error, ClawbusError))
+            unexpected = not isinstance(error, ClawbusError)
+            logger.warning(
+                "The embedding model %s is not available. %s", self.name, error, exc_info=unexpected
+            )
         self.problem = problem

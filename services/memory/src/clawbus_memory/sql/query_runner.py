@@ -10,6 +10,7 @@ from pathlib import Path
 from clawbus_common.contracts.sql import SqlResult, SqlWanted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 from clawbus_memory.projection.projector import Projection
 
 MOST_AT_ONCE = 4
@@ -18,7 +19,9 @@ STARTING_SECONDS = 60
 USABLE_SHARE = 0.8
 
 
-class Queries:
+class QueryRunner:
+    """Runs the queries of `clawbus sql`, a few at a time."""
+
     def __init__(self, service: Service, projection: Projection) -> None:
         self._service = service
         self._projection = projection
@@ -30,9 +33,10 @@ class Queries:
         return await asyncio.to_thread(_result, output)
 
     async def _in_child(self, wanted: SqlWanted, file: Path) -> bytes:
-        job = dict(wanted) | {
+        spec = dict(wanted) | {
             "file": str(file),
             "zone": self._service.config.current.agents.defaults.user_timezone,
+            "language": self._service.config.current.language,
             "most_bytes": int(self._service.log.client.max_payload * USABLE_SHARE),
         }
         child = await asyncio.create_subprocess_exec(
@@ -42,11 +46,14 @@ class Queries:
             stderr=asyncio.subprocess.PIPE,
         )
         too_slow = ClawbusError(
-            f"The query was stopped after {wanted.seconds:g} s. Ask for less, or allow more with --timeout."
+            tr(
+                "The query was stopped after {seconds:g} s. Ask for less, or allow more with --timeout.",
+                seconds=wanted.seconds,
+            )
         )
         try:
             async with asyncio.timeout(wanted.seconds + STARTING_SECONDS):
-                output, complaints = await child.communicate(json.dumps(job).encode())
+                output, stderr = await child.communicate(json.dumps(spec).encode())
         except TimeoutError:
             raise too_slow from None
         finally:
@@ -56,9 +63,13 @@ class Queries:
         if child.returncode == -signal.SIGALRM:
             raise too_slow
         if child.returncode:
-            last_words = complaints.decode(errors="replace").strip().rpartition("\n")[2][:300]
+            last_line = stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
             raise ClawbusError(
-                f"The query's process ended with status {child.returncode}, perhaps for lack of memory. {last_words}"
+                tr(
+                    "The query's process ended with status {status}, perhaps for lack of memory. {output}",
+                    status=child.returncode,
+                    output=last_line,
+                )
             )
         return output
 

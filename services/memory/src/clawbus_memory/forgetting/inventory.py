@@ -28,11 +28,11 @@ from clawbus_common.events.session import (
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
 from clawbus_common.events.work import WorkBegan
-from clawbus_memory.projection.projector import EVENTS_AT_A_STRETCH
+from clawbus_memory.projection.projector import EVENTS_BETWEEN_YIELDS
 
 CACHED_SESSIONS = 1000
 CACHED_SECONDS = 600
-HOLDING_COPIES = (
+SUBJECTS_WITH_COPIES = (
     "out.>",
     subjects.ALL_INBOUND,
     "control.delivery.>",
@@ -43,7 +43,7 @@ HOLDING_COPIES = (
 
 
 @dataclass(frozen=True)
-class Speaker:
+class FolderOwner:
     """An agent and an audience, which together decide on a set of folders."""
 
     agent_id: str
@@ -51,21 +51,21 @@ class Speaker:
 
 
 @dataclass
-class SessionTraces:
-    """What one session's own events tell."""
+class SessionInventory:
+    """What one session's own events say of it: its messages, costs, chats and written files."""
 
     seqs: list[int] = field(default_factory=list)
     messages: set[str] = field(default_factory=set)
     unanswered: dict[str, tuple[MessageAccepted, Origin]] = field(default_factory=dict)
     causes: set[str] = field(default_factory=set)
-    speakers: set[Speaker] = field(default_factory=set)
-    written: set[tuple[Speaker, str]] = field(default_factory=set)
+    folder_owners: set[FolderOwner] = field(default_factory=set)
+    written: set[tuple[FolderOwner, str]] = field(default_factory=set)
     costs: list[Cost] = field(default_factory=list)
     chats: set[Address] = field(default_factory=set)
     in_turn: bool = False
     awaited: dict[str, datetime] = field(default_factory=dict)
     """The deadlines of the work that others have not reported on."""
-    _speaker: Speaker | None = None
+    _folder_owner: FolderOwner | None = None
     _writes: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -89,8 +89,8 @@ class SessionTraces:
                     self.unanswered[event.id] = event, origin
                 self.causes.add(origin.cause)
                 if origin.audience:
-                    self._speaker = Speaker(event.agent_id, origin.audience)
-                    self.speakers.add(self._speaker)
+                    self._folder_owner = FolderOwner(event.agent_id, origin.audience)
+                    self.folder_owners.add(self._folder_owner)
             case CommandAnswered(effect="stop"):
                 self.awaited.clear()
                 # A chat's dropped messages get no answer of their own.
@@ -99,8 +99,8 @@ class SessionTraces:
                 self.unanswered = {
                     i: m for i, m in self.unanswered.items() if i not in event.reply.in_reply_to
                 }
-            case ModelResponded() if self._speaker:
-                agent_id = self._speaker.agent_id
+            case ModelResponded() if self._folder_owner:
+                agent_id = self._folder_owner.agent_id
                 self.costs.append(
                     Cost(
                         seq=record.seq,
@@ -113,10 +113,12 @@ class SessionTraces:
                 )
                 self._writes = {call.id: path for call in event.calls if (path := _written_by(call))}
             case ToolFinished() if (
-                self._speaker and event.request in self._writes and event.outcome != "error"
+                self._folder_owner and event.request in self._writes and event.outcome != "error"
             ):
-                speaker = Speaker(self._speaker.agent_id, origin.audience or self._speaker.audience)
-                self.written.add((speaker, self._writes[event.request]))
+                owner = FolderOwner(
+                    self._folder_owner.agent_id, origin.audience or self._folder_owner.audience
+                )
+                self.written.add((owner, self._writes[event.request]))
 
 
 def _written_by(call: ToolCall) -> str | None:
@@ -127,19 +129,19 @@ def _written_by(call: ToolCall) -> str | None:
     return path if isinstance(path, str) else None
 
 
-class TraceCache:
+class InventoryCache:
     """Reads each session once, though the preview, the request and the plan all need it."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._sessions: TTLCache[str, SessionTraces] = TTLCache(CACHED_SESSIONS, CACHED_SECONDS)
+        self._sessions: TTLCache[str, SessionInventory] = TTLCache(CACHED_SESSIONS, CACHED_SECONDS)
 
-    async def read(self, subject: str, end: int) -> SessionTraces:
-        """From the events before `end`."""
+    async def read(self, subject: str, end: int) -> SessionInventory:
+        """Returns a session's inventory from its events before the sequence `end`."""
         session = self._sessions.get(subject)
         if session is None or session.head >= end:
-            session = self._sessions[subject] = SessionTraces()
-        async for record in _paced(self._log.read(subject, after=session.head)):
+            session = self._sessions[subject] = SessionInventory()
+        async for record in _yielding(self._log.read(subject, after=session.head)):
             if record.seq < end:
                 session.add(record)
         return session
@@ -148,10 +150,10 @@ class TraceCache:
         self._sessions.clear()
 
 
-class Copies:
-    """What some sessions left on other subjects. `ends` gives each one's subject, and where it was closed."""
+class CopyFinder:
+    """Finds what sessions left on other subjects. `ends` gives each one's subject, and where it was closed."""
 
-    def __init__(self, ends: Mapping[str, int], sessions: Mapping[str, SessionTraces]) -> None:
+    def __init__(self, ends: Mapping[str, int], sessions: Mapping[str, SessionInventory]) -> None:
         self._ends = ends
         self._sessions = sessions
         self._messages = {id_ for session in sessions.values() for id_ in session.messages}
@@ -162,8 +164,8 @@ class Copies:
         self.received = defaultdict[Address, list[str]](list)
 
     async def find(self, log: Log) -> None:
-        for subject in HOLDING_COPIES:
-            async for record in _paced(log.read(subject)):
+        for subject in SUBJECTS_WITH_COPIES:
+            async for record in _yielding(log.read(subject)):
                 self._add(record)
 
     def _add(self, record: Record) -> None:
@@ -195,14 +197,15 @@ class Copies:
         return isinstance(event, DeliveryEvent) and event.part.reply_seq in self._replies
 
     def waiting(self) -> Iterator[tuple[MessageAccepted, Origin]]:
+        """Yields the sessions' messages that have had no answer."""
         for session in self._sessions.values():
             yield from (each for id_, each in session.unanswered.items() if id_ not in self._answered)
 
 
-async def _paced(records: AsyncIterator[Record]) -> AsyncIterator[Record]:
-    """Events are decoded on the loop that turns run on, so it is handed back often."""
+async def _yielding(records: AsyncIterator[Record]) -> AsyncIterator[Record]:
+    """Passes records on, and lets other tasks run often: they are decoded on the loop that turns run on."""
     count = 0
     async for record in records:
         yield record
-        if (count := count + 1) % EVENTS_AT_A_STRETCH == 0:
+        if (count := count + 1) % EVENTS_BETWEEN_YIELDS == 0:
             await asyncio.sleep(0)
