@@ -44,9 +44,9 @@ class Store:
 
     async def kill(self):
         client = self.log.client
-        before = client.stats["reconnects"]
+        before = client.reconnects
         psutil.Process(self.server).kill()
-        await until(lambda: client.stats["reconnects"] > before and client.is_connected)
+        await until(lambda: client.reconnects > before and client.is_connected)
 
     async def assert_only_gone(self, doomed):
         on_disk = b"".join(path.read_bytes() for path in self.home.log.rglob("*") if path.is_file())

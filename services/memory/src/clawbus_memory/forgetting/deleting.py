@@ -10,12 +10,11 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from nats.js import api
-
-from clawbus_common.bus import blobs, log_files, planned_restart
+from clawbus_common.bus import blobs, log_files
 from clawbus_common.bus.blobs import Blob
 from clawbus_common.bus.connection import outside_url
 from clawbus_common.bus.log import Log
+from clawbus_common.bus.streams import durable_consumers, stream_details
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
@@ -48,7 +47,7 @@ class Deleter:
         for seq in to_delete:
             if seq not in at_once:
                 began = time.monotonic()
-                await blobs.overwrite(self._log.jetstream, subjects.STREAM, seq)
+                await self._log.erase(seq)
                 # Turns get the broker for at least half of the time.
                 await asyncio.sleep(time.monotonic() - began)
         if at_once:
@@ -75,12 +74,9 @@ class Deleter:
         A consumer would wait for ever for an event that left the files without the server's knowing.
         """
         floors = [
-            (
-                re.split(r"[*>]", each.config.filter_subject or "")[0],
-                each.ack_floor.stream_seq if each.ack_floor else 0,
-            )
-            for each in await self._log.jetstream.consumers_info(subjects.STREAM)
-            if each.config.durable_name and each.num_ack_pending
+            (re.split(r"[*>]", each.subject or "")[0], each.acknowledged)
+            for each in await durable_consumers(self._log)
+            if each.working
         ]
         consumed = set[int]()
         for subject, seqs in events.items():
@@ -103,19 +99,17 @@ class Deleter:
         assert self._store
         if stream == blobs.STREAM:
             # Its newest message must stay, or that sequence would be used again. The log's is never deleted.
-            await self._log.jetstream.publish(blobs.BARRIER, headers={api.Header.ROLLUP: "sub"})
+            await self._log.blobs.write_barrier()
         await asyncio.to_thread(log_files.request_compaction, self._store, found)
-        client, deadline = self._log.client, time.monotonic() + planned_restart.LONGEST_SECONDS
-        while log_files.compaction_requested(self._store) or not client.is_connected:
-            if time.monotonic() > deadline:
-                raise ClawbusError(tr("The gateway has not restarted its NATS server to compact the log."))
-            await asyncio.sleep(0.02)
+        await self._log.client.wait_for_restart()
+        if log_files.compaction_requested(self._store):
+            raise ClawbusError(tr("The gateway has not restarted its NATS server to compact the log."))
         if await self._find(stream, should_delete):
             raise ClawbusError(tr("The log's files could not be compacted. The gateway's output says why."))
 
     async def _find(self, stream: str, should_delete: MessageFilter) -> log_files.Places:
         assert self._store
-        first = (await self._log.jetstream.stream_info(stream)).state.first_seq
+        first = (await stream_details(self._log, stream)).first_seq
 
         def is_unwanted(message: log_files.Message) -> bool:
             is_deleted = message.has_tombstone or message.seq < first

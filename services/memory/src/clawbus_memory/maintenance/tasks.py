@@ -15,7 +15,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.home.disk import disk_space
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.clocks import JumpWatch
-from clawbus_common.text.i18n import tr, translatable, translate
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_memory.forgetting.forgetter import Forgetter
 from clawbus_memory.maintenance.backups import ScheduledBackups
 
@@ -56,7 +56,7 @@ class MaintenanceTasks:
         if space.low:
             if time.monotonic() - self._warned_at > DAY:
                 self._warned_at = time.monotonic()
-                logger.warning("%s", translate("en", LOW_DISK_NOTICE, space=space))
+                logger.warning("%s", LOW_DISK_NOTICE.format(space=space))
             await self._alerts.tell(LOW_DISK, tr(LOW_DISK_NOTICE, space=space))
         elif space.free >= limit * RECOVERED:
             self._warned_at = -math.inf

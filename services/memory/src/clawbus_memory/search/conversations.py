@@ -200,8 +200,8 @@ class ConversationIndexer:
             case _:
                 return []
         (name, role, text), (key, agent_id) = said, self._sessions[subject]
-        whose = (subject, key, agent_id, audience.model_dump_json())
-        return [MessageRow(position.seq, position.mark, *whose, name, role, record.time.isoformat(), text)]
+        session = (subject, key, agent_id, audience.model_dump_json())
+        return [MessageRow(position.seq, position.mark, *session, name, role, record.time.isoformat(), text)]
 
     async def _add_to_collections(self, messages: list[MessageRow], zone: tzinfo) -> None:
         by_conversation: dict[tuple[str, str], list[MessageRow]] = {}

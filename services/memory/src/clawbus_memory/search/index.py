@@ -274,7 +274,8 @@ class SearchIndex:
                     "The search index is behind. %s", error, exc_info=not isinstance(error, ClawbusError)
                 )
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._retry.wait(), RETRY_SECONDS)
+                    async with asyncio.timeout(RETRY_SECONDS):
+                        await self._retry.wait()
                 self._catalog.changed.set()
 
 
