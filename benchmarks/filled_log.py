@@ -13,6 +13,7 @@ from clawbus_common.bus.log import Log
 from clawbus_common.events import session, subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender, Usage
 from clawbus_common.events.codec import Envelope, Event, Record, encode
+from clawbus_common.events.messages import UserMessage
 from clawbus_common.home.paths import Home
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
@@ -93,7 +94,7 @@ def records(events: int, sessions: int, *, after: int = 0) -> Iterator[Record]:
         waiting: list[Event] = [_message(random, key, origin.cause, time)]
         while waiting:
             seq, time, event = seq + 1, time + PACE, waiting.pop(0)
-            previous = None if isinstance(event, session.MessageAccepted) else state.head
+            previous = None if isinstance(event, UserMessage) else state.head
             record = Record(seq, subjects.session(key), time, origin, previous, event)
             state = evolve(state, record)
             yield record
@@ -108,8 +109,8 @@ def _text(random: Random, most_sentences: int) -> str:
     return " ".join(random.choices(SENTENCES, k=random.randint(1, most_sentences)))
 
 
-def _message(random: Random, key: str, message_id: str, time: datetime) -> session.MessageAccepted:
-    return session.MessageAccepted(
+def _message(random: Random, key: str, message_id: str, time: datetime) -> UserMessage:
+    return UserMessage(
         id=message_id,
         session_key=key,
         agent_id="main",

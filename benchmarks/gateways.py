@@ -9,7 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
-from clawbus_common.config.memory_search import USUAL_MODELS
+from clawbus_common.config.sections.memory_search import USUAL_MODELS
 from clawbus_memory.search.model.download import model_folder
 from tests.fakes.provider import API_KEY
 from tests.support.harness import CLAWBUS, TOKEN

@@ -14,8 +14,8 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
-from clawbus_runner.sandbox.processes import discard, jobs_of, stop_all
-from clawbus_runner.tools.shell import EXEC, PROCESS
+from clawbus_runner.sandbox.processes import commands_of, discard, stop_all
+from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from clawbus_runner.tools.tool import ToolContext
 
 GATEWAY_TOKEN = "gateway-token-0123456789"
@@ -98,7 +98,7 @@ async def shell(tmp_path):
     shell = Shell(tmp_path)
     yield shell
     await stop_all(shell.home, SESSION)
-    for job in jobs_of(shell.home, SESSION):
+    for job in commands_of(shell.home, SESSION):
         discard(job)
 
 

@@ -9,8 +9,8 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from clawbus.host.nats_server import debian
-from clawbus.host.nats_server.finding import PROGRAM, cached, find_or_install
-from clawbus.host.nats_server.installing import install_exactly
+from clawbus.host.nats_server.finding import PROGRAM, cached
+from clawbus.host.nats_server.installing import find_or_install, install_exactly
 from clawbus_common.bus.nats_versions import OLDEST, RELEASE
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 
 from clawbus_common.bus.consumer import Delivery, LeaseLost
 from clawbus_common.bus.log import Conflict
@@ -10,6 +11,10 @@ from clawbus_common.events import session as events
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.codec import Record
 from clawbus_common.events.grants import Grant
+from clawbus_common.events.messages import (
+    Aside,
+    UserMessage,
+)
 from clawbus_common.events.steering import (
     ApprovalNeeded,
     CommandAnswered,
@@ -19,7 +24,7 @@ from clawbus_common.events.steering import (
     TimerSet,
 )
 from clawbus_runner.core import tokens
-from clawbus_runner.core.prompt import Draft, rendered
+from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.tool_results import finished
 from clawbus_runner.replay import Replay
 from clawbus_runner.turns.runner import Runner
@@ -59,7 +64,8 @@ class Simulation:
         return record
 
     def send(self, message_id, command=None, queue_mode=None, aside=False):
-        message = events.MessageAccepted(
+        kind = Aside if aside else partial(UserMessage, command=command, queue_mode=queue_mode)
+        message = kind(
             id=message_id,
             session_key="agent:main:main",
             agent_id="main",
@@ -67,9 +73,6 @@ class Simulation:
             sender=Sender(id="owner"),
             heading="Thu 2026-01-01",
             text=f"/{command}" if command else message_id + "字" * self.random.choice([0, 50, 2000]),
-            command=command,
-            queue_mode=queue_mode,
-            aside=aside,
         )
         self.store(message, Origin(cause=message_id, audience=OWNER))
 
@@ -134,7 +137,7 @@ class Simulation:
                 return [events.ReplyForwarded(request=request.id)]
 
     def _model(self, state, request):
-        prompt = rendered(state, request.model, Draft(state.sent, request.tools_seq))
+        prompt = rendered(state, request.model, PromptDraft(state.sent, request.tools_seq))
         if fault := history_fault(prompt.messages) or (prompt.digest() != request.digest and "wrong digest"):
             self.faults.append(fault)
         if sum(map(tokens.count_message, prompt.messages)) + request.max_tokens > MODELS[0].context_window:

@@ -3,8 +3,9 @@
 import itertools
 
 from clawbus_common.bus.progress import Progress
+from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Address, Origin
+from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import ReplyReady
 from tests.support.harness import merged, until
 
@@ -38,7 +39,7 @@ class Channel:
         return self.clawbus.output[self._output_from :]
 
     def address(self, chat, thread=None):
-        return Address(channel="telegram", account=self.account, chat=str(chat), thread=thread)
+        return telegram_address(self.account, str(chat), thread)
 
     async def exchange(self, chat, text):
         """Says something, and returns all that the chat has got once the model's echo is among it."""

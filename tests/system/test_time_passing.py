@@ -11,7 +11,7 @@ from clawbus_common.access import paired_devices, pairing
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import UserMessage
 from clawbus_common.events.steering import TimerSet
 from clawbus_common.home.paths import Home
 from tests.fakes.provider import Reply
@@ -67,7 +67,7 @@ async def test_a_new_day_brings_a_new_budget(gateway, user):
 
 async def test_a_daily_reset_ends_a_session_from_before_its_hour(gateway):
     now, key = datetime.now(UTC), "agent:main:openresponses-user:daily"
-    earlier = MessageAccepted(
+    earlier = UserMessage(
         id="earlier",
         session_key=key,
         agent_id="main",

@@ -5,8 +5,8 @@ import pytest
 
 from clawbus.doctor.bindings import check_bindings
 from clawbus.doctor.files import check_env_file, check_workspaces
-from clawbus.doctor.fixing import repair
 from clawbus.doctor.host import check_confinement, check_disk
+from clawbus.doctor.repairs import repair
 from clawbus.doctor.team import check_team
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load

@@ -7,15 +7,15 @@ from typing import get_args
 import pytest
 
 from clawbus.commands.setup import ProviderName
+from clawbus.settings.presets import MODEL_FOR_KEY, PRESETS
 from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
 from clawbus.setup.interview.questions import _dollars, _zone
-from clawbus.setup.key_trial import try_keys
-from clawbus.setup.presets import MODEL_FOR_KEY, PRESETS
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 from clawbus_runner.models.litellm_setup import import_litellm
 from clawbus_runner.money.prices import price_of
+from clawbus_runner.public import try_keys
 from tests.fakes.other_formats import FakeOllama
 from tests.fakes.provider import API_KEY, Failure
 from tests.support.harness import until

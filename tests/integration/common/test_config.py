@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_common.config import live as live_config
+from clawbus_common.config.json5_positions import keys_in
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
-from clawbus_common.config.outline import keys_in
 from clawbus_common.config.source import ConfigError
 from clawbus_common.home.paths import Home
 from clawbus_common.text.redaction import Redactor

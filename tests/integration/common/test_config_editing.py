@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawbus_common.config import json5_text
-from clawbus_common.config.draft import Draft
+from clawbus_common.config.document import ConfigDocument
 from clawbus_common.config.editing import agent_key, editing, literal, set_value
 from clawbus_common.config.loading import load
 from clawbus_common.config.source import ConfigError, read_tree
@@ -247,7 +247,7 @@ def test_any_change_across_includes_is_what_the_loader_then_reads(
     }
     for name, value in files.items():
         (folder / name).write_text(json.dumps(value))
-    tree, draft = read_tree(folder / "root", []), Draft(folder / "root")
+    tree, draft = read_tree(folder / "root", []), ConfigDocument(folder / "root")
     assert draft.get(()) == tree
     action, key, name, value, expected = some_change(data, tree)
     if action == "remove":

@@ -8,7 +8,7 @@ import pytest
 
 from clawbus_common.home.files import Folders
 from clawbus_common.runtime.footprint import defer_exports
-from clawbus_runner.context import workspace
+from clawbus_runner.workspace import prompt_files
 
 
 @pytest.fixture
@@ -49,20 +49,20 @@ def test_a_package_that_cannot_wait_is_imported_as_it_is(package, name, opening)
 
 
 def test_a_remembered_workspace_file_follows_every_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(workspace, "SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(prompt_files, "SETTLED_NANOSECONDS", 0)
     folders, outside = Folders(tmp_path.resolve() / "workspace"), tmp_path / "outside"
     folders.workspace.mkdir()
     outside.write_text("secret")
     soul, draft = folders.workspace / "SOUL.md", folders.workspace / "draft"
-    assert workspace.read_file(folders, "SOUL.md").body == ""
+    assert prompt_files.read_file(folders, "SOUL.md").body == ""
     for text in ("calm", "bold"):
         draft.write_text(text)
         draft.replace(soul)
-        assert workspace.read_file(folders, "SOUL.md").body == text
-    assert workspace.read_file(folders, "SOUL.md") is workspace.read_file(folders, "SOUL.md")
+        assert prompt_files.read_file(folders, "SOUL.md").body == text
+    assert prompt_files.read_file(folders, "SOUL.md") is prompt_files.read_file(folders, "SOUL.md")
     soul.unlink()
     soul.symlink_to(outside)
-    assert "outside the workspace" in workspace.read_file(folders, "SOUL.md").body
+    assert "outside the workspace" in prompt_files.read_file(folders, "SOUL.md").body
 
 
 async def test_a_small_home_loads_no_heavy_library(clawbus):

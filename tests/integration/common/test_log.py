@@ -64,7 +64,7 @@ async def test_half_an_emoji_is_stored_as_valid_text(log):
 
 
 def test_an_event_from_a_later_format_is_refused_by_name():
-    data = b'{"format":2,"time":"2026-01-01T00:00:00Z","origin":{"cause":"m"},"event":%s}'
+    data = b'{"format":3,"time":"2026-01-01T00:00:00Z","origin":{"cause":"m"},"event":%s}'
     with pytest.raises(UnreadableEvent, match="format 2"):
         decode(data % reply("x").model_dump_json().encode(), "event 7")
 

@@ -12,12 +12,12 @@ from clawbus_common.events import subjects
 from tests.fakes.telegram_files import picture
 from tests.integration.memory.searching import FAKE_MODEL, Memory
 from tests.support.harness import API_KEY
-from tests.support.openclaw_transcripts import Source
+from tests.support.openclaw_transcripts import OpenClawHome
 
 
 @pytest.fixture
 def source(tmp_path):
-    return Source(tmp_path, "new")
+    return OpenClawHome(tmp_path, "new")
 
 
 async def take(gateway, source):

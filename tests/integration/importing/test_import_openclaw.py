@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawbus.host.offline_log import offline_log
-from clawbus.openclaw_import.configuring import plan_config
+from clawbus.openclaw_import.config_plan import plan_config
 from clawbus.openclaw_import.import_record import ImportRecord
-from clawbus.openclaw_import.report import Report
+from clawbus.openclaw_import.report import ImportReport
 from clawbus.openclaw_import.shapes import to_our_shape
-from clawbus.openclaw_import.source import Source
+from clawbus.openclaw_import.source import OpenClawHome
 from clawbus.openclaw_import.steps import import_openclaw
 from clawbus.setup.new_home import prepare_home
 from clawbus_common.config.editing import set_value
@@ -428,7 +428,7 @@ def test_whatever_one_value_holds_the_result_loads(tmp_path_factory, key, value)
     for part in key[:-1]:
         holder = holder[part]
     holder[key[-1]] = value
-    source = Source(write(root / "old", {"openclaw.json": tree}), Report("", "", dry_run=True))
+    source = OpenClawHome(write(root / "old", {"openclaw.json": tree}), ImportReport("", "", dry_run=True))
     plan = plan_config(source, Home(root / "new"), ImportRecord())
     assert not re.search("(first|second|query)-secret", str(plan.changes) + source.report.text())
     if key[:3] != ("channels", "telegram", "accounts")[: len(key)]:

@@ -8,18 +8,13 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender, Usage
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.forks import SessionForked
+from clawbus_common.events.messages import UserMessage
 from clawbus_common.events.money import LEDGER, Charge, MoneySettled
-from clawbus_common.events.session import (
-    MessageAccepted,
-    ModelResponded,
-    ToolFinished,
-    TurnEnded,
-    TurnStarted,
-)
+from clawbus_common.events.session import ModelResponded, ToolFinished, TurnEnded, TurnStarted
 
 
 async def say(log, key, message_id, text="Hello", audience=OWNER):
-    event = MessageAccepted(
+    event = UserMessage(
         id=message_id,
         session_key=key,
         agent_id=key.split(":")[1],

@@ -13,6 +13,7 @@ from clawbus_common.bus.blobs import overwrite
 from clawbus_common.contracts.memory import ForgetWanted, forget_session
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
+from clawbus_common.events.messages import parent_of
 from clawbus_common.events.provenance import REDACTED
 from tests.fakes.provider import Reply, call, echo
 from tests.integration.memory.disk import holding, new_marker
@@ -128,7 +129,7 @@ async def test_a_parent_hears_of_a_forgotten_child_and_a_forgotten_parent_takes_
     asking = asyncio.create_task(gateway.ask("hire a sleeper", user=user))
     await until(lambda: any(request.text == "a sleeper" for request in gateway.provider.requests))
     first, second = (
-        e.session_key for e in await gateway.events("message.accepted") if e.parent == key_of(user)
+        e.session_key for e in await gateway.events("message.accepted") if parent_of(e) == key_of(user)
     )
     assert (await forget(gateway, second)).sessions == (second,)
     assert "erased" in await asking

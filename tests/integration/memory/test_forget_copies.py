@@ -5,8 +5,9 @@ import sys
 from functools import partial
 
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.events.messages import parent_of
 from clawbus_common.events.provenance import REDACTED
-from clawbus_common.history.backup.drafts import draft_of
+from clawbus_common.history.backup.temp_files import draft_of
 from clawbus_memory.forgetting.deleting import MANY_MESSAGES
 from tests.fakes.provider import Failure, call, echo
 from tests.integration.memory.disk import holding, new_marker
@@ -24,7 +25,9 @@ PIPELINE = {
 
 
 async def children(gateway, parent):
-    keys = [event.session_key for event in await gateway.events("message.accepted") if event.parent == parent]
+    keys = [
+        event.session_key for event in await gateway.events("message.accepted") if parent_of(event) == parent
+    ]
     return list(dict.fromkeys(keys))
 
 
@@ -159,7 +162,7 @@ async def test_what_other_sessions_looked_up_or_were_told(gateway, user):
 KILLED_BACKUP = """
 import os, sys
 from pathlib import Path
-from clawbus_common.history.backup.drafts import draft_of
+from clawbus_common.history.backup.temp_files import draft_of
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.paths import Home
 

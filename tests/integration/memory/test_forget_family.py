@@ -9,8 +9,9 @@ from clawbus_common.contracts.memory import REBUILD, ForgetWanted, RebuildWanted
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, ReplyReady
+from clawbus_common.events.messages import UserMessage
 from clawbus_common.events.provenance import REDACTED
-from clawbus_common.events.session import MessageAccepted, ToolFinished
+from clawbus_common.events.session import ToolFinished
 from tests.integration.memory.disk import holding, new_marker
 from tests.integration.memory.history import sql, turn
 
@@ -28,9 +29,7 @@ def loan(text, *lenders):
 async def exchange(log, key, text, parent=None):
     said = {"id": new_marker(), "sender": Sender(id="42"), "text": text}
     await log.append(subjects.inbound(CHAT), MessageReceived(address=CHAT, **said), ORIGIN)
-    accepted = MessageAccepted(
-        session_key=key, agent_id="main", reply_to=CHAT, heading="", parent=parent, **said
-    )
+    accepted = UserMessage(session_key=key, agent_id="main", reply_to=CHAT, heading="", parent=parent, **said)
     await log.append(subjects.session(key), accepted, ORIGIN)
     reply = ReplyReady(id=said["id"], to=CHAT, in_reply_to=(said["id"],), text=text, session_key=key)
     await log.send_reply(reply, ORIGIN, since=0)

@@ -16,7 +16,7 @@ from clawbus_common.access import audiences
 from clawbus_common.contracts.search import EMBED, Embeddings, SearchWanted, StatusWanted
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import UserMessage
 from clawbus_common.runtime.service import connect
 from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.documents import LONGEST_CHUNK, Document, count_terms
@@ -72,7 +72,7 @@ async def snippets(index, query):
 
 async def say(log, key, text):
     chat, sender = Address(channel="http", chat=key), Sender(id="owner")
-    message = MessageAccepted(
+    message = UserMessage(
         id=text, session_key=key, agent_id="main", reply_to=chat, sender=sender, heading="", text=text
     )
     return await log.append(subjects.session(key), message, Origin(cause="test", audience=OWNER))

@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.filled_log import records
-from clawbus.history.exports import events_file
+from clawbus.history import events_file
 from clawbus.history.replay import replay_file, report
 from clawbus_common.events.codec import UnreadableEvent
-from clawbus_common.events.request_format import Prompt, SentRequests, message_of
+from clawbus_common.events.request_format import Prompt, message_of
 from clawbus_common.events.session import ModelRequested, Referenced
 from clawbus_common.history import spilling
-from clawbus_runner.core import decide
+from clawbus_common.history.sent_requests import SentRequests
+from clawbus_runner.core import model_calls
 from clawbus_runner.replay import Replay
 
 LOGS = Path(__file__).with_name("logs")
@@ -92,7 +93,7 @@ async def test_an_altered_last_reply_fails_the_command(clawbus, copy):
 
 
 async def test_a_prompt_that_todays_code_builds_otherwise_is_shown_and_is_no_damage(monkeypatch, capsys):
-    build = decide.build_prompt
+    build = model_calls.build_prompt
 
     def without_headings(state, model):
         draft = build(state, model)
@@ -100,7 +101,7 @@ async def test_a_prompt_that_todays_code_builds_otherwise_is_shown_and_is_no_dam
             draft, sources=tuple(Referenced(seq=each.seq, portable=True) for each in draft.sources)
         )
 
-    monkeypatch.setattr(decide, "build_prompt", without_headings)
+    monkeypatch.setattr(model_calls, "build_prompt", without_headings)
     assert await report(replay_file(LOG, None), strict=False, as_json=False)
     out = capsys.readouterr().out
     assert "the log is intact. Today's code DIFFERS" in out and "differs in: prompt." in out

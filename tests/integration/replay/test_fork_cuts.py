@@ -3,11 +3,12 @@ from dataclasses import replace
 
 from clawbus_common.events.base import OWNER, Origin
 from clawbus_common.events.forks import SessionForked
-from clawbus_common.events.session import MessageAccepted, ModelRequested, ToolFinished
+from clawbus_common.events.messages import MessageAccepted
+from clawbus_common.events.session import ModelRequested, ToolFinished
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
-from clawbus_runner.core.forking import CUT_OFF
-from clawbus_runner.core.prompt import Draft, rendered
+from clawbus_runner.core.inherited.forks import CUT_OFF
+from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.state import State
 from tests.fakes.provider import history_fault
 from tests.support.simulation import Simulation
@@ -41,7 +42,7 @@ def next_answer_request(world, state, last):
             for result in world._results(state, event) if event.type != "timer.set" else ():
                 state = add(result)
     state = add(event)
-    return rendered(state, event.model, Draft(state.sent, event.tools_seq))
+    return rendered(state, event.model, PromptDraft(state.sent, event.tools_seq))
 
 
 async def test_a_cut_at_any_event_leaves_nothing_to_do_and_a_history_that_a_provider_takes():

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_runner.mcp_client.servers import AnyArguments
-from clawbus_runner.tools.arguments import arguments_for
 from clawbus_runner.tools.registry import TOOLS
 from clawbus_runner.tools.tool import Tool, ToolError
+from clawbus_runner.tools.validation.arguments import arguments_for
 
 PLACE = {"type": "object", "properties": {"city": {"type": "string"}, "zip": {"type": "integer"}}}
 SCHEMA = {

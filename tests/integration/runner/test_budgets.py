@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 import pytest
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 from clawbus_common.events.base import OWNER, Origin, Usage
 from clawbus_common.events.money import LEDGER_TOTALS, Charge, MoneySettled
 from clawbus_common.runtime.service import connect

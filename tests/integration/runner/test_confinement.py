@@ -16,7 +16,7 @@ import pytest
 from clawbus_common.config import loading
 from clawbus_common.events.grants import Grant
 from clawbus_common.home.files import Folders
-from clawbus_runner.sandbox import readable_paths, syscalls
+from clawbus_runner.sandbox.confinement import readable_paths, syscalls
 from tests.support.commands import API_KEY, BUS_TOKEN, python, script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These use Linux's calls.")

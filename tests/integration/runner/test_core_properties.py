@@ -9,7 +9,7 @@ from clawbus_common.events.history import Compacted
 from clawbus_common.events.session import RequestAbandoned
 from clawbus_common.events.steering import CommandRequested
 from clawbus_runner.core import tokens
-from clawbus_runner.core.compaction import cut_points
+from clawbus_runner.core.compaction.cuts import cut_points
 from clawbus_runner.core.evolve import evolve
 from clawbus_runner.core.prompt import build_prompt, rendered
 from clawbus_runner.core.state import State

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from clawbus_common.events.messages import DelegatedTask, WorkReport
 from tests.fakes.provider import Failure, Reply, call
 from tests.support.harness import merged, until
 
@@ -249,7 +250,11 @@ async def test_two_agents_that_thank_each_other_for_ever_neither_deadlock_nor_pa
     gateway.provider.script = thank
     both = [gateway.ask("go", headers={"x-openclaw-session-key": f"agent:{name}:main"}) for name in names]
     assert await asyncio.gather(*both) == ["thanks", "thanks"]
-    letters = [e for e in await gateway.events("message.accepted") if e.agent_id in names and e.delegation]
+    letters = [
+        e
+        for e in await gateway.events("message.accepted")
+        if e.agent_id in names and isinstance(e, DelegatedTask)
+    ]
     assert len(letters) == 12
 
 
@@ -280,7 +285,7 @@ class TestOnTelegram:
         finish.set()
 
         async def reported():
-            return any(event.report for event in await clawbus.events("message.accepted"))
+            return any(isinstance(event, WorkReport) for event in await clawbus.events("message.accepted"))
 
         await until(reported)
         await clawbus.kill()

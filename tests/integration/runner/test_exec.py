@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.grants import Grant
-from clawbus_runner.sandbox import processes, transcript
-from clawbus_runner.tools.shell import EXEC, PROCESS
+from clawbus_runner.sandbox import command_output, processes
+from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from tests.support.commands import API_KEY, BUS_TOKEN, GATEWAY_TOKEN, SESSION, python
 from tests.support.harness import until
 from tests.support.paths import ROOT
@@ -33,7 +33,7 @@ async def test_a_failure_shows_both_streams_the_code_and_a_hint(shell):
     assert output.failed
     assert output.text.startswith("out\n错\ufffd\n[Exit code 3.") and "needs" in output.text
     assert "needs" not in (await shell.run("exit 3", Grant(unconfined=True))).text
-    assert processes.jobs_of(shell.home, SESSION) == []
+    assert processes.commands_of(shell.home, SESSION) == []
 
 
 async def test_openclaws_spellings_work(shell):
@@ -69,7 +69,7 @@ async def test_a_bad_call_names_its_cause_and_does_not_ask(shell, arguments, cau
 async def test_long_output_shows_both_ends_and_can_be_paged(shell):
     output = await shell.run("seq 1000000")
     assert output.text.startswith("1\n2\n") and "\n1000000\n" in output.text and len(output.text) < 31_000
-    (job,) = processes.jobs_of(shell.home, SESSION)
+    (job,) = processes.commands_of(shell.home, SESSION)
     assert job.id in output.text
     assert (await shell.process("log", job.id, offset=18)).text.startswith("10\n11\n")
     assert "no longer kept" in (await shell.process("log", job.id, offset=2_000_000)).text
@@ -98,13 +98,13 @@ def test_output_reads_the_same_however_it_was_split(pieces, step, data):
     secrets, text = ["abababab1", "密钥密钥密钥密钥"], "".join(pieces)
     with tempfile.TemporaryDirectory() as name:
         folder, raw = Path(name), text.encode()
-        writer = transcript.Writer(folder, secrets)
+        writer = command_output.Writer(folder, secrets)
         for start in range(0, len(raw), step):
             writer.write(raw[start : start + step])
         writer.write(b"", last=True)
-        size = transcript.size(folder)
+        size = command_output.size(folder)
         cut = data.draw(st.integers(0, size))
-        read = transcript.read(folder, 0, cut) + transcript.read(folder, cut, size)
+        read = command_output.read(folder, 0, cut) + command_output.read(folder, cut, size)
     assert read == text.replace(secrets[0], "[redacted]").replace(secrets[1], "[redacted]")
 
 
@@ -170,7 +170,7 @@ async def test_a_background_command_is_listed_fed_and_polled_to_its_end(shell):
     ((job, line),) = begun.began.items()
     assert job in begun.text and "echo first" in line
     assert f"{job}: echo first; cat; exit 4 [Still running.]" == (await shell.process("list")).text
-    await until(lambda: transcript.size(processes.jobs_of(shell.home, SESSION)[0].output))
+    await until(lambda: command_output.size(processes.commands_of(shell.home, SESSION)[0].output))
     await shell.process("poll", job, timeout=0)
     assert (await shell.process("poll", job, timeout=10)).text == "[Still running.]"
     written = await shell.process("write", job, data="second\n", eof=True)

@@ -12,9 +12,10 @@ from clawbus_common.config import loading
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
 from clawbus_common.events.grants import Grant
-from clawbus_runner.sandbox import commands, readable_paths
+from clawbus_runner.sandbox import command_prefixes
+from clawbus_runner.sandbox.confinement import readable_paths
 from clawbus_runner.sandbox.grants import as_config, describe, standing_grants
-from clawbus_runner.tools.shell import EXEC, PROCESS
+from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from tests.fakes.git_server import PASSWORD, git, git_server
 from tests.support.commands import API_KEY, python, script
 
@@ -87,7 +88,7 @@ def test_a_compound_command_is_granted_as_exactly_that_text(shell):
 )
 def test_bash_reads_a_simple_command_as_the_same_words(pieces):
     command = "printf '%s\\0' start " + "".join(pieces)
-    if found := commands.words(command):
+    if found := command_prefixes.words(command):
         printed = subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=True)
         assert printed.stdout.split("\0")[:-1] == found[2:]
 

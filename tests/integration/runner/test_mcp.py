@@ -13,7 +13,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_common.config.mcp import ToolFilter
+from clawbus_common.config.sections.mcp import ToolFilter
 from clawbus_common.events.base import OWNER, Audience
 from clawbus_runner.mcp_client.listing import usable
 from clawbus_runner.mcp_client.names import tool_name

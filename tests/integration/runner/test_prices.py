@@ -4,7 +4,7 @@ from datetime import date
 import pytest
 
 from clawbus.doctor.prices import check_prices
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 from clawbus_common.events.base import Usage
 from clawbus_runner.models.litellm_setup import import_litellm
 from clawbus_runner.models.speech import price_of_hearing

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from clawbus_runner.core.narration import is_narration
+from clawbus_runner.core.replies.narration import is_narration
 from tests.fakes.provider import Failure, Reply
 from tests.support.harness import until
 from tests.support.openai_client import client_of

@@ -3,9 +3,9 @@ from hypothesis import strategies as st
 
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import Exchange, TurnOptions
-from clawbus_common.events.session import MessageAccepted
-from clawbus_runner.core.client_history import adopt
-from clawbus_runner.core.state import NEVER, State, Waiting
+from clawbus_common.events.messages import UserMessage
+from clawbus_runner.core.inherited.client import adopt
+from clawbus_runner.core.state import NEVER, Accepted, State
 
 EXCHANGES = st.builds(Exchange, question=st.sampled_from("abc"), answer=st.sampled_from(["", "x", "y"]))
 
@@ -14,7 +14,7 @@ EXCHANGES = st.builds(Exchange, question=st.sampled_from("abc"), answer=st.sampl
 def test_the_history_is_always_the_latest_retelling(retellings):
     history = ()
     for turns, earlier in enumerate(retellings):
-        message = MessageAccepted(
+        message = UserMessage(
             id="m",
             session_key="agent:main:main",
             agent_id="main",
@@ -24,7 +24,7 @@ def test_the_history_is_always_the_latest_retelling(retellings):
             text="new",
             options=TurnOptions(earlier=earlier),
         )
-        queue = (Waiting(1, NEVER, message, Origin(cause="m")),)
+        queue = (Accepted(1, NEVER, message, Origin(cause="m")),)
         history = adopt(State(history=history, turns=turns, queue=queue), "m").history
         told = [text for exchange in earlier for text in (exchange.question, exchange.answer) if text]
         assert [entry.event.text for entry in history] == told

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from clawbus_runner.sandbox import readable_paths, seatbelt
+from clawbus_runner.sandbox.confinement import readable_paths, seatbelt
 
 ENFORCING = """
 import os, sys

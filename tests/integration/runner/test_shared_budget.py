@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from clawbus_common.config.budget import Budget
+from clawbus_common.config.sections.budget import Budget
 from tests.fakes.provider import Reply, call
 from tests.support.harness import merged, until
 from tests.support.ledger import charged

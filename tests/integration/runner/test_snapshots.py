@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from benchmarks.filled_log import fill
-from clawbus.history.exports import events_file
+from clawbus.history import events_file
 from clawbus_common.bus import blobs
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
@@ -36,7 +36,7 @@ async def cold(log, subject):
     return journal, len(read)
 
 
-async def test_a_cold_read_starts_at_the_snapshot_unless_the_code_has_changed(log, monkeypatch):
+async def test_a_cold_read_starts_at_the_snapshot_unless_the_folds_version_has_changed(log, monkeypatch):
     subject = subjects.session((await fill(log, SNAPSHOT_EVERY, 1))[0])
     first, everything = await cold(log, subject)
     await first.advance()
@@ -46,7 +46,7 @@ async def test_a_cold_read_starts_at_the_snapshot_unless_the_code_has_changed(lo
     second, read = await cold(log, subject)
     assert (second.state, read) == (first.state, 1)
 
-    monkeypatch.setattr(snapshots, "CODE", b"0" * 64)
+    monkeypatch.setattr(snapshots, "HEADER", b"fold 0\n")
     third, read = await cold(log, subject)
     assert (third.state, read) == (first.state, everything + 1)
 

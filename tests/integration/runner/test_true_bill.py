@@ -8,7 +8,7 @@ import uuid
 import pytest
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.models import Cost
+from clawbus_common.config.sections.models import Cost
 from clawbus_common.events.base import Origin
 from clawbus_common.events.money import Charge
 from clawbus_common.runtime.service import connect

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_common.config.web import Fetch
+from clawbus_common.config.sections.web import Fetch
 from clawbus_common.text.untrusted import untrusted
 from clawbus_runner.web.addresses import is_listed, is_public, literal, may_be_public
 from clawbus_runner.web.proxies import proxy_for

@@ -7,7 +7,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_runner.tools.web import WEB_FETCH, WEB_SEARCH
+from clawbus_runner.tools.builtin.web import WEB_FETCH, WEB_SEARCH
 from clawbus_runner.web.readable import readable
 from tests.fakes.web import Site
 from tests.support.harness import free_port

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 import pytest
 import trustme
 
-from clawbus_common.config.web import Fetch
+from clawbus_common.config.sections.web import Fetch
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.web.fetch import fetch_page
 from tests.fakes.web import Site, proxy_to

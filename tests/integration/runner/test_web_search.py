@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from clawbus_common.config.web import Search
+from clawbus_common.config.sections.web import Search
 from clawbus_runner.web.engines import Query
 from clawbus_runner.web.search import search
 from tests.fakes.web import BRAVE_KEY, SearchEngines, proxy_to

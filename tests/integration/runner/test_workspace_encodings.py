@@ -2,7 +2,7 @@ import pytest
 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.files import Folders
-from clawbus_runner.context.workspace import WorkspaceFile, read_file
+from clawbus_runner.workspace.prompt_files import WorkspaceFile, read_file
 
 TEXT = "---\ndeny: [exec]\n---\nThe NAS 在书房\n"
 

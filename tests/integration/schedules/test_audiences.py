@@ -2,8 +2,8 @@
 
 import pytest
 
+from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Address
 from clawbus_common.events.schedules import JobAdded
 from clawbus_router.schedules.chats import readers_of
 from tests.fakes.provider import call
@@ -83,7 +83,7 @@ async def test_a_heartbeat_for_a_group_has_its_checklist_and_the_groups_audience
 
 @pytest.mark.parametrize(("chat", "kind"), [("-100123", "group"), ("43", "person"), ("42", "owner")])
 async def test_a_chat_keeps_its_readers_while_its_bot_is_off(channel, clock, chat, kind):
-    address = Address(channel="telegram", account="switched-off", chat=chat)
+    address = telegram_address("switched-off", chat)
     assert readers_of(clock.service.config.current, address).kind == kind
 
 

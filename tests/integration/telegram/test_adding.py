@@ -2,13 +2,13 @@ import asyncio
 
 import pytest
 
-from clawbus.setup.telegram_bot import Wanted, add_telegram
+from clawbus.setup.telegram_bot import BotRequest, add_telegram
 from clawbus_common.config.loading import load
 from clawbus_common.errors import ClawbusError
 
 
 async def add(clawbus, telegram, token, *, owner=None, agent=None, proxy=None, replace=False):
-    wanted = Wanted(token, owner, agent, proxy, telegram.url, replace)
+    wanted = BotRequest(token, owner, agent, proxy, telegram.url, replace)
     await asyncio.to_thread(add_telegram, clawbus.home, wanted)
     return load(clawbus.home).config
 

@@ -1,6 +1,6 @@
 import pytest
 
-from clawbus_common.config.channels import Account
+from clawbus_common.config.sections.channels import Account
 from clawbus_telegram.api.connection import connection_for
 from tests.fakes.proxy import HOST, PASSWORD, FakeProxy
 from tests.support.harness import until

@@ -11,9 +11,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from clawbus.host.nats_server import debian, makers
-from clawbus.host.nats_server.finding import cache_folder, find_or_install
-from clawbus.host.nats_server.store import prepare_store
+from clawbus.host.log_store import prepare_store
+from clawbus.host.nats_server import debian, github
+from clawbus.host.nats_server.finding import cache_folder
+from clawbus.host.nats_server.installing import find_or_install
 from clawbus_common.bus.nats_versions import OLDEST, RELEASE, Version
 from clawbus_common.errors import ClawbusError
 from tests.support.harness import CLAWBUS, free_port
@@ -79,7 +80,7 @@ def path(clawbus, tmp_path, monkeypatch):
 async def releases(clawbus, path, monkeypatch):
     releases = Releases()
     sums = {build: hashlib.sha256(data).hexdigest() for build, data in releases.archives.items()}
-    monkeypatch.setattr(makers, "SHA256", sums)
+    monkeypatch.setattr(github, "SHA256", sums)
     async with TestServer(releases.app) as server:
         releases.url = str(server.make_url("/"))
         clawbus.home.env_file.write_text(f"CLAWBUS_NATS_MIRROR={releases.url}\nno_proxy=127.0.0.1\n")
@@ -112,8 +113,8 @@ async def test_the_systems_server_is_used_until_a_newer_one_has_opened_the_log(c
 
 
 async def test_a_mac_gets_its_own_build(clawbus, releases, monkeypatch):
-    monkeypatch.setattr(makers, "sys", type("Mac", (), {"platform": "darwin"}))
-    monkeypatch.setattr(makers.platform, "machine", lambda: "arm64")
+    monkeypatch.setattr(github, "sys", type("Mac", (), {"platform": "darwin"}))
+    monkeypatch.setattr(github.platform, "machine", lambda: "arm64")
     await get(clawbus)
     assert releases.served == ["darwin-arm64"]
 

@@ -10,12 +10,12 @@ from clawbus_common.access import session_keys
 from clawbus_common.bus.connection import outside_url
 from clawbus_common.bus.log import Log
 from clawbus_common.bus.progress import Progress
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, ReplyReady, TurnOptions
-from clawbus_common.home.disk import require_room
 from clawbus_common.runtime.request_reply import ask
 from clawbus_common.runtime.tracing import Tracer, within
 

@@ -10,8 +10,8 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 
 if TYPE_CHECKING:
-    from clawbus_common.config.agents import Agent
     from clawbus_common.config.schema import Config
+    from clawbus_common.config.sections.agents import Agent
 
 app = typer.Typer(help="Manage the team. Changes hold at once in a running gateway.", no_args_is_help=True)
 

@@ -9,7 +9,7 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.history.backup.writing import Written
+    from clawbus_common.history.backup.writing import BackupResult
 
 BROKER_PATIENCE_SECONDS = 15
 
@@ -40,7 +40,7 @@ def backup(
     print("It holds your keys and every conversation, unencrypted. Keep it private.")
 
 
-async def _back_up(file: Path) -> "Written":
+async def _back_up(file: Path) -> "BackupResult":
     from contextlib import suppress
 
     from clawbus.host.offline_log import GatewayRunning, offline_log

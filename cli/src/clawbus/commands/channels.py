@@ -41,13 +41,13 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a bot's token, save it in .env and pair you as the owner. No gateway needs to run."""
-    from clawbus.setup.telegram_bot import Wanted, add_telegram
+    from clawbus.setup.telegram_bot import BotRequest, add_telegram
 
     known_channel(channel)
     if token == "-" or (token is None and sys.stdin.isatty() and not owner):
         token = read_token()
     home = Home.from_environment()
-    added = add_telegram(home, Wanted(token and token.strip(), owner, agent, proxy, api_root, replace))
+    added = add_telegram(home, BotRequest(token and token.strip(), owner, agent, proxy, api_root, replace))
     if as_json:
         print_json(
             {"accountId": added.account, "name": added.name, "owners": added.owners, "link": added.link}

@@ -18,8 +18,8 @@ def doctor(
     """Check the config, keys, models, bots, MCP servers, broker, disk, permissions, workspaces and more."""
     from dataclasses import asdict
 
-    from clawbus.doctor.examining import examine
-    from clawbus.doctor.fixing import Repairs, repair
+    from clawbus.doctor.checks import examine
+    from clawbus.doctor.repairs import Repairs, repair
     from clawbus_common.home.paths import Home
 
     home = Home.from_environment()

@@ -25,7 +25,7 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a session to a file: as events to replay, as OpenClaw's transcript, or as Markdown."""
-    from clawbus.history.exports.saving import export_session
+    from clawbus.history.export import export_session
     from clawbus.host.attach import with_log
 
     with_log(lambda config, log: export_session(log, key, form, out, config.current.timezone))

@@ -59,7 +59,7 @@ def forget(
 def _wanted(key: str | None, older_than: str | None) -> "ForgetWanted | IdleWanted":
     from datetime import UTC, datetime, timedelta
 
-    from clawbus_common.config.upkeep import period_seconds
+    from clawbus_common.config.sections.maintenance import period_seconds
     from clawbus_common.contracts.memory import ForgetWanted, IdleWanted
 
     if (key is None) == (older_than is None):

@@ -146,7 +146,7 @@ def uninstall(as_json: JsonFlag = False) -> None:
 
 
 def _checked_home() -> "LiveConfig":
-    from clawbus.host.nats_server.finding import find_or_install
+    from clawbus.host.nats_server.installing import find_or_install
     from clawbus.setup.new_home import prepare_home
     from clawbus_common.bus.connection import outside_url
 

@@ -34,12 +34,14 @@ def events(
     as_json: JsonFlag = False,
 ) -> None:
     """Print the log, one event a line."""
-    from clawbus.history.event_listing import Filter, moment, print_events, types_matching
+    from clawbus.history.event_listing import EventFilter, moment, print_events, types_matching
     from clawbus.host.attach import with_log
 
     async def show(config: "LiveConfig", log: "Log") -> None:
         zone = config.current.timezone
-        wanted = Filter(agent, types_matching(types or ()), trace, moment(since, zone), moment(until, zone))
+        wanted = EventFilter(
+            agent, types_matching(types or ()), trace, moment(since, zone), moment(until, zone)
+        )
         await print_events(log, session, wanted, zone, follow=follow, as_json=as_json)
 
     with_log(show)

@@ -57,13 +57,13 @@ def init(
     """Set up the home, with a few questions. Each has a flag, and what you wrote or set stays."""
     from clawbus.setup.interview.answers import Flags
     from clawbus.setup.interview.dialogue import Dialogue
-    from clawbus.setup.interview.questions import gather, look_at
+    from clawbus.setup.interview.questions import gather, read_existing_home
     from clawbus.setup.interview.saving import save
     from clawbus_common.home.paths import Home
 
-    existing = look_at(Home.from_environment())
+    existing = read_existing_home(Home.from_environment())
     can_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
-    talk = Dialogue(language or existing.config.language, can_ask)
+    dialogue = Dialogue(language or existing.config.language, can_ask)
     try:
         flags = Flags(
             language=language,
@@ -82,11 +82,11 @@ def init(
             budget=budget,
             desktop=desktop,
         )
-        answers = gather(talk, existing, flags, check=check)
+        answers = gather(dialogue, existing, flags, check=check)
     except (KeyboardInterrupt, EOFError):
-        note(talk.words("\nStopped. Nothing was saved.", "\n已退出，没有保存任何内容。"))
+        note(dialogue.words("\nStopped. Nothing was saved.", "\n已退出，没有保存任何内容。"))
         raise typer.Exit(130) from None
-    save(talk, existing.home, answers)
+    save(dialogue, existing.home, answers)
 
 
 def _secret(option: str, given: str | None) -> str | None:

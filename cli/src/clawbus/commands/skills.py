@@ -10,8 +10,8 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 
 if TYPE_CHECKING:
-    from clawbus_common.config.agents import Agent
     from clawbus_common.config.live import LiveConfig
+    from clawbus_common.config.sections.agents import Agent
 
 app = typer.Typer(help="Find, install and check skills.", no_args_is_help=True)
 

@@ -5,9 +5,9 @@ import re
 from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus_common.access.bindings import account_in, is_for_another_app
 from clawbus_common.access.policy import rules_for
-from clawbus_common.config.channels import Account, Match, Peer
 from clawbus_common.config.schema import Config
-from clawbus_common.events.base import Address
+from clawbus_common.config.sections.channels import Account, Match, Peer
+from clawbus_common.config.sections.schedules import telegram_address
 
 CHANNELS = ("telegram", "xiaozhi", "http", "cli", "task")
 
@@ -69,7 +69,7 @@ def _why_not_peer(config: Config, account: str, bot: Account, peer: Peer) -> str
             if bot.groups or bot.group_policy == "open"
             else f"{account} serves no group. List some in its `groups`."
         )
-    address = Address(channel="telegram", account=account, chat=found[1], thread=found[2])
+    address = telegram_address(account, found[1], found[2])
     rules = rules_for(config, address)
     is_named = not bot.groups.keys().isdisjoint(("*", *config.channels.ids_of(address)))
     if not (is_named or (rules.group_policy == "open" and not bot.groups)):

@@ -78,8 +78,8 @@ async def _check_index(config: LiveConfig, log: Log) -> list[Finding]:
 
 
 def _of_index(index: IndexStatus) -> Iterator[Finding]:
-    if trouble := index.problem or (index.model and index.degraded):
-        yield Finding("index", "warning", f"{index.agent_id}: {trouble} `clawbus memory index` tries again.")
+    if problem := index.problem or (index.model and index.degraded):
+        yield Finding("index", "warning", f"{index.agent_id}: {problem} `clawbus memory index` tries again.")
     elif index.mode == "off":
         yield Finding("index", "ok", f"{index.agent_id}: search is switched off.")
     else:

@@ -4,7 +4,7 @@ import asyncio
 
 from clawbus.doctor.findings import Finding
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_runner.public import probe_mcp_server
 
 PATIENCE_SECONDS = 20

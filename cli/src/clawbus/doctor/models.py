@@ -60,7 +60,7 @@ def _models_named(config: Config) -> Iterator[str]:
     names = [*config.known_models, config.budget.downgrade_to, config.agents.defaults.compaction.model]
     names += [config.agents.defaults.heartbeat.model, *(hook.model for hook in config.hooks.values())]
     for agent in config.agents.all:
-        hired = config.subagents(agent).model
-        names += [agent.budget.downgrade_to, hired.primary, *(hired.fallbacks or ())]
+        child_model = config.subagents(agent).model
+        names += [agent.budget.downgrade_to, child_model.primary, *(child_model.fallbacks or ())]
         names += [agent.heartbeat.model] if agent.heartbeat else []
     return (ref for name in names if name for ref in config.models_named(name))

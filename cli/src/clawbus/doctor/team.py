@@ -6,8 +6,8 @@ from itertools import combinations
 
 from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus_common.access.team_rules import missing_to_reach, why_not_spawn
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 
 MOST_PAIRS_NAMED = 6
 

@@ -22,7 +22,7 @@ UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"
 
 
 @dataclass
-class Filter:
+class EventFilter:
     agent: str | None
     types: set[str]
     trace: str | None
@@ -75,7 +75,7 @@ def moment(text: str | None, zone: tzinfo) -> datetime | None:
 
 
 async def print_events(
-    log: Log, key: str | None, wanted: Filter, zone: tzinfo, *, follow: bool, as_json: bool
+    log: Log, key: str | None, wanted: EventFilter, zone: tzinfo, *, follow: bool, as_json: bool
 ) -> None:
     if follow:
         records = log.follow(subjects.session(key) if key else subjects.EVERYTHING)

@@ -43,10 +43,10 @@ async def family(log: Log, key: str) -> AsyncGenerator[tuple[str, AsyncGenerator
 
     async def noting_children(parent: str) -> AsyncGenerator[Record]:
         async for record in history_of(log, subjects.session(parent)):
-            letter = record.event.letter if isinstance(record.event, WorkBegan) else None
-            if letter and letter.parent and letter.session_key not in known:
-                known.add(letter.session_key)
-                waiting.append(letter.session_key)
+            task = record.event.message if isinstance(record.event, WorkBegan) else None
+            if task and task.parent and task.session_key not in known:
+                known.add(task.session_key)
+                waiting.append(task.session_key)
             yield record
 
     while waiting:

@@ -9,8 +9,7 @@ from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING
 
-from clawbus.history import timeline
-from clawbus.history.exports import events_file
+from clawbus.history import events_file, timeline
 from clawbus.history.reading import family
 from clawbus.output import harmless, print_json
 from clawbus_common.bus.log import Log

@@ -7,10 +7,11 @@ from clawbus.output import harmless, note, print_json
 from clawbus_common.bus.log import Log
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
-from clawbus_common.events.request_format import Prompt, SentRequests, with_images
+from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import ModelRequested
 from clawbus_common.history.lineage import history_of
 from clawbus_common.history.prompt_changes import changes_between, shared_messages, text_of
+from clawbus_common.history.sent_requests import SentRequests, with_images
 
 
 async def print_prompt(log: Log, key: str, at: int | None, *, diff: bool, as_json: bool) -> None:

@@ -6,6 +6,14 @@ from clawbus.output import one_line
 from clawbus_common.events import forks, history, imports, session, steering, work
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.events.codec import Event, Record
+from clawbus_common.events.messages import (
+    Aside,
+    DelegatedTask,
+    MessageAccepted,
+    WorkReport,
+    as_input,
+    attachments_of,
+)
 from clawbus_common.history import imported
 
 # The lines around these already say what they would.
@@ -32,20 +40,22 @@ def line(record: Record, zone: tzinfo) -> str:
     )
 
 
-def speaker(message: session.MessageAccepted) -> str:
-    if message.report or message.delegation:
+def speaker(message: MessageAccepted) -> str:
+    if isinstance(message, WorkReport | DelegatedTask):
         return f"Agent {message.sender.id}"
-    if occasion := message.options.occasion:
+    if occasion := as_input(message).options.occasion:
         return {"job": "Schedule", "heartbeat": "Heartbeat", "hook": "Hook"}[occasion.kind]
-    if message.aside:
+    if isinstance(message, Aside):
         return "Schedule"
-    return message.sender.name or ("Owner" if message.from_owner else message.sender.id)
+    return message.sender.name or ("Owner" if as_input(message).from_owner else message.sender.id)
 
 
 def _summary(event: Event) -> str:
     match event:
-        case session.MessageAccepted():
-            return " ".join([f"{speaker(event)}: {event.text}", *(f"[{a.name}]" for a in event.attachments)])
+        case MessageAccepted():
+            return " ".join(
+                [f"{speaker(event)}: {event.text}", *(f"[{a.name}]" for a in attachments_of(event))]
+            )
         case MessageReceived() | ReplyReady() | steering.CommandAnswered():
             return event.text
         case session.TurnStarted():
@@ -79,7 +89,7 @@ def _summary(event: Event) -> str:
         case steering.ApprovalNeeded():
             return f"{event.code}: {event.question}"
         case work.WorkBegan() | work.PostRequested():
-            return f"{event.letter.session_key}: {event.letter.text}"
+            return f"{event.message.session_key}: {event.message.text}"
         case history.NoteAdded():
             return f"{event.kind}: {event.text}"
         case history.Compacted():

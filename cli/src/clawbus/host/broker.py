@@ -17,9 +17,9 @@ from typing import Literal, TextIO
 from clawbus.host.backoff import Backoff
 from clawbus.host.broker_health import until_stuck, wait_for_room
 from clawbus.host.children import start_tied
+from clawbus.host.log_store import prepare_store
 from clawbus.host.lost_tail import note_loss
-from clawbus.host.nats_server.finding import find_or_install
-from clawbus.host.nats_server.store import prepare_store
+from clawbus.host.nats_server.installing import find_or_install
 from clawbus_common.bus import log_files
 from clawbus_common.bus.planned_restart import DRAIN_SECONDS
 from clawbus_common.errors import ClawbusError

@@ -21,20 +21,20 @@ READ_THE_LOG = (
 
 
 @dataclass(frozen=True)
-class Problem:
+class GatewayProblem:
     problem: str
     fix: str
 
 
 @dataclass
-class Status:
+class GatewayStatus:
     state: State
     pid: int | None
     watched: bool
     url: str | None = None
     services: dict[str, bool] = field(default_factory=dict)
     """Empty where they could not be asked."""
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[GatewayProblem] = field(default_factory=list)
 
 
 def gateway_url(config: LiveConfig) -> str:
@@ -42,9 +42,9 @@ def gateway_url(config: LiveConfig) -> str:
     return f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
 
 
-def status_of(home: Home) -> Status:
+def status_of(home: Home) -> GatewayStatus:
     pid, watched, failure = holder(home, "gateway"), holder(home, "watcher") is not None, last_failure(home)
-    status = Status("stopped", pid or None, watched)
+    status = GatewayStatus("stopped", pid or None, watched)
     if holder(home, "ready") is not None:
         status.state = "running"
     elif pid is not None or watched:
@@ -61,33 +61,35 @@ def status_of(home: Home) -> Status:
         )
         if status.state == "running":
             fix += " The gateway goes on with the last good config, but could not start again."
-        status.problems.append(Problem(str(error), fix))
+        status.problems.append(GatewayProblem(str(error), fix))
         failure = None if failure == str(error) else failure
     else:
         _look_at_services(config, status)
 
     if status.state == "starting":
-        status.problems.append(Problem("It is not ready yet.", "Wait, or watch `clawbus logs --follow`."))
+        status.problems.append(
+            GatewayProblem("It is not ready yet.", "Wait, or watch `clawbus logs --follow`.")
+        )
     elif status.state == "restarting":
-        status.problems.append(Problem(f"It ended. {failure or ''}".strip(), READ_THE_LOG))
+        status.problems.append(GatewayProblem(f"It ended. {failure or ''}".strip(), READ_THE_LOG))
     elif status.state == "stopped":
         problem = "No gateway is running." + (f" It last ended like this: {failure}" if failure else "")
-        status.problems.append(Problem(problem, "Start it with `clawbus gateway start`."))
+        status.problems.append(GatewayProblem(problem, "Start it with `clawbus gateway start`."))
     return status
 
 
-def _look_at_services(config: LiveConfig, status: Status) -> None:
+def _look_at_services(config: LiveConfig, status: GatewayStatus) -> None:
     outside = outside_url(config)
     try:
         if status.state == "running" or outside:
             status.services = with_log(lambda _, log: readiness(log))
     except ClawbusError as error:
         if status.state == "running" and not outside:
-            status.problems.append(Problem("The broker does not answer.", READ_THE_LOG))
+            status.problems.append(GatewayProblem("The broker does not answer.", READ_THE_LOG))
         else:
-            status.problems.append(Problem(str(error), "Then run `clawbus gateway start`."))
+            status.problems.append(GatewayProblem(str(error), "Then run `clawbus gateway start`."))
     if status.state == "stopped" and any(status.services.values()):
         status.state = "running"  # One by one, as under Compose.
     if status.state == "running":
         silent = [name for name, ready in status.services.items() if not ready]
-        status.problems += [Problem(f"{name} does not answer.", READ_THE_LOG) for name in silent]
+        status.problems += [GatewayProblem(f"{name} does not answer.", READ_THE_LOG) for name in silent]

@@ -19,7 +19,7 @@ from clawbus_common.bus.high_water_mark import HighWaterMark
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.bus.streams import delete_consumer, durable_consumers
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.upkeep import DAY
+from clawbus_common.config.sections.maintenance import DAY
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
 from clawbus_common.runtime.alerts import Alerts

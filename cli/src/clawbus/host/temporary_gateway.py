@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from clawbus.host.attach import with_log
 from clawbus.host.children import start_tied
-from clawbus.host.nats_server.finding import find_or_install
+from clawbus.host.nats_server.installing import find_or_install
 from clawbus.host.process_locks import holder
 from clawbus_common.bus.connection import outside_url
 from clawbus_common.config.live import LiveConfig

@@ -7,11 +7,17 @@ from itertools import chain
 from pathlib import Path
 
 from clawbus.openclaw_import.layout import agent_named
-from clawbus.openclaw_import.transcripts.destinations import NOBODY, Place, has_guests, key_of, place_of
+from clawbus.openclaw_import.transcripts.destinations import (
+    NOBODY,
+    Destination,
+    destination_of,
+    has_guests,
+    key_of,
+)
 from clawbus.openclaw_import.transcripts.parser import read_transcript
 from clawbus.openclaw_import.transcripts.sorter import Sorter
 from clawbus.openclaw_import.transcripts.stores import StoredSession, stored_sessions
-from clawbus.openclaw_import.transcripts.writer import Earlier, SessionWriter
+from clawbus.openclaw_import.transcripts.writer import AlreadyImported, SessionWriter
 from clawbus_common.access.session_keys import key_for, split
 from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.config.schema import Config
@@ -72,22 +78,22 @@ class _Run:
         self._by_key = {session.key: session for session in sessions if session.key}
         self._latest = {key_of(session): session for session in sessions if session.key}
         self._has_guests = has_guests(config, self._by_key)
-        self._earlier: dict[str, Earlier] = {}
+        self._earlier: dict[str, AlreadyImported] = {}
         self._stored: set[str] = set()
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, Destination] = {}
         self._added: dict[str, int] = {}
         self._guests: set[str] = set()
 
     async def read_earlier(self) -> None:
         for key in self._latest:
-            self._earlier[key] = await Earlier.read(self._log, key)
+            self._earlier[key] = await AlreadyImported.read(self._log, key)
             self._stored |= self._earlier[key].ids
 
     async def take(self, session: StoredSession) -> None:
-        place = place_of(self._config, session, self._by_key)
+        place = destination_of(self._config, session, self._by_key)
         if not session.key and self._has_guests:
             # Nothing says whose it was, so only what its messages show to be someone's is theirs.
-            place = Place(place.key, NOBODY)
+            place = Destination(place.key, NOBODY)
         own = await self._writer(place)
         writers = {place.key: own}
         sorter = Sorter(self._config, session, place)
@@ -109,9 +115,9 @@ class _Run:
                 if session.key and writer is not own:
                     self._guests.add(key)
 
-    async def _writer(self, place: Place) -> SessionWriter:
+    async def _writer(self, place: Destination) -> SessionWriter:
         if place.key not in self._earlier:
-            self._earlier[place.key] = await Earlier.read(self._log, place.key)
+            self._earlier[place.key] = await AlreadyImported.read(self._log, place.key)
         self._places[place.key] = place
         return SessionWriter(self._log, place, self._earlier[place.key], self._problems)
 

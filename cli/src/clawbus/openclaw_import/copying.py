@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clawbus.openclaw_import.import_record import ImportRecord
-from clawbus.openclaw_import.layout import Move, target_of
-from clawbus.openclaw_import.source import Source
+from clawbus.openclaw_import.layout import FolderMove, target_of
+from clawbus.openclaw_import.source import OpenClawHome
 from clawbus_common.access.audiences import SHARED
 from clawbus_common.config.schema import Config
 from clawbus_common.home.files import Folders
@@ -25,7 +25,7 @@ BESIDE = ".from-openclaw"
 
 
 @dataclass(frozen=True)
-class Item:
+class PlannedFile:
     file: Path
     target: Path
     top: Path
@@ -42,7 +42,12 @@ class Item:
 
 class Copier:
     def __init__(
-        self, source: Source, home: Home, config: Config, moves: list[Move], ledger: ImportRecord
+        self,
+        source: OpenClawHome,
+        home: Home,
+        config: Config,
+        moves: list[FolderMove],
+        import_record: ImportRecord,
     ) -> None:
         self._source = source
         self._report = source.report
@@ -50,7 +55,7 @@ class Copier:
         self._writer = config.shared_writer.id
         self._shared = config.workspace(home, config.shared_writer)
         self._moves = moves
-        self._ledger = ledger
+        self._import_record = import_record
         self._whole = {move.folder for move in moves if not move.only} | {source.root, home.root}
 
     def copy(self, on_progress: Callable[[int, int], None]) -> None:
@@ -64,8 +69,8 @@ class Copier:
         if not self._report.dry_run:
             self._end_interviews(items)
 
-    def _plan(self) -> list[Item]:
-        items: dict[Path, Item] = {}
+    def _plan(self) -> list[PlannedFile]:
+        items: dict[Path, PlannedFile] = {}
         for move in self._moves:
             tops = [path for pattern in move.only for path in sorted(move.folder.glob(pattern))]
             for file in (file for top in (tops if move.only else [move.folder]) for file in self._walk(top)):
@@ -73,13 +78,13 @@ class Copier:
                     self._add(items, item)
         for item in list(items.values()):
             if item.target == item.top / SYSTEM_PROMPT and (prompt := self._text(item)):
-                self._add(items, Item(item.file, item.top / "AGENTS.md", item.top, prompt.encode()))
+                self._add(items, PlannedFile(item.file, item.top / "AGENTS.md", item.top, prompt.encode()))
                 self._report.converted.append(
                     f"{item.file} is now the end of {item.top / 'AGENTS.md'}, which the prompt holds."
                 )
         return list(items.values())
 
-    def _add(self, items: dict[Path, Item], item: Item) -> None:
+    def _add(self, items: dict[Path, PlannedFile], item: PlannedFile) -> None:
         """Two notes with one target are joined, since the prompt and search would miss one under another name."""
         first = items.setdefault(place := _place(item.target), item)
         if first == item or (not (first.content or item.content) and _is_same(first.file, item.file)):
@@ -99,7 +104,7 @@ class Copier:
         items[_place(target)] = replace(item, target=target)
         self._report.problems.append(f"Two files would be {item.target}. One is {target.name}.")
 
-    def _text(self, item: Item) -> str | None:
+    def _text(self, item: PlannedFile) -> str | None:
         return self._source.text(item.file) if item.content is None else item.content.decode()
 
     def _walk(self, path: Path) -> Iterator[Path]:
@@ -115,7 +120,7 @@ class Copier:
                 if child not in self._whole:
                     yield from self._walk(child)
 
-    def _item(self, move: Move, file: Path) -> Item | None:
+    def _item(self, move: FolderMove, file: Path) -> PlannedFile | None:
         name = file.relative_to(move.folder)
         if move.agent_id and move.target != self._shared and name.is_relative_to(SHARED):
             originals = [each.folder / name for each in self._moves if each.agent_id == self._writer]
@@ -134,16 +139,16 @@ class Copier:
             moved = target_of(real, self._moves)
             if real.is_file() and not (moved and moved.is_relative_to(move.target)) and real.suffix == ".md":
                 # An agent's tools follow no link out of its folders, so a shared SOUL.md becomes a copy.
-                return Item(real, target, move.target)
+                return PlannedFile(real, target, move.target)
             link = os.path.relpath(moved, target.parent) if moved else str(real)
             if not moved and not {"node_modules", ".venv", "venv"} & set(name.parts):
                 self._report.problems.append(f"{target} is a link to {real}, which was not copied.")
-        return Item(file, target, move.target, link=link)
+        return PlannedFile(file, target, move.target, link=link)
 
-    def _bring(self, item: Item) -> None:
+    def _bring(self, item: PlannedFile) -> None:
         target, digest = item.target, item.digest()
         name = os.fsencode(os.path.relpath(target, self._home.root)).decode(errors="backslashreplace")
-        before = self._ledger.files.get(name)
+        before = self._import_record.files.get(name)
         if before == digest:
             return
         folder = target.parent.resolve()
@@ -165,9 +170,9 @@ class Copier:
                 _write(item, target)
             self._report.files += 1
             self._report.skills += target.name.upper() == "SKILL.MD"
-        self._ledger.files[name] = digest
+        self._import_record.files[name] = digest
 
-    def _check_text(self, item: Item) -> None:
+    def _check_text(self, item: PlannedFile) -> None:
         if item.link or item.file.suffix != ".md" or item.file.stat().st_size > LARGEST_PROMPT_FILE:
             return
         try:
@@ -184,7 +189,7 @@ class Copier:
                 f"{item.target} names paths in .openclaw, which agents cannot reach."
             )
 
-    def _end_interviews(self, items: list[Item]) -> None:
+    def _end_interviews(self, items: list[PlannedFile]) -> None:
         """`init` left a first-run interview, which an agent with a past does not need."""
         for top in {
             item.top for item in items if item.target.parent == item.top and item.target.name in PROMPT_FILES
@@ -198,7 +203,7 @@ def _place(target: Path) -> Path:
     return Path(str(target).lower()) if sys.platform == "darwin" else target
 
 
-def _is_note(item: Item) -> bool:
+def _is_note(item: PlannedFile) -> bool:
     name = item.target.relative_to(item.top)
     in_the_prompt = str(name).upper() in map(str.upper, (*PROMPT_FILES, SYSTEM_PROMPT))
     return in_the_prompt or (name.parts[0] == "memory" and name.suffix == ".md")
@@ -221,7 +226,7 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _write(item: Item, target: Path) -> None:
+def _write(item: PlannedFile, target: Path) -> None:
     """Whole or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(".importing")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from clawbus.openclaw_import.shapes import Tree, at, listed, made
-from clawbus.openclaw_import.source import Source
+from clawbus.openclaw_import.source import OpenClawHome
 from clawbus.openclaw_import.variables import NAME, Variables
 from clawbus_common.config.loading import SECRET_NAME
 from clawbus_common.config.source import VARIABLE, Key, dotted
@@ -26,7 +26,7 @@ KEY_FIELDS = ("keyRef", "tokenRef", "key", "token", "apiKey")
 
 
 class Credentials:
-    def __init__(self, source: Source, tree: Tree, variables: Variables) -> None:
+    def __init__(self, source: OpenClawHome, tree: Tree, variables: Variables) -> None:
         self._source = source
         self._variables = variables
         self._vaults = at(tree.pop("secrets", None), "providers")

@@ -7,10 +7,10 @@ from typing import Any
 from clawbus.openclaw_import.left_out import LeftOut
 from clawbus.openclaw_import.settings import agent_id_for
 from clawbus.openclaw_import.shapes import Tree, at, listed
-from clawbus.openclaw_import.source import Source
+from clawbus.openclaw_import.source import OpenClawHome
 from clawbus_common.bus.log import Log
-from clawbus_common.config.schedules import CHAT
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.schedules import CHAT
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin
@@ -28,7 +28,11 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 async def import_jobs(
-    source: Source, store: str | None, config: Config, log: Log | None, with_new_paths: Callable[[str], str]
+    source: OpenClawHome,
+    store: str | None,
+    config: Config,
+    log: Log | None,
+    with_new_paths: Callable[[str], str],
 ) -> list[LeftOut]:
     """Without a log, it only counts. A job that came before is not added again, even if it was removed since."""
     report, known, left_out = source.report, set(), []
@@ -71,7 +75,7 @@ async def import_jobs(
     return left_out
 
 
-def _stored(source: Source, store: str | None) -> list[Tree]:
+def _stored(source: OpenClawHome, store: str | None) -> list[Tree]:
     found: list[Any] = []
     for row in source.rows(source.database, "cron_jobs"):
         job = source.parse(
@@ -90,7 +94,7 @@ def _stored(source: Source, store: str | None) -> list[Tree]:
     return found
 
 
-def _job(source: Source, config: Config, stored: Tree, job_id: str, name: str) -> Job:
+def _job(source: OpenClawHome, config: Config, stored: Tree, job_id: str, name: str) -> Job:
     payload = at(stored, "payload")
     text = payload.get("message") or payload.get("text")
     if not isinstance(text, str) or not text.strip():
@@ -138,7 +142,7 @@ def _moment(milliseconds: Any) -> datetime:
 
 
 def _chat(
-    source: Source, config: Config, stored: Tree, agent_id: str, name: str, in_main: bool
+    source: OpenClawHome, config: Config, stored: Tree, agent_id: str, name: str, in_main: bool
 ) -> Address | None:
     payload = at(stored, "payload")
     delivery = at(stored, "delivery") or payload | (
@@ -168,5 +172,6 @@ def _creator(config: Config, stored: Tree, to: Address | None, agent_id: str) ->
     if not (to and place) or place.audience == OWNER:
         return Creator(audience=OWNER)
     owners = config.owners_chat(agent_id)
-    sender = owners.chat if owners and place.audience.kind == "group" else to.chat
+    person = owners if owners and place.audience.kind == "group" else to
+    sender = f"{person.channel}:{person.chat}"
     return Creator(audience=place.audience, sender=sender, agent_id=agent_id, session_key=place.session_key)

@@ -8,7 +8,7 @@ from typing import Any
 
 from clawbus.openclaw_import.settings import agent_id_for
 from clawbus.openclaw_import.shapes import Tree, agents_in, at, made
-from clawbus.openclaw_import.source import STATE_FOLDER, Source, slashed
+from clawbus.openclaw_import.source import STATE_FOLDER, OpenClawHome, slashed
 from clawbus_common.config.schema import Config
 from clawbus_common.home.paths import Home
 
@@ -21,7 +21,7 @@ OLD_PATH = re.compile(
 
 
 @dataclass(frozen=True)
-class Move:
+class FolderMove:
     folder: Path
     target: Path
     only: tuple[str, ...] = ()
@@ -32,10 +32,10 @@ class Move:
 
 @dataclass
 class Layout:
-    source: Source
+    source: OpenClawHome
     home: Home
     workspaces: dict[str, list[tuple[Path, tuple[str, ...]]]] = field(default_factory=dict)
-    others: list[Move] = field(default_factory=list)
+    others: list[FolderMove] = field(default_factory=list)
 
     def read(self, tree: Tree) -> None:
         """Takes the old paths out of `tree`, and adds the agents and projects that only folders tell of."""
@@ -77,11 +77,11 @@ class Layout:
         self._share(tree, [root, top] if nested else [root])
         for name, target in (("common_knowledge",) * 2, ("skills",) * 2, ("../.agents/skills", "skills")):
             if (root / name).is_dir():
-                self.others.append(Move((root / name).resolve(), self.home.root / target))
+                self.others.append(FolderMove((root / name).resolve(), self.home.root / target))
 
-    def moves(self, config: Config) -> list[Move]:
+    def moves(self, config: Config) -> list[FolderMove]:
         return [
-            Move(folder, config.workspace(self.home, agent), only, agent.id)
+            FolderMove(folder, config.workspace(self.home, agent), only, agent.id)
             for agent in config.agents.all
             for folder, only in self.workspaces.get(agent.id, [])
         ] + self.others
@@ -122,9 +122,9 @@ class Layout:
         top, *rest = path.relative_to(root).parts
         copies = self.home.root / "imported"
         if top in ("agents", "state", "credentials") or not (root / top).is_dir():
-            self.others.append(Move(root, copies, (str(path.relative_to(root)),)))
+            self.others.append(FolderMove(root, copies, (str(path.relative_to(root)),)))
         else:
-            self.others.append(Move(root / top, copies / top))
+            self.others.append(FolderMove(root / top, copies / top))
         return str(copies.joinpath(top, *rest))
 
     def _find(self, name: str, written: Any, usual: list[Path], taken: Path | None = None) -> Path | None:
@@ -205,7 +205,7 @@ class Layout:
                     made(tree, "projects")[name] = {"agents": everyone[:]} | (
                         {"folder": STYLES} if is_styles else {}
                     )
-                self.others.append(Move(folder.resolve(), self.home.root / place))
+                self.others.append(FolderMove(folder.resolve(), self.home.root / place))
                 self.source.report.converted.append(f"{folder} is now {place}/, which all agents share.")
 
 
@@ -224,7 +224,7 @@ def _has_marks(folder: Path) -> bool:
     return any((folder / mark).is_file() for mark in MARKS_OF_AN_AGENT)
 
 
-def target_of(path: Path, moves: list[Move]) -> Path | None:
+def target_of(path: Path, moves: list[FolderMove]) -> Path | None:
     holders = [move for move in moves if not move.only and path.is_relative_to(move.folder)]
     nearest = max(holders, key=lambda move: len(move.folder.parts), default=None)
     return nearest.target / path.relative_to(nearest.folder) if nearest else None

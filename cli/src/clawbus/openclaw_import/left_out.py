@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from textwrap import indent
 
-from clawbus.openclaw_import.report import Report
+from clawbus.openclaw_import.report import ImportReport
 from clawbus.openclaw_import.shapes import Tree
 from clawbus_common.events.base import OWNER
 from clawbus_common.events.schedules import Job
@@ -24,7 +24,7 @@ class LeftOut:
     """What it would be here, if it can run here."""
 
 
-def keep(jobs: list[LeftOut], home: Home, report: Report) -> None:
+def keep(jobs: list[LeftOut], home: Home, report: ImportReport) -> None:
     if not jobs:
         return
     file = home.root / FILE

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from clawbus.openclaw_import.report import Report
+from clawbus.openclaw_import.report import ImportReport
 from clawbus.openclaw_import.shapes import Tree, listed
 from clawbus_common.config.editing import literal
 from clawbus_common.config.ignored import remove_ignored
@@ -37,7 +37,7 @@ def checked(tree: Tree, environment: Mapping[str, str], home: Home) -> Config | 
     return list(meaning_problems(config, home)) or config
 
 
-def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: Report) -> Config:
+def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: ImportReport) -> Config:
     """One fault at a time, since taking out an item of a list moves the others."""
     idle = [dotted(key) for key in remove_ignored(tree) if key not in (("$schema",), ("meta",), ("wizard",))]
     while not isinstance(found := checked(tree, environment, home), Config):
@@ -46,7 +46,7 @@ def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: Report
             # The account has its groups from the top level.
             key = (*key[:2], *key[4:])
         place = _existing(tree, key)
-        if place and _mended(tree, key, place, problem, report):
+        if place and _repaired(tree, key, place, problem, report):
             continue
         if not place or (place != key and key[0] == "agents" and "required" not in problem):
             raise ClawbusError(f"Nothing was imported. Mend {dotted(key)} in OpenClaw's config: {problem}")
@@ -61,7 +61,7 @@ def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: Report
     return found
 
 
-def _mended(tree: Tree, key: Key, place: Key, problem: str, report: Report) -> bool:
+def _repaired(tree: Tree, key: Key, place: Key, problem: str, report: ImportReport) -> bool:
     """Where leaving the key out would not be the safe thing, or would not help."""
     value = _value(tree, place)
     if (

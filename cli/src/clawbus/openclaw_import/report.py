@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class Report:
+class ImportReport:
     source: str
     home: str
     dry_run: bool

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from clawbus.openclaw_import.shapes import Tree, agents_in, at, listed, made, to_our_shape
-from clawbus.openclaw_import.source import Source
+from clawbus.openclaw_import.source import OpenClawHome
+from clawbus.settings.presets import MODEL_FOR_KEY, models_with_keys
 from clawbus.settings.repair import repair_shapes
-from clawbus.setup.presets import MODEL_FOR_KEY, models_with_keys
-from clawbus_common.config.channels import DEFAULT_ACCOUNT
 from clawbus_common.config.ignored import sections_at
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.channels import DEFAULT_ACCOUNT
 from clawbus_common.config.source import VARIABLE
 
 
@@ -19,7 +19,7 @@ def agent_id_for(written: Any) -> str:
     return re.sub(r"[^a-z0-9_-]+", "-", str(written).strip().lower()).strip("-")[:64] or "main"
 
 
-def reshape(tree: Tree, source: Source) -> None:
+def reshape(tree: Tree, source: OpenClawHome) -> None:
     report = source.report
     report.converted += to_our_shape(tree) + repair_shapes(tree)
     # An agent that is only implied gets an entry, since others may be added beside it.
@@ -52,7 +52,7 @@ def reshape(tree: Tree, source: Source) -> None:
                 account.setdefault("streaming", account.pop("streamMode"))
 
 
-def _bindings(tree: Tree, source: Source) -> None:
+def _bindings(tree: Tree, source: OpenClawHome) -> None:
     kept = []
     for binding in filter(None, map(at, listed(tree.pop("bindings", None)))):
         channel = at(binding, "match").get("channel", "*")
@@ -64,7 +64,7 @@ def _bindings(tree: Tree, source: Source) -> None:
         tree["bindings"] = kept
 
 
-def fill_tokens(tree: Tree, theirs: Mapping[str, str], source: Source) -> None:
+def fill_tokens(tree: Tree, theirs: Mapping[str, str], source: OpenClawHome) -> None:
     """OpenClaw finds these in its variables unasked."""
     auth = made(tree, "gateway", "auth")
     password = auth.pop("password", None) or theirs.get("OPENCLAW_GATEWAY_PASSWORD")
@@ -81,7 +81,7 @@ def fill_tokens(tree: Tree, theirs: Mapping[str, str], source: Source) -> None:
             telegram.setdefault("botToken", "${TELEGRAM_BOT_TOKEN}")
 
 
-def choose_models(tree: Tree, environment: Mapping[str, str], source: Source) -> None:
+def choose_models(tree: Tree, environment: Mapping[str, str], source: OpenClawHome) -> None:
     """Gives each model its provider, and the agents a default model."""
     defaults, providers = made(tree, "agents", "defaults"), at(tree, "models", "providers")
     refs = [
@@ -122,7 +122,7 @@ def choose_models(tree: Tree, environment: Mapping[str, str], source: Source) ->
         source.report.problems.append(f"The config names no default model, so it is now {chosen}.")
 
 
-def add_people(tree: Tree, config: Config, source: Source) -> None:
+def add_people(tree: Tree, config: Config, source: OpenClawHome) -> None:
     """Those whom pairing let in. Where the config names no owner, it is the first of them."""
     everyone: list[str] = []
     paired = _paired(source, config.channels.telegram.default_account)
@@ -144,7 +144,7 @@ def add_people(tree: Tree, config: Config, source: Source) -> None:
         )
 
 
-def _paired(source: Source, usual_account: str | None) -> dict[str, list[str]]:
+def _paired(source: OpenClawHome, usual_account: str | None) -> dict[str, list[str]]:
     rows = list(source.rows(source.database, "channel_pairing_allow_entries"))
     rows.sort(key=lambda row: order if isinstance(order := row.get("sort_order"), int) else 0)
     entries: list[tuple[Any, Any]] = [

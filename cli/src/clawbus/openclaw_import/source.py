@@ -11,7 +11,7 @@ from typing import Any
 
 import json5
 
-from clawbus.openclaw_import.report import Report
+from clawbus.openclaw_import.report import ImportReport
 from clawbus.openclaw_import.shapes import Tree
 from clawbus.openclaw_import.transcripts.databases import has_table, open_database
 from clawbus_common.config.source import read_tree
@@ -39,9 +39,9 @@ def slashed(written: str) -> str:
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenClawHome:
     root: Path
-    report: Report
+    report: ImportReport
 
     @property
     def database(self) -> Path:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from clawbus.host.offline_log import offline_log
 from clawbus.openclaw_import import advice, left_out
-from clawbus.openclaw_import.configuring import Plan, plan_config
+from clawbus.openclaw_import.config_plan import ConfigPlan, plan_config
 from clawbus.openclaw_import.conversations import import_conversations
 from clawbus.openclaw_import.copying import Copier
 from clawbus.openclaw_import.import_record import ImportRecord
 from clawbus.openclaw_import.jobs import import_jobs
-from clawbus.openclaw_import.report import Report
-from clawbus.openclaw_import.source import Source, find_root
+from clawbus.openclaw_import.report import ImportReport
+from clawbus.openclaw_import.source import OpenClawHome, find_root
 from clawbus.setup.new_home import prepare_home
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.errors import ClawbusError, cause_of
@@ -24,21 +24,21 @@ Progress = Callable[[str, int, int], None]
 """Gets a step's name, how much of it is done, and how much there is."""
 
 
-async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: Progress) -> Report:
+async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: Progress) -> ImportReport:
     root = find_root(given)
     if home.root.is_relative_to(root):
         raise ClawbusError(f"The home {home.root} lies in {root}, which must not change. Set CLAWBUS_HOME.")
     if not dry_run:
         _refuse_while_running(home)
-    report = Report(str(root), str(home.root), dry_run)
-    source, ledger = Source(root, report), ImportRecord.read(home, root)
-    plan = plan_config(source, home, ledger)
+    report = ImportReport(str(root), str(home.root), dry_run)
+    source, import_record = OpenClawHome(root, report), ImportRecord.read(home, root)
+    plan = plan_config(source, home, import_record)
     config = plan.config
     report.agents = [agent.id for agent in config.agents.all]
     report.bots, report.bindings = list(config.channels.telegram.bots), len(config.bindings)
     report.owners, report.secrets = sorted(config.owners), list(plan.variables)
     report.switching = advice.switching(config)
-    copier = Copier(source, home, config, plan.layout.moves(config), ledger)
+    copier = Copier(source, home, config, plan.layout.moves(config), import_record)
     if dry_run:
         copier.copy(partial(on_progress, "Files"))
         await _fill_log(source, plan, None, on_progress)
@@ -50,14 +50,14 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
 
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     plan.save(home)
-    ledger.save(home, root)
+    import_record.save(home, root)
     try:
         copier.copy(partial(on_progress, "Files"))
     finally:
         # The ledger must not outlast the files that it lists.
         folders = {home.root, *(config.workspace(home, agent) for agent in config.agents.all)}
         durable.sync_file_systems(folder for folder in folders if folder.is_dir())
-        ledger.save(home, root)
+        import_record.save(home, root)
     try:
         # After the files, so that no template takes the place of one.
         async with offline_log(prepare_home(home)) as log:
@@ -67,7 +67,7 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
     return report
 
 
-async def _fill_log(source: Source, plan: Plan, log: Log | None, on_progress: Progress) -> None:
+async def _fill_log(source: OpenClawHome, plan: ConfigPlan, log: Log | None, on_progress: Progress) -> None:
     report, config = source.report, plan.config
     jobs = await import_jobs(source, plan.job_store, config, log, partial(plan.layout.in_text, config=config))
     left_out.keep(jobs, plan.layout.home, report)

@@ -9,7 +9,7 @@ from dotenv import dotenv_values
 
 from clawbus.openclaw_import.import_record import ImportRecord
 from clawbus.openclaw_import.shapes import Tree, at
-from clawbus.openclaw_import.source import Source
+from clawbus.openclaw_import.source import OpenClawHome
 from clawbus_common.config.loading import (
     GATEWAY_TOKEN_VARIABLE,
     NAMED_VALUE,
@@ -31,10 +31,10 @@ def in_env_file(text: str | None) -> dict[str, str]:
 
 
 class Variables:
-    def __init__(self, source: Source, ledger: ImportRecord, stored: dict[str, str]) -> None:
+    def __init__(self, source: OpenClawHome, import_record: ImportRecord, stored: dict[str, str]) -> None:
         """`stored` is the home's `.env`."""
         self._source = source
-        self._ledger = ledger
+        self._import_record = import_record
         self._stored = stored
         self.theirs: dict[str, str] = {}
         """What OpenClaw's variables held."""
@@ -62,7 +62,7 @@ class Variables:
 
     def keep(self, place: str, name: str, value: str) -> str:
         """Saves a secret under this name, or else a free one like it, which it returns."""
-        if place not in self._ledger.variables:
+        if place not in self._import_record.variables:
             name = re.sub(r"[^A-Z0-9]+", "_", name.upper()).lstrip("_0123456789")
             name = name if SECRET_NAME.search(name) else f"{name}_SECRET".lstrip("_")
             # The end of a name is what marks it as a secret's.
@@ -70,15 +70,15 @@ class Variables:
             names = (name if n == 1 else f"{stem or 'OTHER'}_{n}_{end}" for n in count(1))
             taken = self.environment
             name = next(each for each in names if taken.get(each, value) == value)
-        return self._save(place, self._ledger.variables.get(place, name), value)
+        return self._save(place, self._import_record.variables.get(place, name), value)
 
     def _save(self, place: str, name: str, value: str) -> str:
         if name in self._stored:
             if self._stored[name] != value:
                 self._source.report.problems.append(f"{name} in .env differs from OpenClaw's, and was kept.")
-        elif place not in self._ledger.variables or place != name:
+        elif place not in self._import_record.variables or place != name:
             self.new[name] = value
-        self._ledger.variables[place] = name
+        self._import_record.variables[place] = name
         return name
 
     def take_from(self, data: Any, key: Key = ()) -> None:
@@ -101,7 +101,7 @@ class Variables:
                 value = self.theirs.get(name) or STARTING_ENVIRONMENT.get(name)
                 if value and name not in self._stored and name not in ("PATH", "HOME"):
                     self.new[name] = value
-                    self._ledger.variables[name] = name
+                    self._import_record.variables[name] = name
             return text
         is_passed_on = len(key) > 1 and key[-2] in ("env", "headers")
         if SECRET_NAME.search(label) or (is_passed_on and RANDOM_LOOKING.fullmatch(text)):

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from clawbus_common.bus.batches import Stored
 from clawbus_common.errors import ClawbusError
 from clawbus_common.history.backup import layout
-from clawbus_common.history.backup.layout import BlobLabel, Closing, Opening
+from clawbus_common.history.backup.layout import BackupHeader, BackupTrailer, BlobLabel
 from clawbus_common.history.backup.recognising import DAMAGE, LARGEST_READ, BoundedGzip, is_backup
 from clawbus_common.home.disk import size_text
 
@@ -27,7 +27,7 @@ class BadBackup(ClawbusError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class BackupFile:
     """A file, a folder or a symlink. Its content can be read until the next item is asked for."""
 
     place: str
@@ -36,7 +36,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Gone:
+class DeletedFile:
     place: str
 
 
@@ -46,19 +46,19 @@ class BlobCopy:
     data: bytes
 
 
-Item = Opening | list[Stored] | Entry | Gone | BlobCopy | Closing
+BackupItem = BackupHeader | list[Stored] | BackupFile | DeletedFile | BlobCopy | BackupTrailer
 
 
-def check(file: Path, room: int) -> tuple[Opening, Closing]:
+def check(file: Path, room: int) -> tuple[BackupHeader, BackupTrailer]:
     """Raises `BadBackup` unless all of it is sound, and fits into `room` bytes."""
     with closing(read(file, room)) as items:
-        opening, end = (item for item in items if isinstance(item, Opening | Closing))
-    assert isinstance(opening, Opening)
-    assert isinstance(end, Closing)
+        opening, end = (item for item in items if isinstance(item, BackupHeader | BackupTrailer))
+    assert isinstance(opening, BackupHeader)
+    assert isinstance(end, BackupTrailer)
     return opening, end
 
 
-def read(file: Path, room: int) -> Generator[Item]:
+def read(file: Path, room: int) -> Generator[BackupItem]:
     if not is_backup(file):
         raise BadBackup(f"{file} is not a Clawbus backup, or its start is damaged.")
     try:
@@ -80,7 +80,7 @@ class _Reader:
         self._kinds: dict[str, bytes] = {}
         self._events = self._last_seq = self._blobs = 0
 
-    def items(self) -> Iterator[Item]:
+    def items(self) -> Iterator[BackupItem]:
         members = self._members()
         yield (opening := self._opening(json.loads(self._bytes(next(members)))))
         for member in members:
@@ -89,7 +89,7 @@ class _Reader:
             elif member.name.startswith(layout.GONE):
                 place = layout.checked_place(member.name.removeprefix(layout.GONE))
                 self._kinds.pop(place, None)
-                yield Gone(place)
+                yield DeletedFile(place)
             elif member.name == layout.EVENTS:
                 yield [self._event(event) for event in layout.unpacked(self._bytes(member))]
             elif member.name == layout.BLOB:
@@ -97,7 +97,7 @@ class _Reader:
                 self._blobs += 1
                 yield BlobCopy(BlobLabel.model_validate_json(label), data)
             elif member.name == layout.CLOSING:
-                yield self._closing(opening, Closing.model_validate_json(self._bytes(member)))
+                yield self._closing(opening, BackupTrailer.model_validate_json(self._bytes(member)))
                 return
             else:
                 raise ValueError(f"{member.name[:200]!r} does not belong in it")
@@ -119,15 +119,15 @@ class _Reader:
             raise ValueError(f"{member.name!r} is not what its name says")
         return content.read()
 
-    def _opening(self, data: Any) -> Opening:
+    def _opening(self, data: Any) -> BackupHeader:
         if isinstance(data, dict) and data.get("format") != layout.FORMAT:
             raise BadBackup(
                 f"{self._file} has format {data.get('format')!r}, and this release reads {layout.FORMAT}. "
                 "Restore it with the release that made it, or a newer one."
             )
-        return Opening.model_validate(data)
+        return BackupHeader.model_validate(data)
 
-    def _entry(self, member: tarfile.TarInfo) -> Entry:
+    def _entry(self, member: tarfile.TarInfo) -> BackupFile:
         place = layout.checked_place(member.name.removeprefix(layout.HOME))
         parent = place.rpartition("/")[0]
         if member.type not in (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE):
@@ -137,7 +137,7 @@ class _Reader:
         if not abs(member.mtime) < 2**40 or (member.issym() and not member.linkname):
             raise ValueError(f"{place!r} has a bad header")
         self._kinds[place] = member.type
-        return Entry(place, member, self._archive.extractfile(member) if member.isreg() else None)
+        return BackupFile(place, member, self._archive.extractfile(member) if member.isreg() else None)
 
     def _event(self, event: Stored) -> Stored:
         # A subject is published to, and must not be one on which the broker takes orders.
@@ -146,7 +146,7 @@ class _Reader:
         self._events, self._last_seq = self._events + 1, event.seq
         return event
 
-    def _closing(self, opening: Opening, end: Closing) -> Closing:
+    def _closing(self, opening: BackupHeader, end: BackupTrailer) -> BackupTrailer:
         reached = max([self._last_seq, *(consumer.done for consumer in opening.consumers)])
         if (end.events, end.blobs) != (self._events, self._blobs):
             raise ValueError("events or blobs are missing")

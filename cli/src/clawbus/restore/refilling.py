@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from clawbus.restore.reading import BlobCopy, Item
+from clawbus.restore.reading import BackupItem, BlobCopy
 from clawbus_common.bus import blobs
 from clawbus_common.bus.consumer import add_restored_consumer
 from clawbus_common.bus.log import BUS_ERRORS, Log
@@ -15,7 +15,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
 from clawbus_common.events.codec import Envelope, encode
 from clawbus_common.events.forgetting import Erased
-from clawbus_common.history.backup.layout import Closing, Opening
+from clawbus_common.history.backup.layout import BackupHeader, BackupTrailer
 from clawbus_common.text.i18n import tr
 
 GAP = "control.gap"
@@ -24,7 +24,7 @@ EVENTS_IN_FLIGHT = 200
 STORING_SECONDS = 120
 
 
-async def refill(log: Log, opening: Opening, items: Iterable[Item]) -> None:
+async def refill(log: Log, opening: BackupHeader, items: Iterable[BackupItem]) -> None:
     """Stores a backup's events, blobs and consumers. If that fails, the broker is left empty."""
     state = await stream_details(log)
     if state.last_seq or state.consumers or await log.blobs.all():
@@ -51,7 +51,7 @@ async def refill(log: Log, opening: Opening, items: Iterable[Item]) -> None:
         raise
 
 
-async def _store(log: Log, items: Iterable[Item]) -> None:
+async def _store(log: Log, items: Iterable[BackupItem]) -> None:
     writer = _Writer(log)
     for item in items:
         match item:
@@ -61,7 +61,7 @@ async def _store(log: Log, items: Iterable[Item]) -> None:
                     await writer.add(event.subject, event.data)
             case BlobCopy():
                 await log.blobs.put(item.label.owner, item.data, item.label.lenders)
-            case Closing():
+            case BackupTrailer():
                 await writer.finish(item)
 
 
@@ -90,7 +90,7 @@ class _Writer:
         elif (await self._jetstream.publish(subject, data)).seq != self._seq:
             raise _not_stored()
 
-    async def finish(self, end: Closing) -> None:
+    async def finish(self, end: BackupTrailer) -> None:
         """Waits until all is stored, removes the stand-ins, and checks the count."""
         await self.skip_to(end.last_seq)
         await self._log.client.flush(STORING_SECONDS)

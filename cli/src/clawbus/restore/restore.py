@@ -15,7 +15,7 @@ from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.source import ConfigError
 from clawbus_common.errors import ClawbusError, cause_of
-from clawbus_common.history.backup.layout import STAGING, Closing, Opening
+from clawbus_common.history.backup.layout import STAGING, BackupHeader, BackupTrailer
 from clawbus_common.home import durable
 from clawbus_common.home.disk import disk_space
 from clawbus_common.home.paths import Home
@@ -23,7 +23,7 @@ from clawbus_common.home.paths import Home
 HOLD_NO_DATA = frozenset({"run", "logs", "lost+found", ".DS_Store", STAGING})
 
 
-async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Opening, Closing]:
+async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[BackupHeader, BackupTrailer]:
     _check_empty(home, file)
     room = disk_space(home.root).free
     opening, end = check(file, room)

@@ -6,24 +6,24 @@ import tarfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from clawbus.restore.reading import Entry, Gone, Item
-from clawbus_common.config.draft import Draft
+from clawbus.restore.reading import BackupFile, BackupItem, DeletedFile
+from clawbus_common.config.document import ConfigDocument
 from clawbus_common.config.editing import literal
 from clawbus_common.errors import ClawbusError
-from clawbus_common.history.backup.layout import HOME_RELATIVE_KEYS, Opening
+from clawbus_common.history.backup.layout import HOME_RELATIVE_KEYS, BackupHeader
 from clawbus_common.home.paths import Home
 
 
-def unpack(items: Iterable[Item], opening: Opening, staging: Path, home: Home) -> None:
+def unpack(items: Iterable[BackupItem], opening: BackupHeader, staging: Path, home: Home) -> None:
     links: dict[str, str] = {}
     folders: dict[str, tarfile.TarInfo] = {}
     for item in items:
-        if not isinstance(item, Entry | Gone):
+        if not isinstance(item, BackupFile | DeletedFile):
             continue
         path = staging / item.place
         links.pop(item.place, None)
         folders.pop(item.place, None)
-        if isinstance(item, Gone):
+        if isinstance(item, DeletedFile):
             remove(path)
         elif item.member.isdir():
             if not path.is_dir():
@@ -59,18 +59,18 @@ def _describe(path: Path, member: tarfile.TarInfo, least_mode: int) -> None:
     os.utime(path, (member.mtime, member.mtime))
 
 
-def _moved(target: str, opening: Opening, home: Home) -> str:
+def _moved(target: str, opening: BackupHeader, home: Home) -> str:
     for place, old in {"": opening.home, **opening.outside}.items():
         if Path(target).is_relative_to(old):
             return str(home.root / place / Path(target).relative_to(old))
     return target
 
 
-def adapt_config(opening: Opening, staging: Home, home: Home, *, own_broker: bool) -> None:
+def adapt_config(opening: BackupHeader, staging: Home, home: Home, *, own_broker: bool) -> None:
     """Comments stay, and so does each value that is still right."""
     if staging.config_file.is_symlink():
         raise ClawbusError("The backup holds no config.")
-    draft = Draft(staging.config_file)
+    draft = ConfigDocument(staging.config_file)
     for path in opening.paths:
         place = path.place or ""
         value = literal(place if path.key[-1] in HOME_RELATIVE_KEYS else str(home.root / place))

@@ -8,8 +8,8 @@ from itertools import count
 from typing import Any
 
 from clawbus.settings.validation import refuse_new_mistakes
-from clawbus_common.config.editing import Edit, editing
-from clawbus_common.config.keys import Node, find_key, unknown_key, value_at
+from clawbus_common.config.editing import ConfigEdit, editing
+from clawbus_common.config.keys import SchemaNode, find_key, unknown_key, value_at
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, InvalidConfig, Loaded, environment_with
 from clawbus_common.config.ownership import HOW_TO_CHANGE, lapse_warnings
 from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, parse
@@ -51,7 +51,7 @@ def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
 @contextmanager
 def _changing(
     home: Home, name: str, *, is_unset: bool = False
-) -> Iterator[tuple[Edit, Key, Node | None, list[str]]]:
+) -> Iterator[tuple[ConfigEdit, Key, SchemaNode | None, list[str]]]:
     """A valid config must stay valid. A broken one takes any change that is not wrong itself."""
     with editing(home, checked=False) as edit:
         key, node = find_key(name, edit.get(()))
@@ -96,7 +96,7 @@ def _overlap(one: Key, other: Key) -> bool:
     return one[: len(other)] == other[: len(one)]
 
 
-def _value(text: str, node: Node | None) -> Any:
+def _value(text: str, node: SchemaNode | None) -> Any:
     """Where only text can stand, 1e5 and true are text."""
     if node and set(node.types) - {"null"} == {"string"} and not re.fullmatch(r'null|".*"', text):
         return text
@@ -113,7 +113,7 @@ def _value(text: str, node: Node | None) -> Any:
 
 
 def _without_secrets(
-    home: Home, edit: Edit, key: Key, node: Node | None, value: Any, notes: list[str]
+    home: Home, edit: ConfigEdit, key: Key, node: SchemaNode | None, value: Any, notes: list[str]
 ) -> Any:
     """Moves each key and token in a value to `.env`."""
     if node and isinstance(value, dict | list):
@@ -127,7 +127,7 @@ def _without_secrets(
     return value
 
 
-def _put(edit: Edit, key: Key, value: Any) -> None:
+def _put(edit: ConfigEdit, key: Key, value: Any) -> None:
     parent = edit.get(key[:-1])
     if key[-1] in ("primary", "fallbacks") and isinstance(parent, str):
         edit.set(key[:-1], {"primary": parent, key[-1]: value})
@@ -139,7 +139,7 @@ def _put(edit: Edit, key: Key, value: Any) -> None:
         edit.set(key, value)
 
 
-def _variable_for(home: Home, edit: Edit, key: Key) -> str:
+def _variable_for(home: Home, edit: ConfigEdit, key: Key) -> str:
     """The one that only this key names, unless the shell's value would win. Otherwise a new one."""
     named = VARIABLE.fullmatch(str(edit.get(key)))
     if named and named[2] not in STARTING_ENVIRONMENT and json.dumps(edit.get(())).count(named[0]) == 1:

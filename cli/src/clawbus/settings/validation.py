@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 
 from clawbus.openclaw_import.credentials import BY_SUBSCRIPTION
-from clawbus.setup.presets import PRESETS
-from clawbus_common.config.agents import Agent, AgentDefaults
-from clawbus_common.config.draft import Draft
-from clawbus_common.config.editing import Edit, editing
-from clawbus_common.config.loading import InvalidConfig, Loaded, Problem, load
-from clawbus_common.config.models import ModelChoice
+from clawbus.settings.presets import PRESETS
+from clawbus_common.config.document import ConfigDocument
+from clawbus_common.config.editing import ConfigEdit, editing
+from clawbus_common.config.loading import ConfigProblem, InvalidConfig, Loaded, load
 from clawbus_common.config.schema import TIERS, Config
-from clawbus_common.config.section import overlaid
+from clawbus_common.config.sections.agents import Agent, AgentDefaults
+from clawbus_common.config.sections.base import overlaid
+from clawbus_common.config.sections.models import ModelChoice
 from clawbus_common.config.source import Key
 from clawbus_common.home.paths import Home
 from clawbus_runner.public import (
@@ -38,7 +38,7 @@ OTHER_NAMES = (
 
 
 @contextmanager
-def validated_editing(home: Home) -> Iterator[Edit]:
+def validated_editing(home: Home) -> Iterator[ConfigEdit]:
     """Like `editing`, and nothing is written if the change brings a setting that cannot work."""
     with editing(home) as edit:
         before = edit.loaded()
@@ -46,7 +46,7 @@ def validated_editing(home: Home) -> Iterator[Edit]:
         refuse_new_mistakes(edit, home, before)
 
 
-def refuse_new_mistakes(edit: Edit, home: Home, before: Loaded | None, key: Key = ()) -> None:
+def refuse_new_mistakes(edit: ConfigEdit, home: Home, before: Loaded | None, key: Key = ()) -> None:
     """Those that were there before do not block a change, unless they stand under its `key`."""
     after = edit.loaded()
     found = list(grant_mistakes(after.config, home))
@@ -60,7 +60,7 @@ def refuse_new_mistakes(edit: Edit, home: Home, before: Loaded | None, key: Key 
     # Without indexes, since taking one entry out of a list moves the others.
     old = {(_unindexed(place), text) for place, text in mistakes(before, home)} if found and before else set()
     if new := [
-        Problem(*edit.locate(place), place, text)
+        ConfigProblem(*edit.locate(place), place, text)
         for place, text in found
         if (key and place[: len(key)] == key) or (before and (_unindexed(place), text) not in old)
     ]:
@@ -69,8 +69,8 @@ def refuse_new_mistakes(edit: Edit, home: Home, before: Loaded | None, key: Key 
 
 def validated(home: Home) -> list[str]:
     """The config's warnings. Raises `ConfigError` if it does not load, or has a setting that cannot work."""
-    loaded, draft = load(home), Draft(home.config_file)
-    found = [Problem(*draft.locate(key), key, text) for key, text in mistakes(loaded, home)]
+    loaded, draft = load(home), ConfigDocument(home.config_file)
+    found = [ConfigProblem(*draft.locate(key), key, text) for key, text in mistakes(loaded, home)]
     # Like OpenClaw's other settings that have no effect here, which an import brings along.
     logins = {key for key, name in models_by_key(loaded.config) if name.partition("/")[0] in BY_SUBSCRIPTION}
     if problems := [problem for problem in found if problem.key not in logins]:

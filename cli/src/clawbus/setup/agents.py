@@ -9,12 +9,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from clawbus.settings.validation import validated_editing
 from clawbus_common.access.audiences import shared_folder
-from clawbus_common.config.agents import Agent
-from clawbus_common.config.channels import DEFAULT_ACCOUNT
-from clawbus_common.config.editing import Edit, editing, literal
+from clawbus_common.config.editing import ConfigEdit, editing, literal
 from clawbus_common.config.loading import Loaded
 from clawbus_common.config.schema import Config
-from clawbus_common.config.section import AgentId
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.base import AgentId
+from clawbus_common.config.sections.channels import DEFAULT_ACCOUNT
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 from clawbus_runner.public import make_workspace, prepare_workspace
@@ -40,14 +40,14 @@ def add_agent(
             )
         if bot_token is not None:
             add_bot(edit, before, agent_id, bot_token.strip())
-        keep_the_rest(edit, home, before.config)
+        keep_implied_settings(edit, home, before.config)
         config = edit.loaded().config
         agent = next(agent for agent in config.agents.all if agent.id == agent_id)
     (prepare_workspace if before.config.agents.find(agent_id) else make_workspace)(config, home, agent)
     return config, agent
 
 
-def list_agent(edit: Edit, before: Config, entry: dict[str, Any]) -> None:
+def list_agent(edit: ConfigEdit, before: Config, entry: dict[str, Any]) -> None:
     # Listed first, or the newcomer would take the place of a `main` that is only implied.
     if not before.agents.listed:
         edit.agent_key(before.agents.default.id)
@@ -78,7 +78,7 @@ def remove_agent(home: Home, agent_id: str) -> tuple[Config, Config, Agent]:
             edit.remove((*ACCOUNTS, agent.id))
             if before.channels.telegram.default_account == agent.id:
                 edit.remove((*TELEGRAM, "defaultAccount"))
-        keep_the_rest(edit, home, before)
+        keep_implied_settings(edit, home, before)
         return before, edit.loaded().config, agent
 
 
@@ -97,7 +97,7 @@ def check_token(token: str) -> None:
         raise ClawbusError("That is not a bot token. Copy the one from @BotFather, such as 123456:ABC-def.")
 
 
-def add_bot(edit: Edit, before: Loaded, agent_id: str, token: str) -> None:
+def add_bot(edit: ConfigEdit, before: Loaded, agent_id: str, token: str) -> None:
     telegram = before.config.channels.telegram
     check_token(token)
     if agent_id in telegram.accounts and before.config.agents.find(agent_id):
@@ -119,7 +119,7 @@ def variable_for(agent_id: str, token: str, environment: Mapping[str, str]) -> s
     return next(name for name in names if environment.get(name, token) == token)
 
 
-def _unbind_topics(edit: Edit, config: Config, agent_id: str) -> None:
+def _unbind_topics(edit: ConfigEdit, config: Config, agent_id: str) -> None:
     telegram = config.channels.telegram
     sections: dict[tuple[str, ...], Any] = {TELEGRAM: telegram}
     sections |= {(*ACCOUNTS, name): account for name, account in telegram.accounts.items()}
@@ -130,7 +130,7 @@ def _unbind_topics(edit: Edit, config: Config, agent_id: str) -> None:
                     edit.remove((*key, "groups", group_id, "topics", topic_id, "agentId"))
 
 
-def keep_the_rest(edit: Edit, home: Home, before: Config) -> None:
+def keep_implied_settings(edit: ConfigEdit, home: Home, before: Config) -> None:
     """Writes down whatever was only implied, where the change would imply something else."""
     after = edit.loaded().config
     for agent in after.agents.all:

@@ -11,7 +11,7 @@ import dotenv
 
 from clawbus.language import locale_language
 from clawbus.output import note
-from clawbus.setup.presets import MODEL_FOR_KEY
+from clawbus.settings.presets import MODEL_FOR_KEY
 from clawbus_common.config.editing import editing
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE, read_environment

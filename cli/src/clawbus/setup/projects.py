@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from clawbus_common.config.editing import editing
-from clawbus_common.config.memory import ProjectName
+from clawbus_common.config.sections.memory import ProjectName
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home

@@ -4,12 +4,12 @@ import asyncio
 import re
 from dataclasses import dataclass, field
 
-from clawbus.setup.agents import ACCOUNTS, TELEGRAM, add_bot, check_token, keep_the_rest, variable_for
+from clawbus.setup.agents import ACCOUNTS, TELEGRAM, add_bot, check_token, keep_implied_settings, variable_for
 from clawbus.setup.new_home import prepare_home
 from clawbus_common.access.pairing import Pairing, save_owner
-from clawbus_common.config.channels import DEFAULT_ACCOUNT
-from clawbus_common.config.editing import Edit, editing, literal
+from clawbus_common.config.editing import ConfigEdit, editing, literal
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, read_environment
+from clawbus_common.config.sections.channels import DEFAULT_ACCOUNT
 from clawbus_common.config.source import Key
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address
@@ -20,7 +20,7 @@ TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class BotRequest:
     token: str | None = field(repr=False)
     """`None` keeps the account's own."""
     owner: str | None
@@ -31,14 +31,14 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Added:
+class AddedBot:
     account: str
     name: str
     owners: list[str]
     link: str | None
 
 
-def add_telegram(home: Home, wanted: Wanted) -> Added:
+def add_telegram(home: Home, wanted: BotRequest) -> AddedBot:
     if wanted.token is not None:
         check_token(wanted.token)
     owner_id(wanted.owner)
@@ -58,7 +58,7 @@ def add_telegram(home: Home, wanted: Wanted) -> Added:
             )
             raise ClawbusError(f"Nothing was saved. {failure}{hint}") from None
     owners = sorted(loaded.config.owners)
-    return Added(account, f"@{username}", owners, None if owners else owners_link(home, username))
+    return AddedBot(account, f"@{username}", owners, None if owners else owners_link(home, username))
 
 
 def owner_id(given: str | None, option: str = "--owner") -> str | None:
@@ -72,7 +72,7 @@ def owners_link(home: Home, username: str) -> str:
     return f"https://t.me/{username}?start={Pairing(home).invite()}"
 
 
-def put_bot(edit: Edit, home: Home, wanted: Wanted) -> str:
+def put_bot(edit: ConfigEdit, home: Home, wanted: BotRequest) -> str:
     """Returns its account. Telegram is not asked."""
     account = wanted.agent.lower() if wanted.agent else DEFAULT_ACCOUNT
     if wanted.token:
@@ -92,12 +92,12 @@ def put_bot(edit: Edit, home: Home, wanted: Wanted) -> str:
     return account
 
 
-def _place_of(edit: Edit, account: str) -> Key:
+def _place_of(edit: ConfigEdit, account: str) -> Key:
     own = (*ACCOUNTS, account)
     return TELEGRAM if account == DEFAULT_ACCOUNT and edit.get(own) is None else own
 
 
-def _save_token(edit: Edit, home: Home, account: str, token: str, *, replace: bool) -> None:
+def _save_token(edit: ConfigEdit, home: Home, account: str, token: str, *, replace: bool) -> None:
     key, environment = (*_place_of(edit, account), "botToken"), read_environment(home)
     written = edit.get(key) or (edit.get((*TELEGRAM, "botToken")) if account == DEFAULT_ACCOUNT else None)
     named = re.fullmatch(r"\$\{(\w+)\}", str(written))
@@ -110,7 +110,7 @@ def _save_token(edit: Edit, home: Home, account: str, token: str, *, replace: bo
         if not before.config.agents.find(account):
             raise ClawbusError(before.config.agents.unknown(account))
         add_bot(edit, before, account, token)
-        keep_the_rest(edit, home, before.config)
+        keep_implied_settings(edit, home, before.config)
         return
     # A token begins with its bot's id, so a new one for the same bot needs no asking.
     old = telegram.bots[account].bot_token if account in telegram.bots else None
@@ -130,7 +130,7 @@ def _save_token(edit: Edit, home: Home, account: str, token: str, *, replace: bo
         edit.set((*TELEGRAM, "defaultAccount"), literal(telegram.default_bot))
 
 
-def _proxy_as_saved(edit: Edit, account: str, proxy: str) -> str:
+def _proxy_as_saved(edit: ConfigEdit, account: str, proxy: str) -> str:
     if "@" not in proxy:
         return str(literal(proxy))
     variable = f"TELEGRAM_{account.upper().replace('-', '_')}_PROXY"

@@ -12,7 +12,8 @@ from clawbus_common.bus.log import Log
 from clawbus_common.events import subjects
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.session import Image, Json, MessageAccepted, ModelResponded, ToolFinished
+from clawbus_common.events.messages import MessageAccepted
+from clawbus_common.events.session import Image, Json, ModelResponded, ToolFinished
 from clawbus_common.history.imported import events_of
 from clawbus_common.history.lineage import history_of
 from clawbus_runner.core import history

@@ -4,13 +4,10 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
-from clawbus_runner.context.workspace import IN_ORDER as PROMPT_FILES
-from clawbus_runner.context.workspace import LARGEST_FILE as LARGEST_PROMPT_FILE
-from clawbus_runner.context.workspace import make_workspace, prepare_workspace, read_file
 from clawbus_runner.local.catalog import DEFAULT_MODEL, FALLBACK_MODEL
 from clawbus_runner.local.catalog import profile as local_profile
 from clawbus_runner.models.inspection import describe_model, known_providers, why_no_route
@@ -22,12 +19,15 @@ from clawbus_runner.money.price_changes import CATALOGUE_DATES
 from clawbus_runner.money.price_changes import CHECKED as PRICES_CHECKED
 from clawbus_runner.sandbox.environment import OWN_VARIABLES
 from clawbus_runner.sandbox.grants import folder_problem, granted_folder
+from clawbus_runner.workspace.prompt_files import LARGEST_FILE as LARGEST_PROMPT_FILE
+from clawbus_runner.workspace.prompt_files import PROMPT_FILES as PROMPT_FILES
+from clawbus_runner.workspace.prompt_files import make_workspace, prepare_workspace, read_file
 
 if TYPE_CHECKING:
     from clawbus_common.bus.log import Log
     from clawbus_common.events.codec import Record
     from clawbus_common.runtime.service import Service
-    from clawbus_runner.context.usage_breakdown import Explanation
+    from clawbus_runner.context.usage_breakdown import UsageBreakdown
     from clawbus_runner.mcp_client.probing import Probe
     from clawbus_runner.replay import Replay
     from clawbus_runner.skill_installer.granting import Terminal
@@ -101,7 +101,7 @@ def workspace_problems(config: LiveConfig) -> tuple[list[str], list[str]]:
 
 def landlock_version() -> int | None:
     """The version of the system's means of confining commands, or None if it has none."""
-    from clawbus_runner.sandbox import readable_paths
+    from clawbus_runner.sandbox.confinement import readable_paths
 
     return readable_paths.landlock_version()
 
@@ -144,11 +144,11 @@ def new_replay(key: str = "", *, forgotten: "Record | None" = None) -> "Replay":
     return Replay.after_forgetting(forgotten) if forgotten else Replay(key=key)
 
 
-async def explain_last_turn(records: AsyncIterable["Record"]) -> "Explanation":
+async def explain_last_turn(records: AsyncIterable["Record"]) -> "UsageBreakdown":
     """Breaks the input tokens of a session's last turn down by the part of the prompt."""
-    from clawbus_runner.context.usage_breakdown import Explanation
+    from clawbus_runner.context.usage_breakdown import UsageBreakdown
 
-    turn = Explanation()
+    turn = UsageBreakdown()
     async for record in records:
         turn.add(record)
     return turn

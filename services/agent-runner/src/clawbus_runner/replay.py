@@ -10,14 +10,16 @@ from clawbus_common.events.forgetting import QuotesErased
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import Compacted, FlushEnded, ResultsPruned
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.request_format import SentRequests, unpack
-from clawbus_common.events.session import MessageAccepted, ModelRequested
+from clawbus_common.events.messages import MessageAccepted
+from clawbus_common.events.request_format import unpack
+from clawbus_common.events.session import ModelRequested
 from clawbus_common.events.steering import TurnSteered
 from clawbus_common.events.unions import Request
 from clawbus_common.history.prompt_changes import changed_lines, changes_between
+from clawbus_common.history.sent_requests import SentRequests
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
-from clawbus_runner.core.prompt import Draft, rendered
+from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.state import State
 
 DECIDED = frozenset(get_args(Request | TurnSteered | FlushEnded | ResultsPruned | Compacted))
@@ -120,7 +122,7 @@ class Replay:
 
     def _changes(self, recorded: Event, today: Event) -> Iterator[tuple[str, list[str]]]:
         if isinstance(today, ModelRequested) and (sent := self._sent.latest()):
-            draft = Draft(unpack(today.pieces, self._state.sent), today.tools_seq)
+            draft = PromptDraft(unpack(today.pieces, self._state.sent), today.tools_seq)
             if lines := changes_between(sent, rendered(self._state, today.model, draft)):
                 yield "prompt", lines
         # The same messages may be packed otherwise; what they come to is what counts.

@@ -9,8 +9,8 @@ from clawbus_common.contracts.search import EMBED, Embeddings, EmbeddingsWanted
 from clawbus_common.events import subjects
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.service import Service
-from clawbus_runner.context.notices import Notices
 from clawbus_runner.context.turn_context import Resources
+from clawbus_runner.context.workspace_alerts import WorkspaceAlerts
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.litellm_adapter import LiteLLM
 from clawbus_runner.models.litellm_setup import import_litellm, rehearse
@@ -41,7 +41,7 @@ async def serve(service: Service) -> None:
         await adapter.speech.prepare()
         models = MeteredModels(service, adapter, ledger)
         alerts = Alerts(service.config, service.log)
-        await Notices(service.config, service.log, alerts).check_workspaces()
+        await WorkspaceAlerts(service.config, service.log, alerts).check_workspaces()
         resources = Resources(service.log, models, mcp, alerts, adapter.most_tools)
         runner, idle = Runner(service.log, RealPerformer(service, resources)), IdleSignal()
 

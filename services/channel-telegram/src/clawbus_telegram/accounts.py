@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from clawbus_common.bus.lease import Lease
-from clawbus_common.config.channels import Account
+from clawbus_common.config.sections.channels import Account
 from clawbus_common.runtime.service import Service, is_ready
 from clawbus_telegram.api.connection import Connection, connection_for
 from clawbus_telegram.api.failures import Unavailable

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING
 
-from clawbus_common.config.channels import Account
+from clawbus_common.config.sections.channels import Account
 from clawbus_telegram.api.connection import connection_for
 from clawbus_telegram.api.failures import CallFailed
 

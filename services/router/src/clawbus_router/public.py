@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from clawbus_router.routing.routes import place_in_telegram
+from clawbus_router.routing.routes import route_admitted
 from clawbus_router.schedules.calendar import next_after
 from clawbus_router.schedules.calendar import parse as parse_schedule
 from clawbus_router.schedules.chats import chat_for, next_turn_in, why_paused
@@ -19,7 +19,7 @@ __all__ = [
     "next_after",
     "next_turn_in",
     "parse_schedule",
-    "place_in_telegram",
+    "route_admitted",
     "why_paused",
 ]
 

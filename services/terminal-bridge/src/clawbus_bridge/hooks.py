@@ -10,10 +10,10 @@ from fastapi.responses import JSONResponse
 
 from clawbus_bridge.http.errors import ApiError
 from clawbus_common.bus.log import BUS_ERRORS, Conflict
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived
-from clawbus_common.home.disk import require_room
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 
@@ -46,7 +46,7 @@ class Hooks:
 
     async def _store(self, message: MessageReceived) -> None:
         with self._service.tracer.span("hook", None) as span:
-            origin = within(span, Origin(cause=message.id))
+            origin = within(span, Origin(cause=message.id, trigger="hook"))
             try:
                 await self._service.log.append(subjects.inbound(message.address), message, origin, after=0)
             except Conflict:

@@ -8,12 +8,12 @@ import pytest
 import trustme
 from aiohttp import web
 
-from clawbus.setup.key_trial import try_keys
-from clawbus.setup.presets import MODEL_FOR_KEY
+from clawbus.settings.presets import MODEL_FOR_KEY
 from clawbus_common.config.live import LiveConfig
 from clawbus_runner.models.delays import delay_asked_for
 from clawbus_runner.models.litellm_setup import import_litellm
 from clawbus_runner.models.routes import Routes
+from clawbus_runner.public import try_keys
 from tests.fakes.provider import Failure
 from tests.support.harness import free_port
 from tests.support.paths import ROOT

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 from clawbus_runner.models.routes import Routes
 from clawbus_runner.web.proxies import proxy_for
 from tests.support.wires import PROVIDERS

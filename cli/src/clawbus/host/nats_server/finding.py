@@ -8,10 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from clawbus.host.nats_server.store import oldest_for
 from clawbus_common.bus.nats_versions import OLDEST, RELEASE, Version, version_in
-from clawbus_common.config.loading import read_environment
-from clawbus_common.home.paths import Home
 
 PROGRAM = "nats-server"
 
@@ -33,16 +30,6 @@ def find(oldest: Version = OLDEST) -> Server | None:
             if (server := server_at(program)) and server.version >= oldest:
                 return server
     return None
-
-
-def find_or_install(home: Home) -> Server:
-    """A server that can open this home's log. A download shows its progress on standard error."""
-    oldest = oldest_for(home.log)
-    if server := find(oldest):
-        return server
-    from clawbus.host.nats_server.installing import install
-
-    return install(oldest, read_environment(home))
 
 
 def server_at(program: Path) -> Server | None:

@@ -7,21 +7,31 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from rich.console import Console
-from rich.progress import Progress
-
-from clawbus.host.nats_server import debian, makers
 from clawbus.host.nats_server.finding import PROGRAM, Server, cache_folder, cached, find, server_at
+from clawbus.host.nats_server.store import oldest_for
 from clawbus.output import note
 from clawbus_common.bus.nats_versions import OLDEST, RELEASE, Version
+from clawbus_common.config.loading import read_environment
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
+from clawbus_common.home.paths import Home
 
 Download = Callable[[Path, Mapping[str, str], Callable[[float], None]], Path]
 
 
+def find_or_install(home: Home) -> Server:
+    """A server that can open this home's log. A download shows its progress on standard error."""
+    oldest = oldest_for(home.log)
+    if server := find(oldest):
+        return server
+
+    return install(oldest, read_environment(home))
+
+
 def install(oldest: Version, environment: Mapping[str, str]) -> Server:
     """The tested release if it can be had, or else another that is at least `oldest`."""
+    from clawbus.host.nats_server import debian, github  # Slow to import, and seldom needed.
+
     failures: list[str] = []
     with _cache_locked():
         # Another start may have done it meanwhile.
@@ -36,7 +46,7 @@ def install(oldest: Version, environment: Mapping[str, str]) -> Server:
     tried = "".join(f"\n  {failure}" for failure in failures)
     raise ClawbusError(
         f"Clawbus needs {PROGRAM} {oldest} or newer{why}, and could not download one.{tried}\n"
-        f"Check the network, or set HTTPS_PROXY, {makers.MIRROR_VARIABLE} or {debian.MIRROR_VARIABLE}. "
+        f"Check the network, or set HTTPS_PROXY, {github.MIRROR_VARIABLE} or {debian.MIRROR_VARIABLE}. "
         "Or install nats-server on the PATH yourself: https://nats.io/download/"
     )
 
@@ -66,10 +76,12 @@ def _cache_locked() -> Iterator[None]:
 
 def _sources(version: Version, environment: Mapping[str, str]) -> list[tuple[str, Download]]:
     """Debian's users are known to reach Debian's mirror, while GitHub is slow or blocked in places."""
+    from clawbus.host.nats_server import debian, github  # Slow to import, and seldom needed.
+
     suite = debian.SUITES[version]
-    sources: list[tuple[str, Download]] = [("its makers", makers.download)] if version == RELEASE else []
+    sources: list[tuple[str, Download]] = [("its makers", github.download)] if version == RELEASE else []
     if debian.has_apt():
-        is_first = debian.is_debian() and makers.MIRROR_VARIABLE not in environment
+        is_first = debian.is_debian() and github.MIRROR_VARIABLE not in environment
         sources.insert(0 if is_first else 1, (f"Debian {suite}", partial(debian.download, suite)))
     return sources
 
@@ -104,6 +116,9 @@ def _keep(program: Path) -> Server:
 
 @contextmanager
 def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
     with Progress(console=Console(stderr=True)) as bar:
         task = bar.add_task(title, total=1)
         yield lambda share: bar.update(task, completed=share)

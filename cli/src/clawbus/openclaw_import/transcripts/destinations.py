@@ -8,10 +8,11 @@ from clawbus.openclaw_import.transcripts.stores import StoredSession
 from clawbus_common.access.bindings import best_binding
 from clawbus_common.access.session_keys import key_for, split
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.session import Json
-from clawbus_router.public import place_in_telegram
+from clawbus_router.public import route_admitted
 
 GROUP = re.compile(r"(?P<channel>[^:]+):(?:[^:]+:)?(?:group|channel):(?P<chat>.+?)(?::(?:topic|thread):.+)?")
 DIRECT = re.compile(r"(?:(?P<channel>[^:]+):(?:[^:]+:)?)?(?:direct|dm|slash):(?P<peer>.+?)(?::thread:.+)?")
@@ -25,7 +26,7 @@ NOBODY = Audience(kind="person", id="openclaw:unknown")
 
 
 @dataclass(frozen=True)
-class Place:
+class Destination:
     key: str
     audience: Audience
     parent: str | None = None
@@ -39,18 +40,20 @@ def key_of(session: StoredSession) -> str:
     return key_for(session.agent_id, re.sub(r"^(telegram:group:-\d+):topic:1$", r"\1", rest))
 
 
-def place_of(config: Config, session: StoredSession, by_key: Mapping[str, StoredSession]) -> Place:
+def destination_of(
+    config: Config, session: StoredSession, by_key: Mapping[str, StoredSession]
+) -> Destination:
     """A sub-agent has the audience of the session that the work began in."""
     key, root, passed = key_of(session), session, set()
     while split(key_of(root))[1].startswith(("subagent:", "acp:")):
         passed.add(root.key)
-        hirer = str(root.entry.get("spawnedBy") or root.entry.get("parentSessionKey") or "")
-        agent_id = split(hirer)[0]
-        if not agent_id or hirer in passed:
-            return Place(key, NOBODY)
-        root = by_key.get(hirer) or StoredSession(agent_id, hirer, {})
+        parent_key = str(root.entry.get("spawnedBy") or root.entry.get("parentSessionKey") or "")
+        agent_id = split(parent_key)[0]
+        if not agent_id or parent_key in passed:
+            return Destination(key, NOBODY)
+        root = by_key.get(parent_key) or StoredSession(agent_id, parent_key, {})
     parent = by_key.get(str(session.entry.get("spawnedBy"))) if passed else None
-    return Place(key, _audience(config, root), key_of(parent) if parent else None)
+    return Destination(key, _audience(config, root), key_of(parent) if parent else None)
 
 
 def _audience(config: Config, session: StoredSession) -> Audience:
@@ -95,15 +98,15 @@ def sender_of(about: Json) -> Sender | None:
     )
 
 
-def chat_of(config: Config, session: StoredSession, about: Json) -> Place | None:
+def chat_of(config: Config, session: StoredSession, about: Json) -> Destination | None:
     """For a message of a shared session: where the router would put it, if it came from Telegram."""
     sender, chat, thread = sender_of(about), None, None
     if about.get("is_group_chat") or about.get("group_subject"):
         if not (label := GROUP_LABEL.search(str(about.get("conversation_label")))):
-            return Place(f"{key_of(session)}:group", NOBODY)
+            return Destination(f"{key_of(session)}:group", NOBODY)
         chat, thread = label[1], label[2] or session.transcripts[0].topic
     elif not session.key and (about.get("senderIsOwner") or (sender and sender.id == WEB_PAGE)):
-        return Place(key_for(session.agent_id), OWNER)
+        return Destination(key_for(session.agent_id), OWNER)
     elif not (
         sender
         and config.owners
@@ -116,20 +119,15 @@ def chat_of(config: Config, session: StoredSession, about: Json) -> Place | None
     account = _within(about, "senderIdentity", "accountId") or config.bot_of(session.agent_id) or "default"
     message = MessageReceived(
         id="",
-        address=Address(
-            channel="telegram",
-            account=account,
-            chat=chat or sender.id,
-            thread=None if thread == "1" else thread,
-        ),
+        address=telegram_address(account, chat or sender.id, None if thread == "1" else thread),
         chat_kind="group" if chat else "direct",
         sender=sender,
         text="",
     )
-    route = place_in_telegram(config, message, best_binding(config, message))
+    route = route_admitted(config, message, best_binding(config, message))
     if route.audience == OWNER and session.key:
         return None
-    return Place(key_for(session.agent_id, split(route.session_key)[1]), route.audience)
+    return Destination(key_for(session.agent_id, split(route.session_key)[1]), route.audience)
 
 
 def _within(value: object, *path: str) -> str | None:

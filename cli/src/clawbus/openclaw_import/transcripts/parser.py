@@ -26,7 +26,7 @@ DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, Recurs
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TranscriptLine:
     row: int
     message: ImportedMessage
     pictures: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ class Line:
     """For a summary: the first row that it does not cover."""
 
 
-def read_transcript(transcript: Transcript, problems: list[str]) -> Iterator[Line | None]:
+def read_transcript(transcript: Transcript, problems: list[str]) -> Iterator[TranscriptLine | None]:
     """None stands for a reset. It reads the rows twice rather than hold them."""
     damaged: list[int] = []
     try:
@@ -87,7 +87,7 @@ def _branch(transcript: Transcript, damaged: list[int]) -> tuple[set[int], set[i
     return active, roots, rows
 
 
-def _lines(transcript: Transcript, damaged: list[int]) -> Iterator[Line | None]:
+def _lines(transcript: Transcript, damaged: list[int]) -> Iterator[TranscriptLine | None]:
     active, roots, rows = _branch(transcript, damaged)
     prefix, time = subjects.token(transcript.id)[:12], datetime.fromtimestamp(0, UTC)
     for row, data in transcript.rows():
@@ -114,23 +114,23 @@ def _time_of(entry: Json) -> datetime | None:
     return None
 
 
-def _line(row: int, entry: Json, basics: Json, rows: dict[str, int]) -> Line | None:
+def _line(row: int, entry: Json, basics: Json, rows: dict[str, int]) -> TranscriptLine | None:
     match entry["type"]:
         case "message":
             return _message(row, entry["message"], basics)
         case "compaction":
             summary = ImportedMessage(**basics, role="summary", text=entry["summary"])
-            return Line(row, summary, first_kept=rows.get(str(entry.get("firstKeptEntryId")), 0))
+            return TranscriptLine(row, summary, first_kept=rows.get(str(entry.get("firstKeptEntryId")), 0))
         case "branch_summary":
-            return Line(row, ImportedMessage(**basics, role="note", text=entry["summary"]))
+            return TranscriptLine(row, ImportedMessage(**basics, role="note", text=entry["summary"]))
         # What changes with each turn is not for later ones.
         case "custom_message" if "runtime-context" not in str(entry.get("customType")):
             text, pictures = _content(entry["content"])
-            return Line(row, ImportedMessage(**basics, role="note", text=text), pictures)
+            return TranscriptLine(row, ImportedMessage(**basics, role="note", text=text), pictures)
     return None
 
 
-def _message(row: int, message: Json, basics: Json) -> Line | None:
+def _message(row: int, message: Json, basics: Json) -> TranscriptLine | None:
     text, pictures = _content(message.get("content"))
     match message["role"]:
         case "user":
@@ -147,13 +147,13 @@ def _message(row: int, message: Json, basics: Json) -> Line | None:
                 text = METADATA.sub("", text, count=2)
             if not text.strip() and (pictures or message.get("MediaPath") or about.get("media")):
                 text = "[An attachment]"
-            return Line(row, ImportedMessage(**basics, role="user", text=text), pictures, about)
+            return TranscriptLine(row, ImportedMessage(**basics, role="user", text=text), pictures, about)
         case "assistant":
             blocks = message["content"] if isinstance(message.get("content"), list) else []
             wanted = [block for block in blocks if block.get("type") == "toolCall"]
             calls = tuple(_call(block, f"{basics['id']} {place}") for place, block in enumerate(wanted))
             model = "/".join(filter(None, (message.get("provider"), message.get("model"))))
-            return Line(
+            return TranscriptLine(
                 row, ImportedMessage(**basics, role="assistant", text=text, author=model, calls=calls)
             )
         case "toolResult":
@@ -165,7 +165,7 @@ def _message(row: int, message: Json, basics: Json) -> Line | None:
                 request=str(message.get("toolCallId")),
                 outcome="error" if message.get("isError") else "ok",
             )
-            return Line(row, result, pictures)
+            return TranscriptLine(row, result, pictures)
     return None
 
 
@@ -192,9 +192,9 @@ def _tool_name(name: object) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", str(name or "unknown"))[:64]
 
 
-def _with_results(lines: Iterator[Line | None]) -> Iterator[Line | None]:
+def _with_results(lines: Iterator[TranscriptLine | None]) -> Iterator[TranscriptLine | None]:
     """Puts exactly one result after each call."""
-    step: list[Line] = []
+    step: list[TranscriptLine] = []
     last_answer = ""
     for line in lines:
         message = line.message if line else None
@@ -215,7 +215,7 @@ def _with_results(lines: Iterator[Line | None]) -> Iterator[Line | None]:
     yield from _settled(step)
 
 
-def _settled(step: list[Line]) -> Iterator[Line]:
+def _settled(step: list[TranscriptLine]) -> Iterator[TranscriptLine]:
     if not step:
         return
     asked, *later = step
@@ -232,12 +232,12 @@ def _settled(step: list[Line]) -> Iterator[Line]:
     yield from map(_without_call, later)
 
 
-def _without_call(line: Line) -> Line:
+def _without_call(line: TranscriptLine) -> TranscriptLine:
     result = line.message
     if result.role != "tool":
         return line
     return changed(line, role="note", request="", text=f"[A result of {result.author}] {result.text}")
 
 
-def changed(line: Line, **fields: object) -> Line:
+def changed(line: TranscriptLine, **fields: object) -> TranscriptLine:
     return replace(line, message=line.message.model_copy(update=fields))

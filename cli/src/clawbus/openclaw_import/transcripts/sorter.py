@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from clawbus.openclaw_import.transcripts.destinations import Place, chat_of, is_shared, sender_of
-from clawbus.openclaw_import.transcripts.parser import DELIVERED, Line, changed
+from clawbus.openclaw_import.transcripts.destinations import Destination, chat_of, is_shared, sender_of
+from clawbus.openclaw_import.transcripts.parser import DELIVERED, TranscriptLine, changed
 from clawbus.openclaw_import.transcripts.stores import StoredSession
 from clawbus_common.config.schema import Config
 from clawbus_common.events.base import OWNER
@@ -16,15 +16,15 @@ SYSTEM_EVENTS = re.compile(r"^System(?: \(untrusted\))?: .*\n+", re.M)
 class Sorter:
     """What cannot be shown to be someone else's stays in the transcript's own session."""
 
-    def __init__(self, config: Config, session: StoredSession, own: Place) -> None:
+    def __init__(self, config: Config, session: StoredSession, own: Destination) -> None:
         self._config = config
         self._session = session
         self._is_shared = is_shared(session)
         self._usual = own
-        self._asker: Place | None = None
+        self._asker: Destination | None = None
         """Whose message has no answer yet."""
 
-    def sort(self, line: Line) -> Iterator[tuple[Place, Line]]:
+    def sort(self, line: TranscriptLine) -> Iterator[tuple[Destination, TranscriptLine]]:
         message = line.message
         if message.role == "user":
             chat = chat_of(self._config, self._session, line.about) if self._is_shared else None
@@ -46,7 +46,7 @@ class Sorter:
         if place == self._usual or (message.role == "assistant" and not message.calls):
             yield place, line
 
-    def _with_sender(self, line: Line, place: Place) -> Line:
+    def _with_sender(self, line: TranscriptLine, place: Destination) -> TranscriptLine:
         sender = sender_of(line.about)
         heading = f"{line.message.time.astimezone(self._config.timezone):%a %Y-%m-%d %H:%M %Z}"
         name = " ".join(sender.name.replace("]", " ").split()) if sender else ""

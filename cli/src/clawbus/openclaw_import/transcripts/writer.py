@@ -5,8 +5,8 @@ from base64 import b64decode
 from collections import deque
 from dataclasses import dataclass, field
 
-from clawbus.openclaw_import.transcripts.destinations import Place
-from clawbus.openclaw_import.transcripts.parser import Line
+from clawbus.openclaw_import.transcripts.destinations import Destination
+from clawbus.openclaw_import.transcripts.parser import TranscriptLine
 from clawbus_common.access.session_keys import split
 from clawbus_common.bus.log import LARGEST_INLINE_EVENT, Log
 from clawbus_common.errors import ClawbusError
@@ -25,7 +25,7 @@ LEFT_OUT = "[Earlier messages were left out here. A search of past conversations
 
 
 @dataclass
-class Earlier:
+class AlreadyImported:
     """What the log has of a session already."""
 
     head: int = 0
@@ -35,7 +35,7 @@ class Earlier:
     forgotten: bool = False
 
     @classmethod
-    async def read(cls, log: Log | None, key: str) -> "Earlier":
+    async def read(cls, log: Log | None, key: str) -> "AlreadyImported":
         earlier = cls()
         if log:
             async for record in log.read(subjects.session(key)):
@@ -53,7 +53,9 @@ class Earlier:
 class SessionWriter:
     """Holds back the newest messages, from which the session goes on. Without a log, it only counts."""
 
-    def __init__(self, log: Log | None, place: Place, earlier: Earlier, problems: list[str]) -> None:
+    def __init__(
+        self, log: Log | None, place: Destination, earlier: AlreadyImported, problems: list[str]
+    ) -> None:
         self.place = place
         self.earlier = earlier
         self.added = 0
@@ -66,7 +68,7 @@ class SessionWriter:
         self._summary = ""
         self._is_cut = False
 
-    async def add(self, line: Line) -> None:
+    async def add(self, line: TranscriptLine) -> None:
         if self.earlier.forgotten:
             return
         message = await self._with_pictures(line) if line.pictures else line.message
@@ -146,7 +148,7 @@ class SessionWriter:
             m.role in ("user", "assistant", "tool") and m.outcome != "unknown" for m in event.new
         )
 
-    async def _with_pictures(self, line: Line) -> ImportedMessage:
+    async def _with_pictures(self, line: TranscriptLine) -> ImportedMessage:
         images, message = [], line.message
         for picture in line.pictures:
             try:

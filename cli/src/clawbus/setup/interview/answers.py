@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from clawbus.setup.telegram_bot import Wanted
+from clawbus.setup.telegram_bot import BotRequest
 from clawbus_common.config.schema import Config
 from clawbus_common.config.source import Key
 from clawbus_common.home.paths import Home
@@ -29,7 +29,7 @@ class Flags:
 
 
 @dataclass(frozen=True)
-class Existing:
+class ExistingHome:
     home: Home
     is_new: bool
     config: Config
@@ -51,7 +51,7 @@ class ChosenModel:
 
 @dataclass(frozen=True)
 class ChosenBot:
-    wanted: Wanted
+    wanted: BotRequest
     username: str
 
 

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from clawbus.output import note
-from clawbus.setup.interview.answers import ChosenModel, Existing, Flags
+from clawbus.settings.presets import OLLAMA_URL, OLLAMA_WINDOW, PRESETS, Preset
+from clawbus.setup.interview.answers import ChosenModel, ExistingHome, Flags
 from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
-from clawbus.setup.presets import OLLAMA_URL, OLLAMA_WINDOW, PRESETS, Preset
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.models import Provider
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.models import Provider
 from clawbus_common.errors import ClawbusError
 from clawbus_common.text.redaction import Redactor
 from clawbus_runner.public import DEFAULT_MODEL, Cause, Refusal, key_variable, try_keys
@@ -49,42 +49,44 @@ HEADLINES: dict[Cause, tuple[str, str]] = {
 }
 
 
-def choose_model(talk: Dialogue, existing: Existing, flags: Flags, *, check: bool) -> ChosenModel | None:
+def choose_model(
+    dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: bool
+) -> ChosenModel | None:
     """`None` keeps the home's model, or leaves a new home's to the keys in the environment."""
-    name = flags.provider or ("custom" if flags.base_url and not talk.can_ask else None)
-    if not (name or talk.can_ask) and (flags.model or flags.api_key or flags.region):
+    name = flags.provider or ("custom" if flags.base_url and not dialogue.can_ask else None)
+    if not (name or dialogue.can_ask) and (flags.model or flags.api_key or flags.region):
         raise ClawbusError(f"Say whose model or key it is, with --provider {'|'.join(PRESETS)}.")
-    while (name := name or _ask_provider(talk, existing)) != KEEP:
+    while (name := name or _ask_provider(dialogue, existing)) != KEEP:
         if name == "local":
             return _local(existing, flags)
-        chosen = _details(talk, existing, name, flags)
-        if tried := _with_key(talk, existing, PRESETS[name], chosen, flags.api_key, check=check):
+        chosen = _details(dialogue, existing, name, flags)
+        if tried := _with_key(dialogue, existing, PRESETS[name], chosen, flags.api_key, check=check):
             return tried
         # What was given for one provider, its key above all, must not go to the next.
         name, flags = None, replace(flags, model=None, api_key=None, base_url=None, region=None)
     return None
 
 
-def _ask_provider(talk: Dialogue, existing: Existing) -> str:
-    if not talk.can_ask:
+def _ask_provider(dialogue: Dialogue, existing: ExistingHome) -> str:
+    if not dialogue.can_ask:
         return KEEP
-    labels = {name: talk.words(preset.label, preset.label_zh) for name, preset in PRESETS.items()}
+    labels = {name: dialogue.words(preset.label, preset.label_zh) for name, preset in PRESETS.items()}
     found = [name for name, preset in PRESETS.items() if _known_key(existing, preset.provider)]
     for name in found:
-        labels[name] += talk.words(" (a key was found)", "（已找到密钥）")
+        labels[name] += dialogue.words(" (a key was found)", "（已找到密钥）")
     default = found[0] if found else "local"
     if not existing.is_new:
         model = next(iter(existing.config.model_chain(existing.config.agents.default)), "")
-        labels[KEEP], default = talk.words(f"Keep {model}", f"保持 {model}"), KEEP
-    return talk.choose(talk.words("Whose model should answer?", "使用哪家的模型？"), labels, default)
+        labels[KEEP], default = dialogue.words(f"Keep {model}", f"保持 {model}"), KEEP
+    return dialogue.choose(dialogue.words("Whose model should answer?", "使用哪家的模型？"), labels, default)
 
 
-def _known_key(existing: Existing, provider: str) -> str | None:
+def _known_key(existing: ExistingHome, provider: str) -> str | None:
     listed = existing.config.models.providers.get(provider)
     return (listed and listed.api_key) or existing.environment.get(key_variable(provider))
 
 
-def _local(existing: Existing, flags: Flags) -> ChosenModel:
+def _local(existing: ExistingHome, flags: Flags) -> ChosenModel:
     if flags.api_key or flags.base_url:
         raise ClawbusError("The local model takes no key or address. For a server, use --provider custom.")
     if "local" in existing.config.models.providers:
@@ -92,11 +94,11 @@ def _local(existing: Existing, flags: Flags) -> ChosenModel:
     return ChosenModel("local", (flags.model or DEFAULT_MODEL).removeprefix("local/"))
 
 
-def _details(talk: Dialogue, existing: Existing, name: str, flags: Flags) -> ChosenModel:
+def _details(dialogue: Dialogue, existing: ExistingHome, name: str, flags: Flags) -> ChosenModel:
     def address(text: str) -> str:
         if not re.fullmatch(r"https?://[^\s/@?#]+[^\s?#]*", text) or "@" in text:
             raise BadAnswer(
-                talk.words(
+                dialogue.words(
                     "Give the address (--base-url) like http://192.168.1.5:8000/v1, with no key in it.",
                     "请填写地址（--base-url），形如 http://192.168.1.5:8000/v1，其中不要带密钥。",
                 )
@@ -106,7 +108,7 @@ def _details(talk: Dialogue, existing: Existing, name: str, flags: Flags) -> Cho
     def model_id(text: str) -> str:
         if not re.fullmatch(r"\S{1,200}", text):
             raise BadAnswer(
-                talk.words(
+                dialogue.words(
                     "Give the model's name (--model) as the provider lists it.",
                     "请按服务商列出的写法填写模型名（--model）。",
                 )
@@ -120,9 +122,9 @@ def _details(talk: Dialogue, existing: Existing, name: str, flags: Flags) -> Cho
         url: str | None = address(flags.base_url)
     elif not preset.keys_at:
         usual = saved_url or (OLLAMA_URL if name == "ollama" else None)
-        url = talk.ask(talk.words("Address", "接口地址"), usual, address)
+        url = dialogue.ask(dialogue.words("Address", "接口地址"), usual, address)
     elif preset.regions and (flags.region or not saved_url):
-        url = preset.regions[flags.region or _ask_region(talk, existing, preset)]
+        url = preset.regions[flags.region or _ask_region(dialogue, existing, preset)]
     else:
         url = saved_url
     provider = _name_for(listed, url) if name == "custom" else preset.provider
@@ -131,18 +133,18 @@ def _details(talk: Dialogue, existing: Existing, name: str, flags: Flags) -> Cho
     # Someone who comes back with a new key keeps the model that they chose.
     in_use = existing.config.agents.defaults.model.primary or ""
     offered = in_use.partition("/")[2] if in_use.startswith(f"{provider}/") else preset.model
-    return ChosenModel(provider, talk.ask(talk.words("Model", "模型"), offered, model_id), url)
+    return ChosenModel(provider, dialogue.ask(dialogue.words("Model", "模型"), offered, model_id), url)
 
 
-def _ask_region(talk: Dialogue, existing: Existing, preset: Preset) -> str:
+def _ask_region(dialogue: Dialogue, existing: ExistingHome, preset: Preset) -> str:
     labels = {
-        "china": talk.words("Mainland China", "中国大陆站"),
-        "international": talk.words("International", "国际站"),
+        "china": dialogue.words("Mainland China", "中国大陆站"),
+        "international": dialogue.words("International", "国际站"),
     }
-    default = "china" if talk.language == "zh" else "international"
+    default = "china" if dialogue.language == "zh" else "international"
     if not existing.is_new and _known_key(existing, preset.provider):
         default = next(region for region, url in preset.regions.items() if url is None)
-    return talk.choose(talk.words("Where was the key issued?", "密钥来自哪个站点？"), labels, default)
+    return dialogue.choose(dialogue.words("Where was the key issued?", "密钥来自哪个站点？"), labels, default)
 
 
 def _name_for(listed: Mapping[str, Provider], url: str | None) -> str:
@@ -152,32 +154,38 @@ def _name_for(listed: Mapping[str, Provider], url: str | None) -> str:
 
 
 def _with_key(
-    talk: Dialogue, existing: Existing, preset: Preset, chosen: ChosenModel, key: str | None, *, check: bool
+    dialogue: Dialogue,
+    existing: ExistingHome,
+    preset: Preset,
+    chosen: ChosenModel,
+    key: str | None,
+    *,
+    check: bool,
 ) -> ChosenModel | None:
     """`None` goes back to the list of providers."""
     known = _known_key(existing, chosen.provider)
     if not key and known:
         key = (
-            talk.secret(talk.words("API key, or Enter for the one found", "API 密钥，回车沿用已有的"))
+            dialogue.secret(dialogue.words("API key, or Enter for the one found", "API 密钥，回车沿用已有的"))
             or known
         )
     elif not key and preset.provider == "custom":
-        key = talk.secret(talk.words("API key, or Enter if it needs none", "API 密钥，不需要则回车"))
+        key = dialogue.secret(dialogue.words("API key, or Enter if it needs none", "API 密钥，不需要则回车"))
     elif not key and preset.keys_at:
-        if not talk.can_ask:
+        if not dialogue.can_ask:
             raise ClawbusError(f"Give the key with --api-key, or in {key_variable(preset.provider)}.")
-        talk.say(f"Keys come from {preset.keys_at}.", f"密钥可在 {preset.keys_at} 申请。")
-        if not (key := _ask_key(talk)):
+        dialogue.say(f"Keys come from {preset.keys_at}.", f"密钥可在 {preset.keys_at} 申请。")
+        if not (key := _ask_key(dialogue)):
             return None
-    while refusal := _try(talk, existing, chosen := replace(chosen, key=key or None), check=check):
-        problem = f"{talk.words(*HEADLINES.get(refusal.cause, UNUSABLE))} {_detail(refusal)}".strip()
-        if not talk.can_ask:
+    while refusal := _try(dialogue, existing, chosen := replace(chosen, key=key or None), check=check):
+        problem = f"{dialogue.words(*HEADLINES.get(refusal.cause, UNUSABLE))} {_detail(refusal)}".strip()
+        if not dialogue.can_ask:
             raise ClawbusError(f"Nothing was saved. {problem} To save it untried, add --no-check.")
         note(problem)
         if refusal.cause == "key":
-            if not (key := _ask_key(talk)):
+            if not (key := _ask_key(dialogue)):
                 return None
-        elif (step := _ask_next_step(talk, refusal)) != "retry":
+        elif (step := _ask_next_step(dialogue, refusal)) != "retry":
             return chosen if step == "save" else None
     return chosen
 
@@ -189,38 +197,38 @@ def _detail(refusal: Refusal) -> str:
     return f"({refusal.said})" if refusal.said else ""
 
 
-def _ask_key(talk: Dialogue) -> str:
-    return talk.secret(talk.words("API key, or Enter to go back", "API 密钥，回车返回上一步"))
+def _ask_key(dialogue: Dialogue) -> str:
+    return dialogue.secret(dialogue.words("API key, or Enter to go back", "API 密钥，回车返回上一步"))
 
 
-def _ask_next_step(talk: Dialogue, refusal: Refusal) -> str:
+def _ask_next_step(dialogue: Dialogue, refusal: Refusal) -> str:
     labels = {
-        "back": talk.words("Choose the provider and model again", "重新选择服务商和模型"),
-        "retry": talk.words("Try again", "再试一次"),
-        "save": talk.words("Save it anyway", "仍然保存"),
+        "back": dialogue.words("Choose the provider and model again", "重新选择服务商和模型"),
+        "retry": dialogue.words("Try again", "再试一次"),
+        "save": dialogue.words("Save it anyway", "仍然保存"),
     }
-    return talk.choose(talk.words("What now?", "接下来？"), labels, "back")
+    return dialogue.choose(dialogue.words("What now?", "接下来？"), labels, "back")
 
 
-def _try(talk: Dialogue, existing: Existing, chosen: ChosenModel, *, check: bool) -> Refusal | None:
+def _try(dialogue: Dialogue, existing: ExistingHome, chosen: ChosenModel, *, check: bool) -> Refusal | None:
     if chosen.key and not KEY.fullmatch(chosen.key):
-        hint = talk.words("A key has no spaces, and only ASCII.", "密钥不含空格和中文字符。")
-        if not check and not talk.can_ask:
+        hint = dialogue.words("A key has no spaces, and only ASCII.", "密钥不含空格和中文字符。")
+        if not check and not dialogue.can_ask:
             raise ClawbusError(f"That is not a key. {hint}")
         return Refusal("key", hint, hint)
     if not check:
         return None
-    talk.say(f"Trying {chosen.ref}…", f"正在测试 {chosen.ref}…")
+    dialogue.say(f"Trying {chosen.ref}…", f"正在测试 {chosen.ref}…")
     refusal = asyncio.run(try_keys(_Unsaved(existing, chosen), [chosen.ref]))[chosen.ref]
     if not refusal:
-        talk.say("It answers.", "测试通过。")
+        dialogue.say("It answers.", "测试通过。")
     return refusal
 
 
 class _Unsaved(LiveConfig):
     """The home as it would be with this model, held in memory so that a wrong key never reaches the disk."""
 
-    def __init__(self, existing: Existing, chosen: ChosenModel) -> None:
+    def __init__(self, existing: ExistingHome, chosen: ChosenModel) -> None:
         self.home = existing.home
         self.redactor = Redactor({chosen.key or ""})
         self._existing = existing

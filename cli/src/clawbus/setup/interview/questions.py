@@ -7,14 +7,14 @@ from functools import partial
 from zoneinfo import available_timezones
 
 from clawbus.language import locale_language
-from clawbus.setup.interview.answers import Answers, Existing, Flags
+from clawbus.setup.interview.answers import Answers, ExistingHome, Flags
 from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
 from clawbus.setup.interview.model import choose_model
 from clawbus.setup.interview.telegram import choose_bot
 from clawbus.setup.new_home import desktop_folder
 from clawbus_common.config.loading import load, read_environment
 from clawbus_common.config.schema import Config
-from clawbus_common.config.section import zone_named
+from clawbus_common.config.sections.base import zone_named
 from clawbus_common.config.source import Key
 from clawbus_common.home.paths import Home
 
@@ -22,46 +22,48 @@ NO_LIMIT = ("none", "不限")
 CHINA = ("beijing", "asia/beijing", "china", "北京", "北京时间", "上海", "中国")
 
 
-def look_at(home: Home) -> Existing:
+def read_existing_home(home: Home) -> ExistingHome:
     if home.config_file.exists():
         loaded = load(home)
-        return Existing(home, False, loaded.config, loaded.environment)
+        return ExistingHome(home, False, loaded.config, loaded.environment)
     environment = read_environment(home)
-    return Existing(
+    return ExistingHome(
         home, True, Config.model_validate({"language": locale_language(environment)}), environment
     )
 
 
-def gather(talk: Dialogue, existing: Existing, flags: Flags, *, check: bool) -> Answers:
+def gather(dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: bool) -> Answers:
     # Flags on a home that is set up are a change to it, and not a wish to go through everything again.
-    ask_all = talk.can_ask and (existing.is_new or all(flag is None for flag in astuple(flags)))
+    ask_all = dialogue.can_ask and (existing.is_new or all(flag is None for flag in astuple(flags)))
     # First, so that a slip in a flag costs no answers and no request.
     settings: dict[Key, object] = {}
     if flags.timezone is not None:
-        settings["agents", "defaults", "userTimezone"] = _zone(talk, flags.timezone)
+        settings["agents", "defaults", "userTimezone"] = _zone(dialogue, flags.timezone)
     if flags.budget is not None:
-        settings["budget", "dailyUsd"] = _dollars(talk, flags.budget)
+        settings["budget", "dailyUsd"] = _dollars(dialogue, flags.budget)
 
     if ask_all and not flags.language:
-        talk.language = talk.choose("Language / 语言", {"en": "English", "zh": "中文"}, talk.language)
+        dialogue.language = dialogue.choose(
+            "Language / 语言", {"en": "English", "zh": "中文"}, dialogue.language
+        )
     if ask_all:
-        talk.say(
+        dialogue.say(
             "\nEnter takes what is in brackets. Nothing is saved until the end, so Ctrl-C is safe.",
             "\n直接回车即采用方括号中的值。全部答完才会保存，随时可按 Ctrl-C 退出。",
         )
     about_model = any((flags.provider, flags.model, flags.api_key, flags.base_url, flags.region))
-    model = choose_model(talk, existing, flags, check=check) if ask_all or about_model else None
-    team = flags.team or (_ask_team(talk, existing) if ask_all else "solo")
-    bot = choose_bot(talk, existing, flags, offer=ask_all)
+    model = choose_model(dialogue, existing, flags, check=check) if ask_all or about_model else None
+    team = flags.team or (_ask_team(dialogue, existing) if ask_all else "solo")
+    bot = choose_bot(dialogue, existing, flags, offer=ask_all)
     if ask_all and flags.timezone is None:
-        settings |= _ask_zone(talk, existing)
+        settings |= _ask_zone(dialogue, existing)
     if ask_all and flags.budget is None:
-        settings |= _ask_budget(talk, existing)
+        settings |= _ask_budget(dialogue, existing)
     desktop = flags.desktop
     if ask_all and desktop is None and not existing.config.terminals.output_dirs:
-        desktop = _ask_desktop(talk, existing)
+        desktop = _ask_desktop(dialogue, existing)
     return Answers(
-        talk.language,
+        dialogue.language,
         model,
         None if team == "solo" else team,
         bot,
@@ -70,35 +72,35 @@ def gather(talk: Dialogue, existing: Existing, flags: Flags, *, check: bool) -> 
     )
 
 
-def _ask_team(talk: Dialogue, existing: Existing) -> str:
+def _ask_team(dialogue: Dialogue, existing: ExistingHome) -> str:
     labels = {
-        "solo": talk.words("One assistant", "一个智能体")
+        "solo": dialogue.words("One assistant", "一个智能体")
         if existing.is_new
-        else talk.words("Keep the agents as they are", "保持现有的智能体"),
-        "trio": talk.words("Three: a companion, work and study", "三人组：生活、工作、学习"),
-        "seven": talk.words(
+        else dialogue.words("Keep the agents as they are", "保持现有的智能体"),
+        "trio": dialogue.words("Three: a companion, work and study", "三人组：生活、工作、学习"),
+        "seven": dialogue.words(
             "Seven: a front desk, two leads, planning, research, coding and QA",
             "七人团队：前台、CEO、协调、规划、调研、编程、测试",
         ),
     }
-    return talk.choose(talk.words("Which team?", "需要什么样的团队？"), labels, "solo")
+    return dialogue.choose(dialogue.words("Which team?", "需要什么样的团队？"), labels, "solo")
 
 
-def _ask_zone(talk: Dialogue, existing: Existing) -> dict[Key, object]:
+def _ask_zone(dialogue: Dialogue, existing: ExistingHome) -> dict[Key, object]:
     now = "UTC"
     # The machine's zone may have no name, as with TZ=CST-8.
     with suppress(ValueError, LookupError):
         now = zone_named(str(existing.config.timezone)).key
     print()
-    zone = talk.ask(
-        talk.words("Time zone, for reminders and budgets", "时区（用于提醒和预算）"),
+    zone = dialogue.ask(
+        dialogue.words("Time zone, for reminders and budgets", "时区（用于提醒和预算）"),
         now,
-        partial(_zone, talk),
+        partial(_zone, dialogue),
     )
     return {("agents", "defaults", "userTimezone"): zone} if existing.is_new or zone != now else {}
 
 
-def _zone(talk: Dialogue, answer: str) -> str:
+def _zone(dialogue: Dialogue, answer: str) -> str:
     """Takes a zone's name in any case, or only its city."""
     wanted = answer.strip().lower().replace(" ", "_")
     zones = sorted(available_timezones() - {"localtime"})
@@ -107,7 +109,7 @@ def _zone(talk: Dialogue, answer: str) -> str:
     # Etc/GMT+8 is eight hours behind GMT, the opposite of what anyone who types GMT+8 means.
     if wanted not in spellings or wanted.startswith(("gmt+", "gmt-")):
         raise BadAnswer(
-            talk.words(
+            dialogue.words(
                 "That is not a time zone. Write one such as Asia/Shanghai or Europe/Berlin.",
                 "没有这个时区。请写成 Asia/Shanghai 或 Europe/Berlin 这样的形式。",
             )
@@ -115,18 +117,18 @@ def _zone(talk: Dialogue, answer: str) -> str:
     return spellings[wanted]
 
 
-def _ask_budget(talk: Dialogue, existing: Existing) -> dict[Key, object]:
+def _ask_budget(dialogue: Dialogue, existing: ExistingHome) -> dict[Key, object]:
     now = existing.config.budget.daily_usd
     print()
-    dollars = talk.ask(
-        talk.words("The most to spend in a day, in US dollars", "每天最多花多少美元"),
-        talk.words(*NO_LIMIT) if now is None else str(now).removesuffix(".0"),
-        partial(_dollars, talk),
+    dollars = dialogue.ask(
+        dialogue.words("The most to spend in a day, in US dollars", "每天最多花多少美元"),
+        dialogue.words(*NO_LIMIT) if now is None else str(now).removesuffix(".0"),
+        partial(_dollars, dialogue),
     )
     return {} if dollars == now else {("budget", "dailyUsd"): dollars}
 
 
-def _dollars(talk: Dialogue, answer: str) -> float | None:
+def _dollars(dialogue: Dialogue, answer: str) -> float | None:
     if answer.strip().lower() in NO_LIMIT:
         return None
     with suppress(ValueError):
@@ -134,18 +136,18 @@ def _dollars(talk: Dialogue, answer: str) -> float | None:
         if math.isfinite(dollars) and dollars >= 0:
             return int(dollars) if dollars.is_integer() else dollars
     raise BadAnswer(
-        talk.words(
+        dialogue.words(
             "A budget is a number of dollars, such as 2.5, or `none` for no limit.",
             "预算请填美元金额，如 2.5；不设上限请填“不限”。",
         )
     )
 
 
-def _ask_desktop(talk: Dialogue, existing: Existing) -> bool:
+def _ask_desktop(dialogue: Dialogue, existing: ExistingHome) -> bool:
     folder = desktop_folder()
-    question = talk.words(
+    question = dialogue.words(
         f"May tasks from voice terminals and MCP clients put their files in {folder}?",
         f"允许语音终端和 MCP 客户端的任务把文件放到 {folder} 吗？",
     )
     # On a second run, Enter must not turn an earlier no into a yes.
-    return talk.confirm(question, default=existing.is_new)
+    return dialogue.confirm(question, default=existing.is_new)

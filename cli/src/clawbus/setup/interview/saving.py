@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from clawbus.output import harmless, note
+from clawbus.settings.presets import OLLAMA_WINDOW
 from clawbus.settings.validation import validated_editing
 from clawbus.setup.interview.answers import Answers, ChosenModel
 from clawbus.setup.interview.dialogue import Dialogue
 from clawbus.setup.new_home import LOCAL_MODELS, prepare_home
-from clawbus.setup.presets import OLLAMA_WINDOW
 from clawbus.setup.teams.install import install_team
 from clawbus.setup.teams.roles import TEAMS
 from clawbus.setup.telegram_bot import owners_link, put_bot
-from clawbus_common.config.editing import Edit, literal
+from clawbus_common.config.editing import ConfigEdit, literal
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, load
 from clawbus_common.home.paths import Home
 from clawbus_runner.public import key_variable
 
 
-def save(talk: Dialogue, home: Home, answers: Answers) -> None:
+def save(dialogue: Dialogue, home: Home, answers: Answers) -> None:
     with _uninterrupted():
         prepare_home(home, answers.language, model=answers.model.ref if answers.model else None)
         with validated_editing(home) as edit:
@@ -37,7 +37,7 @@ def save(talk: Dialogue, home: Home, answers: Answers) -> None:
         if answers.team:
             for remark in install_team(home, answers.team, answers.language):
                 note(remark)
-        _report(talk, home, answers)
+        _report(dialogue, home, answers)
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def _uninterrupted() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _put_provider(edit: Edit, chosen: ChosenModel) -> None:
+def _put_provider(edit: ConfigEdit, chosen: ChosenModel) -> None:
     place = ("models", "providers", chosen.provider)
     before = edit.loaded()
     provider, _ = before.config.models.lookup(chosen.ref)
@@ -72,7 +72,7 @@ def _put_provider(edit: Edit, chosen: ChosenModel) -> None:
         edit.append((*place, "models"), {"id": literal(chosen.model_id), "contextWindow": OLLAMA_WINDOW})
 
 
-def _put_default_model(edit: Edit, chosen: ChosenModel) -> None:
+def _put_default_model(edit: ConfigEdit, chosen: ChosenModel) -> None:
     key = ("agents", "defaults", "model")
     written = edit.get(key)
     has_own_fallbacks = isinstance(written, dict) and written != LOCAL_MODELS and "fallbacks" in written
@@ -84,53 +84,53 @@ def _put_default_model(edit: Edit, chosen: ChosenModel) -> None:
         edit.set(key, {"primary": literal(chosen.ref)})
 
 
-def _report(talk: Dialogue, home: Home, answers: Answers) -> None:
+def _report(dialogue: Dialogue, home: Home, answers: Answers) -> None:
     config = load(home).config
     model = config.model_chain(config.agents.default)[0]
-    if talk.can_ask:
+    if dialogue.can_ask:
         print()
-    talk.say(f"{home.root} is ready, with the model {model}.", f"{home.root} 已就绪，模型是 {model}。")
+    dialogue.say(f"{home.root} is ready, with the model {model}.", f"{home.root} 已就绪，模型是 {model}。")
     if answers.model and answers.model.ref != model:
         agent, ref = config.agents.default.id, answers.model.ref
-        talk.say(
+        dialogue.say(
             f"{agent} keeps a model of its own. The default one is now {ref}.",
             f"{agent} 仍使用单独指定的模型。默认模型已改为 {ref}。",
         )
     if answers.bot or (answers.model and answers.model.key):
-        talk.say(f"Keys and tokens are in {home.env_file}.", f"密钥和令牌保存在 {home.env_file}。")
+        dialogue.say(f"Keys and tokens are in {home.env_file}.", f"密钥和令牌保存在 {home.env_file}。")
     if answers.team:
-        _report_team(talk, answers.team)
+        _report_team(dialogue, answers.team)
     if answers.desktop:
-        talk.say(
+        dialogue.say(
             f"Tasks may put their files in {answers.desktop} (terminals.outputDirs).",
             f"任务生成的文件可以放到 {answers.desktop}（terminals.outputDirs）。",
         )
     elif not config.terminals.output_dirs:
-        talk.say(
+        dialogue.say(
             "To let tasks from terminals put files on the desktop: `clawbus init --desktop`.",
             "要让终端任务把文件放到桌面：`clawbus init --desktop`。",
         )
     if answers.bot and not config.owners:
-        talk.say(
+        dialogue.say(
             "To become the bot's owner, open this link within a day and press Start. Show it to nobody else.",
             "请在一天内打开下面的链接并点击“开始”，成为机器人的主人。不要把链接给别人。",
         )
         print(harmless(f"  {owners_link(home, answers.bot.username)}"))
-    talk.say(
+    dialogue.say(
         "`clawbus start` opens a chat. `clawbus gateway start` keeps Clawbus running, as a bot needs.",
         "运行 `clawbus start` 开始聊天；`clawbus gateway start` 让 Clawbus 在后台运行，机器人需要它。",
     )
 
 
-def _report_team(talk: Dialogue, team: str) -> None:
+def _report_team(dialogue: Dialogue, team: str) -> None:
     members = ", ".join(role.id for role in TEAMS[team])
-    talk.say(f"The team is {members}.", f"团队成员：{members}。")
-    talk.say(
+    dialogue.say(f"The team is {members}.", f"团队成员：{members}。")
+    dialogue.say(
         "Each role uses a tier, which is the default model until you set it in models.tiers.",
         "每个角色使用一个模型档位；在 models.tiers 中设置之前，各档位都是默认模型。",
     )
     if team == "trio":
-        talk.say(
+        dialogue.say(
             "To give one its own Telegram bot: `clawbus channels add telegram --agent work`.",
             "给某个成员单独配一个 Telegram 机器人：`clawbus channels add telegram --agent work`。",
         )

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from clawbus.setup.agents import keep_the_rest, list_agent
+from clawbus.setup.agents import keep_implied_settings, list_agent
 from clawbus.setup.projects import make_project
 from clawbus.setup.teams import texts
 from clawbus.setup.teams.roles import TEAMS, Role
 from clawbus_common.access.audiences import SUMMARIES, shared_folder
-from clawbus_common.config.editing import Edit, editing
+from clawbus_common.config.editing import ConfigEdit, editing
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
@@ -32,7 +32,7 @@ def install_team(home: Home, team: str, language: str | None) -> list[str]:
             notes += _let_talk(edit, before, roles)
         elif STYLES not in before.projects:
             edit.set(("projects", STYLES), {"folder": STYLES, "readers": STYLE_READERS})
-        keep_the_rest(edit, home, before)
+        keep_implied_settings(edit, home, before)
         config = edit.loaded().config
     try:
         notes += _write_files(home, config, team)
@@ -43,10 +43,12 @@ def install_team(home: Home, team: str, language: str | None) -> list[str]:
     return [*notes, *_cautions(config, team)]
 
 
-def _add_role(edit: Edit, before: Config, role: Role, language: str) -> Iterator[str]:
+def _add_role(edit: ConfigEdit, before: Config, role: Role, language: str) -> Iterator[str]:
     settings, agent = role.settings(language), before.agents.find(role.id)
     if not agent:
-        list_agent(edit, before, {"id": role.id, **settings, "subagents": {"allowAgents": list(role.hires)}})
+        list_agent(
+            edit, before, {"id": role.id, **settings, "subagents": {"allowAgents": list(role.delegates_to)}}
+        )
         return
     key = edit.agent_key(role.id)
     written = edit.get(key)
@@ -59,14 +61,14 @@ def _add_role(edit: Edit, before: Config, role: Role, language: str) -> Iterator
         yield f"{role.id} now leaves {' and '.join(role.deny)} to its colleagues; see its tools.deny."
     # A list of its own takes the place of the default one, so it starts from that.
     allowed = before.subagents(agent).allow_agents
-    if missing := [hire for hire in role.hires if not {hire, "*"} & set(allowed)]:
+    if missing := [target for target in role.delegates_to if not {target, "*"} & set(allowed)]:
         if edit.get((*key, "subagents", "allowAgents")) is None:
             missing = allowed + missing
-        for hire in missing:
-            edit.append((*key, "subagents", "allowAgents"), hire)
+        for target in missing:
+            edit.append((*key, "subagents", "allowAgents"), target)
 
 
-def _let_talk(edit: Edit, before: Config, roles: Sequence[Role]) -> Iterator[str]:
+def _let_talk(edit: ConfigEdit, before: Config, roles: Sequence[Role]) -> Iterator[str]:
     key, between = ("tools", "agentToAgent"), before.tools.agent_to_agent
     if edit.get((*key, "enabled")) is None:
         edit.set((*key, "enabled"), True)

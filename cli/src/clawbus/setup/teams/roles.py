@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 HISTORY_LIMIT = 20
 NOTES = ("group:fs", "group:memory")
-HIRING = ("sessions_spawn", "subagents")
+DELEGATION_TOOLS = ("sessions_spawn", "subagents")
 SPECIALISTS = ("planner", "research", "coding", "qa")
 
 
@@ -18,7 +18,7 @@ class Role:
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     """For main, which must keep the tools that the owner adds, such as those of MCP servers."""
-    hires: tuple[str, ...] = ()
+    delegates_to: tuple[str, ...] = ()
 
     def settings(self, language: str) -> dict[str, Any]:
         return {
@@ -36,23 +36,23 @@ SEVEN = (
         "Talks with the user, and grades each request.",
         "与用户对话，给每个请求分级。",
         deny=("group:runtime", "group:web"),
-        hires=("ceo", *SPECIALISTS),
+        delegates_to=("ceo", *SPECIALISTS),
     ),
     Role(
         "ceo",
         "mid",
         "Takes complex work that needs several specialists, and returns it checked.",
         "承接需要多位专员的复杂任务，验收后交回。",
-        allow=(*NOTES, *HIRING),
-        hires=("coordinator",),
+        allow=(*NOTES, *DELEGATION_TOOLS),
+        delegates_to=("coordinator",),
     ),
     Role(
         "coordinator",
         "low",
         "Splits decided work among the specialists, and gathers the results.",
         "把定下的工作分给专员，并汇总结果。",
-        allow=(*NOTES, *HIRING),
-        hires=SPECIALISTS,
+        allow=(*NOTES, *DELEGATION_TOOLS),
+        delegates_to=SPECIALISTS,
     ),
     Role("planner", "mid", "Plans and architecture.", "方案与架构。", allow=NOTES),
     Role(
@@ -79,7 +79,7 @@ TRIO = (
         "Reviews work, and alone writes shared memory and the decision log.",
         "审查成果；共享记忆和决策日志只由它来写。",
         deny=("group:runtime",),
-        hires=("work", "study"),
+        delegates_to=("work", "study"),
     ),
     Role(
         "work",

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
 from clawbus_common.home.files import Folders, Mount
@@ -56,7 +56,7 @@ def _mounts(config: Config, home: Home, agent: Agent) -> tuple[Mount, ...]:
 
 
 @dataclass(frozen=True)
-class NotePlace:
+class NoteLocation:
     """A Markdown file, or a folder of them, that search covers."""
 
     name: str
@@ -64,10 +64,12 @@ class NotePlace:
     path: Path
 
 
-def note_places(folders: Folders) -> list[NotePlace]:
+def note_locations(folders: Folders) -> list[NoteLocation]:
     """A file belongs to the place with the longest name that it falls under. Open it through `folders`."""
-    own = [NotePlace(name, folders.workspace / name) for name in OWN_NOTES]
-    return own + [NotePlace(mount.name, mount.folder) for mount in folders.mounts if mount.access != "none"]
+    own = [NoteLocation(name, folders.workspace / name) for name in OWN_NOTES]
+    return own + [
+        NoteLocation(mount.name, mount.folder) for mount in folders.mounts if mount.access != "none"
+    ]
 
 
 def summary_name(session_key: str, time_text: str) -> str:

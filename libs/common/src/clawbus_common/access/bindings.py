@@ -2,8 +2,8 @@
 
 import re
 
-from clawbus_common.config.channels import Binding, Match
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.channels import Binding, Match
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.text.slash_commands import command_in
 
@@ -22,7 +22,7 @@ def best_binding(config: Config, message: MessageReceived) -> Binding | None:
     return config.bindings[min(ranked)[-1]] if ranked else None
 
 
-def agent_at_door(config: Config, message: MessageReceived, binding: Binding | None) -> str:
+def agent_for_caller(config: Config, message: MessageReceived, binding: Binding | None) -> str:
     """For a message whose caller may name the agent."""
     return message.agent_id or (binding.agent_id if binding else config.agents.default.id)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from clawbus_common.config.editing import Edit, editing
+from clawbus_common.config.editing import ConfigEdit, editing
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address, Frozen
 from clawbus_common.events.channel import MessageReceived
@@ -134,7 +134,7 @@ class Pairing:
             yield requests
 
 
-def save_owner(edit: Edit, chat: Address, person: str) -> None:
+def save_owner(edit: ConfigEdit, chat: Address, person: str) -> None:
     edit.append(("commands", "ownerAllowFrom"), f"{chat.channel}:{person}")
     bot = edit.loaded().config.channels.account_of(chat)
     # An empty list lets the owner in already.
@@ -143,7 +143,7 @@ def save_owner(edit: Edit, chat: Address, person: str) -> None:
         edit.append(own if edit.get(own) is not None else ("channels", chat.channel, "allowFrom"), person)
 
 
-def _save_guest(edit: Edit, chat: Address, person: str) -> None:
+def _save_guest(edit: ConfigEdit, chat: Address, person: str) -> None:
     """Not in `allowFrom`, which also opens groups, may imply the owner, and shuts out an owner who is not in it."""
     if not (bot := edit.loaded().config.channels.account_of(chat)):
         raise ClawbusError(f"The account {chat.account!r} is no longer enabled in channels.{chat.channel}.")

@@ -4,8 +4,8 @@ import re
 from typing import Literal
 
 from clawbus_common.access.bindings import best_binding
-from clawbus_common.config.channels import Account, Topic
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.channels import Account, Topic
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import MessageReceived
 

@@ -2,8 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 
 
 def _listed(agent_id: str, patterns: list[str]) -> bool:

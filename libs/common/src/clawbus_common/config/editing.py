@@ -14,11 +14,11 @@ from typing import Any, BinaryIO
 
 from dotenv.parser import parse_stream
 
-from clawbus_common.config.draft import Draft
+from clawbus_common.config.document import ConfigDocument
 from clawbus_common.config.loading import (
+    ConfigProblem,
     InvalidConfig,
     Loaded,
-    Problem,
     check,
     environment_with,
     read_environment,
@@ -53,7 +53,7 @@ def literal(value: Any) -> Any:
 
 
 @contextmanager
-def editing(home: Home, *, checked: bool = True) -> Iterator["Edit"]:
+def editing(home: Home, *, checked: bool = True) -> Iterator["ConfigEdit"]:
     """Several changes as one. Nothing is written if the block raises or the result is not valid.
 
     Without `checked` the caller judges the result, so that a broken config can be repaired a step at a time.
@@ -63,19 +63,19 @@ def editing(home: Home, *, checked: bool = True) -> Iterator["Edit"]:
     home.run.mkdir(mode=0o700, exist_ok=True)
     with (home.run / "config.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        edit = Edit(home)
+        edit = ConfigEdit(home)
         _pin_owner(edit, home)
         yield edit
         edit.save(checked=checked)
         _pin_owner(edit, home)
 
 
-def _pin_owner(edit: "Edit", home: Home) -> None:
+def _pin_owner(edit: "ConfigEdit", home: Home) -> None:
     with suppress(ConfigError):
         pin_owner(edit.loaded().config, home)
 
 
-class Edit(Draft):
+class ConfigEdit(ConfigDocument):
     def __init__(self, home: Home) -> None:
         super().__init__(home.config_file)
         self._home = home
@@ -92,7 +92,7 @@ class Edit(Draft):
             lead = "Nothing was changed, because with the change " if self.changed else ""
             raise InvalidConfig(self._home, error.problems, lead) from None
 
-    def problems(self) -> list[Problem]:
+    def problems(self) -> list[ConfigProblem]:
         try:
             self.loaded()
         except InvalidConfig as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 import json5
 
-from clawbus_common.config.outline import TOKEN
+from clawbus_common.config.json5_positions import TOKEN
 from clawbus_common.config.source import Key
 
 GAP = re.compile(r"(?:[\s\ufeff]|//[^\r\n\u2028\u2029]*|/\*.*?\*/)*", re.DOTALL)

@@ -10,12 +10,12 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from clawbus_common.config.channels import Account, Streaming
 from clawbus_common.config.ignored import IGNORED
-from clawbus_common.config.keys import Node, Schema
-from clawbus_common.config.models import ModelChoice
+from clawbus_common.config.keys import Schema, SchemaNode
 from clawbus_common.config.schema import Config
-from clawbus_common.config.teams import Pipeline, Step
+from clawbus_common.config.sections.channels import Account, Streaming
+from clawbus_common.config.sections.models import ModelChoice
+from clawbus_common.config.sections.teams import Pipeline, Step
 
 VARIABLE = r"\$\{[A-Z_][A-Z0-9_]*\}"
 INCLUDE = {
@@ -29,7 +29,7 @@ def json_schema() -> Schema:
     schema = Config.model_json_schema(schema_generator=_AsWritten)
     schema["properties"]["$schema"] = {"description": "This schema, for an editor.", "type": "string"}
     for pattern, names in IGNORED.items():
-        node: Node | None = Node(schema, schema)
+        node: SchemaNode | None = SchemaNode(schema, schema)
         for part in filter(None, pattern.split(".")):
             node = node and (node.child(part) or node.child(0))
         for form in node.forms if node else ():

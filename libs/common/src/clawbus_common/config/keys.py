@@ -15,7 +15,7 @@ PART = re.compile(r"""\.?(?:\["([^"]+)"\]|\['([^']+)'\]|\[([^][]+)\]|([^][.]+))"
 Schema = dict[str, Any]
 
 
-class Node:
+class SchemaNode:
     """What may stand at a key."""
 
     def __init__(self, root: Schema, schema: Schema) -> None:
@@ -30,9 +30,9 @@ class Node:
         return list(dict.fromkeys(name if isinstance(name, str) else name[0] for name in named))
 
     @property
-    def members(self) -> dict[str, "Node"]:
+    def members(self) -> dict[str, "SchemaNode"]:
         return {
-            name: Node(self._root, schema)
+            name: SchemaNode(self._root, schema)
             for form in self.forms
             for name, schema in form.get("properties", {}).items()
             if not name.startswith("$") and not schema.get("deprecated")
@@ -44,15 +44,15 @@ class Node:
         known = {name: value for name, value in members.items() if value is not None}
         return self.schema.get("default", known or None)
 
-    def child(self, part: str | int) -> "Node | None":
+    def child(self, part: str | int) -> "SchemaNode | None":
         for form in self.forms:
             if isinstance(part, int):
                 found = form.get("items")
             else:
                 found = form.get("properties", {}).get(part) or form.get("additionalProperties")
             if found:
-                return Node(self._root, found if isinstance(found, dict) else {})
-        return None if self.types else Node(self._root, {})
+                return SchemaNode(self._root, found if isinstance(found, dict) else {})
+        return None if self.types else SchemaNode(self._root, {})
 
     def _forms(self, schema: Schema) -> list[Schema]:
         if "$ref" in schema:
@@ -61,17 +61,17 @@ class Node:
 
 
 @cache
-def published() -> Node:
+def published() -> SchemaNode:
     schema = json.loads(SCHEMA_FILE.read_bytes())
-    return Node(schema, schema)
+    return SchemaNode(schema, schema)
 
 
-def find_key(text: str, tree: Any) -> tuple[Key, Node | None]:
+def find_key(text: str, tree: Any) -> tuple[Key, SchemaNode | None]:
     """Reads `agents.list[0].model`. In a list, an entry's id serves as its index. A misspelt key has no node."""
     if not text or PART.sub("", text):
         raise ConfigError(f'{text!r} is not a key. Write one such as agents.list[0].model or a["b.c"].')
     key: Key = ()
-    node: Node | None = published()
+    node: SchemaNode | None = published()
     for found in PART.finditer(text):
         part: str | int = found[found.lastindex or 0]
         items = value_at(tree, key)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dotenv import dotenv_values
 
-from clawbus_common.config.draft import Draft
+from clawbus_common.config.document import ConfigDocument
 from clawbus_common.config.ignored import remove_ignored, sections_at
 from clawbus_common.config.source import ConfigError, Key, dotted, expand, read_text, read_tree
 from clawbus_common.home.paths import Home
@@ -41,7 +41,7 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ConfigProblem:
     file: Path
     line: int
     key: Key
@@ -52,7 +52,7 @@ class Problem:
 
 
 class InvalidConfig(ConfigError):
-    def __init__(self, home: Home, problems: list[Problem], lead: str = "") -> None:
+    def __init__(self, home: Home, problems: list[ConfigProblem], lead: str = "") -> None:
         lines = "".join(f"\n  {problem.shown_in(home)}" for problem in problems)
         super().__init__(f"{lead}{home.config_file} is not valid:{lines}")
         self.problems = problems
@@ -81,12 +81,20 @@ def load(home: Home, files: list[Path] | None = None) -> Loaded:
     """Adds each config file that it tries to `files`."""
     files = [] if files is None else files
     return check(
-        home, read_config(home, files), read_environment(home), files, lambda: Draft(home.config_file)
+        home,
+        read_config(home, files),
+        read_environment(home),
+        files,
+        lambda: ConfigDocument(home.config_file),
     )
 
 
 def check(
-    home: Home, tree: Any, environment: Mapping[str, str], files: list[Path], draft: Callable[[], Draft]
+    home: Home,
+    tree: Any,
+    environment: Mapping[str, str],
+    files: list[Path],
+    draft: Callable[[], ConfigDocument],
 ) -> Loaded:
     """`draft` is asked for only to say where the problems are."""
     # Building the models takes longer than all of `config get`, which needs none of them.
@@ -116,7 +124,7 @@ def check(
     problems += [problem for problem in found if problem[0] not in unset]
     if problems:
         written, redactor = draft(), Redactor(secrets)
-        located = [Problem(*written.locate(key), key, redactor.text(text)) for key, text in problems]
+        located = [ConfigProblem(*written.locate(key), key, redactor.text(text)) for key, text in problems]
         raise InvalidConfig(home, list(dict.fromkeys(located)))
     warnings = (*(f"{dotted(key)} has no effect in Clawbus." for key in ignored), *lapse_warnings(config))
     return Loaded(config, environment, frozenset(secrets), warnings)

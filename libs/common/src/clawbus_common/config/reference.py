@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from clawbus_common.config.json_schema import json_schema
-from clawbus_common.config.keys import SCHEMA_FILE, Node, Schema
+from clawbus_common.config.keys import SCHEMA_FILE, Schema, SchemaNode
 
 REFERENCE_FILE = Path("docs/reference/config-reference.md")
 INTRODUCTION = """\
@@ -26,13 +26,13 @@ def schema_text(schema: Schema) -> str:
 
 def reference_text(schema: Schema) -> str:
     lines, listed = [INTRODUCTION], dict[int, str]()
-    for name, section in Node(schema, schema).members.items():
+    for name, section in SchemaNode(schema, schema).members.items():
         lines += [f"## {name}", "", "| Key | Type | Default | Meaning |", "|---|---|---|---|"]
         lines += [*_rows(name, section, listed, required=False), ""]
     return "\n".join(lines)
 
 
-def _rows(key: str, node: Node, listed: dict[int, str], *, required: bool) -> Iterator[str]:
+def _rows(key: str, node: SchemaNode, listed: dict[int, str], *, required: bool) -> Iterator[str]:
     """A section that stands in several places has its keys listed at the first."""
     inner_key, inner = _section_in(key, node)
     form = inner.forms[0]
@@ -47,7 +47,7 @@ def _rows(key: str, node: Node, listed: dict[int, str], *, required: bool) -> It
         yield from _rows(f"{inner_key}.{name}", member, listed, required=is_required)
 
 
-def _section_in(key: str, node: Node) -> tuple[str, Node]:
+def _section_in(key: str, node: SchemaNode) -> tuple[str, SchemaNode]:
     if not node.members and node.types:
         if entry := node.child(0):
             return _section_in(f"{key}[]", entry)
@@ -56,7 +56,7 @@ def _section_in(key: str, node: Node) -> tuple[str, Node]:
     return key, node
 
 
-def _type_of(node: Node) -> str:
+def _type_of(node: SchemaNode) -> str:
     choices = [f"`{choice}`" for form in node.forms for choice in form.get("enum", ())]
     unlisted = ("null", "string") if choices else ("null",)
     names = [TYPE_NAMES.get(name, name) for name in node.types if name not in unlisted]

@@ -9,22 +9,22 @@ from zoneinfo import ZoneInfo
 import tzlocal
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from clawbus_common.config.agents import Agent, Agents
-from clawbus_common.config.budget import Budget
-from clawbus_common.config.channels import Binding, Channels, Commands, Messages, Session
-from clawbus_common.config.mcp import Mcp
-from clawbus_common.config.memory import Memory, Project, ProjectName
-from clawbus_common.config.memory_search import MemorySearch
-from clawbus_common.config.models import ModelChoice, Models
-from clawbus_common.config.schedules import Cron, Hook, HookName
-from clawbus_common.config.section import Section, Trimmed, overlaid
-from clawbus_common.config.skills import Skills
-from clawbus_common.config.teams import Pipeline, Subagents, plan_of
-from clawbus_common.config.terminals import Terminals
-from clawbus_common.config.tools import Tools
-from clawbus_common.config.upkeep import Backup, LogKeeping
+from clawbus_common.config.sections.agents import Agent, Agents
+from clawbus_common.config.sections.base import Section, Trimmed, overlaid
+from clawbus_common.config.sections.budget import Budget
+from clawbus_common.config.sections.channels import Binding, Channels, Commands, Messages, Session
+from clawbus_common.config.sections.maintenance import Backup, LogKeeping
+from clawbus_common.config.sections.mcp import Mcp
+from clawbus_common.config.sections.memory import Memory, Project, ProjectName
+from clawbus_common.config.sections.memory_search import MemorySearch
+from clawbus_common.config.sections.models import ModelChoice, Models
+from clawbus_common.config.sections.schedules import Cron, Hook, HookName
+from clawbus_common.config.sections.skills import Skills
+from clawbus_common.config.sections.teams import Pipeline, Subagents, plan_of
+from clawbus_common.config.sections.terminals import Terminals
+from clawbus_common.config.sections.tools import Tools
 from clawbus_common.events.base import OWNER, Address, Audience
-from clawbus_common.events.session import Pipeline as Plan
+from clawbus_common.events.messages import Pipeline as Plan
 from clawbus_common.home.paths import Home
 
 TIERS = ("tier/low", "tier/mid", "tier/high")

@@ -8,7 +8,7 @@ from typing import Any
 
 import json5
 
-from clawbus_common.config.outline import keys_in, line_at
+from clawbus_common.config.json5_positions import keys_in, line_at
 from clawbus_common.errors import ClawbusError
 
 LARGEST_FILE = 2 * 1024 * 1024

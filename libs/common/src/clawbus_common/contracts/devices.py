@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from clawbus_common.bus.rpc import Method
-from clawbus_common.config.devices import Device
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.devices import Device
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Frozen, Sender
 from clawbus_common.events.channel import MessageReceived

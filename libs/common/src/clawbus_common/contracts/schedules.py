@@ -7,15 +7,13 @@ from typing import Any, Literal
 from pydantic.alias_generators import to_camel
 
 from clawbus_common.bus.rpc import Method
-from clawbus_common.config.schedules import chat_address
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.schedules import chat_address
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Address, Frozen, Origin
 from clawbus_common.events.schedules import Creator, JobSession, RunOutcome
 
 LONGEST_JOB_TEXT = 8000
-UNASKED_CAUSES = ("job:", "heartbeat:", "hook:")
-"""How the cause begins of all work that no person's message set off."""
 BY_OWNER = Creator(audience=OWNER)
 """Who asks at the command line or in the dashboard."""
 

@@ -1,8 +1,9 @@
 """The values that several events share."""
 
+from operator import not_
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Frozen(BaseModel):
@@ -22,11 +23,16 @@ class Audience(Frozen):
 OWNER = Audience(kind="owner")
 
 
+Trigger = Literal["job", "heartbeat", "hook", "rerun"]
+
+
 class Origin(Frozen):
-    """Why an event happened. Privacy, limits, cost and erasure all hang on it."""
+    """Why an event happened. Privacy, limits, cost and erasure all depend on it."""
 
     cause: str
     """The id of the user's message that set this work off."""
+    trigger: Trigger | None = None
+    """What set it off, where no person's message did."""
     audience: Audience | None = None
     """Unset only before the router has seen the message."""
     trace: str | None = None
@@ -44,6 +50,8 @@ class Address(Frozen):
     account: str = "default"
     chat: str
     thread: str | None = None
+    group: bool = Field(default=False, exclude_if=not_)
+    """Whether several people read the chat. Only its platform can tell, since ids are opaque."""
 
 
 class Sender(Frozen):
@@ -52,6 +60,8 @@ class Sender(Frozen):
 
 
 class Usage(Frozen):
+    """The tokens that model calls used."""
+
     input_tokens: int = 0
     """Includes the cached ones."""
     output_tokens: int = 0

@@ -1,6 +1,7 @@
 """What channels put on `in.*`, and what they take from `out.*`."""
 
 from collections.abc import Container
+from datetime import datetime
 from typing import Literal
 
 from pydantic import JsonValue
@@ -69,7 +70,18 @@ class Attachment(Frozen):
     """It came with one of the earlier exchanges, so the session may have read it already."""
 
 
+class OverheardLine(Frozen):
+    """Something said in a group that asked for no turn."""
+
+    time: datetime
+    sender: str
+    name: str
+    text: str
+
+
 class MessageReceived(Frozen):
+    """A message as it arrived, before the router has given it a session."""
+
     type: Literal["message.received"] = "message.received"
     id: str
     """Comes from the channel and is the same each time that the message arrives."""
@@ -83,8 +95,10 @@ class MessageReceived(Frozen):
     """What the message replies to, marked as a quotation. It is no part of a command or a mention."""
     attachments: tuple[Attachment, ...] = ()
     mentioned: bool = False
+    overheard: tuple[OverheardLine, ...] = ()
+    """What was said in the group since its last turn."""
     agent_id: str | None = None
-    """Set only by the owner's own doors, as is `session_key`; otherwise the router chooses."""
+    """Set only by channels that check the owner's credential, as is `session_key`. Else the router chooses."""
     session_key: str | None = None
     options: TurnOptions = TurnOptions()
     continues: bool = False
@@ -92,7 +106,12 @@ class MessageReceived(Frozen):
     cancels: str | None = None
     """Ends the work on the message with this id. `text` begins as that one's did, so both go the same way."""
     details: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
-    """What the door needs to describe the request later. No session sees it."""
+    """What the channel needs to describe the request later. No session sees it."""
+
+    @property
+    def overheard_id(self) -> str:
+        """The id under which a session takes `overheard`."""
+        return f"{self.id}:overheard"
 
 
 Failure = Literal["refused", "model", "limit", "crash", "stopped", "budget"]
@@ -109,6 +128,8 @@ class SentFile(Frozen):
 
 
 class ReplyReady(Frozen):
+    """A reply that a channel is to deliver."""
+
     type: Literal["reply.ready"] = "reply.ready"
     id: str
     to: Address

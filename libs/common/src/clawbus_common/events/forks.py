@@ -5,8 +5,6 @@ from typing import Literal
 from clawbus_common.events.base import Frozen
 
 RERUN_CHANNEL = "rerun"
-RERUN_CAUSE = "rerun:"
-"""What the cause of a rerun's turn begins with."""
 
 
 class Rerun(Frozen):

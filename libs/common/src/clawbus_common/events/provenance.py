@@ -1,7 +1,11 @@
-"""Text that an event holds from other sessions or from a job, and what takes its place once those are gone."""
+"""Tracks text that an event copied from another session or from a job, so that `forget` can erase the copy.
+
+The stored names for this are `borrowed` (on the event) and `lenders` (on its record): both list source subjects.
+"""
 
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.codec import Event
+from clawbus_common.events.messages import parent_of
 from clawbus_common.events.schedules import JobAdded, JobRemoved, RunEnded
 from clawbus_common.events.session import ModelRequested, ModelResponded, Piece, TurnEnded, Written
 from clawbus_common.events.steering import ReplyRequested
@@ -12,17 +16,17 @@ REDACTED = "[redacted: this held text from a conversation that has been forgotte
 
 
 def lenders_of(event: Event) -> tuple[str, ...]:
-    """The subjects in the `borrowed` field of an event, or of the message that it carries."""
+    """Returns the subjects in the `borrowed` field of an event, or of the message that it carries."""
     if isinstance(event, TurnEnded | ReplyRequested):
         return lenders_of(event.reply)
     if isinstance(event, WorkBegan | PostRequested):
-        # A letter to a colleague names its own sender, whose session holds this event.
-        return lenders_of(event.letter) if event.letter.parent else ()
+        # A task for a colleague names its own sender, whose session holds this event.
+        return lenders_of(event.message) if parent_of(event.message) else ()
     return getattr(event, "borrowed", ())
 
 
 def stand_in_for(event: Event) -> Event:
-    """The event without its borrowed part, which is its `text` unless it has none."""
+    """Returns the event with its copied text redacted. Readers get this once the source is forgotten."""
     match event:
         case JobAdded():
             return JobRemoved(job=event.job.id)
@@ -33,7 +37,7 @@ def stand_in_for(event: Event) -> Event:
         case TurnEnded() | ReplyRequested():
             return event.model_copy(update={"reply": stand_in_for(event.reply)})
         case WorkBegan() | PostRequested():
-            return event.model_copy(update={"letter": stand_in_for(event.letter)})
+            return event.model_copy(update={"message": stand_in_for(event.message)})
         case RunEnded():
             return event.model_copy(update={"reason": REDACTED})
         case TaskFinished():

@@ -6,8 +6,7 @@ a stored request into the very messages that were sent.
 
 import json
 import weakref
-from base64 import b64encode
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -15,15 +14,13 @@ from itertools import compress, count
 from operator import is_not
 from typing import Literal, assert_never, cast, get_args
 
-from clawbus_common.bus.blobs import Blobs
-from clawbus_common.events.codec import Event, Record, UnreadableEvent
+from clawbus_common.events.codec import Event, UnreadableEvent
 from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.messages import AnyMessage, MessageAccepted
 from clawbus_common.events.session import (
     Image,
     Json,
     Kept,
-    MessageAccepted,
-    ModelRequested,
     ModelResponded,
     Piece,
     PromptChanged,
@@ -31,10 +28,9 @@ from clawbus_common.events.session import (
     ToolFinished,
     Written,
 )
-from clawbus_common.history.spilling import SpillingEvents
 
 Source = Referenced | Written
-Carrier = PromptChanged | MessageAccepted | ModelResponded | ToolFinished | NoteAdded | Compacted
+Carrier = PromptChanged | AnyMessage | ModelResponded | ToolFinished | NoteAdded | Compacted
 CARRIERS = frozenset(get_args(Carrier))
 
 
@@ -48,7 +44,7 @@ class Prompt:
         return {"model": self.model, "messages": self.messages, "tools": list(self.tools)}
 
     def digest(self, known: Sequence[bytes] = ()) -> str:
-        """`known` are the hashes of the first messages, if the caller has them."""
+        """Hashes the whole request. `known` are the hashes of the first messages, if the caller has them."""
         return _digest(self.model, _hash(self.tools), (*known, *map(_hash, self.messages[len(known) :])))
 
 
@@ -90,23 +86,8 @@ def message_of(event: Carrier, *, portable: bool = False) -> Json:
 
 
 def image_part(image: Image) -> Json:
-    """Stands for a picture until `with_images` fetches it."""
+    """Returns a placeholder for a picture, which `with_images` fills before the request is sent."""
     return {"type": "image_url", "image_url": {"url": f"blob:{image.media_type};{image.blob}"}}
-
-
-async def with_images(prompt: Prompt, blobs: Blobs) -> Prompt:
-    async def filled(part: Json) -> Json:
-        if part["type"] != "image_url":
-            return part
-        media_type, _, blob = part["image_url"]["url"].removeprefix("blob:").partition(";")
-        data = b64encode(await blobs.get(blob)).decode()
-        return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
-
-    messages = list(prompt.messages)
-    for index, message in enumerate(messages):
-        if isinstance(message["content"], list):
-            messages[index] = message | {"content": [await filled(part) for part in message["content"]]}
-    return Prompt(prompt.model, messages, prompt.tools)
 
 
 def portable_id(position: str) -> str:
@@ -129,8 +110,8 @@ def pack(sources: Sequence[Source], previous: Sequence[Source]) -> tuple[Piece, 
             pieces.append(Kept(kept=(start, end)))
         place = None
         if isinstance(source, Written) or source.seq <= newest:
-            places = places or {_identity(each): index for index, each in enumerate(previous)}
-            place = places.get(_identity(source))
+            places = places or {identity_of(each): index for index, each in enumerate(previous)}
+            place = places.get(identity_of(source))
         if place is None:
             pieces.append(source)
             start = end
@@ -141,11 +122,13 @@ def pack(sources: Sequence[Source], previous: Sequence[Source]) -> tuple[Piece, 
     return tuple(pieces)
 
 
-def _identity(source: Source) -> object:
+def identity_of(source: Source) -> object:
+    """Returns a key that is equal for sources that give the same message."""
     return (source.seq, source.portable) if isinstance(source, Referenced) else repr(source.message)
 
 
 def unpack(pieces: Iterable[Piece], previous: Sequence[Source]) -> tuple[Source, ...]:
+    """Reverses `pack`."""
     sources: list[Source] = []
     for piece in pieces:
         sources += previous[slice(*piece.kept)] if isinstance(piece, Kept) else [piece]
@@ -153,9 +136,10 @@ def unpack(pieces: Iterable[Piece], previous: Sequence[Source]) -> tuple[Source,
 
 
 def render(
-    model: str, sources: Iterable[Source], tools_seq: int | None, events: Mapping[int, Event]
+    model: str, sources: Iterable[Source], tools_seq: int | None, find: Callable[[int], Event | None]
 ) -> Prompt:
-    return _StoredPrompt(model, tuple(sources), tools_seq, events.get)
+    """Turns a request's sources into its messages. `find` gives the event at a sequence."""
+    return _StoredPrompt(model, tuple(sources), tools_seq, find)
 
 
 _hashes: dict[bool | Literal["tools"], dict[int, bytes]] = {False: {}, True: {}, "tools": {}}
@@ -163,7 +147,7 @@ _hashes: dict[bool | Literal["tools"], dict[int, bytes]] = {False: {}, True: {},
 
 
 class _StoredPrompt(Prompt):
-    """Most are made only for their digest, which needs no messages to be built."""
+    """A prompt that builds its messages only when asked, since most are made only for their digest."""
 
     def __init__(
         self,
@@ -209,7 +193,7 @@ class _StoredPrompt(Prompt):
 
 
 def hash_of(event: Carrier, portable: bool = False) -> bytes:
-    """Of the message that it carries."""
+    """Returns the hash of the message that an event carries."""
     hashes = _hashes[portable]
     return hashes.get(id(event)) or _remember(hashes, event, _hash(message_of(event, portable=portable)))
 
@@ -219,47 +203,3 @@ def _remember(hashes: dict[int, bytes], event: Event, value: bytes) -> bytes:
         hashes[id(event)] = value
         weakref.finalize(event, hashes.pop, id(event))
     return value
-
-
-class SentRequests:
-    """Follows one session's events, and can show its latest model request as it was sent."""
-
-    def __init__(self) -> None:
-        self._events = SpillingEvents()
-        self._sources: tuple[Source, ...] = ()
-        self._request: ModelRequested | None = None
-        self._before: tuple[ModelRequested, tuple[Source, ...]] | None = None
-        self._stand_ins: set[object] = set()
-        self.redacted = False
-        """Whether the request that `latest` gave has lost borrowed text since it was sent."""
-
-    def add(self, record: Record) -> None:
-        event = record.event
-        if record.redacted and isinstance(event, ModelRequested):
-            self._stand_ins.update(_identity(p) for p in event.pieces if isinstance(p, Written))
-        elif record.redacted:
-            self._stand_ins.update((record.seq, portable) for portable in (False, True))
-        if type(event) in CARRIERS:
-            self._events[record.seq] = event
-        elif type(event) is ModelRequested:
-            self._before = (self._request, self._sources) if self._request else None
-            self._request, self._sources = event, unpack(event.pieces, self._sources)
-            self._events.spill(but=(source.seq for source in self._sources if isinstance(source, Referenced)))
-
-    def latest(self) -> Prompt | None:
-        """Raises `UnreadableEvent` unless the log still holds exactly what was sent, or it was redacted."""
-        if self._request is None:
-            return None
-        prompt, self.redacted = self._checked(self._request, self._sources)
-        return prompt
-
-    def previous(self) -> Prompt | None:
-        """The request before the latest."""
-        return self._checked(*self._before)[0] if self._before else None
-
-    def _checked(self, request: ModelRequested, sources: Sequence[Source]) -> tuple[Prompt, bool]:
-        prompt = _StoredPrompt(request.model, sources, request.tools_seq, self._events.__getitem__)
-        redacted = prompt.digest() != request.digest
-        if redacted and self._stand_ins.isdisjoint(map(_identity, sources)):
-            raise UnreadableEvent(f"Model request {request.id} no longer matches its digest.")
-        return prompt, redacted

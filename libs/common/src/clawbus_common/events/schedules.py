@@ -13,7 +13,7 @@ RunOutcome = Literal["ok", "silent", "stopped", "failed", "undelivered"]
 
 
 class Schedule(Frozen):
-    """With neither an interval nor an expression, `first` is the only time."""
+    """When a job runs. With neither an interval nor an expression, `first` is the only time."""
 
     first: datetime
     every_seconds: float | None = None
@@ -30,9 +30,11 @@ class Schedule(Frozen):
 
 
 class Creator(Frozen):
+    """Who asked for a job. It runs only while they keep the access that they had."""
+
     audience: Audience
     sender: str | None = None
-    """Their Telegram id. Unset for the owner's own doors."""
+    """The person, as `<channel>:<id>`. Unset for the command line, HTTP and devices."""
     agent_id: str | None = None
     session_key: str | None = None
     """Where the job was asked for. Unset, as is the agent, for `clawbus cron`."""
@@ -65,10 +67,12 @@ class JobRemoved(Frozen):
 
 
 class RunStarted(Frozen):
-    """Appended conditionally, so a due time has one however many routers see it come."""
+    """Starts one run. It is appended conditionally, so only one of several routers starts it."""
 
     type: Literal["run.started"] = "run.started"
     job: str
+    heartbeat_of: str | None = None
+    """The agent, if this is a heartbeat's run. `job` then names no stored job."""
     due: datetime
     at: datetime
     next_due: datetime | None = None

@@ -1,26 +1,24 @@
-"""What happens in a session, on `session.*`.
+"""The events of a turn, on `session.*`: its start, its model calls, its tool calls and its end.
 
 A request has an `id` that comes from its position, such as `t3.s1.c0` for turn 3, step 1, call 0.
-Its result names that id as `request`.
+Its result names that id as `request`. Code compares ids, and never takes them apart.
 """
 
-from datetime import datetime
 from typing import Any, Literal
 
-from clawbus_common.events.base import Address, Frozen, Sender, Usage
-from clawbus_common.events.channel import Attachment, ReplyReady, TurnOptions
-from clawbus_common.events.forks import Original
+from clawbus_common.events.base import Frozen, Usage
+from clawbus_common.events.channel import ReplyReady
 
 Json = dict[str, Any]
 PromptSize = Literal["full", "brief"]
-QueueMode = Literal["steer", "followup", "collect", "interrupt"]
 Purpose = Literal["answer", "flush", "summary"]
 Outcome = Literal["ok", "error", "unknown", "skipped"]
-WorkKind = Literal["subagent", "colleague"]
 Thinking = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
 
 
 class ModelSpec(Frozen):
+    """A model and its limits. `ref` is `provider/id`."""
+
     ref: str
     context_window: int
     max_tokens: int
@@ -51,6 +49,8 @@ class Settings(Frozen):
 
 
 class Image(Frozen):
+    """A picture in the object store."""
+
     blob: str
     media_type: str
 
@@ -64,69 +64,6 @@ class ToolCall(Frozen):
     """Always a JSON object, so that the next request is valid."""
     problem: str | None = None
     """Why the call cannot run, if the model's own arguments were not usable."""
-
-
-class Delegation(Frozen):
-    """Where a message from another agent stands in the work that a user's message caused."""
-
-    kind: WorkKind
-    depth: int
-    root_chat: Address
-    root_message: str
-    pipelines: tuple[str, ...] = ()
-    """Those that it is a part of."""
-    fork: str | None = None
-    """The key of the fork in which the work began, if it did."""
-
-
-class Report(Frozen):
-    work: str
-    failed: bool
-
-
-class PipelineStep(Frozen):
-    agent_id: str
-    prompt: str = ""
-    most_returns: int | None = None
-    """Set for a review: how often it may send the work back."""
-
-
-class Pipeline(Frozen):
-    name: str
-    steps: tuple[PipelineStep, ...]
-    step_seconds: float
-
-
-class MessageAccepted(Frozen):
-    type: Literal["message.accepted"] = "message.accepted"
-    id: str
-    session_key: str
-    agent_id: str
-    reply_to: Address
-    sender: Sender
-    heading: str
-    """Stands before the text in the prompt: the local time and, in a group, the speaker."""
-    text: str
-    attachments: tuple[Attachment, ...] = ()
-    options: TurnOptions = TurnOptions()
-    from_owner: bool = False
-    command: str | None = None
-    queue_mode: QueueMode | None = None
-    """Unset for a caller who waits for one answer, and so needs a turn of their own."""
-    reset_before: datetime | None = None
-    """The session starts afresh if nobody has written to it since."""
-    delegation: Delegation | None = None
-    report: Report | None = None
-    pipeline: Pipeline | None = None
-    cancels: str | None = None
-    """Makes a `/stop` end only the work that the message with this id asked for."""
-    aside: bool = False
-    """A schedule sent this to the chat. It asks for no turn, and joins the history with the next one."""
-    borrowed: tuple[str, ...] = ()
-    parent: str | None = None
-    """In a session's first message: the key of the session that it is a sub-agent of."""
-    original: Original | None = None
-    """Set in a rerun. The turn then runs no tool, writes no file and delivers no reply."""
 
 
 class TurnStarted(Frozen):
@@ -144,6 +81,8 @@ class SettingsChanged(Frozen):
 
 
 class PromptChanged(Frozen):
+    """Records the system prompt and the tool schemas, when they differ from the last ones of this size."""
+
     type: Literal["prompt.changed"] = "prompt.changed"
     size: PromptSize
     system: str
@@ -187,6 +126,8 @@ Piece = Kept | Referenced | Written
 
 
 class ModelRequested(Frozen):
+    """Asks for one call to a model. `request_format.py` turns `pieces` into the messages that are sent."""
+
     type: Literal["model.requested"] = "model.requested"
     id: str
     model: str
@@ -198,7 +139,7 @@ class ModelRequested(Frozen):
     wait_seconds: float = 0
     thinking: Thinking | None = None
     input_tokens: int = 0
-    """Our estimate."""
+    """Clawbus's own estimate, made before the call."""
     purpose: Purpose = "answer"
     timeout_seconds: float | None = None
     first_kept: int | None = None
@@ -299,5 +240,7 @@ class TurnEnded(Frozen):
 
 
 class ReplyForwarded(Frozen):
+    """The reply is on `out.*`, or the message is in the other session."""
+
     type: Literal["reply.forwarded"] = "reply.forwarded"
     request: str

@@ -13,6 +13,8 @@ Verbosity = Literal["off", "on", "full"]
 
 
 class Preferences(Frozen):
+    """What slash commands have chosen for one session."""
+
     model: str | None = None
     thinking: Thinking | None = None
     verbose: Verbosity | None = None
@@ -25,7 +27,7 @@ class CommandRequested(Frozen):
 
 
 class CommandAnswered(Frozen):
-    """Holds the command's effect as well, so that a crash leaves both or neither."""
+    """A slash command's answer and its effect, in one event so that a crash leaves both or neither."""
 
     type: Literal["command.answered"] = "command.answered"
     request: str
@@ -49,6 +51,8 @@ class ReplyRequested(Frozen):
 
 
 class TurnSteered(Frozen):
+    """Queued messages join the running turn."""
+
     type: Literal["turn.steered"] = "turn.steered"
     messages: tuple[str, ...]
 
@@ -67,16 +71,25 @@ class ApprovalNeeded(Frozen):
 
 
 class ApprovalFiled(Frozen):
-    """On `control.approval.*`, so that the owner can answer from any chat."""
+    """Says on `control.approval.*` which session waits for a code, so that the owner can answer from any chat."""
 
     type: Literal["approval.filed"] = "approval.filed"
     session_key: str
     agent_id: str
 
 
+TimerPurpose = Literal["approval", "deadline", "gather", "wait"]
+"""What ends when a timer fires: an approval, the time for delegated work, or a wait for reports."""
+
+
 class TimerSet(Frozen):
+    """Asks for `timer.fired` at a given time."""
+
     type: Literal["timer.set"] = "timer.set"
     id: str
+    purpose: TimerPurpose
+    work: str | None = None
+    """The delegated work that it is for. Unset for an approval."""
     due: datetime
 
 

@@ -4,8 +4,7 @@ from typing import Literal
 
 from clawbus_common.events.base import Frozen
 from clawbus_common.events.channel import MessageReceived
-
-Language = Literal["en", "zh"]
+from clawbus_common.text.i18n import Language
 
 
 class TaskStarted(Frozen):

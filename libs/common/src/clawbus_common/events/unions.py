@@ -1,6 +1,6 @@
 """The events, grouped as code matches on them."""
 
-from clawbus_common.events import forks, history, imports, session, steering, work
+from clawbus_common.events import forks, history, imports, messages, session, steering, work
 
 Request = (
     session.TurnStarted
@@ -25,13 +25,12 @@ TurnResult = (
     | steering.TimerFired
 )
 
-SessionEvent = (
+NonMessageEvent = (
     Request
     | HistoryChange
     | TurnResult
     | forks.SessionForked
     | imports.HistoryImported
-    | session.MessageAccepted
     | session.SettingsChanged
     | session.PromptChanged
     | session.ToolStarted
@@ -43,3 +42,6 @@ SessionEvent = (
     | work.WorkBegan
     | work.StepFinished
 )
+
+SessionEvent = messages.AnyMessage | NonMessageEvent
+"""Everything that `evolve` folds."""

@@ -1,19 +1,21 @@
 """Work that one session hands to another."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from clawbus_common.events.base import Frozen
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import AgentMessage, DelegatedTask
 
 
 class WorkBegan(Frozen):
-    """Recorded before the letter is posted, so that no report can come back to a session that does not expect it."""
+    """Records a delegated task before it is posted, so that its report never finds the session unprepared."""
 
     type: Literal["work.began"] = "work.began"
     request: str
     """The tool call, or the step of a pipeline."""
-    letter: MessageAccepted
+    message: DelegatedTask
     label: str
     deadline: datetime
     wait_until: datetime | None = None
@@ -25,7 +27,7 @@ class PostRequested(Frozen):
 
     type: Literal["post.requested"] = "post.requested"
     id: str
-    letter: MessageAccepted
+    message: Annotated[AgentMessage, Field(discriminator="kind")]
 
 
 class StepFinished(Frozen):

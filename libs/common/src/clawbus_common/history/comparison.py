@@ -55,17 +55,16 @@ class Comparison(Frozen):
 
 
 async def compare(log: Log, pairs: Sequence[tuple[RecordedTurn, RecordedTurn]]) -> tuple[TurnComparison, ...]:
-    charges: dict[tuple[str, str], list[Charge]] = {_place(turn): [] for pair in pairs for turn in pair}
+    charges: dict[str, list[Charge]] = {call: [] for pair in pairs for turn in pair for call in _calls(turn)}
     async for record in log.read(LEDGER, after=pairs[0][0].started.seq):
         if isinstance(record.event, MoneySettled) and record.event.outcome != "failed":
-            subject, _, request = record.event.charge.call.partition(" ")
-            charges.get((subject, request.partition(".")[0]), []).append(record.event.charge)
+            charges.get(record.event.charge.call, []).append(record.event.charge)
     return tuple(
         TurnComparison(
             seq=before.started.seq,
             question="\n\n".join(message.text for _, message in before.messages),
-            before=(old := _run(before, charges[_place(before)])),
-            after=(new := _run(after, charges[_place(after)])),
+            before=(old := _run(before, [each for call in _calls(before) for each in charges[call]])),
+            after=(new := _run(after, [each for call in _calls(after) for each in charges[call]])),
             same_answer=old.answer.strip() == new.answer.strip(),
             same_tools=_digests(before) == _digests(after),
         )
@@ -73,8 +72,9 @@ async def compare(log: Log, pairs: Sequence[tuple[RecordedTurn, RecordedTurn]]) 
     )
 
 
-def _place(turn: RecordedTurn) -> tuple[str, str]:
-    return turn.started.subject, turn.id
+def _calls(turn: RecordedTurn) -> list[str]:
+    """Returns the names under which the ledger has the turn's model calls."""
+    return [f"{turn.started.subject} {request}" for request in turn.requests]
 
 
 def _digests(turn: RecordedTurn) -> list[str]:

@@ -2,6 +2,7 @@
 
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from clawbus_common.access import session_keys
 from clawbus_common.bus.log import Conflict, Log
@@ -10,12 +11,18 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.forgetting import SessionForgotten
-from clawbus_common.events.forks import RERUN_CAUSE, RERUN_CHANNEL, Original, Rerun, SessionForked
+from clawbus_common.events.forks import RERUN_CHANNEL, Original, Rerun, SessionForked
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.session import MessageAccepted, ReplyForwarded, TurnStarted
+from clawbus_common.events.messages import (
+    Aside,
+    MessageAccepted,
+    RerunMessage,
+    as_input,
+)
+from clawbus_common.events.session import ReplyForwarded, TurnStarted
 from clawbus_common.history.comparison import Comparison, compare
 from clawbus_common.history.lineage import history_of
-from clawbus_common.history.recorded_turns import Heard, RecordedTurn, RecordedTurns
+from clawbus_common.history.recorded_turns import ReceivedMessage, RecordedTurn, RecordedTurns
 from clawbus_common.runtime.service import is_ready
 
 __all__ = ["Comparison", "comparison_of", "fork", "rerun"]
@@ -87,12 +94,12 @@ async def comparison_of(log: Log, key: str) -> Comparison:
     recorded = (await _recorded(log, forked.parent)).turns
     before = {t.started.seq: t for t in recorded if t.can_rerun and t.end and t.end[0].seq < first.seq}
     pairs = [
-        (before[original.started], turn)
+        (before[message.original.started], turn)
         for turn in (await _recorded(log, key)).turns
         if turn.end
         and turn.messages
-        and (original := turn.messages[0][1].original)
-        and original.started in before
+        and isinstance(message := turn.messages[0][1], RerunMessage)
+        and message.original.started in before
     ]
     if not pairs:
         raise ClawbusError("No turn of this rerun has ended.")
@@ -159,10 +166,10 @@ class _Run:
         self.key = key
         self._log = log
         self._subject = subjects.session(key)
-        self._name = session_keys.split(key)[1].removeprefix(RERUN_CAUSE)
+        self._name = session_keys.split(key)[1]
         self._turns = RecordedTurns()
         self._read_to = 0
-        self._asides: list[list[Heard]] = []
+        self._asides: list[list[ReceivedMessage]] = []
         self._starts_afresh = False
 
     async def take(self, turn: RecordedTurn) -> RecordedTurn | None:
@@ -174,29 +181,33 @@ class _Run:
             self._asides += filter(None, [_as_told(turn)])
             return None
         while self._asides:
-            await self._send(self._asides.pop(0), aside=True)
+            await self._send(self._asides.pop(0), Aside)
         original = Original(
             message=turn.messages[0][0].seq,
             started=turn.started.seq,
             ended=turn.end[0].seq,
             context=tuple(sorted(turn.context.values())),
         )
-        options = turn.messages[0][1].options.model_copy(update={"live": False})
+        asked = as_input(turn.messages[0][1])
         sent = await self._send(
             turn.messages,
+            RerunMessage,
             original=original,
-            options=options,
-            command=turn.messages[0][1].command,
+            options=asked.options.model_copy(update={"live": False}),
+            command=asked.command,
+            language=asked.language,
             reset_before=END_OF_TIME if self._starts_afresh else None,
         )
         self._starts_afresh = False
         return await self._ended(sent)
 
-    async def _send(self, heard: list[Heard], **details: object) -> str:
+    async def _send(
+        self, heard: list[ReceivedMessage], kind: type[Aside | RerunMessage], **details: Any
+    ) -> str:
         """As one message. It has an id of its own and no chat, so nothing of it leads to the original's."""
         (record, first), later = heard[0], [message for _, message in heard[1:]]
-        message = MessageAccepted(
-            id=f"{RERUN_CAUSE}{self._name}:{record.seq}",
+        message = kind(
+            id=f"{self._name}:{record.seq}",
             session_key=self.key,
             agent_id=first.agent_id,
             reply_to=Address(channel=RERUN_CHANNEL, chat=self._name),
@@ -204,8 +215,9 @@ class _Run:
             heading=first.heading,
             text="\n\n".join([first.text, *(f"[{each.heading}] {each.text}" for each in later)]),
             borrowed=tuple(dict.fromkeys(lender for _, each in heard for lender in each.borrowed)),
-        ).model_copy(update=details)
-        origin = Origin(cause=message.id, audience=record.origin.audience)
+            **details,
+        )
+        origin = Origin(cause=message.id, trigger="rerun", audience=record.origin.audience)
         while True:
             # Conditionally, or it could begin a new session in a fork that has just been forgotten.
             await self._catch_up()
@@ -235,9 +247,9 @@ class _Run:
         return None
 
 
-def _as_told(turn: RecordedTurn) -> list[Heard]:
+def _as_told(turn: RecordedTurn) -> list[ReceivedMessage]:
     """What a turn left in the conversation: its messages, and its answer if it has one."""
-    said = [heard for heard in turn.messages if heard[1].command != "compact"]
+    said = [heard for heard in turn.messages if as_input(heard[1]).command != "compact"]
     if not (said and turn.end):
         return said
     record, ended = turn.end

@@ -8,19 +8,20 @@ from clawbus_common.events.base import Address, Sender
 from clawbus_common.events.codec import Record
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.imports import HistoryImported, ImportedMessage
+from clawbus_common.events.messages import UserMessage
 from clawbus_common.events.request_format import portable_id
-from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolFinished
+from clawbus_common.events.session import ModelResponded, ToolFinished
 
 NOWHERE = Address(channel="import", chat="")
 
-Told = MessageAccepted | ModelResponded | ToolFinished | NoteAdded | Compacted
+ImportedEvent = UserMessage | ModelResponded | ToolFinished | NoteAdded | Compacted
 
 
-def events_of(batch: HistoryImported, message: ImportedMessage) -> Iterator[Told]:
+def events_of(batch: HistoryImported, message: ImportedMessage) -> Iterator[ImportedEvent]:
     text = message.text
     match message.role:
         case "user":
-            yield MessageAccepted(
+            yield UserMessage(
                 id=message.id,
                 session_key=batch.session_key,
                 agent_id=batch.agent_id,

@@ -9,8 +9,8 @@ from hashlib import sha256
 from clawbus_common.events.codec import Record
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import NoteAdded
+from clawbus_common.events.messages import Aside, MessageAccepted
 from clawbus_common.events.session import (
-    MessageAccepted,
     ModelFailed,
     ModelRequested,
     ModelResponded,
@@ -23,7 +23,7 @@ from clawbus_common.events.session import (
 )
 from clawbus_common.events.steering import CommandAnswered, TurnSteered
 
-Heard = tuple[Record, MessageAccepted]
+ReceivedMessage = tuple[Record, MessageAccepted]
 
 
 def call_digest(call: ToolCall) -> str:
@@ -37,11 +37,12 @@ class RecordedTurn:
     id: str
     started: Record
     fresh: bool
-    asides: list[Heard]
-    messages: list[Heard]
+    asides: list[ReceivedMessage]
+    messages: list[ReceivedMessage]
     context: dict[str, int]
     """The sequences of its settings, prompts and notes."""
-    requests: int = 0
+    requests: list[str] = field(default_factory=list)
+    """The ids of its model requests."""
     responses: list[ModelResponded] = field(default_factory=list)
     model_seconds: float = 0
     end: tuple[Record, TurnEnded] | None = None
@@ -64,8 +65,8 @@ class RecordedTurns:
         self.turns: list[RecordedTurn] = []
         self.results = defaultdict[str, list[int]](list)
         """The sequences of tools' results, by the digest of their call."""
-        self._waiting: dict[str, Heard] = {}
-        self._asides: list[Heard] = []
+        self._waiting: dict[str, ReceivedMessage] = {}
+        self._asides: list[ReceivedMessage] = []
         self._context: dict[str, int] = {}
         self._calls: dict[str, ToolCall] = {}
         self._was_reset = False
@@ -73,7 +74,7 @@ class RecordedTurns:
 
     def add(self, record: Record) -> None:
         match event := record.event:
-            case MessageAccepted(aside=True):
+            case Aside():
                 self._asides.append((record, event))
             case MessageAccepted():
                 self._waiting.setdefault(event.id, (record, event))
@@ -101,7 +102,7 @@ class RecordedTurns:
             case NoteAdded() if event.kind != "flush":
                 turn.context[event.kind] = record.seq
             case ModelRequested():
-                turn.requests += 1
+                turn.requests.append(event.id)
                 self._asked_at = record.time
             case ModelResponded() | ModelFailed():
                 turn.model_seconds += (record.time - (self._asked_at or record.time)).total_seconds()
@@ -113,5 +114,5 @@ class RecordedTurns:
             case TurnEnded():
                 turn.end = record, event
 
-    def _take(self, ids: tuple[str, ...]) -> list[Heard]:
+    def _take(self, ids: tuple[str, ...]) -> list[ReceivedMessage]:
         return [self._waiting.pop(id_) for id_ in ids if id_ in self._waiting]

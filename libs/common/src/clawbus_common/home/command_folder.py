@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Job:
+class CommandFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
@@ -66,5 +66,5 @@ def commands_folder(run: Path, session: str) -> Path:
     return run / "exec" / session.removeprefix("session.")[:16]
 
 
-def jobs_in(folder: Path) -> list[Job]:
-    return [Job(path) for path in folder.glob("*")]
+def commands_in(folder: Path) -> list[CommandFolder]:
+    return [CommandFolder(path) for path in folder.glob("*")]

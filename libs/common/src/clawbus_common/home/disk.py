@@ -3,12 +3,8 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from clawbus_common.errors import ClawbusError
-
-if TYPE_CHECKING:
-    from clawbus_common.config.live import LiveConfig
 
 MEGABYTE = 10**6
 LOW_BYTES = 1000 * MEGABYTE
@@ -33,17 +29,6 @@ def disk_space(path: Path, low_below: int = LOW_BYTES) -> DiskSpace:
     """Of the disk that holds `path`, or would hold it. The config's limit is `log.low_disk_bytes`."""
     free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
     return DiskSpace(path, free, free < low_below)
-
-
-def require_room(config: "LiveConfig", size: int = 0) -> None:
-    """Call it before taking a new message. The reserve lets turns that have begun end, and `forget` work."""
-    reserve = config.current.log.reserve_mb
-    space = disk_space(config.home.log, reserve * MEGABYTE + size)
-    if space.low:
-        raise DiskFull(
-            f"The disk is full: {space}, and {reserve} MB are kept for work that has begun (log.reserveMb). "
-            "New messages are taken again as soon as there is room."
-        )
 
 
 def size_text(size: int) -> str:

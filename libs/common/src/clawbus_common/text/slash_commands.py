@@ -62,7 +62,7 @@ def command_in(text: str) -> str | None:
     return name if name in COMMANDS else None
 
 
-def takes_material(command: str | None) -> bool:
+def takes_attachments(command: str | None) -> bool:
     """Whether a message's files and quotation are of use: most commands reach no model."""
     return command in (None, "skill", "pipeline")
 

@@ -2,16 +2,16 @@
 
 import os
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.files import Folders
-from clawbus_runner.context.notices import vanished
 from clawbus_runner.context.system_prompt import within_caps
 from clawbus_runner.context.truncation import Cut, unreadable
-from clawbus_runner.context.workspace import IN_ORDER, read_file, read_memories
-from clawbus_runner.context.workspace_record import WorkspaceRecord, predates_record
+from clawbus_runner.context.workspace_alerts import vanished
 from clawbus_runner.skills.catalog import prompt_section, skills_for
+from clawbus_runner.workspace.prompt_files import PROMPT_FILES, read_file, read_memories
+from clawbus_runner.workspace.record import WorkspaceRecord, predates_record
 
 
 def workspace_problems(config: LiveConfig) -> tuple[list[str], list[str]]:
@@ -48,7 +48,7 @@ def _cuts(config: LiveConfig, agent: Agent) -> list[Cut]:
     """What the owner's prompt lacks with any model."""
     folders = Folders(config.current.workspace(config.home, agent))
     files, damaged = read_memories(folders), []
-    for name in (name for name in IN_ORDER if name != "MEMORY.md"):
+    for name in (name for name in PROMPT_FILES if name != "MEMORY.md"):
         try:
             file = read_file(folders, name)
         except ClawbusError as error:

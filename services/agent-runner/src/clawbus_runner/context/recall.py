@@ -6,7 +6,7 @@ from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.contracts.search import SEARCH, Found, SearchWanted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.history import NoteAdded
-from clawbus_runner.context.turn_context import Context
+from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core import tokens
 from clawbus_runner.texts import TEXTS
 
@@ -16,7 +16,7 @@ LONGEST_QUERY = 1000
 PATIENCE_SECONDS = 2
 
 
-async def recall(log: Log, context: Context, text: str) -> NoteAdded | None:
+async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
     scope, settings = context.scope, context.config.memory_search(context.scope.agent)
     if not (settings.enabled and settings.recall and text.strip()):
         return None

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from clawbus_common.config.agents import AgentDefaults
+from clawbus_common.config.sections.agents import AgentDefaults
 from clawbus_common.events.session import ModelSpec, PromptChanged
 from clawbus_common.home.files import Folders, Mount
 from clawbus_runner.context import truncation
 from clawbus_runner.context.truncation import SKILLS, Cut
-from clawbus_runner.context.workspace import WorkspaceFile
 from clawbus_runner.core import tokens
 from clawbus_runner.core.prompt import largest_share
 from clawbus_runner.texts import TEXTS
 from clawbus_runner.tools.selection import selected
 from clawbus_runner.tools.tool import Scope, Tool
+from clawbus_runner.workspace.prompt_files import WorkspaceFile
 
 SYSTEM_SHARE = 0.35
 TOOLS_SHARE = 0.3

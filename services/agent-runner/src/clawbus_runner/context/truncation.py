@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clawbus_common.config.agents import AgentDefaults
+from clawbus_common.config.sections.agents import AgentDefaults
 from clawbus_common.events.session import ModelSpec
 
 SKILLS, TOOLS, OF_GUESTS = "Skills", "Tools", "Guests"

@@ -24,28 +24,28 @@ from clawbus_common.events.session import (
 from clawbus_common.home.files import Folders
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_runner.context import truncation
-from clawbus_runner.context.notices import ORDINARY, Notices, of_files
 from clawbus_runner.context.system_prompt import Ingredients, system_prompt
 from clawbus_runner.context.team import roster
-from clawbus_runner.context.workspace import (
-    IN_ORDER,
+from clawbus_runner.context.workspace_alerts import ORDINARY, WorkspaceAlerts, of_files
+from clawbus_runner.core.state import State
+from clawbus_runner.mcp_client.servers import McpServers
+from clawbus_runner.models.metered import MeteredModels
+from clawbus_runner.money.limits import Limit, limits_for
+from clawbus_runner.skills.catalog import Skill, prompt_section, skills_for
+from clawbus_runner.tools.builtin import device_message
+from clawbus_runner.tools.policy import permitted
+from clawbus_runner.tools.registry import TOOLS
+from clawbus_runner.tools.tool import Scope, Tool
+from clawbus_runner.workspace.prompt_files import (
     MAKE_THE_AGENT,
+    PROMPT_FILES,
     WorkspaceFile,
     claim_interview,
     make_workspace,
     read_file,
     read_memories,
 )
-from clawbus_runner.context.workspace_record import WorkspaceRecord
-from clawbus_runner.core.state import State
-from clawbus_runner.mcp_client.servers import McpServers
-from clawbus_runner.models.metered import MeteredModels
-from clawbus_runner.money.limits import Limit, limits_for
-from clawbus_runner.skills.catalog import Skill, prompt_section, skills_for
-from clawbus_runner.tools import device
-from clawbus_runner.tools.policy import permitted
-from clawbus_runner.tools.registry import TOOLS
-from clawbus_runner.tools.tool import Scope, Tool
+from clawbus_runner.workspace.record import WorkspaceRecord
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Resources:
     """How many tools a model takes in one request."""
 
 
-class Context:
+class TurnContext:
     """The workspace and the config as they are now, for one session. Each part is read when it is first used."""
 
     def __init__(self, resources: Resources, scope: Scope, state: State, options: TurnOptions) -> None:
@@ -137,7 +137,7 @@ class Context:
             *TOOLS.values(),
             *await self.resources.mcp.tools(),
             # Last, since a device's `message` takes the place of Telegram's.
-            *await device.tools_for(self.scope, self.resources.log),
+            *await device_message.tools_for(self.scope, self.resources.log),
         ]
         return {tool.name: tool for tool in self._permitted(offered)}
 
@@ -175,7 +175,7 @@ class Context:
         ingredients = Ingredients(
             self.scope,
             folders,
-            [file for name in IN_ORDER for file in self._files_for_prompt(name, begins_turn)],
+            [file for name in PROMPT_FILES for file in self._files_for_prompt(name, begins_turn)],
             skills,
             roster(self.scope, list(tools)),
             self._options.instructions,
@@ -204,7 +204,7 @@ class Context:
 
     async def _notify(self, ingredients: Ingredients, losses: list[truncation.Cut]) -> None:
         scope, options = self.scope, self._options
-        notices = Notices(scope.config, self.resources.log, self.resources.alerts)
+        notices = WorkspaceAlerts(scope.config, self.resources.log, self.resources.alerts)
         await notices.check_workspace(scope.agent)
         is_owner = scope.audience.kind == "owner"
         losses, sizes = of_files(ingredients.files, losses, is_owner=is_owner)
@@ -220,7 +220,7 @@ class Context:
             options.model or self.state.preferences.model,
             bool(options.instructions),
             self._is_thrifty,
-            bool(device.device_chat(scope)),
+            bool(device_message.device_chat(scope)),
         )
         situation = subjects.token(repr(unusual)) if any(unusual) else ORDINARY
         await notices.tell_of_cuts(scope.agent, losses, sizes, situation)

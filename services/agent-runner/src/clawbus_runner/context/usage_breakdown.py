@@ -12,7 +12,7 @@ from clawbus_runner.core.state import State
 
 
 @dataclass
-class Explanation:
+class UsageBreakdown:
     """Of the latest message that led to a model call."""
 
     cause: str | None = None

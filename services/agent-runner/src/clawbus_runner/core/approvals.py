@@ -1,12 +1,12 @@
-"""A call that waits for the owner. It holds no worker: what it waits for is a missing event."""
+"""Folds a tool call's request for the owner's approval, and the answer. No worker is held in between."""
 
 from typing import Literal
 
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.steering import ApprovalNeeded, Verdict
-from clawbus_runner.core import remarks
 from clawbus_runner.core.copying import replace
+from clawbus_runner.core.replies import remarks
 from clawbus_runner.core.state import Approval, State, Turn
 
 REFUSALS = {
@@ -16,6 +16,7 @@ REFUSALS = {
 
 
 def after_need(state: State, turn: Turn, event: ApprovalNeeded) -> State:
+    """Puts the question into the outbox."""
     # One question at a time: a caller may hear only one, and its answer may cover the next call too.
     if turn.question:
         return replace(state, turn=replace(turn, held=(*turn.held, event.request)))
@@ -35,6 +36,7 @@ def after_need(state: State, turn: Turn, event: ApprovalNeeded) -> State:
 
 
 def after_verdict(state: State, turn: Turn, verdict: Verdict | Literal["expired"]) -> State:
+    """Records the answer to the open question, and releases the calls that waited behind it."""
     question = turn.question
     assert question
     lasting = (question.needed.grant,) if verdict in ("task", "always") else ()
@@ -50,5 +52,6 @@ def after_verdict(state: State, turn: Turn, verdict: Verdict | Literal["expired"
 
 
 def grants_for(turn: Turn, call_id: str) -> tuple[Grant, ...]:
+    """Returns what the owner has allowed for this call, and for the whole turn."""
     approval = turn.approvals.get(call_id)
     return (*turn.grants, approval.needed.grant) if approval and approval.verdict == "once" else turn.grants

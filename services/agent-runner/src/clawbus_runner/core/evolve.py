@@ -7,10 +7,18 @@ from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import Compacted, FlushEnded, NoteAdded, ResultsPruned
 from clawbus_common.events.imports import HistoryImported
+from clawbus_common.events.messages import (
+    Aside,
+    Cancellation,
+    DelegatedTask,
+    RerunMessage,
+    ScheduledTask,
+    UserMessage,
+    WorkReport,
+)
 from clawbus_common.events.request_format import unpack
 from clawbus_common.events.session import (
     ContextLoaded,
-    MessageAccepted,
     ModelFailed,
     ModelRequested,
     ModelResponded,
@@ -34,23 +42,26 @@ from clawbus_common.events.steering import (
     TimerSet,
     TurnSteered,
 )
-from clawbus_common.events.unions import HistoryChange, Request, SessionEvent
+from clawbus_common.events.unions import Request, SessionEvent
 from clawbus_common.events.work import PostRequested, StepFinished, WorkBegan
+from clawbus_common.text.i18n import translate
 from clawbus_runner.core import (
     approvals,
-    client_history,
+    compaction,
     delegation,
-    forking,
     history,
-    importing,
-    pipelines,
-    remarks,
-    results,
+    model_calls,
     steering,
+    tool_calls,
     withdrawing,
 )
 from clawbus_runner.core.copying import replace
-from clawbus_runner.core.state import Pending, State, Turn, Waiting, Work
+from clawbus_runner.core.inherited import client, forks, imports
+from clawbus_runner.core.replies import remarks
+from clawbus_runner.core.state import Accepted, Pending, State, Turn, Work
+
+FOLD_VERSION = 1
+"""Raise it when `State` changes shape, or the same events fold to another state. Older snapshots are then ignored."""
 
 # A channel repeats only what it has not confirmed: on Telegram, at most 100 updates.
 REMEMBERED_IDS = 256
@@ -61,6 +72,7 @@ SESSION_EVENTS, REQUESTS = frozenset(get_args(SessionEvent)), frozenset(get_args
 
 
 def evolve(state: State, record: Record) -> State:
+    """Returns the state after one more event. A request stays pending until an event settles it."""
     event = record.event
     state = replace(state, head=record.seq, now=record.time)
     if not _is_of_session(event):
@@ -69,21 +81,20 @@ def evolve(state: State, record: Record) -> State:
         state = replace(state, pending={**state.pending, event.id: Pending(record.seq, event, record.origin)})
 
     match event:
-        case MessageAccepted():
-            waiting = Waiting(record.seq, record.time, event, record.origin)
-            if event.report:
-                return delegation.after_report(state, waiting)
-            if event.aside:
-                return replace(state, asides=(*state.asides, waiting)[-REMEMBERED_ASIDES:])
+        case UserMessage() | Cancellation() | DelegatedTask() | ScheduledTask() | RerunMessage():
             if event.id in state.seen:
                 return state
-            return replace(
-                state, seen=(*state.seen, event.id)[-REMEMBERED_IDS:], queue=(*state.queue, waiting)
-            )
+            queue = (*state.queue, Accepted(record.seq, record.time, event, record.origin))
+            return replace(state, seen=(*state.seen, event.id)[-REMEMBERED_IDS:], queue=queue)
+        case Aside():
+            asides = (*state.asides, Accepted(record.seq, record.time, event, record.origin))
+            return replace(state, asides=asides[-REMEMBERED_ASIDES:])
+        case WorkReport():
+            return delegation.after_report(state, Accepted(record.seq, record.time, event, record.origin))
         case SessionForked():
-            return forking.after_fork(state, event)
+            return forks.after_fork(state, event)
         case HistoryImported():
-            return importing.after_import(state, event, record.origin.audience)
+            return imports.after_import(state, event, record.origin.audience)
         case TurnStarted():
             return _start_turn(replace(state, last_start=record.seq), event)
         case TurnSteered():
@@ -101,34 +112,42 @@ def evolve(state: State, record: Record) -> State:
         case ToolStarted() | RequestRetried():
             return _note_attempt(state, event)
         case ContextLoaded():
-            doomed = ("refused", event.problem) if event.problem else None
-            turn = replace(_turn(state), cooling=event.cooling, doomed=doomed)  # type: ignore[arg-type]
+            turn = replace(
+                _turn(state),
+                cooling=event.cooling,
+                fatal_error=("refused", event.problem) if event.problem else None,
+            )
             return replace(_settle(state, event.request), turn=turn)
         case ModelResponded() | ModelFailed():
             request = state.pending[event.request].request
             assert isinstance(request, ModelRequested)
-            return results.after_model(_settle(state, event.request), _turn(state), request, event)
+            return model_calls.after_model(_settle(state, event.request), _turn(state), request, event)
         case ToolFinished():
-            return results.after_tool(_settle(state, event.request), _turn(state), event)
+            return tool_calls.after_tool(_settle(state, event.request), _turn(state), event)
         case ApprovalNeeded():
             return approvals.after_need(_settle(state, event.request), _turn(state), event)
         case WorkBegan():
             return delegation.after_begin(_settle(state, event.request), _turn(state), event)
         case StepFinished():
-            return pipelines.after_step(state, _turn(state), event)
-        case TimerFired() if event.request.startswith("work:"):
-            return delegation.after_timer(_settle(state, event.request), event.request)
+            return delegation.after_step(state, _turn(state), event)
         case TimerFired():
-            return approvals.after_verdict(_settle(state, event.request), _turn(state), "expired")
+            timer = state.pending[event.request].request
+            assert isinstance(timer, TimerSet)
+            if timer.purpose == "approval":
+                return approvals.after_verdict(_settle(state, timer.id), _turn(state), "expired")
+            return delegation.after_timer(_settle(state, timer.id), timer)
+        case NoteAdded() if event.kind != "flush":
+            note = history.entry_for(record.seq, _turn(state).number, event)
+            return replace(state, history=history.with_note(state.history, note))
         case NoteAdded() | FlushEnded() | ResultsPruned() | Compacted():
-            return _change_history(state, _turn(state), event, borrowed=bool(record.lenders))
+            return compaction.after_change(state, _turn(state), event, borrowed=bool(record.lenders))
         case CommandRequested():
-            (command,) = (waiting for waiting in state.queue if waiting.message.id == event.message)
+            (command,) = (queued for queued in state.queue if queued.message.id == event.message)
             return replace(state, command=command, queue=tuple(w for w in state.queue if w is not command))
         case CommandAnswered():
             return steering.after_command(_settle(state, event.request), event)
         case RequestAbandoned():
-            return _abandon(_settle(state, event.request), event)
+            return _abandon(state, event)
         case TurnEnded():
             return _end_turn(state, _turn(state), event)
         case ReplyRequested() if event.reply.remarks and state.turn:
@@ -165,28 +184,27 @@ def _start_turn(state: State, event: TurnStarted) -> State:
     ]
     if reported:
         return _resume(state, reported)
-    audience = next(
-        waiting.origin.audience for waiting in state.queue if waiting.message.id in event.messages
-    )
+    audience = next(queued.origin.audience for queued in state.queue if queued.message.id in event.messages)
     closed = state.history if event.fresh and state.audience == audience else ()
     # When the config gives a chat to another audience, what was said to the former one stays behind.
     if event.fresh or state.audience not in (None, audience):
-        state = steering.afresh(state)
-    state = client_history.adopt(state, event.messages[0])
-    turn = Turn(state.turns + 1, state.now, event.messages[0], (), closed)
+        state = steering.reset(state)
+    state = client.adopt(state, event.messages[0])
+    turn = Turn(state.turns + 1, state.now, event.messages[0], (), closed=closed)
     state = _take_messages(replace(state, audience=audience, turns=turn.number, turn=turn), event.messages)
     # Whoever wrote "yes, but" may think that the command has run.
-    if state.passed_over and begins_with_yes(_turn(state).message.text):
-        return replace(state, turn=replace(_turn(state), unsaid=(steering.PASSED_OVER,)))
+    if state.passed_over and begins_with_yes((message := _turn(state).message).text):
+        notice = translate(message.language, steering.PASSED_OVER)
+        return replace(state, turn=replace(_turn(state), unsaid=(notice,)))
     return state
 
 
 def _resume(state: State, reported: list[Work]) -> State:
-    """A turn for the results of delegated work, whose answer goes to whoever asked for that work."""
-    caller, reports = reported[0].caller, [work.report for work in reported if work.report]
+    """Starts a turn for the results of delegated work, whose answer goes to whoever asked for that work."""
+    caller, reports = reported[0].caller, tuple(work.report for work in reported if work.report)
     if caller.origin.audience != state.audience:
-        state = replace(steering.afresh(state), audience=caller.origin.audience)
-    turn = Turn(state.turns + 1, state.now, reported[0].task, (caller, *reports), unsaid=reported[0].unsaid)
+        state = replace(steering.reset(state), audience=caller.origin.audience)
+    turn = Turn(state.turns + 1, state.now, reported[0].task, (caller,), reports, unsaid=reported[0].unsaid)
     said = (history.entry_for(report.seq, turn.number, report.message) for report in reports)
     return replace(
         delegation.consume(state, reported), turns=turn.number, turn=turn, history=(*state.history, *said)
@@ -194,16 +212,23 @@ def _resume(state: State, reported: list[Work]) -> State:
 
 
 def _take_messages(state: State, ids: tuple[str, ...]) -> State:
+    """Moves queued messages into the turn and the history, after any asides."""
     turn = _turn(state)
-    taken = tuple(waiting for waiting in state.queue if waiting.message.id in ids)
-    heard = (*(aside for aside in state.asides if aside.origin.audience == state.audience), *taken)
-    said = (history.entry_for(w.seq, turn.number, w.message) for w in heard if w.message.command != "compact")
+    taken = tuple(queued for queued in state.queue if queued.message.id in ids)
+    asides = (
+        history.entry_for(a.seq, turn.number, a.message)
+        for a in state.asides
+        if a.origin.audience == state.audience
+    )
+    asked = (
+        history.entry_for(q.seq, turn.number, q.message) for q in taken if q.message.command != "compact"
+    )
     return replace(
         state,
         asides=(),
-        queue=tuple(waiting for waiting in state.queue if waiting.message.id not in ids),
+        queue=tuple(queued for queued in state.queue if queued.message.id not in ids),
         turn=replace(turn, messages=(*turn.messages, *taken), repeats={}, said=(), may_end_blank=False),
-        history=(*state.history, *said),
+        history=(*state.history, *asides, *asked),
         last_written=taken[-1].time,
     )
 
@@ -217,37 +242,14 @@ def _note_attempt(state: State, event: ToolStarted | RequestRetried) -> State:
     return replace(state, pending={**state.pending, event.request: pending})
 
 
-def _change_history(state: State, turn: Turn, event: HistoryChange, *, borrowed: bool) -> State:
-    entries, compacting = state.history, turn.compacting
-    match event:
-        case NoteAdded():
-            entries = history.with_note(entries, history.entry_for(state.head, turn.number, event))
-            if event.kind == "flush":
-                compacting = replace(compacting, flushing=True, flush_steps=0)
-                turn = replace(turn, response=None, results=())
-        case FlushEnded():
-            entries = history.before_note(entries, turn.number, "flush")
-            compacting = replace(compacting, flushing=False, flushed=True)
-            turn = replace(turn, response=None, results=(), failures=())
-        case ResultsPruned():
-            entries = history.pruned(entries, event)
-        case Compacted():
-            entries = history.compacted(entries, turn.number, state.head, event, borrowed=borrowed)
-            if compacting.failures and not compacting.summary:
-                state = replace(state, dropped_at=state.head)
-            compacting = replace(compacting, summary=None, failures=0, rounds=compacting.rounds + 1)
-            state = replace(state, unsummarised_turns=0)
-        case _:
-            assert_never(event)
-    return replace(state, history=entries, turn=replace(turn, compacting=compacting))
-
-
 def _abandon(state: State, event: RequestAbandoned) -> State:
-    if event.request.startswith("command:"):
+    """Refuses the slash command that kept crashing, or else fails the turn."""
+    pending, state = state.pending.get(event.request), _settle(state, event.request)
+    if pending and isinstance(pending.request, CommandRequested):
         return steering.after_command(
             state, CommandAnswered(request=event.request, text=event.reason, refused=True)
         )
-    return replace(state, turn=replace(_turn(state), doomed=("crash", event.reason)))
+    return replace(state, turn=replace(_turn(state), fatal_error=("crash", event.reason)))
 
 
 def _why_unfinished(state: State, turn: Turn, event: TurnEnded) -> withdrawing.Cause | None:
@@ -265,21 +267,15 @@ def _end_turn(state: State, turn: Turn, event: TurnEnded) -> State:
     if event.set_aside:
         entries = history.set_aside(entries, turn.number)
     elif cause := _why_unfinished(state, turn, event):
-        asked = {turn.task, *(waiting.message.id for waiting in turn.messages if not waiting.message.report)}
+        asked = {turn.task, *(queued.message.id for queued in turn.messages)}
         entries = withdrawing.marked(entries, asked, cause)
-    works, caller = delegation.of_task(state, turn.task), delegation.caller_of(turn)
-    if turn.stopped or (event.reply.failure and not event.held):
-        state = delegation.cancel(state, works)
-    elif works:
-        unsaid = remarks.held_over(turn, event.reply) if event.held else ()
-        going_on = {work.id: replace(work, caller=caller, unsaid=unsaid) for work in works}
-        state = replace(state, work={**state.work, **going_on})
+    state = delegation.after_turn(state, turn, event)
     return replace(
         state,
         turn=None,
-        last_message=caller.message,
+        last_message=delegation.caller_of(turn).message,
         passed_over=not turn.message.queue_mode and steering.is_question_passed_over(state, turn),
         history=entries,
-        pending={key: value for key, value in state.pending.items() if key == event.id or not turn.owns(key)},
+        pending={key: value for key, value in state.pending.items() if not value.blocks_turn},
         unsummarised_turns=state.unsummarised_turns + bool(turn.compacting.failures),
     )

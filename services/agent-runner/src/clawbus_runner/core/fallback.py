@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from clawbus_common.events.session import ModelFailed, ModelSpec, Settings
+from clawbus_common.text.i18n import translate
 from clawbus_runner.core.state import Turn
 
 PAUSES_SECONDS = (0.0, 0.5, 2.0)
@@ -23,7 +24,10 @@ def is_over_budget(turn: Turn) -> bool:
 
 
 def next_attempt(settings: Settings, turn: Turn) -> Attempt | None:
-    """Every model gets a first try before any gets a second. A long wait comes only when no other try is left."""
+    """Returns the model to try next and the pause before it, or None if no try is left.
+
+    Every model gets a first try before any gets a second. A long wait comes only when no other try is left.
+    """
     attempts = []
     # An ordinary fallback may have no known price, and would go on spending past the limit.
     models = [model for model in settings.models if model.ref in settings.cheaper or not is_over_budget(turn)]
@@ -46,15 +50,18 @@ def _long_wait(failure: ModelFailed) -> float:
 
 
 def _waited(turn: Turn) -> float:
-    """A delay has been waited out if its model was tried again."""
+    """Adds up the long waits so far. A wait counts once its model has been tried again."""
     latest = {failure.model: failure for failure in turn.failures}
     return sum(_long_wait(failure) for failure in turn.failures if failure is not latest[failure.model])
 
 
 def why_none_answered(turn: Turn) -> str:
+    """Words the turn's failures for the user, with each model's latest reason."""
     if is_over_budget(turn):
         return next(failure.reason for failure in reversed(turn.failures) if failure.fault == "budget")
     latest = {failure.model: failure for failure in turn.failures}.values()
-    is_refusal = all(failure.fault == "refusal" for failure in latest)
-    heading = "The model refused to answer." if is_refusal else "No model could answer."
+    if all(failure.fault == "refusal" for failure in latest):
+        heading = translate(turn.message.language, "The model refused to answer.")
+    else:
+        heading = translate(turn.message.language, "No model could answer.")
     return "\n".join((heading, *(f"{failure.model}: {failure.reason}" for failure in latest)))

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from clawbus_common.events.codec import Event
 from clawbus_common.events.history import Compacted, NoteAdded
-from clawbus_common.events.request_format import Prompt, Source, hash_of, image_part, message_of, render
+from clawbus_common.events.messages import MessageAccepted
+from clawbus_common.events.request_format import Prompt, Source, hash_of, image_part, message_of, pack, render
 from clawbus_common.events.session import (
     Image,
-    MessageAccepted,
+    ModelRequested,
     ModelResponded,
     ModelSpec,
     PromptChanged,
@@ -18,22 +20,27 @@ from clawbus_common.events.session import (
 )
 from clawbus_runner.core import history, tokens
 from clawbus_runner.core.history import History
-from clawbus_runner.core.state import Entry, State
+from clawbus_runner.core.state import HistoryEntry, State, Turn
 
 LEAST_SHARE = 64
 
 
 @dataclass(frozen=True)
-class Draft:
+class PromptDraft:
+    """A request's messages as references to events. `rendered` turns them into text."""
+
     sources: tuple[Source, ...]
     tools_seq: int | None = None
     tokens: int = 0
     hashes: tuple[bytes, ...] = ()
-    """Of the first messages, as far as they are at hand."""
+    """The hashes of the first messages, as far as they are at hand."""
 
 
-def build_prompt(state: State, model: ModelSpec) -> Draft:
-    """Compaction normally leaves room to spare. Where it has not, the oldest goes and the longest is cut."""
+def build_prompt(state: State, model: ModelSpec) -> PromptDraft:
+    """Builds the next request for a model from the system prompt and the history.
+
+    Compaction normally leaves room to spare. Where it has not, the oldest entries go and the longest are cut.
+    """
     seq, prompt = state.prompts[model.prompt_size]
     room = room_for(state, model)
     entries = state.history
@@ -75,34 +82,47 @@ def build_prompt(state: State, model: ModelSpec) -> Draft:
     if images:
         sources.append(_pictures(images, model))
     hashes = (hash_of(prompt), *[entry.hash for entry in plain])
-    return Draft(tuple(sources), seq if prompt.tools else None, fixed_tokens(prompt) + size, hashes)
+    return PromptDraft(tuple(sources), seq if prompt.tools else None, fixed_tokens(prompt) + size, hashes)
+
+
+def request_for(state: State, turn: Turn, model: str, draft: PromptDraft, **details: Any) -> ModelRequested:
+    """Makes the event that asks a model for a response to this draft."""
+    return ModelRequested(
+        id=f"{turn.id}.s{turn.requests + 1}",
+        model=model,
+        pieces=pack(draft.sources, state.sent),
+        tools_seq=draft.tools_seq,
+        digest=_digest_of(state, model, draft),
+        input_tokens=draft.tokens,
+        **details,
+    )
 
 
 def _plain_start(entries: History, model: ModelSpec) -> History:
-    """The first entries, usually all, that this model sees just as their events have them."""
+    """Returns the first entries, usually all, that this model sees just as their events have them."""
     if model.prompt_size == "brief":
         return ()
     authors = {None, model.ref}
     for index, entry in enumerate(entries):
-        if entry.author not in authors or entry.pictured or entry.imported or entry.pruned is not None:
+        if entry.author not in authors or entry.has_images or entry.imported or entry.pruned is not None:
             return entries[:index]
     return entries
 
 
-def rendered(state: State, model: str, draft: Draft) -> Prompt:
+def rendered(state: State, model: str, draft: PromptDraft) -> Prompt:
     events: dict[int, Event] = {entry.seq: entry.event for entry in state.history}
     events.update(state.prompts.values())
-    return render(model, draft.sources, draft.tools_seq, events)
+    return render(model, draft.sources, draft.tools_seq, events.get)
 
 
-def digest_of(state: State, model: str, draft: Draft) -> str:
+def _digest_of(state: State, model: str, draft: PromptDraft) -> str:
     if len(draft.hashes) < len(draft.sources):
         return rendered(state, model, draft).digest(draft.hashes)
-    return render(model, (), draft.tools_seq, dict(state.prompts.values())).digest(draft.hashes)
+    return render(model, (), draft.tools_seq, dict(state.prompts.values()).get).digest(draft.hashes)
 
 
 def room_for(state: State, model: ModelSpec) -> int:
-    """How many tokens of history a request to this model may hold."""
+    """Returns how many tokens of history a request to this model may hold."""
     room = model.context_window - model.max_tokens - fixed_tokens(state.prompts[model.prompt_size][1])
     return min(room, (state.turn.compacting.room if state.turn else None) or room)
 
@@ -113,11 +133,12 @@ def fixed_tokens(prompt: PromptChanged) -> int:
 
 @lru_cache(maxsize=4096)
 def _reference(seq: int, portable: bool) -> Referenced:
-    """The same object as in the last request makes comparing the two quick."""
+    """Returns a shared reference, which makes comparing a request with the last one quick."""
     return Referenced(seq=seq, portable=portable)
 
 
-def _altered(entry: Entry, portable: bool, cap: int) -> Written:
+def _altered(entry: HistoryEntry, portable: bool, cap: int) -> Written:
+    """Spells out an entry that was pruned, or must be cut to `cap` tokens."""
     message = message_of(entry.event, portable=portable)
     text = message["content"] if entry.pruned is None else entry.pruned
     if entry.tokens > cap:
@@ -129,7 +150,7 @@ def _altered(entry: Entry, portable: bool, cap: int) -> Written:
 
 
 def _pictures(images: list[Image], model: ModelSpec) -> Written:
-    """Most providers take no picture in a tool's result, so pictures follow as the user's."""
+    """Puts tools' pictures into a user message, since most providers take none in a tool's result."""
     if not model.vision:
         return Written(
             message={"role": "user", "content": "[A tool gave a picture, which this model cannot see.]"}
@@ -146,7 +167,7 @@ def _attached_pictures(images: tuple[Image, ...], model: ModelSpec, *, fit: bool
     return Written(message={"role": "user", "content": f"[The user sent a picture, but {cause}. Say so.]"})
 
 
-def _about_tools(entry: Entry) -> bool:
+def _about_tools(entry: HistoryEntry) -> bool:
     event = entry.event
     return isinstance(event, ToolFinished) or (isinstance(event, ModelResponded) and bool(event.calls))
 
@@ -154,7 +175,7 @@ def _about_tools(entry: Entry) -> bool:
 def _newest(entries: History, room: int, turn: int) -> History:
     """Drops whole turns, then the running turn's older steps. The summary and the last step stay."""
     size = history.size(entries)
-    kept: list[Entry] = []
+    kept: list[HistoryEntry] = []
     last_step = max(
         (i for i, entry in enumerate(entries) if isinstance(entry.event, ModelResponded)), default=0
     )
@@ -172,7 +193,7 @@ def _newest(entries: History, room: int, turn: int) -> History:
 
 
 def largest_share(sizes: list[int], room: int) -> int:
-    """The most that one message may take for all of them to fit."""
+    """Returns the most tokens that one message may take for all of them to fit."""
     if sum(sizes) > room:
         for done, size in enumerate(sorted(sizes)):
             share = room // (len(sizes) - done)

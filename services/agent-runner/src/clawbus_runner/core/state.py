@@ -1,19 +1,26 @@
-"""What a session's events add up to."""
+"""The state of one session: what its events add up to. `State`, at the end, holds all the rest."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from clawbus_common.events.base import Audience, Origin, Usage
 from clawbus_common.events.channel import Failure, ReplyReady
 from clawbus_common.events.forks import Rerun
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.messages import (
+    AgentMessage,
+    AnyInput,
+    AnyMessage,
+    Aside,
+    MessageAccepted,
+    WorkReport,
+)
 from clawbus_common.events.request_format import Source, hash_of
 from clawbus_common.events.session import (
-    MessageAccepted,
     ModelFailed,
     ModelRequested,
     ModelResponded,
@@ -22,28 +29,30 @@ from clawbus_common.events.session import (
     Referenced,
     Settings,
     ToolFinished,
+    ToolRequested,
+    TurnStarted,
 )
-from clawbus_common.events.steering import ApprovalNeeded, Preferences, Verdict
+from clawbus_common.events.steering import ApprovalNeeded, Preferences, TimerSet, Verdict
 from clawbus_common.events.unions import Request
 from clawbus_common.events.work import WorkBegan
 
-Said = MessageAccepted | ModelResponded | ToolFinished | NoteAdded | Compacted
+HistoryEvent = AnyMessage | ModelResponded | ToolFinished | NoteAdded | Compacted
 NEVER = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One message of the history."""
+class HistoryEntry:
+    """One message of the history, which is the conversation as the model sees it."""
 
     seq: int
     turn: int
-    event: Said
+    event: HistoryEvent
     tokens: int
     author: str | None
     """The model that wrote it."""
     spoken: bool
-    """A message or an answer, and no step on the way to one."""
-    pictured: bool
+    """Whether it is a message or an answer, as opposed to a tool call, a result or a note."""
+    has_images: bool
     pruned: str | None = None
     """What the model sees in the place of the event's text and pictures."""
     borrowed: bool = False
@@ -61,14 +70,20 @@ class Entry:
         return hash_of(self.event)
 
 
+M = TypeVar("M", bound=MessageAccepted)
+
+
 @dataclass(frozen=True)
-class Waiting:
-    """A user's message that has no answer yet."""
+class Accepted(Generic[M]):
+    """A message, with where, when and why it entered the session."""
 
     seq: int
     time: datetime
-    message: MessageAccepted
+    message: M
     origin: Origin
+
+
+Queued = Accepted[AnyInput]
 
 
 @dataclass(frozen=True)
@@ -82,9 +97,18 @@ class Pending:
     started_on: int | None = None
     """The delivery on which a tool with side effects was started."""
 
+    @property
+    def blocks_turn(self) -> bool:
+        """Whether the running turn waits for it. It is dropped if that turn ends first."""
+        if isinstance(self.request, TimerSet):
+            return self.request.purpose == "approval"
+        return isinstance(self.request, TurnStarted | ModelRequested | ToolRequested)
+
 
 @dataclass(frozen=True)
 class Approval:
+    """A tool call's request for the owner's approval, and the answer once there is one."""
+
     seq: int
     needed: ApprovalNeeded
     verdict: Verdict | Literal["expired"] | None = None
@@ -96,41 +120,49 @@ class Approval:
 
 @dataclass(frozen=True)
 class Compacting:
-    """How far a turn has come in making room."""
+    """How far a turn has come in compacting the history. See `compaction/`."""
 
     flushing: bool = False
+    """The agent is saving notes, before older messages are summarised."""
     flush_steps: int = 0
     flushed: bool = False
     summary: tuple[ModelRequested, ModelResponded] | None = None
-    """One that came back and has not been judged yet."""
+    """A summary that has come back, and has not yet replaced the messages that it covers."""
     failures: int = 0
     rounds: int = 0
     overflows: int = 0
     room: int | None = None
-    """What is left of the room after a provider called a request too long."""
+    """A lower limit on the history's tokens, after a provider has called a request too long."""
 
 
 @dataclass(frozen=True)
 class Work:
-    """What another session does for this one, until a turn has taken its report."""
+    """A task that another session does for this one, until a turn has taken its report. See `delegation/`."""
 
     began: WorkBegan
     task: str
-    caller: Waiting
-    report: Waiting | None = None
+    """The `Turn.task` of the turn that delegated it."""
+    caller: Queued
+    """Whose sender gets the answer that the report leads to."""
+    report: Accepted[WorkReport] | None = None
     given_up: str | None = None
+    """Why no report is expected any more."""
     gathered: bool = False
+    """Its report has waited long enough for the task's other reports."""
     waited_out: bool = False
+    """The tool call that began it has waited long enough for its report."""
     unsaid: tuple[str, ...] = ()
     """Remarks of the task's earlier turns, for a caller who takes one answer."""
 
     @property
     def id(self) -> str:
-        return self.began.letter.id
+        return self.began.message.id
 
 
 @dataclass(frozen=True)
 class PipelineRun:
+    """How far a turn's pipeline has come. See `delegation/pipelines.py`."""
+
     step: int = 0
     runs: int = 0
     draft: str = ""
@@ -144,24 +176,31 @@ class PipelineRun:
 
 @dataclass(frozen=True)
 class Turn:
+    """The work on one answer: from the message, through model and tool calls, to the reply."""
+
     number: int
     began: datetime
     task: str
     """The id of the message that set it off, through however many rounds of delegated work."""
-    messages: tuple[Waiting, ...]
-    closed: tuple[Entry, ...] = ()
-    """The conversation that ended when this turn began afresh."""
+    messages: tuple[Queued, ...]
+    reports: tuple[Accepted[WorkReport], ...] = ()
+    """The results of delegated work that this turn began with. `messages[0]` is then that work's caller."""
+    closed: tuple[HistoryEntry, ...] = ()
+    """The history that was cleared as this turn began."""
     cooling: tuple[str, ...] = ()
+    """Models that failed a moment ago, to be tried last."""
     requests: int = 0
+    """Model requests so far, with retries and summaries."""
     steps: int = 0
+    """Model responses so far that worked on the answer."""
     failures: tuple[ModelFailed, ...] = ()
-    """Since the last response."""
+    """The failed model calls since the last response."""
     response: ModelResponded | None = None
-    """The one that is being acted on."""
+    """The model's latest response, which is being acted on."""
     results: tuple[ToolFinished, ...] = ()
-    """Of that response's calls."""
+    """The results of that response's tool calls so far."""
     approvals: Mapping[str, Approval] = field(default_factory=dict)
-    """Of those calls, by their ids."""
+    """The approvals that those calls asked for, by call id."""
     held: tuple[str, ...] = ()
     """Calls that need the owner too, and wait for the open question to be answered."""
     grants: tuple[Grant, ...] = ()
@@ -181,7 +220,7 @@ class Turn:
     progress: PipelineRun = PipelineRun()
     usage: Usage = field(default_factory=Usage)
     stopped: bool = False
-    doomed: tuple[Failure, str] | None = None
+    fatal_error: tuple[Failure, str] | None = None
     """Why the turn must end without an answer."""
 
     @property
@@ -189,24 +228,29 @@ class Turn:
         return f"t{self.number}"
 
     @property
-    def message(self) -> MessageAccepted:
-        """The latest, whose sender gets the answer."""
-        return next(each.message for each in reversed(self.messages) if not each.message.report)
+    def message(self) -> AnyInput:
+        """The latest message, whose sender gets the answer."""
+        return self.messages[-1].message
+
+    @property
+    def latest_id(self) -> str:
+        """The id of the latest message or report that joined the turn."""
+        return self.reports[-1].message.id if self.reports and len(self.messages) == 1 else self.message.id
 
     @property
     def origin(self) -> Origin:
         return self.messages[0].origin
 
-    def owns(self, request_id: str) -> bool:
-        return request_id.partition(".")[0] == self.id
-
     @property
     def question(self) -> Approval | None:
+        """The request for approval that has no answer yet."""
         return next((approval for approval in self.approvals.values() if approval.verdict is None), None)
 
 
 @dataclass(frozen=True)
 class State:
+    """One session, as of its latest event."""
+
     head: int = 0
     """The sequence of the last event."""
     now: datetime = NEVER
@@ -214,31 +258,35 @@ class State:
     audience: Audience | None = None
     seen: tuple[str, ...] = ()
     """The ids of the latest messages, to tell a repeat."""
-    queue: tuple[Waiting, ...] = ()
-    asides: tuple[Waiting, ...] = ()
-    """What schedules have sent to the chat since the last turn."""
-    command: Waiting | None = None
-    """The one that is being answered."""
-    outbox: tuple[tuple[ReplyReady | MessageAccepted, Origin], ...] = ()
+    queue: tuple[Queued, ...] = ()
+    """The messages that wait for a turn."""
+    asides: tuple[Accepted[Aside], ...] = ()
+    """The asides that have come since the last turn."""
+    command: Queued | None = None
+    """The slash command that is being answered."""
+    outbox: tuple[tuple[ReplyReady | AgentMessage, Origin], ...] = ()
+    """Replies, and messages for other sessions, that are to be sent next."""
     work: Mapping[str, Work] = field(default_factory=dict)
+    """Delegated work, by its id."""
     children: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """The latest sub-agents' sessions and labels, by the id of their work."""
     turns: int = 0
     resets: int = 0
     turn: Turn | None = None
     pending: Mapping[str, Pending] = field(default_factory=dict)
+    """The requests that have no result yet, by their ids."""
     preferences: Preferences = field(default_factory=Preferences)
     settings: Settings | None = None
     prompts: Mapping[PromptSize, tuple[int, PromptChanged]] = field(default_factory=dict)
-    history: tuple[Entry, ...] = ()
+    history: tuple[HistoryEntry, ...] = ()
     ongoing: Mapping[str, str] = field(default_factory=dict)
     """Work that tools began and that has not ended."""
     sent: tuple[Source, ...] = ()
     """The messages of the latest model request."""
     last_start: int = 0
     """The sequence at which the latest turn began."""
-    last_message: MessageAccepted | None = None
-    """That of the latest turn to end."""
+    last_message: AnyInput | None = None
+    """The message of the latest turn to end, without its text."""
     last_written: datetime | None = None
     last_response: datetime = NEVER
     unsummarised_turns: int = 0

@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 from clawbus_common.events.session import ToolCall
 
 WRITERS = ("write", "edit")
-HIRING = ("sessions_spawn", "pipeline")
+DELEGATING = ("sessions_spawn", "pipeline")
 FILE_TOOLS = ("read", *WRITERS)
 
 
 def runnable(calls: Sequence[ToolCall], finished: Collection[str]) -> list[ToolCall]:
-    """The unfinished calls that need wait for no earlier one."""
+    """Returns the unfinished calls that depend on no earlier one."""
     open_calls = [call for call in calls if call.id not in finished]
     return [
         call
@@ -25,8 +25,8 @@ def _depends(call: ToolCall, earlier: ToolCall) -> bool:
     if call.name in FILE_TOOLS and earlier.name in FILE_TOOLS:
         return (call.name in WRITERS or earlier.name in WRITERS) and _may_share_a_file(call, earlier)
     # One after the other, so that each sees how many are at work already. They return at once.
-    if call.name in HIRING:
-        return earlier.name in (*HIRING, *WRITERS)
+    if call.name in DELEGATING:
+        return earlier.name in (*DELEGATING, *WRITERS)
     # A command may use any file that was just written. It is taken to make only the files that it names.
     if call.name == "exec":
         return earlier.name in WRITERS
@@ -42,11 +42,11 @@ def _may_share_a_file(one: ToolCall, other: ToolCall) -> bool:
 
 
 def _file_name(call: ToolCall) -> str:
-    """Only the last part, since one file has many spellings and waiting in vain is harmless."""
+    """Returns the path's last part only, since one file has many spellings and waiting in vain is harmless."""
     return posixpath.basename(_argument(call, "path") or _argument(call, "file_path"))
 
 
 def _argument(call: ToolCall, name: str) -> str:
-    """Empty where the model spelt it otherwise, which the runner may yet repair."""
+    """Returns a text argument. It is empty if the model spelt it otherwise, which the runner may yet repair."""
     value = json.loads(call.arguments).get(name)
     return value.lower() if isinstance(value, str) else ""

@@ -10,6 +10,7 @@ def call_of(state: State, request_id: str) -> ToolCall:
 
 
 def finished(state: State, request_id: str, outcome: Outcome, text: str) -> ToolFinished:
+    """Makes the result event for one of the current response's calls."""
     call = call_of(state, request_id)
     # Some providers refuse a message with no content.
     text = text if text.strip() else "(no output)"

@@ -3,11 +3,11 @@
 from collections.abc import Container
 from typing import Literal
 
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import MessageAccepted
 from clawbus_runner.core import tokens
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.history import History
-from clawbus_runner.core.state import Entry
+from clawbus_runner.core.state import HistoryEntry
 
 Cause = Literal["stopped", "interrupted", "failed"]
 
@@ -29,7 +29,7 @@ def marked(history: History, ids: Container[str], cause: Cause) -> History:
     )
 
 
-def mark(entry: Entry, cause: Cause) -> Entry:
+def mark(entry: HistoryEntry, cause: Cause) -> HistoryEntry:
     assert isinstance(entry.event, MessageAccepted)
     text = MARKED[cause].format(heading=entry.event.heading, text=entry.event.text)
     return replace(entry, pruned=text, tokens=tokens.PER_MESSAGE + tokens.count(text))

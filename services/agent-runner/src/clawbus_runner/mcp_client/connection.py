@@ -13,7 +13,7 @@ from mcp import Client, MCPError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
 from clawbus_runner.mcp_client.listing import Listed, usable

@@ -7,7 +7,7 @@ from typing import Any
 import mcp.types
 from jsonschema import Draft202012Validator
 
-from clawbus_common.config.mcp import ToolFilter
+from clawbus_common.config.sections.mcp import ToolFilter
 from clawbus_common.events.session import Json
 
 LONGEST_DESCRIPTION = 4000

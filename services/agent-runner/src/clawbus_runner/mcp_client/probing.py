@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_runner.mcp_client.server import Server
 
 

@@ -14,7 +14,7 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 from clawbus_runner.mcp_client.frames import LINE_END, frames

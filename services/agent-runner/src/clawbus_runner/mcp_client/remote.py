@@ -7,7 +7,7 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_runner.mcp_client.frames import EVENT_END, frames
 from clawbus_runner.mcp_client.messages import Messages, Streams
 from clawbus_runner.web.client import web_client, why_unreachable

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.mcp import McpServer
+from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.events.session import Json
 from clawbus_runner.tools.tool import Output, ToolError
 

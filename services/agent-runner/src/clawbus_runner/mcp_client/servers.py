@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ConfigDict
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.mcp import Mcp
+from clawbus_common.config.sections.mcp import Mcp
 from clawbus_common.home import durable
 from clawbus_runner.mcp_client.names import tool_name
 from clawbus_runner.mcp_client.server import Server

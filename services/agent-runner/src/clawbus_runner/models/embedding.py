@@ -4,8 +4,8 @@ import base64
 import math
 import struct
 
-from clawbus_common.config.models import Models, Provider
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.models import Models, Provider
 from clawbus_common.contracts.search import Embeddings, EmbeddingsWanted
 from clawbus_common.errors import ClawbusError
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.models.routes import Routes
 

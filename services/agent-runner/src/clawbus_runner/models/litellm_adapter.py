@@ -6,7 +6,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Usage
 from clawbus_common.events.request_format import Prompt

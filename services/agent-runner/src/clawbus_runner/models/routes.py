@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from clawbus_common.config.models import Api, Models, Provider
+from clawbus_common.config.sections.models import Api, Models, Provider
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
 from clawbus_runner.models.spellings import catalogue_names, misspelling

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from clawbus_common.config.models import Cost
+from clawbus_common.config.sections.models import Cost
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json
 from clawbus_runner.money.prices import MILLION, ConfiguredPrice

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from clawbus_common.config.models import Models
+from clawbus_common.config.sections.models import Models
 
 OWN_PROVIDER = {
     "google": "gemini",

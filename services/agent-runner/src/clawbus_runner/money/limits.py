@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from clawbus_common.config.budget import Limits
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.budget import Limits
 from clawbus_common.contracts.costs import dollars
 from clawbus_common.events.money import Charge
 from clawbus_runner.money.balances import EVERYONE, OTHERS, Balances, account, is_owners

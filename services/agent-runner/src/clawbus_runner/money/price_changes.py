@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from clawbus_common.config.models import Cost
+from clawbus_common.config.sections.models import Cost
 
 CATALOGUE_DATES = {"1.108.35": date(2026, 12, 23), "1.115.1": date(2026, 12, 25)}
 """When each locked release of litellm was published. Its catalogue carries no date."""

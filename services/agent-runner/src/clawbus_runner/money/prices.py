@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime
 from functools import lru_cache
 from typing import Any, Protocol
 
-from clawbus_common.config.models import Cost, Models
+from clawbus_common.config.sections.models import Cost, Models
 from clawbus_common.events.base import Usage
 from clawbus_runner.models.spellings import catalogue_names
 from clawbus_runner.money.price_changes import changed_cost

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.editing import literal
-from clawbus_common.config.exec import StandingGrant
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.exec import StandingGrant
 from clawbus_common.events.grants import Grant
 from clawbus_common.home.paths import Home
-from clawbus_runner.sandbox.commands import covers, words
+from clawbus_runner.sandbox.command_prefixes import covers, words
 
 logger = logging.getLogger(__name__)
 

@@ -15,12 +15,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawbus_common.home import durable
-from clawbus_common.home.command_folder import Job
-from clawbus_runner.sandbox import git_credentials, process_tree, transcript
-from clawbus_runner.sandbox.git_stub import DOOR_VARIABLE
-from clawbus_runner.sandbox.launch import launch
+from clawbus_common.home.command_folder import CommandFolder
+from clawbus_runner.sandbox import command_output
+from clawbus_runner.sandbox.confinement import process_tree
+from clawbus_runner.sandbox.confinement.launch import launch
+from clawbus_runner.sandbox.confinement.seccomp_notify import SeccompNotifier
+from clawbus_runner.sandbox.git_access import git_credentials
+from clawbus_runner.sandbox.git_access.git_stub import DOOR_VARIABLE
 from clawbus_runner.sandbox.plan import Plan
-from clawbus_runner.sandbox.seccomp_notify import SeccompNotifier
 
 MOST_OUTPUT_MIB = 64
 GLANCE_SECONDS = 0.1
@@ -30,8 +32,8 @@ STOPPED = "It was stopped."
 class CommandMonitor:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._job = Job(Path(plan["job"]))
-        self._transcript = transcript.Writer(self._job.output, plan["secrets"])
+        self._job = CommandFolder(Path(plan["job"]))
+        self._transcript = command_output.Writer(self._job.output, plan["secrets"])
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
         self._groups: list[int] = []

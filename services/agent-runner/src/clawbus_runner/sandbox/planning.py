@@ -7,13 +7,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.events.grants import Grant
-from clawbus_common.home.command_folder import Job
+from clawbus_common.home.command_folder import CommandFolder
 from clawbus_common.home.files import Folders
-from clawbus_runner.sandbox import environment, git, readable_paths
-from clawbus_runner.sandbox.commands import is_only_git
+from clawbus_runner.sandbox import environment
+from clawbus_runner.sandbox.command_prefixes import is_only_git
+from clawbus_runner.sandbox.confinement import readable_paths
+from clawbus_runner.sandbox.git_access import git_setup
 from clawbus_runner.sandbox.grants import combined, private_paths
 from clawbus_runner.sandbox.plan import GitAccess, Plan, Walls
 from clawbus_runner.skills.catalog import variables_for
@@ -31,7 +33,7 @@ class Order:
     """The agent's mode lifts confinement."""
 
 
-def make_plan(order: Order, job: Job, live: LiveConfig, agent: Agent, folders: Folders) -> Plan:
+def make_plan(order: Order, job: CommandFolder, live: LiveConfig, agent: Agent, folders: Folders) -> Plan:
     grant, owners = combined(order.grants), environment.owner_environment(live)
     writable = [*folders.roots("write"), *map(Path, grant.folders)]
     programs = environment.search_path(owners, writable)
@@ -40,24 +42,24 @@ def make_plan(order: Order, job: Job, live: LiveConfig, agent: Agent, folders: F
     # What the owner lent to git alone must not pass to a program that the repository names.
     lent = combined([each for each in order.grants if each.prefix and is_only_git(order.command)])
     guarded = lent.network or lent.git_credentials or lent.env or lent.unconfined
-    settings = list(git.NO_PLANTED_PROGRAMS) if guarded and not order.full else []
-    access = GitAccess(programs=None, stub=git.new_stub(), owner_environment=None)
+    settings = list(git_setup.NO_PLANTED_PROGRAMS) if guarded and not order.full else []
+    access = GitAccess(programs=None, stub=git_setup.new_stub(), owner_environment=None)
 
     walls = None
     if order.full or grant.unconfined:
         variables = environment.unconfined_environment(owners, grant, with_keys=order.full)
     else:
-        scratch = _scratch(job, git.user_config(owners, agent.name or agent.id, network=grant.network))
+        scratch = _scratch(job, git_setup.user_config(owners, agent.name or agent.id, network=grant.network))
         _mirror_home(scratch / "home", [*writable, *folders.roots("read")])
         variables = environment.confined_environment(owners, grant, scratch) | {"PATH": owners["PATH"]}
         readable = [*_system(live, programs, variables), *folders.roots("read")]
         if grant.git_credentials:
-            helpers, ssh = git.through_stub(access["stub"])
+            helpers, ssh = git_setup.through_stub(access["stub"])
             settings, variables = settings + helpers, variables | ssh
             access["owner_environment"] = owners
-            readable += git.STUB_NEEDS
+            readable += git_setup.STUB_NEEDS
         if lent.git_credentials or lent.env:
-            access["programs"] = git.own_programs(variables)
+            access["programs"] = git_setup.own_programs(variables)
         elif sys.platform == "linux":
             readable.append(Path("/proc/self"))
         walls = Walls(
@@ -71,7 +73,7 @@ def make_plan(order: Order, job: Job, live: LiveConfig, agent: Agent, folders: F
         job=str(job.folder),
         argv=[shutil.which("bash", path=owners.get("PATH")) or "/bin/sh", "-c", "--", order.command],
         workdir=str(order.workdir),
-        environment=variables | git.overriding(settings, variables),
+        environment=variables | git_setup.overriding(settings, variables),
         seconds=order.seconds,
         takes_input=order.takes_input,
         secrets=live.redactor.secrets,
@@ -80,7 +82,7 @@ def make_plan(order: Order, job: Job, live: LiveConfig, agent: Agent, folders: F
     )
 
 
-def _scratch(job: Job, git_config: str) -> Path:
+def _scratch(job: CommandFolder, git_config: str) -> Path:
     """A new home for each command, so that none leaves settings for a later one that has more rights."""
     scratch = Path(tempfile.mkdtemp(prefix="clawbus-")).resolve()
     job.scratch.symlink_to(scratch)

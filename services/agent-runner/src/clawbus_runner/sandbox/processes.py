@@ -16,7 +16,7 @@ from pathlib import Path
 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
-from clawbus_common.home.command_folder import Job, commands_folder
+from clawbus_common.home.command_folder import CommandFolder, commands_folder
 from clawbus_common.home.paths import Home
 from clawbus_runner.sandbox.plan import Plan, python_running
 
@@ -31,30 +31,30 @@ def session_folder(home: Home, session_key: str) -> Path:
     return commands_folder(home.run, subjects.session(session_key))
 
 
-def jobs_of(home: Home, session_key: str) -> list[Job]:
+def commands_of(home: Home, session_key: str) -> list[CommandFolder]:
     """Oldest first."""
     return _jobs(session_folder(home, session_key), "*")
 
 
-def _jobs(folder: Path, pattern: str) -> list[Job]:
-    return [Job(path) for path in sorted(folder.glob(pattern), key=_started)]
+def _jobs(folder: Path, pattern: str) -> list[CommandFolder]:
+    return [CommandFolder(path) for path in sorted(folder.glob(pattern), key=_started)]
 
 
 def _started(folder: Path) -> float:
     try:
-        return Job(folder).lock_file.stat().st_mtime
+        return CommandFolder(folder).lock_file.stat().st_mtime
     except FileNotFoundError:
         return 0
 
 
 async def stop_all(home: Home, session_key: str) -> int:
     """Ends the session's commands, whichever runner started them, and says how many there were."""
-    running = [job for job in jobs_of(home, session_key) if job.running]
+    running = [job for job in commands_of(home, session_key) if job.running]
     await stop(*running)
     return len(running)
 
 
-async def stop(*jobs: Job) -> None:
+async def stop(*jobs: CommandFolder) -> None:
     for job in jobs:
         with suppress(FileNotFoundError):
             job.stop_file.touch()
@@ -67,17 +67,19 @@ async def wait_until(condition: Callable[[], bool], seconds: float) -> None:
         await asyncio.sleep(0.05)
 
 
-def discard(job: Job) -> None:
+def discard(job: CommandFolder) -> None:
     job.remove_scratch()
     shutil.rmtree(job.folder, ignore_errors=True)
 
 
 @contextmanager
-def new_job(home: Home, session_key: str, command: str, *, background: bool) -> Iterator[tuple[Job, int]]:
+def new_job(
+    home: Home, session_key: str, command: str, *, background: bool
+) -> Iterator[tuple[CommandFolder, int]]:
     """A job that counts as running, and the locked descriptor that its keeper must inherit."""
     session = session_folder(home, session_key)
     session.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    job = Job(session / secrets.token_hex(4))
+    job = CommandFolder(session / secrets.token_hex(4))
     with _locked(session.parent, os.O_RDONLY):
         if background:
             _make_room(session)
@@ -126,7 +128,7 @@ def sweep(home: Home, session_key: str) -> None:
                 folder.rmdir()
 
 
-def _changed(job: Job) -> float:
+def _changed(job: CommandFolder) -> float:
     try:
         return job.folder.stat().st_mtime
     except FileNotFoundError:

@@ -19,19 +19,19 @@ LARGEST = 50 * 1024 * 1024
 MOST_FILES = 2000
 TOO_LARGE = "The skill is larger than 50 MB, so it was refused."
 # What other tools leave in a folder, and no part of the skill.
-LITTER = {".git", ".clawhub", ".clawdhub", "__pycache__", "__MACOSX", ".DS_Store"}
+IGNORED_NAMES = {".git", ".clawhub", ".clawdhub", "__pycache__", "__MACOSX", ".DS_Store"}
 
 
 @dataclass(frozen=True)
-class File:
+class SkillFile:
     data: bytes
     executable: bool
 
 
-Contents = dict[str, File]
+Contents = dict[str, SkillFile]
 
 
-class Entry(NamedTuple):
+class SourceFile(NamedTuple):
     name: str
     mode: int
     open: Callable[[], IO[bytes]]
@@ -42,7 +42,7 @@ def from_zip(data: bytes, path: str | None = None) -> Contents:
         # Many archivers write UTF-8 names without saying so.
         with zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8") as archive:
             entries = [
-                Entry(_inside(info.filename), info.external_attr >> 16, partial(archive.open, info))
+                SourceFile(_inside(info.filename), info.external_attr >> 16, partial(archive.open, info))
                 for info in archive.infolist()
                 if not info.filename.endswith(("/", "\\"))
             ]
@@ -61,22 +61,22 @@ def from_folder(folder: Path, path: str | None = None) -> Contents:
     return _read(list(entries_in(folder)), path)
 
 
-def entries_in(folder: Path, prefix: str = "") -> Iterator[Entry]:
+def entries_in(folder: Path, prefix: str = "") -> Iterator[SourceFile]:
     with os.scandir(folder) as children:
         for child in children:
-            if child.name in LITTER:
+            if child.name in IGNORED_NAMES:
                 continue
             if child.is_dir(follow_symlinks=False):
                 yield from entries_in(Path(child), f"{prefix}{child.name}/")
             else:
                 mode = child.stat(follow_symlinks=False).st_mode
-                yield Entry(prefix + child.name, mode, partial(_open, Path(child)))
+                yield SourceFile(prefix + child.name, mode, partial(_open, Path(child)))
 
 
 def skill_folder(names: Iterable[str], path: str | None) -> PurePosixPath:
     """Where the one skill is among these files, which may be those of a whole repository."""
     wanted = PurePosixPath((path or ".").strip("/"))
-    files = (file for file in map(PurePosixPath, names) if not LITTER.intersection(file.parts))
+    files = (file for file in map(PurePosixPath, names) if not IGNORED_NAMES.intersection(file.parts))
     holders = {file.parent for file in files if file.name in FILE_NAMES}
     matching = {each for each in holders if each.is_relative_to(wanted)}
     matching = matching or {each for each in holders if each.name == str(wanted)}
@@ -104,13 +104,13 @@ def _inside(name: str) -> str:
     return str(path)
 
 
-def _read(entries: list[Entry], path: str | None) -> Contents:
+def _read(entries: list[SourceFile], path: str | None) -> Contents:
     folder = skill_folder((entry.name for entry in entries), path)
     contents: Contents = {}
     room = LARGEST
     for entry in entries:
         file = PurePosixPath(entry.name)
-        if folder not in file.parents or LITTER.intersection(file.parts):
+        if folder not in file.parents or IGNORED_NAMES.intersection(file.parts):
             continue
         if stat.S_IFMT(entry.mode) not in (0, stat.S_IFREG):
             raise ClawbusError(f"{entry.name!r} is a symlink or a special file, so the skill was refused.")
@@ -122,5 +122,5 @@ def _read(entries: list[Entry], path: str | None) -> Contents:
             raise ClawbusError(TOO_LARGE)
         # The hub's archives carry no modes, so a script is known by its first line.
         name = unicodedata.normalize("NFC", str(file.relative_to(folder)))
-        contents[name] = File(data, bool(entry.mode & stat.S_IXUSR) or data.startswith(b"#!"))
+        contents[name] = SkillFile(data, bool(entry.mode & stat.S_IXUSR) or data.startswith(b"#!"))
     return contents

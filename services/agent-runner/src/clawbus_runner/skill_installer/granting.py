@@ -9,7 +9,7 @@ from clawbus_common.home.paths import Home
 from clawbus_runner.sandbox.grants import as_config, describe
 from clawbus_runner.skill_installer.needs import grants_for, keys_for
 from clawbus_runner.skill_installer.sources import Package
-from clawbus_runner.skill_installer.store import Record, Store, WrittenGrant
+from clawbus_runner.skill_installer.store import InstallRecord, SkillStore, WrittenGrant
 from clawbus_runner.skills.gates import configured_variables, entry_for
 
 
@@ -25,8 +25,8 @@ class Terminal(Protocol):
 
 def offer(
     config: LiveConfig,
-    store: Store,
-    record: Record,
+    store: SkillStore,
+    record: InstallRecord,
     package: Package,
     answer: bool | None,
     terminal: Terminal,
@@ -57,7 +57,7 @@ def offer(
     settle(config.home, store, record, [each for each in written if each in record.granted + accepted])
 
 
-def settle(home: Home, store: Store, record: Record, wanted: Sequence[WrittenGrant]) -> None:
+def settle(home: Home, store: SkillStore, record: InstallRecord, wanted: Sequence[WrittenGrant]) -> None:
     """Makes these the skill's grants. One that another skill has too stays until both have gone."""
     shared = [grant for other in store.records() if other.folder != record.folder for grant in other.granted]
     if wanted or record.granted:

@@ -20,15 +20,15 @@ REFERENCE = re.compile(r"(?:@?(?P<owner>\w[\w.-]*)/)?(?P<slug>\w[\w.-]*)(?:@(?P<
 FLAGS = ("suspicious", "malicious")
 
 
-class Answer(BaseModel):
+class HubResponse(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class Installation(Answer):
+class Installation(HubResponse):
     kind: str = "clawhub"
 
 
-class HubResult(Answer):
+class HubResult(HubResponse):
     slug: str
     owner_handle: str | None = None
     display_name: str | None = None
@@ -41,40 +41,40 @@ class HubResult(Answer):
         return f"@{self.owner_handle}/{self.slug}" if self.owner_handle else self.slug
 
 
-class Results(Answer):
+class Results(HubResponse):
     results: list[HubResult]
 
 
-class Moderation(Answer):
+class Moderation(HubResponse):
     is_suspicious: bool = False
     is_malware_blocked: bool = False
     verdict: str | None = None
 
 
-class Security(Answer):
+class Security(HubResponse):
     status: str | None = None
 
 
-class Version(Answer):
+class Version(HubResponse):
     version: str
     security: Security | None = None
 
 
-class Owner(Answer):
+class Owner(HubResponse):
     handle: str | None = None
 
 
-class Listing(Answer):
+class Listing(HubResponse):
     latest_version: Version | None = None
     owner: Owner | None = None
     moderation: Moderation | None = None
 
 
-class VersionListing(Answer):
+class VersionListing(HubResponse):
     version: Version | None = None
 
 
-A = TypeVar("A", bound=Answer)
+A = TypeVar("A", bound=HubResponse)
 
 
 def hub_url(config: LiveConfig) -> str:

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.editing import editing, literal
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.skill_installer.granting import Terminal, offer, settle
 from clawbus_runner.skill_installer.hub import hub_url
 from clawbus_runner.skill_installer.sources import Package, fetch, source_for
-from clawbus_runner.skill_installer.store import Record, Store, digests_of
+from clawbus_runner.skill_installer.store import InstallRecord, SkillStore, digests_of
 from clawbus_runner.skills.catalog import skills_for
 
 Outcome = dict[str, Any]
@@ -24,7 +24,7 @@ class Installer:
         self._terminal = terminal
         self._config = config
         self._agent = agent
-        self._store = Store(config.home, agent.id if agent else None)
+        self._store = SkillStore(config.home, agent.id if agent else None)
 
     def names(self) -> list[str]:
         return [record.folder for record in self._store.records()]
@@ -34,7 +34,7 @@ class Installer:
     ) -> Outcome:
         source = source_for(name, hub_url(self._config), version, path)
         package = fetch(source, self._config.environment)
-        with self._alone():
+        with self._locked():
             old, namesake = self._store.find(package.folder_name), self._store.find(package.name)
             if namesake and namesake.folder != package.folder_name:
                 raise ClawbusError(f"{namesake.folder} is also called {package.name}. Remove it first.")
@@ -53,7 +53,7 @@ class Installer:
         return self._outcome(record, "installed")
 
     def update(self, name: str, *, force: bool, grant: bool | None) -> Outcome:
-        with self._alone():
+        with self._locked():
             record = self._installed(name)
             package = fetch(record.source, self._config.environment)
             edits = self._store.edits(record.folder, record)
@@ -71,7 +71,7 @@ class Installer:
         return self._outcome(record, "updated" if replaced else "unchanged")
 
     def remove(self, name: str) -> Outcome:
-        with self._alone():
+        with self._locked():
             record = self._installed(name)
             revoked = len(record.granted)
             settle(self._config.home, self._store, record, [])
@@ -79,8 +79,8 @@ class Installer:
             self._store.forget(record)
         return {"name": record.name, "status": "removed", "grantsRemoved": revoked}
 
-    def _put(self, package: Package, folder: str, old: Record | None) -> Record:
-        record = Record(
+    def _put(self, package: Package, folder: str, old: InstallRecord | None) -> InstallRecord:
+        record = InstallRecord(
             name=package.manifest.name or folder,
             folder=folder,
             source=package.source,
@@ -98,12 +98,12 @@ class Installer:
             with editing(self._config.home) as edit:
                 edit.append((*edit.agent_key(self._agent.id), "skills"), literal(name))
 
-    def _installed(self, name: str) -> Record:
+    def _installed(self, name: str) -> InstallRecord:
         if record := self._store.find(name):
             return record
         home, agents = self._config.home, self._config.current.agents.all
         for agent_id in (None, *(agent.id for agent in agents)):
-            if Store(home, agent_id).find(name):
+            if SkillStore(home, agent_id).find(name):
                 fix = f"{agent_id}. Add --agent {agent_id}" if agent_id else "all agents. Leave out --agent"
                 raise ClawbusError(f"{name} is installed for {fix}.")
         for skill in (skill for agent in agents for skill in skills_for(self._config, agent)):
@@ -114,7 +114,7 @@ class Installer:
                 )
         raise ClawbusError(f"No skill {name!r} is installed. See `clawbus skills list`.")
 
-    def _outcome(self, record: Record, status: str) -> Outcome:
+    def _outcome(self, record: InstallRecord, status: str) -> Outcome:
         agents, folder = self._config.current.agents, self._store.root / record.folder
         agent = (self._agent and agents.find(self._agent.id)) or agents.default
         reason = next((s.reason for s in skills_for(self._config, agent) if s.folder == folder), None)
@@ -134,7 +134,7 @@ class Installer:
             self._terminal.tell(f"The copy with your edits is kept in {backup}.")
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         self._config.home.run.mkdir(mode=0o700, exist_ok=True)
         with (self._config.home.run / "skills.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -17,7 +17,7 @@ from clawbus_runner.skill_installer.hub import DEFAULT_URL, REFERENCE, Hub
 from clawbus_runner.skills.manifest import FILE_NAMES, BrokenSkill, Manifest, parse
 
 
-class Source(BaseModel):
+class SkillSource(BaseModel):
     kind: Literal["hub", "git", "local"]
     location: str
     """The hub's or the repository's URL, or a path."""
@@ -31,7 +31,7 @@ class Source(BaseModel):
 
 @dataclass(frozen=True)
 class Package:
-    source: Source
+    source: SkillSource
     version: str | None
     contents: Contents
     manifest: Manifest
@@ -43,7 +43,7 @@ class Package:
         return self.manifest.name or self.folder_name
 
 
-def source_for(text: str, hub: str, version: str | None, path: str | None) -> Source:
+def source_for(text: str, hub: str, version: str | None, path: str | None) -> SkillSource:
     local = Path(os.path.expanduser(text))  # noqa: PTH111 - never raises
     is_here = local.is_file() or any((local / name).exists() for name in (*FILE_NAMES, "skills"))
     if page := re.fullmatch(rf"(?:{re.escape(hub)}|{DEFAULT_URL})/([^/]+)/(?:skills/)?([^/]+)/?", text):
@@ -55,15 +55,17 @@ def source_for(text: str, hub: str, version: str | None, path: str | None) -> So
         if page := git.PAGE_OF_A_FOLDER.fullmatch(url):
             url, ref, path = page[1], page[2], path or unquote(page[3])
         location = str(local.resolve()) if local.exists() else url
-        return Source(kind="git", location=location, reference=version or ref or None, path=path)
+        return SkillSource(kind="git", location=location, reference=version or ref or None, path=path)
     if not is_here and (reference := REFERENCE.fullmatch(text)):
         pinned = f"@{version}" if version and not reference["version"] else ""
-        return Source(kind="hub", location=hub, reference=text + pinned)
+        return SkillSource(kind="hub", location=hub, reference=text + pinned)
     local = local.resolve()
-    return Source(kind="local", location=str(local.parent if local.name in FILE_NAMES else local), path=path)
+    return SkillSource(
+        kind="local", location=str(local.parent if local.name in FILE_NAMES else local), path=path
+    )
 
 
-def fetch(source: Source, environment: Mapping[str, str]) -> Package:
+def fetch(source: SkillSource, environment: Mapping[str, str]) -> Package:
     version, slug = None, None
     name = PurePosixPath(source.path or source.location).name.removesuffix(".git").removesuffix(".zip")
     match source.kind:

@@ -16,16 +16,16 @@ from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
 from clawbus_runner.skill_installer.contents import Contents, entries_in
-from clawbus_runner.skill_installer.sources import Source
+from clawbus_runner.skill_installer.sources import SkillSource
 from clawbus_runner.skills.discovery import installed_root
 
 WrittenGrant = dict[str, Any]
 
 
-class Record(BaseModel):
+class InstallRecord(BaseModel):
     name: str
     folder: str
-    source: Source
+    source: SkillSource
     version: str | None
     digests: dict[str, str]
     offered: list[WrittenGrant] = []
@@ -37,27 +37,27 @@ def digests_of(contents: Contents) -> dict[str, str]:
     return {name: hashlib.sha256(file.data).hexdigest() for name, file in contents.items()}
 
 
-class Store:
+class SkillStore:
     def __init__(self, home: Home, agent_id: str | None) -> None:
         self.agent_id = agent_id
         self.root = installed_root(home, agent_id).resolve()
         self._records = self.root / ".installed"
         self._backups = home.root / "skill-backups"
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[InstallRecord]:
         return [_read_record(file) for file in sorted(self._records.glob("*.json"))]
 
-    def find(self, name: str) -> Record | None:
+    def find(self, name: str) -> InstallRecord | None:
         return next((r for r in self.records() if name in (r.name, r.folder, r.source.reference)), None)
 
-    def save(self, record: Record) -> None:
+    def save(self, record: InstallRecord) -> None:
         data = record.model_dump_json(indent=2).encode()
         Folders(self.root).update(str(self._records / f"{record.folder}.json"), lambda _: data)
 
-    def forget(self, record: Record) -> None:
+    def forget(self, record: InstallRecord) -> None:
         durable.remove(self._records / f"{record.folder}.json")
 
-    def edits(self, folder_name: str, record: Record | None) -> list[str]:
+    def edits(self, folder_name: str, record: InstallRecord | None) -> list[str]:
         """The files that differ from what was installed. Without a record, all of them do."""
         folder = self.root / folder_name
         if folder.is_symlink() or folder.is_file():
@@ -74,7 +74,9 @@ class Store:
         changed = {name for name, _ in now.items() ^ (record.digests if record else {}).items()}
         return sorted(changed | ({".git"} if (folder / ".git").exists() else set()))
 
-    def replace(self, folder_name: str, record: Record | None, contents: Contents | None) -> Path | None:
+    def replace(
+        self, folder_name: str, record: InstallRecord | None, contents: Contents | None
+    ) -> Path | None:
         """Puts these files, or none, in a folder's place. If it had edits, returns where they are kept."""
         folder, backup = self.root / folder_name, None
         self.root.mkdir(exist_ok=True)
@@ -98,9 +100,9 @@ class Store:
         return backup
 
 
-def _read_record(file: Path) -> Record:
+def _read_record(file: Path) -> InstallRecord:
     try:
-        record = Record.model_validate_json(file.read_bytes())
+        record = InstallRecord.model_validate_json(file.read_bytes())
     except ValidationError:
         record = None
     if not record or record.folder != file.stem:

@@ -8,9 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_runner.context import truncation
 from clawbus_runner.skills.discovery import Found, Stamps, roots_for, scan
 from clawbus_runner.skills.gates import configured_variables, entry_for, unmet_needs, why_switched_off

@@ -5,8 +5,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.home.files import FileRefused, Folders
 from clawbus_common.home.paths import Home
 from clawbus_runner.skills.manifest import FILE_NAMES, LARGEST_FILE, BrokenSkill, Manifest, parse

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
-from clawbus_common.config.skills import SkillEntry
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.skills import SkillEntry
 from clawbus_runner.skills.manifest import Gates
 
 SYSTEMS = {"macos": "darwin", "windows": "win32"}

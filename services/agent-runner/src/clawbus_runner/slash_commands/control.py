@@ -4,14 +4,15 @@ from typing import get_args
 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.approval_answers import code_and_rest, verdict_in
+from clawbus_common.events.messages import Cancellation
 from clawbus_common.events.steering import CommandAnswered, Verdict
 from clawbus_common.text.slash_commands import COMMANDS
 from clawbus_runner.context import team
+from clawbus_runner.context.session_summary import write_summary
 from clawbus_runner.sandbox.processes import stop_all
 from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
 from clawbus_runner.slash_commands.preferences import named_model
-from clawbus_runner.turns import transcripts
-from clawbus_runner.turns.summaries import write_summary
+from clawbus_runner.team import transcripts
 
 
 async def new(call: Invocation) -> CommandAnswered:
@@ -26,7 +27,7 @@ async def stop(call: Invocation) -> CommandAnswered:
     state, scope = call.context.state, call.context.scope
     assert state.command
     # What a colleague cancels is its own request, and not what else runs in this session.
-    ends_all = scope.is_subagent or not call.message.cancels
+    ends_all = scope.is_subagent or not isinstance(call.message, Cancellation)
     if ends_all:
         await stop_all(scope.config.home, scope.session_key)
     dropped = sum(waiting.seq < state.command.seq for waiting in state.queue)

@@ -5,10 +5,10 @@ from typing import Literal, TypeVar
 
 from clawbus_common.bus.log import Log
 from clawbus_common.errors import ClawbusError
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import InputMessage
 from clawbus_common.events.steering import CommandAnswered, Preferences, Verdict
 from clawbus_common.text.slash_commands import argument_of
-from clawbus_runner.context.turn_context import Context
+from clawbus_runner.context.turn_context import TurnContext
 
 Choice = TypeVar("Choice", bound=str)
 
@@ -16,8 +16,8 @@ Choice = TypeVar("Choice", bound=str)
 @dataclass(frozen=True)
 class Invocation:
     request: str
-    message: MessageAccepted
-    context: Context
+    message: InputMessage
+    context: TurnContext
     log: Log
 
     @property

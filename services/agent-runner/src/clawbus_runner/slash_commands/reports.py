@@ -31,7 +31,7 @@ async def status(call: Invocation) -> CommandAnswered:
         f"Used so far: {state.usage.input_tokens:,} tokens in, {state.usage.output_tokens:,} out",
         f"Now: {doing}; messages waiting: {waiting}",
         *(
-            f"Waiting for {work.began.letter.agent_id}: {work.began.label}"
+            f"Waiting for {work.began.message.agent_id}: {work.began.label}"
             for work in state.work.values()
             if not work.report
         ),

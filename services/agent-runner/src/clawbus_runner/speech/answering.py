@@ -2,7 +2,7 @@
 
 import asyncio
 
-from clawbus_common.config.speech import language_code
+from clawbus_common.config.sections.speech import language_code
 from clawbus_common.contracts import speech as speech_api
 from clawbus_common.contracts.speech import HEARING_RATE, SpeechWanted, Spoken, Transcript, TranscriptWanted
 from clawbus_common.errors import ClawbusError

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from clawbus_runner.tools import delegating, files, sessions, web
-from clawbus_runner.tools.cron import CRON
-from clawbus_runner.tools.gateway import GATEWAY
-from clawbus_runner.tools.memory import MEMORY_GET, MEMORY_SEARCH
-from clawbus_runner.tools.message import MESSAGE
-from clawbus_runner.tools.shell import EXEC, PROCESS
+from clawbus_runner.tools.builtin import delegation, files, sessions, web
+from clawbus_runner.tools.builtin.cron import CRON
+from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
+from clawbus_runner.tools.builtin.gateway import GATEWAY
+from clawbus_runner.tools.builtin.memory import MEMORY_GET, MEMORY_SEARCH
+from clawbus_runner.tools.builtin.message import MESSAGE
 from clawbus_runner.tools.tool import Tool
 
 _ALL: list[Tool[Any]] = [
@@ -20,9 +20,9 @@ _ALL: list[Tool[Any]] = [
     web.WEB_SEARCH,
     MEMORY_SEARCH,
     MEMORY_GET,
-    delegating.SPAWN,
-    delegating.SEND,
-    delegating.PIPELINE,
+    delegation.SPAWN,
+    delegation.SEND,
+    delegation.PIPELINE,
     sessions.SUBAGENTS,
     sessions.LIST,
     sessions.HISTORY,

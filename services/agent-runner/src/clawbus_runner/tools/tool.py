@@ -13,12 +13,13 @@ from pydantic_core import core_schema
 
 from clawbus_common.access import session_keys
 from clawbus_common.bus.log import Log
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.grants import Grant
-from clawbus_common.events.session import Delegation, Json
+from clawbus_common.events.messages import Delegation
+from clawbus_common.events.session import Json
 from clawbus_common.events.work import WorkBegan
 from clawbus_common.home.files import Folders
 from clawbus_runner.core import tokens

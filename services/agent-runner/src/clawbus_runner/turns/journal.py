@@ -1,4 +1,4 @@
-"""One session's state, kept level with the log. It is a cache: dropping it loses nothing."""
+"""Keeps one session's state up to date with the log, and appends its events. Dropping it loses nothing."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable
@@ -41,8 +41,8 @@ class Journal:
         self.subject = subject
         self._log = log
         self._lock = asyncio.Lock()
-        self._loans: dict[int, tuple[str, ...]] = {}
-        """The lenders of the events whose borrowed text is still there."""
+        self._sources: dict[int, tuple[str, ...]] = {}
+        """The source sessions of the events whose copied text has not been erased, by sequence."""
         self._snapshots = Snapshots(log, subject) if isinstance(log, Log) else None
         self._since_snapshot = 0
 
@@ -76,7 +76,7 @@ class Journal:
                 await self._try_append(decision.event, decision.origin)
         if self._snapshots and self._since_snapshot >= SNAPSHOT_EVERY and self.state.turn is None:
             self._since_snapshot = 0
-            await self._snapshots.save(Snapshot(self.state, dict(self._loans)))
+            await self._snapshots.save(Snapshot(self.state, dict(self._sources)))
 
     async def append_if(self, condition: Callable[[State], bool], event: Event, origin: Origin) -> bool:
         """Appends only to a log of which the condition is true."""
@@ -97,7 +97,7 @@ class Journal:
                 await asyncio.sleep(BUS_RETRY_SECONDS)
 
     async def _try_append(self, event: Event, origin: Origin) -> bool:
-        lenders = copied_lenders(self.state, self._loans, event)
+        lenders = copied_lenders(self.state, self._sources, event)
         try:
             record = await self._log.append(
                 self.subject, event, origin, after=self.state.head, lenders=lenders
@@ -109,15 +109,15 @@ class Journal:
         return True
 
     def _take(self, record: Record) -> None:
-        self.state = _fold(self.state, self._loans, record)
+        self.state = _fold(self.state, self._sources, record)
         self._since_snapshot += _weight(record)
 
     async def _read_tail(self) -> None:
         if not self.state.head and self._snapshots and (snapshot := await self._snapshots.load()):
-            self.state, self._loans = snapshot.state, dict(snapshot.loans)
+            self.state, self._sources = snapshot.state, dict(snapshot.sources)
         async for record in self._log.read(self.subject, after=self.state.head):
             if isinstance(record.event, SessionForked) or (
-                isinstance(record.event, QuotesErased) and self._loans
+                isinstance(record.event, QuotesErased) and self._sources
             ):
                 return await self._read_again(record.seq)
             self._take(record)
@@ -125,13 +125,13 @@ class Journal:
 
     async def _read_again(self, since: int) -> None:
         """Folds from the start, for what a fork inherits or to drop erased text. Meanwhile the old state stays."""
-        state, loans = State(), dict[int, tuple[str, ...]]()
+        state, sources = State(), dict[int, tuple[str, ...]]()
         async for record in history_of(self._log, self.subject):
             if isinstance(record.event, QuotesErased) and record.seq > since:
                 return await self._read_again(record.seq)
-            state = _fold(state, loans, record)
+            state = _fold(state, sources, record)
             self._since_snapshot += _weight(record)
-        self.state, self._loans = state, loans
+        self.state, self._sources = state, sources
         return None
 
 
@@ -139,10 +139,10 @@ def _weight(record: Record) -> int:
     return len(record.event.messages) if isinstance(record.event, HistoryImported) else 1
 
 
-def _fold(state: State, loans: dict[int, tuple[str, ...]], record: Record) -> State:
+def _fold(state: State, sources: dict[int, tuple[str, ...]], record: Record) -> State:
     if isinstance(record.event, SessionForgotten):
         state = State()
-        loans.clear()
+        sources.clear()
     elif record.lenders and not record.redacted:
-        loans[record.seq] = record.lenders
+        sources[record.seq] = record.lenders
     return evolve(state, record)

@@ -1,4 +1,4 @@
-"""Does what a request asks, in the real world."""
+"""Performs the core's requests: loads context, calls models and tools, answers commands and sends replies."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,10 +13,16 @@ from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
 from clawbus_common.events.codec import Event
 from clawbus_common.events.forks import RERUN_CHANNEL
 from clawbus_common.events.history import Compacted, NoteAdded
-from clawbus_common.events.request_format import with_images
+from clawbus_common.events.messages import (
+    AgentMessage,
+    DelegatedTask,
+    InputMessage,
+    MessageAccepted,
+    RerunMessage,
+    delegation_of,
+)
 from clawbus_common.events.session import (
     ContextLoaded,
-    MessageAccepted,
     ModelFailed,
     ModelRequested,
     ModelResponded,
@@ -33,25 +39,27 @@ from clawbus_common.events.steering import (
     TimerSet,
 )
 from clawbus_common.events.work import PostRequested
+from clawbus_common.history.sent_requests import with_images
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.slash_commands import argument_of
 from clawbus_runner.context.attachments.reading import read_attachments
 from clawbus_runner.context.recall import recall
-from clawbus_runner.context.turn_context import Context, Resources
-from clawbus_runner.core import agent_messages, pipelines
-from clawbus_runner.core.prompt import Draft, rendered
+from clawbus_runner.context.session_summary import write_summary
+from clawbus_runner.context.turn_context import Resources, TurnContext
+from clawbus_runner.core.delegation import messages, pipelines
+from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.state import Pending, State, Turn
 from clawbus_runner.core.tool_results import finished
 from clawbus_runner.models.metered import Call
 from clawbus_runner.skills.catalog import instructions
 from clawbus_runner.slash_commands import HANDLERS, Invocation
+from clawbus_runner.team.hops import HopLimitReached, count_hop
 from clawbus_runner.tools.tool import Scope
-from clawbus_runner.turns.hops import TooFar, count_hop
 from clawbus_runner.turns.reruns import recorded_context, recorded_message, recorded_result
 from clawbus_runner.turns.runner import Claim
 from clawbus_runner.turns.streaming import StepProgress
-from clawbus_runner.turns.summaries import write_summary
 from clawbus_runner.turns.tool_calls import ToolCallRun
 
 
@@ -64,13 +72,13 @@ class RealPerformer:
         match request := pending.request:
             case TurnEnded() | ReplyRequested():
                 if isinstance(request, TurnEnded):
-                    await self._mind_summaries(state)
+                    await self._alert_if_history_dropped(state)
                 if not (isinstance(request, TurnEnded) and request.held):
                     await self._forward(state, pending, request.reply)
                 return [ReplyForwarded(request=request.id)]
             case PostRequested():
                 await self._post(
-                    await self._within_limits(state, request.letter, pending.origin), pending.origin
+                    await self._within_limits(state, request.message, pending.origin), pending.origin
                 )
                 return [ReplyForwarded(request=request.id)]
             case TimerSet():
@@ -79,9 +87,9 @@ class RealPerformer:
                 return [TimerFired(request=request.id)]
             case CommandRequested():
                 return [await self._answer_command(state, request)]
-            case TurnStarted() if state.turn and state.turn.message.original:
+            case TurnStarted() if state.turn and isinstance(state.turn.message, RerunMessage):
                 return await self._load_recorded_context(state, state.turn)
-            case ToolRequested() if state.turn and state.turn.message.original:
+            case ToolRequested() if state.turn and isinstance(state.turn.message, RerunMessage):
                 return [await recorded_result(self._service.log, state, state.turn, request.id)]
             case TurnStarted():
                 assert state.turn
@@ -105,21 +113,20 @@ class RealPerformer:
         if isinstance(pending.request, TurnEnded):
             await self._leave_summary(state, pending.origin, reply)
         if reply.to.channel == AGENT_CHANNEL:
-            await self._post(agent_messages.report_in(reply, state.last_message), pending.origin)
+            await self._post(messages.report_in(reply, state.last_message), pending.origin)
             return
         with self._service.tracer.span("forward reply", pending.origin.trace) as span:
             await self._service.log.send_reply(reply, within(span, pending.origin), since=pending.seq)
 
     async def _leave_summary(self, state: State, origin: Origin, reply: ReplyReady) -> None:
-        """When a sub-agent has done its task, or older messages have left the history in this turn."""
+        """Writes a summary to memory once a sub-agent has done its task, or the turn has compacted the history."""
         message = state.last_message
-        if message and (
-            _has_compacted(state) or (message.parent and message.delegation and not reply.failure)
-        ):
+        is_done = isinstance(message, DelegatedTask) and message.parent and not reply.failure
+        if message and (is_done or _has_compacted(state)):
             with suppress(ClawbusError):
                 await write_summary(self._context(state, message, origin), state.history)
 
-    async def _mind_summaries(self, state: State) -> None:
+    async def _alert_if_history_dropped(self, state: State) -> None:
         """Tells the owner when history has been dropped because no summary could be had."""
         if not (state.last_message and _has_compacted(state)):
             return
@@ -130,33 +137,34 @@ class RealPerformer:
             return
         await self._resources.alerts.tell(
             name,
-            en=f"Summaries for the agent {agent} keep failing, so the older part of a conversation was dropped "
-            "from its context. The log still has it, and `clawbus events` shows the failures. "
-            "Set agents.defaults.compaction.model to a model that works.",
-            zh=f"代理 {agent} 的对话摘要一直失败，因此一段对话中较早的内容已从上下文中丢弃。日志里仍有这些内容，"
-            "`clawbus events` 可以查看失败原因。请把 agents.defaults.compaction.model 设为可用的模型。",
+            tr(
+                "Summaries for the agent {agent} keep failing, so the older part of a conversation was dropped "
+                "from its context. The log still has it, and `clawbus events` shows the failures. "
+                "Set agents.defaults.compaction.model to a model that works.",
+                agent=agent,
+            ),
         )
 
-    async def _within_limits(self, state: State, letter: MessageAccepted, origin: Origin) -> MessageAccepted:
-        """A tool counts its own letter. A pipeline's step has no tool, so past the limits it fails here."""
-        if letter.delegation and state.turn and state.turn.message.pipeline:
+    async def _within_limits(self, state: State, message: AgentMessage, origin: Origin) -> AgentMessage:
+        """Counts a pipeline's step against the hop limits, and fails it past them. A tool counts its own task."""
+        if isinstance(message, DelegatedTask) and state.turn and state.turn.message.pipeline:
             try:
-                await count_hop(self._service.log, self._service.config.current, origin, letter)
-            except TooFar as error:
-                return agent_messages.report(
-                    letter.id, letter.reply_to.chat, letter.session_key, str(error), failed=True
+                await count_hop(self._service.log, self._service.config.current, origin, message)
+            except HopLimitReached as error:
+                return messages.report(
+                    message.id, message.reply_to.chat, message.session_key, str(error), failed=True
                 )
-            return pipelines.as_sent(state.turn, letter)
-        return letter
+            return pipelines.as_sent(state.turn, message)
+        return message
 
-    async def _post(self, letter: MessageAccepted, origin: Origin) -> None:
-        """The session that gets it ignores a repeat."""
-        with self._service.tracer.span("post", origin.trace, {"gen_ai.agent.id": letter.agent_id}) as span:
+    async def _post(self, message: AgentMessage, origin: Origin) -> None:
+        """Appends a message to another session, which ignores a repeat."""
+        with self._service.tracer.span("post", origin.trace, {"gen_ai.agent.id": message.agent_id}) as span:
             await self._service.log.append(
-                subjects.session(letter.session_key), letter, within(span, origin), key=letter.id
+                subjects.session(message.session_key), message, within(span, origin), key=message.id
             )
 
-    def _context(self, state: State, message: MessageAccepted, origin: Origin) -> Context:
+    def _context(self, state: State, message: InputMessage, origin: Origin) -> TurnContext:
         config = self._service.config
         agent = config.current.agents.find(message.agent_id)
         if agent is None:
@@ -169,10 +177,10 @@ class RealPerformer:
             origin.audience,
             message.session_key,
             (occasion and occasion.chat) or message.reply_to,
-            delegation=message.delegation,
-            fork=agent_messages.fork_behind(message),
+            delegation=delegation_of(message),
+            fork=messages.fork_behind(message),
         )
-        return Context(self._resources, scope, state, message.options)
+        return TurnContext(self._resources, scope, state, message.options)
 
     async def _answer_command(self, state: State, request: CommandRequested) -> CommandAnswered:
         assert state.command
@@ -213,8 +221,8 @@ class RealPerformer:
         except ClawbusError as error:
             return [ContextLoaded(request=turn.id, problem=str(error))]
 
-    async def _notes(self, context: Context, turn: Turn, spoken: list[str]) -> list[NoteAdded]:
-        if turn.message.pipeline or turn.messages[-1].message.report:
+    async def _notes(self, context: TurnContext, turn: Turn, spoken: list[str]) -> list[NoteAdded]:
+        if turn.message.pipeline or turn.reports:
             return []
         # Recall reaches into past conversations, and strangers choose a hook's words.
         if context.occasion and context.occasion.kind != "job":
@@ -233,7 +241,7 @@ class RealPerformer:
         progress = StepProgress(self._service, state, turn, request)
         await progress.begin()
         prompt = await with_images(
-            rendered(state, request.model, Draft(state.sent, request.tools_seq)), log.blobs
+            rendered(state, request.model, PromptDraft(state.sent, request.tools_seq)), log.blobs
         )
         result = await self._resources.models.call(
             Call(
@@ -243,7 +251,7 @@ class RealPerformer:
                 message.session_key,
                 turn.origin,
                 progress.add_text if progress.is_live else None,
-                bool(message.delegation),
+                isinstance(message, DelegatedTask),
             )
         )
         if isinstance(result, ModelResponded):
@@ -257,12 +265,16 @@ def _has_compacted(state: State) -> bool:
     return bool(first and isinstance(first.event, Compacted) and first.seq > state.last_start)
 
 
-def _skill_note(context: Context, message: MessageAccepted) -> NoteAdded:
+def _skill_note(context: TurnContext, message: MessageAccepted) -> NoteAdded:
     name = argument_of(message.text).split()[0]
     usable = {skill.name.lower(): skill for skill in context.skills if skill.user_invocable}
     if name.lower() not in usable:
         raise ClawbusError(
-            f"There is no skill {name[:60]!r} here. The skills are: {', '.join(usable) or 'none'}."
+            tr(
+                "There is no skill {name!r} here. The skills are: {skills}.",
+                name=name[:60],
+                skills=", ".join(usable) or tr("none"),
+            )
         )
     text = (
         f"[Clawbus] For the request above, the user chose this skill:\n\n{instructions(usable[name.lower()])}"

@@ -1,4 +1,4 @@
-"""Follows borrowed text into the copies that a session makes of it: cut messages, and summaries."""
+"""Follows text from other sessions into the copies that this one makes of it: cut messages, and summaries."""
 
 from collections.abc import Mapping
 
@@ -9,9 +9,9 @@ from clawbus_runner.core.history import index_of
 from clawbus_runner.core.state import State
 
 
-def copied_lenders(state: State, loans: Mapping[int, tuple[str, ...]], event: Event) -> tuple[str, ...]:
-    """The sessions whose text a new event may repeat. `loans` gives the lenders of earlier events."""
-    if not loans:
+def copied_lenders(state: State, sources: Mapping[int, tuple[str, ...]], event: Event) -> tuple[str, ...]:
+    """Returns the sessions whose text a new event may repeat. `sources` gives those of the earlier events."""
+    if not sources:
         return ()
     if isinstance(event, ModelResponded):
         request = state.pending[event.request].request
@@ -25,4 +25,4 @@ def copied_lenders(state: State, loans: Mapping[int, tuple[str, ...]], event: Ev
     else:
         return ()
     covered = state.history[: index_of(state.history, first_kept)]
-    return tuple(sorted({lender for entry in covered for lender in loans.get(entry.seq, ())}))
+    return tuple(sorted({lender for entry in covered for lender in sources.get(entry.seq, ())}))

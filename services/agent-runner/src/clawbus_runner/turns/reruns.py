@@ -9,8 +9,13 @@ from clawbus_common.events import subjects
 from clawbus_common.events.codec import Event
 from clawbus_common.events.forks import Original, Rerun
 from clawbus_common.events.history import NoteAdded
-from clawbus_common.events.session import (
+from clawbus_common.events.messages import (
+    InputMessage,
     MessageAccepted,
+    RerunMessage,
+    as_input,
+)
+from clawbus_common.events.session import (
     ModelResponded,
     PromptChanged,
     Settings,
@@ -18,28 +23,32 @@ from clawbus_common.events.session import (
     ToolFinished,
 )
 from clawbus_common.history.recorded_turns import call_digest
-from clawbus_runner.context.turn_context import Context
+from clawbus_common.text.i18n import tr, translatable
+from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core.state import State, Turn
 from clawbus_runner.core.tool_results import call_of, finished
 
 NOT_RUN = "Not run: this is a rerun, and the call was never recorded."
-GONE = "The recorded turn is no longer in the log."
+GONE = translatable("The recorded turn is no longer in the log.")
 
 
-async def recorded_message(log: Log, turn: Turn) -> MessageAccepted:
+async def recorded_message(log: Log, turn: Turn) -> InputMessage:
     message = await _event_at(log, _original(turn).message)
     if not isinstance(message, MessageAccepted):
-        raise ClawbusError(GONE)
-    return message
+        raise ClawbusError(tr(GONE))
+    return as_input(message)
 
 
-async def recorded_context(context: Context, turn: Turn, rerun: Rerun) -> list[Event]:
-    """Recalled lines stay as they were even with today's workspace: a search would now find the answer."""
+async def recorded_context(context: TurnContext, turn: Turn, rerun: Rerun) -> list[Event]:
+    """Returns the recorded turn's settings, prompts and notes.
+
+    Recalled lines stay as they were even with today's workspace, since a search would now find the answer.
+    """
     state = context.state
     events = [await _event_at(context.resources.log, seq) for seq in _original(turn).context]
     recorded = next((event.settings for event in events if isinstance(event, SettingsChanged)), None)
     if recorded is None or None in events:
-        raise ClawbusError(GONE)
+        raise ClawbusError(tr(GONE))
     settings = _settings(context, recorded, rerun.model)
     prompts = {e.size: e for e in events if isinstance(e, PromptChanged) and not rerun.todays_workspace}
     # A model of another size than the recorded ones needs a prompt that was never built.
@@ -53,7 +62,7 @@ async def recorded_context(context: Context, turn: Turn, rerun: Rerun) -> list[E
     ]
 
 
-def _settings(context: Context, settings: Settings, model: str | None) -> Settings:
+def _settings(context: TurnContext, settings: Settings, model: str | None) -> Settings:
     if model:
         # With no fallback, or another model's answers would pass for this one's.
         chosen = context.describe(context.config.models_named(model)[0])
@@ -72,7 +81,7 @@ async def recorded_result(log: Log, state: State, turn: Turn, call_id: str) -> T
 
 
 def _result_seq(state: State, turn: Turn, call_id: str) -> int | None:
-    """A call that the turn repeats gets its results in their order. Failing those, another turn's will do."""
+    """Finds a call's recorded result. A repeated call gets its results in order, or else another turn's."""
     assert state.rerun
     original, digest = _original(turn), call_digest(call_of(state, call_id))
     seqs = state.rerun.results.get(digest, ())
@@ -86,12 +95,12 @@ def _result_seq(state: State, turn: Turn, call_id: str) -> int | None:
 
 
 def _original(turn: Turn) -> Original:
-    assert turn.message.original
+    assert isinstance(turn.message, RerunMessage)
     return turn.message.original
 
 
 async def _event_at(log: Log, seq: int) -> Event | None:
-    """Read each time and never kept, so that text which was erased meanwhile is not copied."""
+    """Reads one event. It is never cached, so that text which was erased meanwhile is not copied."""
     async with aclosing(log.read(subjects.EVERYTHING, after=seq - 1)) as records:
         record = await anext(records, None)
     return record.event if record and record.seq == seq else None

@@ -19,8 +19,7 @@ from clawbus_common.events.codec import Event
 from clawbus_common.events.session import RequestAbandoned, RequestRetried, ToolStarted
 from clawbus_common.events.steering import TimerFired, TimerSet
 from clawbus_common.runtime.clocks import JUMP_SECONDS
-from clawbus_runner.core.decide import CRASHED, MOST_TRIES
-from clawbus_runner.core.recovery import course_for
+from clawbus_runner.core.recovery import MOST_TRIES, crash_notice, recovery_action
 from clawbus_runner.core.state import Pending, State
 from clawbus_runner.core.tool_results import finished
 from clawbus_runner.turns.journal import EventStore, Journal
@@ -40,7 +39,7 @@ Claim = Callable[[], Awaitable[None]]
 
 class Performer(Protocol):
     async def perform(self, state: State, pending: Pending, claim: Claim) -> Sequence[Event]:
-        """The events to record, of which the last is the request's result."""
+        """Returns the events to record, of which the last is the request's result."""
 
 
 class Runner:
@@ -73,17 +72,17 @@ class Runner:
 
     async def _settle(self, journal: Journal, pending: Pending, delivery: Delivery) -> None:
         request_id = pending.request.id
-        match course := course_for(pending, delivery.count):
+        match action := recovery_action(pending, delivery.count):
             case "leave":
                 raise LeaseLost
             case "outcome_unknown":
                 await journal.record(pending, finished(journal.state, request_id, "unknown", OUTCOME_UNKNOWN))
             case "abandon":
-                await journal.record(pending, RequestAbandoned(request=request_id, reason=CRASHED))
+                await journal.record(pending, _abandoned(journal.state, request_id))
             case "perform":
                 await self._perform(journal, pending, delivery)
             case "retry" | "last_try":
-                async with self._last_try if course == "last_try" else nullcontext():
+                async with self._last_try if action == "last_try" else nullcontext():
                     if await journal.record(pending, RequestRetried(request=request_id)):
                         await self._perform(journal, pending, delivery)
 
@@ -129,9 +128,14 @@ class Runner:
             if delivery < MOST_TRIES or turn is None:
                 raise
             logger.exception("Cannot decide how %s goes on; setting its turn aside", journal.subject)
-            abandoned = RequestAbandoned(request=turn.id, reason=CRASHED)
+            abandoned = _abandoned(journal.state, turn.id)
             await journal.append_if(lambda state: state.turn is turn, abandoned, turn.origin)
             await journal.advance()
+
+
+def _abandoned(state: State, request_id: str) -> RequestAbandoned:
+    asked = state.command.message if state.command else state.turn and state.turn.message
+    return RequestAbandoned(request=request_id, reason=crash_notice(asked.language if asked else "en"))
 
 
 async def _wait_no_longer_than_set(

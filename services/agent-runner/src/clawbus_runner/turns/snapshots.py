@@ -1,7 +1,7 @@
-"""Folded states of long sessions, so that a cold read need not start at the first event.
+"""Stores the folded state of a long session, so that a cold read need not start at its first event.
 
-A snapshot is a cache. It is a blob of its session, tagged with the lenders of its text, so it is erased
-with any of them. Only the very code that made it will take it.
+A snapshot is a cache. It is a blob of its session, tagged with the sessions whose text it holds, so it is
+erased with any of them. It is used only by the version of the fold that made it.
 """
 
 import logging
@@ -17,18 +17,20 @@ from pydantic import TypeAdapter
 from clawbus_common.bus.blobs import MissingBlob
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.events.forgetting import QuotesErased, SessionForgotten
+from clawbus_runner.core.evolve import FOLD_VERSION
 from clawbus_runner.core.state import State
 
 logger = logging.getLogger(__name__)
 
 
-CODE = b"1"
+HEADER = b"fold %d\n" % FOLD_VERSION
 
 
 @dataclass(frozen=True)
 class Snapshot:
     state: State
-    loans: Mapping[int, tuple[str, ...]]
+    sources: Mapping[int, tuple[str, ...]]
+    """The source sessions of the events that hold copied text, by sequence."""
     id: str = field(default_factory=lambda: uuid4().hex)
     """Two runners may save one state at once, and equal bytes would make them race for one blob."""
 
@@ -49,7 +51,7 @@ class Snapshots:
             return None
         try:
             data = await self._log.blobs.get(name)
-            snapshot = _codec().validate_json(data.removeprefix(CODE)) if data.startswith(CODE) else None
+            snapshot = _codec().validate_json(data.removeprefix(HEADER)) if data.startswith(HEADER) else None
         except (MissingBlob, ValueError):
             return None
         # An erasure takes the events first, and then the blobs.
@@ -57,9 +59,9 @@ class Snapshots:
 
     async def save(self, snapshot: Snapshot) -> None:
         blobs = self._log.blobs
-        lenders = sorted({lender for lenders in snapshot.loans.values() for lender in lenders})
+        lenders = sorted({lender for lenders in snapshot.sources.values() for lender in lenders})
         try:
-            name = await blobs.put(self._subject, CODE + _codec().dump_json(snapshot), lenders)
+            name = await blobs.put(self._subject, HEADER + _codec().dump_json(snapshot), lenders)
             # An erasure that began before the blob was there may not have seen it.
             if await self._erased_since(snapshot.state.head):
                 with suppress(NotFoundError):

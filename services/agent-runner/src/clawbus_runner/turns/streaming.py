@@ -3,11 +3,13 @@
 import math
 
 from clawbus_common.bus.progress import Progress
+from clawbus_common.events.messages import delegation_of
 from clawbus_common.events.session import ModelRequested, ModelResponded
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.silence import safe_to_show, worth_saying
-from clawbus_runner.core import delegation, history, remarks
+from clawbus_runner.core import delegation, history
 from clawbus_runner.core.fallback import PAUSES_SECONDS
+from clawbus_runner.core.replies import remarks
 from clawbus_runner.core.state import State, Turn
 
 WAITING = {
@@ -66,7 +68,7 @@ class StepProgress:
         message, request = self._turn.message, self._request
         wording = WAITING[self._service.config.current.language]
         text = wording.format(model=request.model, seconds=math.ceil(request.wait_seconds))
-        above = message.delegation
+        above = delegation_of(message)
         to, cause = (above.root_chat, above.root_message) if above else (message.reply_to, message.id)
         note = Progress(to=to, cause=cause, kind="note", text=text, key="wait", done=True, delay=True)
         await note.publish(self._service.log)

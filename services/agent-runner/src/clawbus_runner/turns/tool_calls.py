@@ -16,21 +16,22 @@ from clawbus_common.config.editing import editing
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
+from clawbus_common.events.messages import delegation_of
 from clawbus_common.events.session import Image, ToolFinished
 from clawbus_common.events.steering import ApprovalFiled, ApprovalNeeded
 from clawbus_common.events.work import WorkBegan
 from clawbus_common.runtime import images
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import mark_failed
-from clawbus_runner.context.turn_context import Context
+from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core import tokens
 from clawbus_runner.core.approvals import grants_for
 from clawbus_runner.core.prompt import largest_share, room_for
 from clawbus_runner.core.state import Turn
 from clawbus_runner.core.tool_results import call_of, finished
 from clawbus_runner.sandbox.grants import as_config, describe, standing_grants
-from clawbus_runner.tools.arguments import arguments_for
 from clawbus_runner.tools.tool import Output, Permission, Tool, ToolContext, ToolError
+from clawbus_runner.tools.validation.arguments import arguments_for
 from clawbus_runner.turns.attribution import noting_changes
 from clawbus_runner.turns.runner import Claim
 
@@ -48,7 +49,7 @@ LINE_WIDTH = {"on": 80, "full": 400}
 
 
 class ToolCallRun:
-    def __init__(self, service: Service, context: Context, turn: Turn, call_id: str) -> None:
+    def __init__(self, service: Service, context: TurnContext, turn: Turn, call_id: str) -> None:
         self._service = service
         self._context = context
         self._turn = turn
@@ -228,7 +229,7 @@ class ToolCallRun:
         if result and (failed or verbose == "full"):
             line += f" → {_clipped(result, verbose)}"
         to, cause, key = message.reply_to, message.id, call.id
-        if above := message.delegation:
+        if above := delegation_of(message):
             to, cause, key = above.root_chat, above.root_message, f"{message.id}.{call.id}"
             line = line.replace(" ", f" {message.agent_id}: ", 1)
         note = Progress(to=to, cause=cause, kind="note", text=line, key=key, done=result is not None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import httpx2
 
-from clawbus_common.config.web import Fetch
+from clawbus_common.config.sections.web import Fetch
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime import images
 from clawbus_runner.web.download import Download, download

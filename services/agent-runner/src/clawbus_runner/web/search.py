@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import httpx2
 from cachetools import TTLCache
 
-from clawbus_common.config.web import BROWSER, Search
+from clawbus_common.config.sections.web import BROWSER, Search
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.web.client import web_client
 from clawbus_runner.web.download import download

@@ -18,7 +18,7 @@ from aiogram.utils.token import TokenValidationError
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 from pydantic import ValidationError
 
-from clawbus_common.config.channels import proxy_url
+from clawbus_common.config.sections.channels import proxy_url
 from clawbus_common.text.redaction import MARK
 from clawbus_telegram.api.bot_output import Output
 from clawbus_telegram.api.failures import CallFailed, Moved, OutcomeUnknown, Refused, TooLarge, Unavailable

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from clawbus_common.config.channels import Account
+from clawbus_common.config.sections.channels import Account
 
 
 class Connection(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from clawbus_common.events.channel import Attachment
-from clawbus_common.text.slash_commands import command_in, takes_material
+from clawbus_common.text.slash_commands import command_in, takes_attachments
 from clawbus_telegram.inbound.rich_text import quotation
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def quoted_in(message: "Message", me: "User") -> str | None:
 
 def files_in(message: "Message", me: "User") -> list[RemoteFile]:
     """With that of the message that it replies to: in a group, this is how people show a bot a picture."""
-    if message.edit_date or not takes_material(command_in(text_of(message) or "")):
+    if message.edit_date or not takes_attachments(command_in(text_of(message) or "")):
         return []
     earlier = _replied_to(message)
     shown = _files(earlier) if earlier and not _is_from(earlier, me) else []

@@ -8,10 +8,10 @@ from cachetools import TTLCache
 from clawbus_common.access import policy
 from clawbus_common.access.group_messages import Overheard
 from clawbus_common.access.pairing import Pairing
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.config.source import ConfigError
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
-from clawbus_common.home.disk import require_room
 from clawbus_common.runtime.service import Service
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,8 @@
 import re
 from typing import TYPE_CHECKING
 
-from clawbus_common.events.base import Address, Sender
+from clawbus_common.config.sections.schedules import telegram_address
+from clawbus_common.events.base import Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_telegram.inbound.content import quoted_in, text_of
 
@@ -26,9 +27,7 @@ def received(update_id: int, message: "Message", account: str, me: "User") -> Me
     return MessageReceived(
         id=f"{CHANNEL}:{me.id}:{update_id}",
         native_id=str(message.message_id),
-        address=Address(
-            channel=CHANNEL, account=account, chat=str(message.chat.id), thread=str(topic) if topic else None
-        ),
+        address=telegram_address(account, str(message.chat.id), str(topic) if topic else None),
         chat_kind="direct" if message.chat.type == "private" else "group",
         sender=sender,
         text=text,

@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from clawbus_common.events.base import Address
+from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.runtime.service import Service
-from clawbus_telegram.inbound.incoming import CHANNEL
 from clawbus_telegram.inbound.moved_groups import record_move
 
 if TYPE_CHECKING:
@@ -19,4 +18,4 @@ def old_and_new_id(message: "Message") -> tuple[int, int]:
 async def follow_migration(service: Service, account: str, message: "Message") -> None:
     old, new = old_and_new_id(message)
     if old != new:
-        await record_move(service, Address(channel=CHANNEL, account=account, chat=str(old)), str(new))
+        await record_move(service, telegram_address(account, str(old)), str(new))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
+from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Address, Origin, Sender
+from clawbus_common.events.base import Origin, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.runtime.service import Service
 from clawbus_telegram.api.failures import CallFailed
@@ -61,9 +62,7 @@ class Presses:
         thread = str(getattr(question, "message_thread_id", "")) if in_topic else None
         return MessageReceived(
             id=f"{CHANNEL}:press:{press.id}",
-            address=Address(
-                channel=CHANNEL, account=self._account, chat=str(question.chat.id), thread=thread
-            ),
+            address=telegram_address(self._account, str(question.chat.id), thread),
             chat_kind="direct" if question.chat.type == "private" else "group",
             sender=Sender(id=str(person.id), name=person.full_name),
             text=press.data,

@@ -25,7 +25,7 @@ MOST_CHATS = 65_536
 
 
 def is_group(to: Address) -> bool:
-    return to.chat.startswith("-")
+    return to.group
 
 
 @dataclass

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from clawbus_common.access.attachments import inbox_of
 from clawbus_common.access.audiences import NOTE_SUFFIXES, SUMMARIES, folders_for, summarised_session
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.home.command_folder import commands_folder, jobs_in
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.home.command_folder import commands_folder, commands_in
 from clawbus_common.home.files import FileRefused, Folders
 from clawbus_common.home.paths import Home
 from clawbus_memory.forgetting.inventory import FolderOwner, SessionInventory
@@ -52,7 +52,7 @@ def delete_inbox(config: LiveConfig, subject: str, session: SessionInventory) ->
 
 def delete_commands(home: Home, subject: str) -> None:
     """Ends the session's commands, and removes their command lines, output and temporary files."""
-    jobs = jobs_in(folder := commands_folder(home.run, subject))
+    jobs = commands_in(folder := commands_folder(home.run, subject))
     for job in jobs:
         with suppress(FileNotFoundError):
             job.stop_file.touch()

@@ -25,7 +25,7 @@ from clawbus_common.contracts.memory import (
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
 from clawbus_common.events.forgetting import ForgetFinished, ForgetPlanned, ForgetRequested, SessionForgotten
-from clawbus_common.history.backup.drafts import remove_abandoned_drafts
+from clawbus_common.history.backup.temp_files import remove_abandoned_drafts
 from clawbus_common.home import durable
 from clawbus_common.text.i18n import tr
 from clawbus_memory.forgetting import erasing, files

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from clawbus_common.bus.log import Log
 from clawbus_common.events import subjects
 from clawbus_common.events.delivery import SendDeferred, SendStarted
-from clawbus_common.home.command_folder import commands_folder, jobs_in
+from clawbus_common.home.command_folder import commands_folder, commands_in
 from clawbus_common.home.paths import Home
 from clawbus_memory.forgetting.inventory import SessionInventory
 
@@ -17,7 +17,7 @@ async def is_waiting(home: Home, log: Log, subject: str, session: SessionInvento
     if session.in_turn or any(deadline > now for deadline in session.awaited.values()):
         return True
     commands = commands_folder(home.run, subject)
-    if await asyncio.to_thread(lambda: any(command.running for command in jobs_in(commands))):
+    if await asyncio.to_thread(lambda: any(command.running for command in commands_in(commands))):
         return True
     for chat in session.chats:
         if last := await log.last(subjects.delivery(chat)):

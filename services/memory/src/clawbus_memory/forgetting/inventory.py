@@ -17,14 +17,15 @@ from clawbus_common.events.channel import AGENT_CHANNEL, MessageReceived, ReplyR
 from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import DeliveryEvent
 from clawbus_common.events.forgetting import Cost, SessionForgotten
-from clawbus_common.events.session import (
+from clawbus_common.events.messages import (
+    DelegatedTask,
+    InputMessage,
     MessageAccepted,
-    ModelResponded,
-    ToolCall,
-    ToolFinished,
-    TurnEnded,
-    TurnStarted,
+    ScheduledTask,
+    UserMessage,
+    WorkReport,
 )
+from clawbus_common.events.session import ModelResponded, ToolCall, ToolFinished, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
 from clawbus_common.events.work import WorkBegan
@@ -56,7 +57,7 @@ class SessionInventory:
 
     seqs: list[int] = field(default_factory=list)
     messages: set[str] = field(default_factory=set)
-    unanswered: dict[str, tuple[MessageAccepted, Origin]] = field(default_factory=dict)
+    unanswered: dict[str, tuple[InputMessage, Origin]] = field(default_factory=dict)
     causes: set[str] = field(default_factory=set)
     folder_owners: set[FolderOwner] = field(default_factory=set)
     written: set[tuple[FolderOwner, str]] = field(default_factory=set)
@@ -79,13 +80,13 @@ class SessionInventory:
             self.in_turn = isinstance(event, TurnStarted)
         match event:
             case WorkBegan():
-                self.awaited[event.letter.id] = event.deadline
+                self.awaited[event.message.id] = event.deadline
             case MessageAccepted():
                 self.messages.add(event.id)
                 self.chats.add(event.reply_to)
-                if event.report:
-                    self.awaited.pop(event.report.work, None)
-                if not (event.report or event.cancels or event.aside or event.original):
+                if isinstance(event, WorkReport):
+                    self.awaited.pop(event.work, None)
+                if isinstance(event, UserMessage | DelegatedTask | ScheduledTask):
                     self.unanswered[event.id] = event, origin
                 self.causes.add(origin.cause)
                 if origin.audience:
@@ -196,7 +197,7 @@ class CopyFinder:
                 )
         return isinstance(event, DeliveryEvent) and event.part.reply_seq in self._replies
 
-    def waiting(self) -> Iterator[tuple[MessageAccepted, Origin]]:
+    def waiting(self) -> Iterator[tuple[InputMessage, Origin]]:
         """Yields the sessions' messages that have had no answer."""
         for session in self._sessions.values():
             yield from (each for id_, each in session.unanswered.items() if id_ not in self._answered)

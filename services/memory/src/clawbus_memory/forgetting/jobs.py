@@ -12,7 +12,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.codec import Record
 from clawbus_common.events.forgetting import Erased
 from clawbus_common.events.schedules import Job, JobAdded, JobRemoved, RunStarted
-from clawbus_common.history.backup.drafts import remove_abandoned_drafts
+from clawbus_common.history.backup.temp_files import remove_abandoned_drafts
 from clawbus_memory.forgetting.deleting import Deleter
 from clawbus_memory.forgetting.erasing import ORIGIN, erase_blobs
 from clawbus_memory.projection.projector import Projection

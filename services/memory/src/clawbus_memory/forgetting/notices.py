@@ -8,7 +8,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
 from clawbus_common.events.forgetting import SessionForgotten
-from clawbus_common.events.session import MessageAccepted, Report
+from clawbus_common.events.messages import MessageAccepted, WorkReport
 from clawbus_common.text.i18n import tr, translatable
 from clawbus_memory.forgetting.erasing import ORIGIN
 from clawbus_memory.forgetting.inventory import CopyFinder
@@ -37,7 +37,7 @@ async def _report_failure(log: Log, task: MessageAccepted, origin: Origin) -> No
     last = await log.last(subjects.session(caller))
     if last is None or isinstance(last.event, SessionForgotten):
         return
-    report = MessageAccepted(
+    report = WorkReport(
         id=f"report:{work}",
         session_key=caller,
         agent_id=session_keys.split(caller)[0] or "",
@@ -45,6 +45,7 @@ async def _report_failure(log: Log, task: MessageAccepted, origin: Origin) -> No
         sender=Sender(id=task.agent_id),
         heading=f"Failure of work {work}",
         text=NOTICE,
-        report=Report(work=work, failed=True),
+        work=work,
+        failed=True,
     )
     await log.append(last.subject, report, origin)

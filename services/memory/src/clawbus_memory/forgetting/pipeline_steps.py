@@ -17,10 +17,10 @@ async def later_steps(log: Log, parent: str, step: str) -> list[str]:
         match record.event:
             case TurnStarted():
                 has_reported = False
-            case WorkBegan(letter=letter) if subjects.session(letter.session_key) == step:
-                work_ids.add(letter.id)
-            case WorkBegan(letter=letter) if has_reported:
-                later[subjects.session(letter.session_key)] = None
+            case WorkBegan(message=task) if subjects.session(task.session_key) == step:
+                work_ids.add(task.id)
+            case WorkBegan(message=task) if has_reported:
+                later[subjects.session(task.session_key)] = None
             case StepFinished(work=work) if work in work_ids:
                 has_reported = True
     return list(later)

@@ -10,7 +10,7 @@ from cronsim import CronSim
 
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.upkeep import Backup, period_seconds
+from clawbus_common.config.sections.maintenance import Backup, period_seconds
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.history.backup.layout import SUFFIX

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.config.upkeep import DAY, period_seconds
+from clawbus_common.config.sections.maintenance import DAY, period_seconds
 from clawbus_common.contracts.memory import IdleWanted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.disk import disk_space

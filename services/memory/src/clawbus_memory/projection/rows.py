@@ -9,8 +9,9 @@ from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.forgetting import ForgetPlanned
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.imports import HistoryImported
+from clawbus_common.events.messages import MessageAccepted, parent_of
 from clawbus_common.events.money import MoneySettled
-from clawbus_common.events.session import MessageAccepted, ModelFailed, ModelResponded, ToolCall, ToolFinished
+from clawbus_common.events.session import ModelFailed, ModelResponded, ToolCall, ToolFinished
 from clawbus_memory.projection.outlines import outline
 
 FULL_BATCH_EVENTS = 5000
@@ -111,7 +112,8 @@ class Batch:
 
 
 def _session(event: MessageAccepted | SessionForked | HistoryImported) -> Row:
-    parent = event.parent and subjects.session(event.parent)
+    key = parent_of(event) if isinstance(event, MessageAccepted) else event.parent
+    parent = key and subjects.session(key)
     return {"key": event.session_key, "agent_id": event.agent_id, "parent": parent}
 
 

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Collection, Iterable
 
 from clawbus_common.access import audiences
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Audience
 from clawbus_common.runtime.service import Service

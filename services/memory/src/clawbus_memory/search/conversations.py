@@ -14,10 +14,10 @@ from clawbus_common.contracts.search import CONVERSATIONS
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
 from clawbus_common.events.codec import Record
-from clawbus_common.events.forks import RERUN_CAUSE
 from clawbus_common.events.history import NoteAdded
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.session import MessageAccepted, ModelResponded
+from clawbus_common.events.messages import Aside, MessageAccepted, as_input
+from clawbus_common.events.session import ModelResponded
 from clawbus_memory.projection.rows import Position
 from clawbus_memory.search.collection import DocumentCollection
 from clawbus_memory.search.documents import Chunk, Document, count_terms
@@ -167,7 +167,7 @@ class ConversationIndexer:
         if audience is None or not subject.startswith("session."):
             return []
         # Recall would bring routine checks, or a stranger's words, into the owner's turns. A rerun only repeats.
-        if record.origin.cause.startswith(("heartbeat:", "hook:", RERUN_CAUSE)):
+        if record.origin.trigger in ("heartbeat", "hook", "rerun"):
             return []
         match event := record.event:
             case HistoryImported():
@@ -186,13 +186,14 @@ class ConversationIndexer:
                     for each in event.new
                     if each.role in ("user", "assistant", "summary") and each.text.strip()
                 ]
-            case MessageAccepted() if not event.aside and (subject, event.id) not in self._seen_messages:
+            case MessageAccepted() if (
+                not isinstance(event, Aside) and (subject, event.id) not in self._seen_messages
+            ):
                 self._sessions[subject] = event.session_key, event.agent_id
                 self._seen_messages.add((subject, event.id))
                 # Text quoted from another session stays where forgetting that session can reach it.
-                said = (
-                    (event.id, "", "") if event.command or event.borrowed else (event.id, "User", event.text)
-                )
+                is_left_out = event.borrowed or as_input(event).command
+                said = (event.id, "", "") if is_left_out else (event.id, "User", event.text)
             case NoteAdded(kind="speech") if subject in self._sessions:
                 said = (f"speech:{record.seq}", "User", event.text)
             case ModelResponded(purpose="answer") if event.text.strip() and subject in self._sessions:

@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
-from clawbus_common.config.agents import Agent
-from clawbus_common.config.memory_search import MOST_RESULTS
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.memory_search import MOST_RESULTS
 from clawbus_common.contracts.search import (
     CONVERSATIONS,
     LONGEST_QUERY,

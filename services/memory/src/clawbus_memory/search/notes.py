@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clawbus_common.access import audiences
-from clawbus_common.access.audiences import NOTE_SUFFIXES, NotePlace
+from clawbus_common.access.audiences import NOTE_SUFFIXES, NoteLocation
 from clawbus_common.home.files import FileRefused, Folders
 from clawbus_common.home.stamps import Stamp
 from clawbus_common.text.i18n import tr
@@ -49,7 +49,7 @@ class NoteArea:
     """Files and folders of notes that the same readers see."""
 
     root: Path
-    places: tuple[NotePlace, ...]
+    places: tuple[NoteLocation, ...]
     others: frozenset[str] = frozenset()
     """Names under these places that belong to another area."""
 
@@ -64,11 +64,11 @@ def areas_of(folders: Folders, shared: Path | None) -> list[NoteArea]:
     `shared` is set for the writer of shared memory, whose workspace holds it: it is still indexed once for all
     agents.
     """
-    places = audiences.note_places(folders)
+    places = audiences.note_locations(folders)
     own = tuple(place for place in places if place.name in audiences.OWN_NOTES)
     apart = [place for place in places if place not in own]
     if shared and shared == folders.workspace / audiences.SHARED:
-        apart = list(dict.fromkeys([NotePlace(audiences.SHARED, shared), *apart]))
+        apart = list(dict.fromkeys([NoteLocation(audiences.SHARED, shared), *apart]))
     others = frozenset(place.name for place in apart if place.name.partition("/")[0] in audiences.OWN_NOTES)
     return [NoteArea(folders.workspace, own, others), *(NoteArea(place.path, (place,)) for place in apart)]
 

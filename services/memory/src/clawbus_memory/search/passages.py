@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from clawbus_common.config.memory_search import USUAL_RESULTS
+from clawbus_common.config.sections.memory_search import USUAL_RESULTS
 from clawbus_common.contracts.search import Found
 from clawbus_memory.search.documents import Chunk
 from clawbus_memory.search.query import SearchQuery

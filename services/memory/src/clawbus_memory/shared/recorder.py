@@ -17,7 +17,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Frozen, Origin
 from clawbus_common.events.shared_memory import Means, SharedMemoryChanged
-from clawbus_common.home.command_folder import commands_folder, jobs_in
+from clawbus_common.home.command_folder import commands_folder, commands_in
 from clawbus_common.home.files import FileRefused, Folders, Mount
 from clawbus_common.runtime.shared_writes import Writer, announcements
 from clawbus_memory.shared.lines import Line, revise, without
@@ -89,7 +89,7 @@ class Recorder:
 
     def _has_commands(self, writer: Writer) -> bool:
         folder = commands_folder(self._config.home.run, writer.session)
-        return writer.means == "command" and any(job.running for job in jobs_in(folder))
+        return writer.means == "command" and any(job.running for job in commands_in(folder))
 
     def _author(self, path: str, writers: Sequence[tuple[Path, Writer]]) -> tuple[Writer | None, Means]:
         fitting = [(file, writer) for file, writer in writers if writer.path in (path, None)]

@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from clawbus_common.config.channels import Reset
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.channels import Reset
 from clawbus_common.events.channel import MessageReceived
 
 

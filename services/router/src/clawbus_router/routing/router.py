@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import replace
+from functools import partial
 
 from cachetools import LRUCache
 
@@ -15,12 +16,12 @@ from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.events.codec import Record
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import AnyMessage, Cancellation, UserMessage
 from clawbus_common.history.lineage import first_of
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
-from clawbus_common.text.slash_commands import COMMANDS, argument_of, command_in, takes_material
+from clawbus_common.text.slash_commands import COMMANDS, argument_of, command_in, takes_attachments
 from clawbus_router.routing.approvals import route_verdict
 from clawbus_router.routing.attachments import copies_for
 from clawbus_router.routing.checkpoint import Checkpoint
@@ -121,7 +122,8 @@ class Router:
             name = " ".join(message.sender.name.replace("]", " ").split())
             heading += f", from {name} (id {message.sender.id})"
         channel, queue = message.address.channel, config.messages.queue
-        accepted = MessageAccepted(
+        make = partial(Cancellation, cancels=message.cancels) if message.cancels else UserMessage
+        accepted = make(
             id=message.id,
             session_key=to.session_key,
             agent_id=to.agent_id,
@@ -134,7 +136,7 @@ class Router:
             options=options,
             from_owner=to.from_owner,
             command=command,
-            cancels=message.cancels,
+            language=config.language,
             queue_mode=None if channel in OWNER_CHANNELS else queue.by_channel.get(channel, queue.mode),
             reset_before=reset_before(config, message, record.time),
         )
@@ -158,7 +160,7 @@ class Router:
         first = await first_of(log, subjects.session(key.lower()))
         return key.lower() if first and isinstance(first.event, HistoryImported) else key
 
-    async def _append(self, message: MessageAccepted, origin: Origin, after: int) -> int:
+    async def _append(self, message: AnyMessage, origin: Origin, after: int) -> int:
         log, subject = self._service.log, subjects.session(message.session_key)
         try:
             # Naming the event before this one spares a runner from looking for others in between.
@@ -187,6 +189,6 @@ def _with_quotation(text: str, quoted: str | None, command: str | None) -> str:
 
     The model reads the question last, but a command has to stay in front, with its name.
     """
-    if not quoted or not takes_material(command) or (command and not argument_of(text)):
+    if not quoted or not takes_attachments(command) or (command and not argument_of(text)):
         return text
     return f"{text}\n\n{quoted}" if command else f"{quoted}\n\n{text}"

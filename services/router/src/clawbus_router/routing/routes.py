@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, replace
 
 from clawbus_common.access import policy
-from clawbus_common.access.bindings import agent_at_door, best_binding, peer_id
+from clawbus_common.access.bindings import agent_for_caller, best_binding, peer_id
 from clawbus_common.access.session_keys import key_for, split
-from clawbus_common.config.channels import Binding, DmScope
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.channels import Binding, DmScope
 from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.text.slash_commands import command_in
@@ -69,7 +69,7 @@ def route(config: Config, message: MessageReceived) -> Route | Refusal:
 def _route_owner_channel(
     config: Config, message: MessageReceived, binding: Binding | None
 ) -> Route | Refusal:
-    agent_id = agent_at_door(config, message, binding)
+    agent_id = agent_for_caller(config, message, binding)
     if not config.agents.find(agent_id):
         return Refusal(config.agents.unknown(agent_id), config.agents.unknown(agent_id))
     audience = config.audience_of(message.sender.id)
@@ -82,10 +82,10 @@ def _route_telegram(config: Config, message: MessageReceived, binding: Binding |
     if policy.judge(config, message) != "allowed":
         to = message.address
         return Refusal(f"{to.channel}:{message.sender.id} in chat {to.chat} may not speak to {to.account!r}.")
-    return place_in_telegram(config, message, binding)
+    return route_admitted(config, message, binding)
 
 
-def place_in_telegram(config: Config, message: MessageReceived, binding: Binding | None) -> Route:
+def route_admitted(config: Config, message: MessageReceived, binding: Binding | None) -> Route:
     """Routes a bot's message without asking whether its sender may speak."""
     address = message.address
     person = f"{address.channel}:{message.sender.id}"

@@ -7,7 +7,7 @@ from itertools import pairwise
 import tzlocal
 from cronsim import CronSim, CronSimError
 
-from clawbus_common.config.section import zone_named
+from clawbus_common.config.sections.base import zone_named
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.schedules import RunStarted, Schedule
 from clawbus_common.text.i18n import tr

@@ -2,14 +2,14 @@
 
 from clawbus_common.access.bindings import best_binding
 from clawbus_common.access.session_keys import key_for
-from clawbus_common.config.schedules import chat_address
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.schedules import chat_address
 from clawbus_common.contracts.devices import DEVICE_CHANNEL, chat_of, said_in
 from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.schedules import Job
 from clawbus_common.text.i18n import tr
-from clawbus_router.routing.routes import Refusal, Route, group_audience, place_in_telegram, route
+from clawbus_router.routing.routes import Refusal, Route, group_audience, route, route_admitted
 
 
 def chat_for(config: Config, agent_id: str, to: str | None = None, account: str | None = None) -> Address:
@@ -31,8 +31,8 @@ def message_in(chat: Address, sender: str | None = None, text: str = "") -> Mess
     return MessageReceived(
         id="",
         address=chat,
-        chat_kind="group" if chat.chat.startswith("-") else "direct",
-        sender=Sender(id=sender or chat.chat),
+        chat_kind="group" if chat.group else "direct",
+        sender=Sender(id=sender.partition(":")[2] if sender else chat.chat),
         text=text,
         mentioned=True,
     )
@@ -47,14 +47,14 @@ def next_turn_in(config: Config, chat: Address) -> Route | None:
         return Route(chat.chat.split(":")[1], chat.chat, OWNER, from_owner=True)
     bot = config.channels.telegram.bots.get(chat.account)
     message = message_in(chat)
-    return place_in_telegram(config, message, best_binding(config, message)) if bot else None
+    return route_admitted(config, message, best_binding(config, message)) if bot else None
 
 
 def readers_of(config: Config, chat: Address) -> Audience:
     """Who reads what is sent to a chat. A bot that is off makes no difference: it may send its backlog later."""
     if target := next_turn_in(config, chat):
         return target.audience
-    if message_in(chat).chat_kind == "group":
+    if chat.group:
         return group_audience(config, chat)
     return config.audience_of(f"{chat.channel}:{chat.chat}")
 
@@ -93,7 +93,7 @@ def _has_access(config: Config, job: Job) -> bool:
             and (target.from_owner or target.agent_id == job.agent_id)
         )
     if creator.audience == OWNER:
-        return creator.sender is None or f"telegram:{creator.sender}" in config.owners
+        return creator.sender is None or creator.sender in config.owners
     if job.to is None:
         return False
     keywords = (word for b in config.bindings if b.agent_id == job.agent_id for word in b.match.keywords)

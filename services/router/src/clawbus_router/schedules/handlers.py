@@ -7,12 +7,11 @@ from contextlib import aclosing, suppress
 from datetime import timedelta, tzinfo
 
 from clawbus_common.access import session_keys
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.contracts.memory import ERASE_JOBS, Nothing
 from clawbus_common.contracts.schedules import (
     LONGEST_JOB_TEXT,
-    UNASKED_CAUSES,
     JobChosen,
     JobList,
     JobStatus,
@@ -22,7 +21,7 @@ from clawbus_common.contracts.schedules import (
 )
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
-from clawbus_common.events.base import OWNER, Address
+from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.schedules import Creator, Job
 from clawbus_common.runtime.clocks import Clock
@@ -52,7 +51,7 @@ class JobHandlers:
         job = self._job_for(config, wanted)
         if reason := chats.why_paused(config, job):
             raise ClawbusError(tr("This job could not run. {reason}", reason=reason))
-        _check_frequency(config, job, wanted.origin.cause)
+        _check_frequency(config, job, wanted.origin)
         unlisted = await self._unlisted()
         return await self._status(
             await self._store.add(
@@ -91,14 +90,14 @@ class JobHandlers:
 
     async def run(self, chosen: JobChosen) -> JobStatus:
         """Runs a job now, besides its own times."""
-        if chosen.by.audience != OWNER or chosen.origin.cause.startswith(UNASKED_CAUSES):
+        if chosen.by.audience != OWNER or chosen.origin.trigger:
             raise ClawbusError(tr("Only the owner can have a job run ahead of its time."))
         job = await self._find(chosen)
         if reason := chats.why_paused(self._config.current, job):
             raise ClawbusError(tr("The job {id} is paused. {reason}", id=job.id, reason=reason))
         latest, now = await LatestRun.of(self._log, job.id), self._clock()
         if latest.is_running or not await latest.start(
-            self._log, "job", job.creator.audience, now, now, self._timetable.next_run(job, latest, now)
+            self._log, job.creator.audience, now, now, self._timetable.next_run(job, latest, now)
         ):
             raise ClawbusError(tr("The job {id} is running already.", id=job.id))
         return await self._status(job)
@@ -145,7 +144,7 @@ class JobHandlers:
         occasion = wanted.origin.cause if wanted.at and calendar.is_relative(wanted.at) else ""
         return Job(
             id=secrets.token_hex(4),
-            fingerprint=subjects.token(wanted.model_dump_json(exclude={"origin"}) + occasion),
+            fingerprint=subjects.token(_asked_for(wanted) + occasion),
             name=" ".join((wanted.name or text).split())[:LONGEST_NAME],
             text=text,
             schedule=schedule,
@@ -177,7 +176,7 @@ class JobHandlers:
             raise ClawbusError(
                 tr("Several jobs have that name. Give an id: {ids}.", ids=", ".join(j.id for j in found[:20]))
             )
-        if not found and chosen.job.startswith(heartbeat.PREFIX):
+        if not found and chosen.job in map(heartbeat.job_id, self._config.current.agents.all):
             raise ClawbusError(
                 tr("A heartbeat follows HEARTBEAT.md and `heartbeat` in the config. Change those.")
             )
@@ -207,7 +206,7 @@ class JobHandlers:
 
     async def _heartbeat_status(self, agent: Agent) -> JobStatus:
         config = self._config.current
-        latest = await LatestRun.of(self._log, heartbeat.PREFIX + agent.id)
+        latest = await LatestRun.of(self._log, heartbeat.job_id(agent))
         to = run_specs.heartbeat_chat(config, agent)
         due = self._timetable.next_beat(config, agent, latest, self._clock())
         return JobStatus(
@@ -250,10 +249,19 @@ def _is_visible(job: Job, to: Creator) -> bool:
     return to.agent_id is None or (job.creator.audience, job.agent_id) == (to.audience, to.agent_id)
 
 
-def _check_frequency(config: Config, job: Job, cause: str) -> None:
+def _asked_for(request: JobWanted) -> str:
+    """Spells a request for its fingerprint. Stored jobs are compared by that, so the spelling must not change."""
+    creator = request.creator
+    bare = creator.model_copy(update={"sender": creator.sender and creator.sender.partition(":")[2]})
+    return request.model_copy(update={"creator": bare}).model_dump_json(
+        exclude={"origin": True, "to": {"group"}}
+    )
+
+
+def _check_frequency(config: Config, job: Job, origin: Origin) -> None:
     gap, least = calendar.shortest_gap(job.schedule), config.cron.guests.min_interval
     # A reminder calls no model, so what such a turn adds can add nothing in its turn.
-    if cause.startswith(UNASKED_CAUSES) and (job.session or gap):
+    if origin.trigger and (job.session or gap):
         raise ClawbusError(tr("A turn that no person started can add only reminders that fire once."))
     if job.creator.audience != OWNER and gap and gap < timedelta(seconds=least):
         raise ClawbusError(

@@ -2,15 +2,13 @@
 
 from datetime import datetime, time, timedelta
 
-from clawbus_common.config.agents import Agent
-from clawbus_common.config.schedules import ActiveHours, Heartbeat
 from clawbus_common.config.schema import Config
-from clawbus_common.config.section import overlaid
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.base import overlaid
+from clawbus_common.config.sections.schedules import ActiveHours, Heartbeat
 from clawbus_common.home.files import FileRefused, Folders
 from clawbus_common.home.paths import Home
 from clawbus_router.schedules import calendar, checklist
-
-PREFIX = "heartbeat-"
 
 
 def settings_of(config: Config, agent: Agent) -> Heartbeat:
@@ -42,3 +40,8 @@ def first_active_time(config: Config, hours: ActiveHours, moment: datetime) -> d
     opening = time.fromisoformat(hours.start.replace("24:", "00:"))
     start = datetime.combine(local.date(), opening, local.tzinfo)
     return start if start > local else start + timedelta(days=1)
+
+
+def job_id(agent: Agent) -> str:
+    """Returns the id under which an agent's heartbeat is listed, and its runs are stored."""
+    return f"heartbeat-{agent.id}"

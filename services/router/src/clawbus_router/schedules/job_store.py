@@ -8,7 +8,7 @@ from datetime import datetime
 
 from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Audience, Origin
+from clawbus_common.events.base import Audience, Origin, Trigger
 from clawbus_common.events.codec import Record
 from clawbus_common.events.schedules import Job, JobAdded, JobRemoved, RunEnded, RunStarted
 
@@ -103,12 +103,22 @@ class LatestRun:
         return bool(has_chat and self.ended and self.ended.outcome == "ok" and not self.ended.run.next_due)
 
     async def start(
-        self, log: Log, kind: str, audience: Audience, due: datetime, now: datetime, next_due: datetime | None
+        self,
+        log: Log,
+        audience: Audience,
+        due: datetime,
+        now: datetime,
+        next_due: datetime | None,
+        *,
+        heartbeat_of: str | None = None,
     ) -> bool:
         """Starts the job's next run. Returns False if another router has done so since this was read."""
         failures = self.ended.run.failures + 1 if self.ended and self.ended.went_wrong else 0
-        run = RunStarted(job=self.job, due=due, at=now, next_due=next_due, failures=failures)
-        origin = Origin(cause=f"{kind}:{self.job}:{self.seq}", audience=audience)
+        run = RunStarted(
+            job=self.job, heartbeat_of=heartbeat_of, due=due, at=now, next_due=next_due, failures=failures
+        )
+        trigger: Trigger = "heartbeat" if heartbeat_of else "job"
+        origin = Origin(cause=f"{trigger}:{self.job}:{self.seq}", trigger=trigger, audience=audience)
         try:
             await log.append(subjects.runs(self.job), run, origin, after=self.seq)
         except Conflict:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from clawbus_common.access.session_keys import key_for, split
-from clawbus_common.config.agents import Agent
-from clawbus_common.config.schedules import Hook
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.schedules import Hook
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.channel import MessageReceived, Occasion

@@ -17,14 +17,14 @@ from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, ReplyReady, TurnOptions
 from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import SendConfirmed, SendRefused, SendUnconfirmed
+from clawbus_common.events.messages import Aside, ScheduledTask
 from clawbus_common.events.schedules import RunEnded, RunOutcome, RunStarted
-from clawbus_common.events.session import MessageAccepted
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
 from clawbus_common.text.silence import worth_saying
 from clawbus_common.text.untrusted import untrusted
-from clawbus_router.schedules import calendar, chats, heartbeat, run_specs
+from clawbus_router.schedules import calendar, chats, run_specs
 from clawbus_router.schedules.job_store import JobStore, LatestRun
 from clawbus_router.schedules.run_specs import RunSpec
 from clawbus_router.schedules.tails import Tails
@@ -59,9 +59,7 @@ class RunExecutor:
         spec = None
         if job and not chats.why_paused(config, job):
             spec = run_specs.for_job(config, job, run)
-        elif record.origin.cause.startswith("heartbeat:") and (
-            agent := config.agents.find(run.job.removeprefix(heartbeat.PREFIX))
-        ):
+        elif run.heartbeat_of and (agent := config.agents.find(run.heartbeat_of)):
             spec = run_specs.for_heartbeat(config, agent, run)
         if spec:
             ended = await self._carry_out(spec, run, record)
@@ -140,12 +138,14 @@ class RunExecutor:
     async def _take_turn(self, spec: RunSpec, run: RunStarted, origin: Origin, since: int) -> ReplyReady:
         """Puts the run's text into its session, and waits for the turn's answer."""
         assert spec.session_key
-        message = MessageAccepted(
+        message = ScheduledTask(
             id=origin.cause,
             session_key=spec.session_key,
             agent_id=spec.agent_id,
             reply_to=_answer_address(origin),
-            sender=Sender(id=spec.sender or "clawbus"),
+            sender=Sender(id=spec.sender.partition(":")[2] if spec.sender else "clawbus"),
+            on_behalf_of=spec.sender,
+            language=self._service.config.current.language,
             heading=f"{self._local(run.at)}, from Clawbus",
             text=spec.text,
             options=TurnOptions(model=spec.model, unattended=True, occasion=spec.occasion),
@@ -173,7 +173,7 @@ class RunExecutor:
             if spec.occasion and spec.occasion.kind == "hook":
                 text = untrusted(text, "hook")
             written_in = (subjects.session(source),) if source and source != target.session_key else ()
-            aside = MessageAccepted(
+            aside = Aside(
                 id=reply.id,
                 session_key=target.session_key,
                 agent_id=target.agent_id,
@@ -181,7 +181,6 @@ class RunExecutor:
                 sender=Sender(id="clawbus"),
                 heading=f"{self._local(run.at)}, sent to this chat by Clawbus, not written by the user",
                 text=text,
-                aside=True,
                 borrowed=(*written_in, *reply.borrowed),
             )
             theirs = origin.model_copy(update={"audience": target.audience})

@@ -93,7 +93,7 @@ class Scheduler:
         elif not latest.is_running:
             # Counting on from now makes one run of all the times that were missed.
             following = calendar.next_repeat(job.schedule, now)
-            if await latest.start(self._log, "job", job.creator.audience, due, now, following):
+            if await latest.start(self._log, job.creator.audience, due, now, following):
                 return following or now + KEPT_WHEN_DONE
         return now + POLL_INTERVAL / 4
 
@@ -102,9 +102,9 @@ class Scheduler:
         agents, unreadable = heartbeat.agents_with_tasks(config, self._config.home)
         self.timetable.note_checklists(config, agents, began)
         for agent in agents:
-            latest, now = await LatestRun.of(self._log, heartbeat.PREFIX + agent.id), self._now()
+            latest, now = await LatestRun.of(self._log, heartbeat.job_id(agent)), self._now()
             if now and not latest.is_running and self.timetable.next_beat(config, agent, latest, now) <= now:
-                await latest.start(self._log, "heartbeat", OWNER, now, now, None)
+                await latest.start(self._log, OWNER, now, now, None, heartbeat_of=agent.id)
         await self._report_unreadable(unreadable)
 
     async def _report_unreadable(self, unreadable: Mapping[str, FileRefused]) -> None:

@@ -14,7 +14,7 @@ from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import DeliveryEvent
-from clawbus_common.events.session import MessageAccepted
+from clawbus_common.events.messages import AnyMessage, MessageAccepted
 
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 1.0
@@ -33,7 +33,7 @@ class Tail:
         self._latest: dict[str, Record] = {}
         """By the id of the message that each is about."""
 
-    async def append_once(self, event: ReplyReady | MessageAccepted, origin: Origin, since: int) -> Record:
+    async def append_once(self, event: ReplyReady | AnyMessage, origin: Origin, since: int) -> Record:
         """Appends an event, unless any process has done so after the sequence `since`. Returns its record."""
         async with self._lock:
             if not self._covers(since):

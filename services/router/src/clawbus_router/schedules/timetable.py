@@ -7,8 +7,8 @@ router whose own clock is wrong cannot spoil the times of the others.
 
 from datetime import datetime, timedelta
 
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.events.schedules import Job
 from clawbus_router.schedules import calendar, heartbeat
 from clawbus_router.schedules.job_store import LatestRun

@@ -5,8 +5,8 @@ from functools import reduce
 from operator import add
 from typing import Literal
 
-from clawbus_common.config.budget import Limits
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.budget import Limits
 from clawbus_common.contracts.costs import CostReport, Spent
 from clawbus_common.events.base import OWNER, Frozen
 

@@ -8,14 +8,8 @@ from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.events.codec import Record
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.session import (
-    MessageAccepted,
-    ModelResponded,
-    Outcome,
-    ToolFinished,
-    TurnEnded,
-    TurnStarted,
-)
+from clawbus_common.events.messages import InputMessage
+from clawbus_common.events.session import ModelResponded, Outcome, ToolFinished, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ApprovalNeeded, CommandAnswered, ReplyRequested
 from clawbus_common.history.imported import unfold
 from clawbus_common.text.silence import worth_saying
@@ -93,10 +87,10 @@ class Conversation:
                     self._unanswered.clear()
                 self._unanswered.add(event.id)
                 self._add_message(record, event)
-            case MessageAccepted() if event.options.occasion:
+            case InputMessage() if event.options.occasion:
                 # Its checks may be silent. What it has to say comes to the chat by itself.
                 self._scheduled.add(record.origin.cause)
-            case MessageAccepted() if not (event.aside or event.report):
+            case InputMessage():
                 self._add_message(record, event)
             case TurnStarted():
                 self._in_turn = True
@@ -124,7 +118,7 @@ class Conversation:
             case ReplyReady():
                 self._add_reply(record, event)
 
-    def _add_message(self, record: Record, message: MessageReceived | MessageAccepted) -> None:
+    def _add_message(self, record: Record, message: MessageReceived | InputMessage) -> None:
         if message.id not in self._entries:
             sender = message.sender
             name = None if sender.id == "owner" else sender.name or sender.id

@@ -15,8 +15,8 @@ from typing import BinaryIO
 
 from clawbus_common.access import audiences
 from clawbus_common.access.audiences import NOTE_SUFFIXES
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER
 from clawbus_common.home.files import FileRefused, Folders
@@ -49,7 +49,7 @@ class ChangedMeanwhile(ClawbusError):
 class Notebook:
     def __init__(self, config: Config, home: Home, agent: Agent) -> None:
         self._folders = audiences.folders_for(config, home, agent, OWNER)
-        self.places = {place.name: place.path for place in audiences.note_places(self._folders)}
+        self.places = {place.name: place.path for place in audiences.note_locations(self._folders)}
         # Its writer reaches it as a plain folder.
         self.places.setdefault(audiences.SHARED, audiences.shared_folder(config, home))
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable
 from clawbus_common.events.base import Usage
 from clawbus_common.events.codec import Record
 from clawbus_common.events.history import Compacted, NoteAdded
-from clawbus_common.events.request_format import SentRequests, Source, unpack
+from clawbus_common.events.request_format import Source, unpack
 from clawbus_common.events.session import (
     Json,
     ModelRequested,
@@ -15,6 +15,7 @@ from clawbus_common.events.session import (
     PromptChanged,
     Referenced,
 )
+from clawbus_common.history.sent_requests import SentRequests
 
 BY_ROLE = {"system": "system", "tool": "results"}
 

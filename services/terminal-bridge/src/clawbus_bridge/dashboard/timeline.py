@@ -7,6 +7,7 @@ from clawbus_common.bus.log import Log
 from clawbus_common.events import forks, history, imports, session, steering, work
 from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.forgetting import SessionForgotten
+from clawbus_common.events.messages import DelegatedTask, MessageAccepted, WorkReport, attachments_of
 from clawbus_common.events.session import Json
 from clawbus_common.history import imported
 
@@ -78,13 +79,13 @@ def whole(record: Record) -> Json:
 
 def _details(event: Event) -> Json:
     match event:
-        case session.MessageAccepted():
+        case MessageAccepted():
             return {
-                "kind": "letter" if event.delegation or event.report else "message",
+                "kind": "letter" if isinstance(event, DelegatedTask | WorkReport) else "message",
                 "name": event.sender.name or event.sender.id,
                 "text": event.text,
-                "files": [attachment.name for attachment in event.attachments],
-                "link": event.reply_to.chat if event.delegation or event.report else None,
+                "files": [attachment.name for attachment in attachments_of(event)],
+                "link": event.reply_to.chat if isinstance(event, DelegatedTask | WorkReport) else None,
             }
         case session.ModelResponded():
             return {
@@ -115,7 +116,7 @@ def _details(event: Event) -> Json:
         case steering.ApprovalNeeded():
             return {"kind": "approval", "text": event.question}
         case work.WorkBegan():
-            letter = event.letter
+            letter = event.message
             return {"kind": "work", "name": letter.agent_id, "text": letter.text, "link": letter.session_key}
         case forks.SessionForked():
             return {

@@ -9,6 +9,7 @@ from clawbus_common.contracts.memory import SESSIONS_OF_CAUSE, CauseWanted, Sess
 from clawbus_common.events import session, steering
 from clawbus_common.events.base import Usage
 from clawbus_common.events.codec import Record
+from clawbus_common.events.messages import Aside, Cancellation, MessageAccepted, WorkReport
 
 LABEL_LENGTH = 200
 
@@ -94,12 +95,12 @@ class Lane:
             return step
 
         match event := record.event:
-            case session.MessageAccepted() if event.id not in self._messages:
+            case MessageAccepted() if event.id not in self._messages:
                 self._messages.add(event.id)
-                kind = "report" if event.report else "message"
+                kind = "report" if isinstance(event, WorkReport) else "message"
                 begin(f"message {event.id}", kind, event.sender.name or event.sender.id, event.text)
                 # These may never get a turn of their own.
-                if event.report or event.aside:
+                if isinstance(event, WorkReport | Aside):
                     self._end(record, f"message {event.id}")
             case session.TurnStarted():
                 begin(event.id, "context")
@@ -128,7 +129,7 @@ class Lane:
                 self._end(record, event.request)
                 if event.effect == "stop":
                     self._cut_short(record, queued=True)
-            case session.MessageAccepted() if event.cancels:
+            case Cancellation():
                 self._end(record, f"message {event.cancels}", failed=True)
             case session.TurnEnded():
                 self._cut_short(record, queued=False)

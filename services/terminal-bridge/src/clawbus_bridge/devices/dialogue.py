@@ -15,9 +15,10 @@ from clawbus_bridge.devices.inbox import Inbox
 from clawbus_bridge.devices.sentences import Sentence, Sentences, for_display
 from clawbus_bridge.devices.speaker import RATE, Speaker, Speech
 from clawbus_bridge.devices.wire import Wire
-from clawbus_common.access.bindings import agent_at_door, best_binding
+from clawbus_common.access.bindings import agent_for_caller, best_binding
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.bus.progress import Progress
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.contracts import speech as speech_api
 from clawbus_common.contracts.devices import language_at, said_in, settings_of
 from clawbus_common.errors import ClawbusError
@@ -25,7 +26,6 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import ReplyReady, TurnOptions
 from clawbus_common.events.codec import Record
-from clawbus_common.home.disk import require_room
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.slash_commands import command_in
@@ -182,7 +182,7 @@ class Dialogue:
         """Speech is charged to the device's agent and to its user, like their turns."""
         config, person = self._service.config.current, self._chat.account
         message = said_in(config, self._chat)
-        agent_id = agent_at_door(config, message, best_binding(config, message))
+        agent_id = agent_for_caller(config, message, best_binding(config, message))
         return Speech(agent_id, origin.model_copy(update={"audience": config.audience_of(person)}))
 
 

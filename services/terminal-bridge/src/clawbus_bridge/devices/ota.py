@@ -8,8 +8,8 @@ from starlette.requests import HTTPConnection, Request
 
 from clawbus_bridge.http.errors import ApiError
 from clawbus_common.access.paired_devices import Devices
-from clawbus_common.config.devices import mac_address
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.sections.devices import mac_address
 
 LONGEST_CLIENT_ID = 128
 

@@ -13,8 +13,9 @@ from clawbus_bridge.http import openapi
 from clawbus_bridge.http.errors import ApiError, no_room
 from clawbus_bridge.http.guard import Guard
 from clawbus_bridge.memory import search_memory
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.config.source import dotted
-from clawbus_common.home.disk import DiskFull, require_room
+from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.service import Service, missing_for_a_turn
 
 

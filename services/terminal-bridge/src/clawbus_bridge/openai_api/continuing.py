@@ -8,11 +8,12 @@ from clawbus_bridge.openai_api.question import MOST_FILES, Question, as_heard
 from clawbus_bridge.openai_api.targets import agent_and_session
 from clawbus_bridge.openai_api.turns import CHANNEL, Call, Sent, Turn, find, reaching_the_log
 from clawbus_common.access import session_keys
-from clawbus_common.access.bindings import agent_at_door, best_binding
+from clawbus_common.access.bindings import agent_for_caller, best_binding
 from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.events import subjects
 from clawbus_common.events.channel import Attachment, Exchange, MessageReceived, ReplyReady
-from clawbus_common.events.session import MessageAccepted, ReplyForwarded, TurnEnded, TurnStarted
+from clawbus_common.events.messages import InputMessage
+from clawbus_common.events.session import ReplyForwarded, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ReplyRequested
 
 PARAM = "previous_response_id"
@@ -56,7 +57,7 @@ async def send_if_latest(
 ) -> Turn | None:
     """Sends a message that has no history with it, if it will find its session as `previous` left that."""
     config = call.service.config.current
-    agent_id = agent_at_door(config, message, best_binding(config, message))
+    agent_id = agent_for_caller(config, message, best_binding(config, message))
     session_key = session_keys.key_for(agent_id, session_keys.split(message.session_key or "")[1])
     may_name_an_agent = message.text.lstrip().startswith("@")
     if (
@@ -84,12 +85,12 @@ async def _conversation_until(
     log: Log, subject: str, response_id: str
 ) -> tuple[tuple[Exchange, ...], list[Attachment]]:
     """What callers of this API had asked and been told when that response was given, and their files."""
-    unanswered: dict[str, MessageAccepted] = {}
+    unanswered: dict[str, InputMessage] = {}
     exchanges, files = list[Exchange](), list[Attachment]()
     async with aclosing(log.read(subject)) as records:
         async for record in records:
             match event := record.event:
-                case MessageAccepted() if event.reply_to.channel == CHANNEL:
+                case InputMessage() if event.reply_to.channel == CHANNEL:
                     unanswered[event.id] = event
                 case TurnStarted(fresh=True):
                     exchanges, files = [], []

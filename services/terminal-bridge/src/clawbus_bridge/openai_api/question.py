@@ -11,7 +11,7 @@ from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import NO_CLIENT_TOOLS, Message, Upload
 from clawbus_common.config.source import dotted
 from clawbus_common.events.channel import LONGEST_TEXT, Exchange
-from clawbus_common.text.slash_commands import command_in, takes_material
+from clawbus_common.text.slash_commands import command_in, takes_attachments
 
 MOST_MESSAGES = 5000
 MOST_FILES = 20
@@ -125,7 +125,7 @@ def as_heard(exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
             heard[-1] = Exchange(question=heard[-1].question, answer=exchange.answer)
         elif command == "stop" and heard and not heard[-1].answer:
             heard[-1] = Exchange(question=heard[-1].question, stopped=True)
-        elif takes_material(command):
+        elif takes_attachments(command):
             heard.append(exchange)
     return tuple(heard)
 

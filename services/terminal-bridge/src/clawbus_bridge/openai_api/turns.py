@@ -20,12 +20,13 @@ from clawbus_bridge.openai_api.question import Body, Question
 from clawbus_bridge.openai_api.targets import header
 from clawbus_common.bus.log import BUS_ERRORS, Conflict, Log
 from clawbus_common.bus.progress import Progress
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import Failure, MessageReceived, ReplyReady, TurnOptions
 from clawbus_common.events.codec import Record
 from clawbus_common.events.session import TurnEnded
-from clawbus_common.home.disk import DiskFull, require_room
+from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.request_reply import Listener, listening, stored_reply
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import mark_failed, within

@@ -15,7 +15,7 @@ from websockets.exceptions import WebSocketException
 
 from clawbus_bridge.tasks.calls import OWNER, Caller
 from clawbus_bridge.tasks.mcp_server import Answerer, build_server
-from clawbus_common.config.terminals import AccessPoint
+from clawbus_common.config.sections.terminals import AccessPoint
 from clawbus_common.errors import cause_of
 from clawbus_common.events import subjects
 

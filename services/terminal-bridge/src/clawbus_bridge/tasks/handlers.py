@@ -12,15 +12,17 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from clawbus_bridge.tasks import output_dirs, receipts
 from clawbus_bridge.tasks.calls import OWNER, Caller, Receipt, ToolCall
 from clawbus_common.bus.log import BUS_ERRORS
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, TurnOptions
 from clawbus_common.events.codec import Record
-from clawbus_common.events.tasks import Language, TaskFinished, TaskListed, TaskStarted
-from clawbus_common.home.disk import DiskFull, require_room
+from clawbus_common.events.tasks import TaskFinished, TaskListed, TaskStarted
+from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
+from clawbus_common.text.i18n import Language
 
 FOLLOW_UP = timedelta(minutes=30)
 INSTRUCTIONS = files("clawbus_bridge.tasks").joinpath("instructions.md").read_text(encoding="utf-8").strip()

@@ -12,12 +12,13 @@ from clawbus_common.access import session_keys
 from clawbus_common.access.attachments import INBOX
 from clawbus_common.access.audiences import OWN_NOTES, folders_for, shared_folder
 from clawbus_common.bus.log import Log
-from clawbus_common.config.agents import Agent
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.sections.agents import Agent
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
 from clawbus_common.events.codec import Record
-from clawbus_common.events.session import MessageAccepted, ModelResponded, ToolCall, ToolFinished, ToolStarted
+from clawbus_common.events.messages import MessageAccepted
+from clawbus_common.events.session import ModelResponded, ToolCall, ToolFinished, ToolStarted
 from clawbus_common.events.work import WorkBegan
 from clawbus_common.home.files import FileRefused, Folders
 
@@ -73,7 +74,7 @@ class Doings:
         self.audience = record.origin.audience or self.audience
         match event := record.event:
             case WorkBegan():
-                self.helpers.append(event.letter.session_key)
+                self.helpers.append(event.message.session_key)
             case ModelResponded():
                 self._calls.update((call.id, call) for call in event.calls)
             case ToolStarted():

@@ -8,7 +8,8 @@ from markdown_it import MarkdownIt
 
 from clawbus_bridge.tasks.output_dirs import NotAllowed, is_desktop
 from clawbus_common.errors import ClawbusError
-from clawbus_common.events.tasks import Language, TaskStarted
+from clawbus_common.events.tasks import TaskStarted
+from clawbus_common.text.i18n import Language
 
 WORDS: dict[Language, dict[str, str]] = {
     "en": {

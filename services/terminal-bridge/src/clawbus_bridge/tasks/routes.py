@@ -15,7 +15,7 @@ from clawbus_bridge.tasks.delivery import deliver
 from clawbus_bridge.tasks.handlers import TaskHandlers
 from clawbus_common.bus.cancellation import stop
 from clawbus_common.bus.consumer import Consumer
-from clawbus_common.config.terminals import AccessPoint
+from clawbus_common.config.sections.terminals import AccessPoint
 from clawbus_common.events import subjects
 from clawbus_common.runtime.service import Service
 

@@ -62,7 +62,7 @@ class ConfigPath(Frozen):
     """Unset for the home itself."""
 
 
-class Progress(Frozen):
+class ConsumerPosition(Frozen):
     """A durable consumer, which had finished every event up to `done`."""
 
     name: str = Field(pattern=r"^[\w-]+$")
@@ -72,7 +72,7 @@ class Progress(Frozen):
     done: int = Field(ge=0)
 
 
-class Opening(Frozen):
+class BackupHeader(Frozen):
     format: int
     time: datetime
     home: str
@@ -80,7 +80,7 @@ class Opening(Frozen):
     outside: dict[Place, str]
     """Where those things lay that came from outside the home."""
     paths: tuple[ConfigPath, ...]
-    consumers: tuple[Progress, ...]
+    consumers: tuple[ConsumerPosition, ...]
 
 
 class BlobLabel(Frozen):
@@ -88,7 +88,7 @@ class BlobLabel(Frozen):
     lenders: tuple[Subject, ...]
 
 
-class Closing(Frozen):
+class BackupTrailer(Frozen):
     events: int
     last_seq: int
     blobs: int

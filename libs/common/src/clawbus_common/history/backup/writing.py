@@ -23,10 +23,10 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER
 from clawbus_common.history.backup import layout
 from clawbus_common.history.backup.copying import FileCopier, add_bytes
-from clawbus_common.history.backup.drafts import DRAFT_SUFFIX, draft_of, remove_abandoned_drafts
-from clawbus_common.history.backup.layout import BlobLabel, Closing, Opening, Progress
-from clawbus_common.history.backup.places import Places
+from clawbus_common.history.backup.layout import BackupHeader, BackupTrailer, BlobLabel, ConsumerPosition
+from clawbus_common.history.backup.paths import BackupPaths
 from clawbus_common.history.backup.recognising import is_backup
+from clawbus_common.history.backup.temp_files import DRAFT_SUFFIX, remove_abandoned_drafts, temp_file_for
 from clawbus_common.home import durable
 
 EVENTS_PER_MEMBER_BYTES = 1 << 20
@@ -36,7 +36,7 @@ SIDE_EFFECT = b'"tool.started"'
 
 
 @dataclass(frozen=True)
-class Written:
+class BackupResult:
     file: Path
     size: int
     events: int
@@ -48,7 +48,7 @@ class _ErasedMeanwhile(Exception):
     """The backup may hold a part of a session, and not the plan that would erase the rest."""
 
 
-async def write_backup(config: LiveConfig, log: Log, file: Path) -> Written:
+async def write_backup(config: LiveConfig, log: Log, file: Path) -> BackupResult:
     try:
         _check_target(config, file)
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -75,15 +75,15 @@ def _check_target(config: LiveConfig, file: Path) -> None:
         raise ClawbusError(f"{file} exists and is not a backup, so it stays. Choose another name.")
 
 
-async def _write(config: LiveConfig, log: Log, file: Path) -> Written:
-    places = await asyncio.to_thread(Places, config)
+async def _write(config: LiveConfig, log: Log, file: Path) -> BackupResult:
+    places = await asyncio.to_thread(BackupPaths, config)
     scheduled = config.home.resolve(config.current.backup.folder)
 
     def is_another_backup(path: Path) -> bool:
         is_draft = path.name.endswith(DRAFT_SUFFIX) and path.parent in (scheduled, file.parent)
         return path == file or is_draft or (path.name.endswith(layout.SUFFIX) and path.parent == scheduled)
 
-    opening = Opening(
+    opening = BackupHeader(
         format=layout.FORMAT,
         time=datetime.now(UTC),
         home=str(config.home.root),
@@ -93,25 +93,25 @@ async def _write(config: LiveConfig, log: Log, file: Path) -> Written:
         consumers=await _progress(log),
     )
     await asyncio.to_thread(remove_abandoned_drafts, config)
-    with draft_of(config, file) as (draft, raw):
+    with temp_file_for(config, file) as (draft, raw):
         with (
             gzip.GzipFile("", "wb", compresslevel=3, fileobj=raw, mtime=0) as zipped,
             tarfile.TarFile(mode="w", fileobj=zipped, encoding="utf-8") as archive,
         ):
             files = FileCopier(archive, config.home.root, places.outside, is_another_backup)
-            filling = _Filling(log, archive, files)
+            filling = _ArchiveWriter(log, archive, files)
             await filling.run(opening)
         raw.flush()
         await asyncio.to_thread(durable.replace, draft, file)
     warnings = [f"{path} is not in the backup: {why}." for path, why in files.missed.items()]
     if not filling.settled:
         warnings.append("Tools never paused, so what they wrote in the backup's last moment may be missing.")
-    return Written(file, file.stat().st_size, filling.events, files.count, tuple(warnings))
+    return BackupResult(file, file.stat().st_size, filling.events, files.count, tuple(warnings))
 
 
-async def _progress(log: Log) -> tuple[Progress, ...]:
+async def _progress(log: Log) -> tuple[ConsumerPosition, ...]:
     return tuple(
-        Progress(
+        ConsumerPosition(
             name=info.name,
             subject=info.config.filter_subject or subjects.EVERYTHING,
             ack_wait=info.config.ack_wait or 0,
@@ -125,7 +125,7 @@ async def _progress(log: Log) -> tuple[Progress, ...]:
     )
 
 
-class _Filling:
+class _ArchiveWriter:
     def __init__(self, log: Log, archive: tarfile.TarFile, files: FileCopier) -> None:
         self._log = log
         self._archive = archive
@@ -134,7 +134,7 @@ class _Filling:
         self.events = 0
         self.settled = False
 
-    async def run(self, opening: Opening) -> None:
+    async def run(self, opening: BackupHeader) -> None:
         self._began_after = await self._log.head()
         await self._add(layout.OPENING, opening.model_dump_json().encode())
         await self._copy_new_events()
@@ -148,7 +148,7 @@ class _Filling:
         blobs = await self._copy_blobs()
         if await self._log.head(subjects.FORGETTING) > self._began_after:
             raise _ErasedMeanwhile
-        closing = Closing(events=self.events, last_seq=self._last_seq, blobs=blobs)
+        closing = BackupTrailer(events=self.events, last_seq=self._last_seq, blobs=blobs)
         await self._add(layout.CLOSING, closing.model_dump_json().encode())
 
     async def _add(self, name: str, data: bytes) -> None:

@@ -14,7 +14,7 @@ from clawbus_common.events.session import Image
 from clawbus_common.runtime import images
 from clawbus_runner.context.attachments.pdf import pdf_text
 from clawbus_runner.context.attachments.saving import safe_name, save
-from clawbus_runner.context.turn_context import Context
+from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core.history import attachment_notes
 from clawbus_runner.core.state import Turn
 from clawbus_runner.models.speech import Recording
@@ -32,7 +32,7 @@ class Reading:
     notice: str = ""
 
 
-async def read_attachments(blobs: Blobs, context: Context, turn: Turn) -> list[NoteAdded]:
+async def read_attachments(blobs: Blobs, context: TurnContext, turn: Turn) -> list[NoteAdded]:
     attached = [each for waiting in turn.messages for each in waiting.message.attachments]
     groups: dict[Literal["files", "speech"], list[Attachment]] = {
         "files": [each for each in attached if each.kind != "voice"],
@@ -57,7 +57,7 @@ async def read_attachments(blobs: Blobs, context: Context, turn: Turn) -> list[N
 
 
 class Reader:
-    def __init__(self, blobs: Blobs, context: Context, turn: Turn, files: int) -> None:
+    def __init__(self, blobs: Blobs, context: TurnContext, turn: Turn, files: int) -> None:
         self._blobs = blobs
         self._context = context
         self._turn = turn

@@ -18,14 +18,14 @@ from clawbus_bridge.openai_api.question import question_in
 from clawbus_common.access import session_keys
 from clawbus_common.bus.log import BUS_ERRORS, STORING_SECONDS, Log
 from clawbus_common.bus.progress import Progress
+from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.contracts.memory import all_sessions
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, TurnOptions
 from clawbus_common.events.codec import Record
-from clawbus_common.events.session import MessageAccepted
-from clawbus_common.home.disk import require_room
+from clawbus_common.events.messages import InputMessage
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.slash_commands import COMMANDS
@@ -101,7 +101,7 @@ def routes(service: Service) -> APIRouter:
 async def _title(log: Log, key: str) -> str:
     async with aclosing(log.read(subjects.session(key))) as records:
         async for record in records:
-            if isinstance(message := record.event, MessageAccepted):
+            if isinstance(message := record.event, InputMessage):
                 text = message.text or ", ".join(attachment.name for attachment in message.attachments)
                 return " ".join(text[:TITLE_LENGTH].split())
     return ""

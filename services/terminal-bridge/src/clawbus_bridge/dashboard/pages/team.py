@@ -6,9 +6,9 @@ from fastapi import APIRouter
 
 from clawbus_common.access import team_rules
 from clawbus_common.access.bindings import account_in, is_for_another_app
-from clawbus_common.config.agents import Agent
-from clawbus_common.config.channels import Binding
 from clawbus_common.config.schema import Config
+from clawbus_common.config.sections.agents import Agent
+from clawbus_common.config.sections.channels import Binding
 from clawbus_common.events.session import Json
 from clawbus_common.runtime.service import Service
 

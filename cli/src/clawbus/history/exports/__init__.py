@@ -1,1 +1,0 @@
-"""The forms in which a session leaves the log."""

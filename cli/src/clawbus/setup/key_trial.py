@@ -1,5 +1,0 @@
-"""Tries a key."""
-
-from clawbus_runner.public import try_keys
-
-__all__ = ["try_keys"]

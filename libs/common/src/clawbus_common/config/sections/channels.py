@@ -1,0 +1,292 @@
+"""`channels`, `bindings`, `session` and `commands`: who may speak, and where their words go."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from clawbus_common.config.sections.base import AgentId, HttpUrl, Section, Trimmed
+from clawbus_common.events.base import Address
+from clawbus_common.events.messages import QueueMode
+
+DEFAULT_ACCOUNT = "default"
+
+
+def _telegram_id(value: str) -> str:
+    bare = value.lower().removeprefix("telegram:").removeprefix("tg:").strip()
+    if bare != "*" and not bare.lstrip("-").isdecimal():
+        raise ValueError("write the person's numeric Telegram id: a name can pass to someone else")
+    return bare
+
+
+def _person(value: str) -> str:
+    channel, _, person = value.lower().rpartition(":")
+    if person == "*":
+        raise ValueError("name one person, such as telegram:42")
+    if channel in ("", "tg", "telegram"):
+        return f"telegram:{_telegram_id(person)}"
+    return f"{channel}:{person}"
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value, re.ASCII)
+    except (re.error, ValueError) as error:
+        raise ValueError(f"it is not a regular expression ({error})") from None
+    return value
+
+
+def proxy_url(value: str) -> str:
+    """Names are always resolved by the proxy, so `socks5h` is the same as `socks5`."""
+    url = urlsplit(value if "://" in value else f"http://{value}")
+    scheme = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}.get(url.scheme, url.scheme)
+    if scheme not in ("http", "socks4", "socks5") or not url.hostname or not re.search(r":\d+$", url.netloc):
+        raise ValueError(
+            "write http://host:port or socks5://host:port, with any user:password@ before the host"
+        )
+    if not url.port:
+        raise ValueError("the port cannot be 0")
+    return f"{scheme}://{url.netloc}"
+
+
+Pattern = Annotated[Trimmed, AfterValidator(_pattern)]
+TelegramId = Annotated[Trimmed, AfterValidator(_telegram_id)]
+Person = Annotated[Trimmed, AfterValidator(_person)]
+GroupPolicy = Literal["allowlist", "open", "disabled"]
+DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
+
+
+class Mentions(Section):
+    mention_patterns: list[Pattern] | None = None
+    """Regular expressions, ignoring case, that count as a mention."""
+
+
+class GroupChat(Mentions):
+    history_limit: NonNegativeInt | None = None
+    """How many earlier messages of a group a turn is given: 50, unless a wider setting says otherwise."""
+
+
+class GroupRules(GroupChat):
+    enabled: bool | None = None
+    """`false` ignores this group or topic."""
+    system_prompt: str | None = None
+    """Added to the system prompt there."""
+    require_mention: bool | None = None
+    """Answer only when mentioned or replied to."""
+    group_policy: GroupPolicy | None = None
+    """Who may speak there, in the place of the account's policy."""
+    allow_from: list[TelegramId] | None = None
+    """The ids of those who may speak there."""
+
+
+class Topic(GroupRules):
+    agent_id: AgentId | None = None
+    """The agent that answers in this topic."""
+
+
+class Group(GroupRules):
+    topics: dict[str, Topic] = Field(default_factory=dict)
+    """Rules for a forum's topics, by topic id or `"*"`."""
+
+
+class Streaming(Section):
+    mode: Literal["off", "partial", "block", "progress"] = "partial"
+    """`partial` and `block` show a preview while the answer is written. The others do not."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mode_alone(cls, value: object) -> object:
+        if isinstance(value, bool):
+            return {} if value else {"mode": "off"}
+        return {"mode": value} if isinstance(value, str) else value
+
+    @property
+    def shows_text(self) -> bool:
+        return self.mode in ("partial", "block")
+
+
+class Account(GroupChat):
+    enabled: bool = True
+    """A disabled account is not polled, and its replies wait."""
+    name: str | None = None
+    """A label for your own use."""
+    bot_token: Trimmed | None = None
+    """From @BotFather. Each account needs its own."""
+    api_root: HttpUrl = "https://api.telegram.org"
+    """The Bot API server."""
+    proxy: Annotated[Trimmed, AfterValidator(proxy_url)] | None = None
+    """`http://host:port` or `socks5://host:port`. Unset, `HTTPS_PROXY` or `ALL_PROXY`."""
+    dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
+    """Who is answered in private. With `pairing`, strangers get a code; `open` needs `"*"` in `allowFrom`."""
+    allow_from: list[TelegramId] = Field(default_factory=list)
+    """The numeric ids of those who are answered."""
+    dm_allow_from: list[TelegramId] = Field(default_factory=list)
+    """Those whom pairing let in: to private chats alone, and never as the owner."""
+    require_mention: bool = True
+    """In groups, answer only when mentioned or replied to."""
+    group_policy: GroupPolicy = "allowlist"
+    """Who may speak in groups."""
+    group_allow_from: list[TelegramId] | None = None
+    """The ids of those who may speak in groups. Unset, `allowFrom`."""
+    groups: dict[str, Group] = Field(default_factory=dict)
+    """The groups that are served, by chat id or `"*"`."""
+    text_chunk_limit: int = Field(default=4000, ge=100, le=4096)
+    """The longest message, in UTF-16 units."""
+    streaming: Streaming = Streaming()
+    """Previews of an answer."""
+    reply_to_mode: Literal["off", "first", "all", "batched"] = "off"
+    """Which of an answer's messages quote the question."""
+    link_preview: bool = True
+    """Show a preview of an answer's first link."""
+
+
+class Telegram(Account):
+    accounts: dict[str, Account] = Field(default_factory=dict)
+    """Further bots, by account id. Each inherits the keys above, except the token."""
+    default_account: str | None = None
+    """The account of a binding without `accountId`. Unset, `default`, or else the first."""
+    moved_groups: dict[str, TelegramId] = Field(default_factory=dict)
+    """The id that each group got on becoming a supergroup, by its first one."""
+
+    @cached_property
+    def bots(self) -> dict[str, Account]:
+        """The enabled accounts by id, each with the keys that it inherits from the top level."""
+        if not self.enabled:
+            return {}
+        own = {DEFAULT_ACCOUNT: Account()} if self.bot_token else {}
+        bots = {}
+        for account_id, account in (own | self.accounts).items():
+            inherited = Account.model_fields.keys() - account.model_fields_set
+            if account_id != DEFAULT_ACCOUNT:
+                inherited -= {"bot_token"}
+            if account.enabled:
+                bots[account_id] = account.model_copy(update={key: getattr(self, key) for key in inherited})
+        return bots
+
+    @property
+    def listed_people(self) -> set[str]:
+        """Those in any account's `allowFrom`, whether it is enabled or not."""
+        return {person for account in (self, *self.accounts.values()) for person in account.allow_from}
+
+    @property
+    def default_bot(self) -> str:
+        """The account that a binding without an `accountId` means."""
+        if self.default_account or DEFAULT_ACCOUNT in self.bots:
+            return self.default_account or DEFAULT_ACCOUNT
+        return next(iter(self.bots), DEFAULT_ACCOUNT)
+
+
+class Channels(Section):
+    telegram: Telegram = Telegram()
+    """The default bot, and what the other bots inherit."""
+
+    def account_of(self, address: Address) -> Account | None:
+        return self.telegram.bots.get(address.account) if address.channel == "telegram" else None
+
+    def ids_of(self, address: Address) -> tuple[str, ...]:
+        """The ids that a chat has had, the first one first."""
+        moves = self.telegram.moved_groups.items() if address.channel == "telegram" else ()
+        return next((move for move in moves if address.chat in move), (address.chat,))
+
+    def first_address(self, address: Address) -> Address:
+        """What a chat's session and audience are named after."""
+        return address.model_copy(update={"chat": self.ids_of(address)[0]})
+
+    def current_address(self, address: Address) -> Address:
+        """Where a chat is reached now."""
+        return address.model_copy(update={"chat": self.ids_of(address)[-1]})
+
+
+class Peer(Section):
+    kind: Literal["direct", "dm", "group", "channel"]
+    """A private chat is `direct` or `dm`."""
+    id: Trimmed
+    """A person's or a chat's id, `<chat>:topic:<n>`, or `"*"`."""
+
+
+class Match(Section):
+    channel: Trimmed = "*"
+    """Such as `telegram` or `xiaozhi`, or `"*"` for any."""
+    keywords: list[Trimmed] = Field(default_factory=list)
+    """One of these must be in the message. Such a binding goes before all others."""
+    account_id: Trimmed | None = None
+    """The bot. Unset is the default one, and `"*"` any."""
+    peer: Peer | None = None
+    """One chat."""
+    guild_id: Trimmed | None = None
+    """For Discord. A binding that has it never matches."""
+    roles: list[Trimmed] | None = None
+    """For Discord. A binding that has any never matches."""
+    team_id: Trimmed | None = None
+    """For Slack. A binding that has it never matches."""
+
+
+class BindingSession(Section):
+    dm_scope: DmScope | None = None
+    """In the place of `session.dmScope`."""
+
+
+class Binding(Section):
+    agent_id: AgentId
+    """The agent that gets the messages."""
+    match: Match
+    """All of its keys must fit."""
+    pipeline: Trimmed | None = None
+    """Run this pipeline on the message."""
+    session: BindingSession = BindingSession()
+    """Session settings for these chats."""
+    comment: str | None = None
+    """A note for your own use."""
+
+
+class Reset(Section):
+    mode: Literal["none", "daily", "idle"] | None = None
+    """When a conversation starts anew by itself."""
+    at_hour: int = Field(default=4, ge=0, le=23)
+    """The hour of a daily reset, in the user's time zone."""
+    idle_minutes: PositiveFloat | None = None
+    """Reset after this long without a message."""
+
+    @model_validator(mode="after")
+    def _idle_needs_minutes(self) -> Self:
+        if self.mode == "idle" and not self.idle_minutes:
+            raise ValueError('the mode "idle" needs idleMinutes')
+        return self
+
+
+class Queue(Section):
+    mode: QueueMode = "steer"
+    """What happens to a message that comes during a turn."""
+    by_channel: dict[str, QueueMode] = Field(default_factory=dict)
+    """The mode for each channel, by its name."""
+    max_waiting: PositiveInt = 2000
+    """How many messages may wait in one session. The sender of a further one is told that it was not taken."""
+
+
+class Messages(Section):
+    queue: Queue = Queue()
+    """Messages that come during a turn."""
+    group_chat: GroupChat = GroupChat()
+    """Defaults for all groups."""
+
+
+class Session(Section):
+    reset: Reset = Reset()
+    """Automatic resets. Unset, there are none."""
+    reset_by_type: dict[Literal["direct", "dm", "group", "thread"], Reset] = Field(default_factory=dict)
+    """In the place of `reset`, for `direct`, `group` or `thread`."""
+    reset_by_channel: dict[str, Reset] = Field(default_factory=dict)
+    """In the place of both, by a channel's name."""
+    reset_triggers: list[Trimmed] = Field(default_factory=list)
+    """Further commands that act as `/new`."""
+    dm_scope: DmScope = "per-channel-peer"
+    """Which private chats share a session."""
+    identity_links: dict[str, list[Person]] = Field(default_factory=dict)
+    """Gives one name to several ids, such as `{ ann: ["telegram:42", "telegram:43"] }`."""
+
+
+class Commands(Section):
+    owner_allow_from: list[Person] = Field(default_factory=list)
+    """The owner, such as `["telegram:42"]`. Unset, the owner so far: at first, the first id in `allowFrom`."""

@@ -1,0 +1,30 @@
+"""`memory` and `projects`: what agents share."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from clawbus_common.config.sections.base import AgentId, Section, Trimmed
+
+
+def _folder_name(name: str) -> str:
+    if len(name) > 64 or not name.replace("-", "").replace("_", "").isalnum():
+        raise ValueError("a project's name has up to 64 letters, digits, - and _")
+    return name
+
+
+ProjectName = Annotated[Trimmed, AfterValidator(_folder_name)]
+
+
+class Memory(Section):
+    shared_writer: AgentId | None = None
+    """The agent that may write `memory/shared/`. Unset, `main`, or else the default agent."""
+
+
+class Project(Section):
+    agents: list[AgentId] = Field(default_factory=list)
+    """The agents that may read and write it."""
+    folder: ProjectName | None = None
+    """A folder of this name at the top of the home and of each workspace, in the place of `projects/<name>`."""
+    readers: list[AgentId] = Field(default_factory=list)
+    """The agents that may only read it."""

@@ -1,0 +1,122 @@
+"""`cron`, `hooks` and an agent's `heartbeat`: work that no message sets off."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from clawbus_common.config.sections.base import AgentId, Seconds, Section, Trimmed, zone_named
+from clawbus_common.events.base import Address
+
+CHAT = re.compile(r"(?:telegram:|tg:)?(-?[0-9]{1,20})(?::(?:topic:)?([0-9]{1,20}))?", re.IGNORECASE)
+
+
+def chat_name(value: str) -> str:
+    if not CHAT.fullmatch(value):
+        raise ValueError("write a chat's numeric id, such as telegram:42 or telegram:-100123:topic:31")
+    return value
+
+
+def chat_address(name: str, account: str) -> Address:
+    match = CHAT.fullmatch(chat_name(name))
+    assert match
+    # Telegram refuses the General topic's id.
+    thread = None if match[2] == "1" else match[2]
+    return telegram_address(account, match[1], thread)
+
+
+def telegram_address(account: str, chat: str, thread: str | None = None) -> Address:
+    """Returns the address of a Telegram chat. Telegram gives its groups negative ids."""
+    return Address(channel="telegram", account=account, chat=chat, thread=thread, group=chat.startswith("-"))
+
+
+def _time_of_day(value: str) -> str:
+    if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", value):
+        raise ValueError('write a time of day, such as "08:00"')
+    return value.zfill(5)
+
+
+def _zone(value: str) -> str:
+    return value if value in ("user", "local") else zone_named(value).key
+
+
+def _hook_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", value):
+        raise ValueError("a hook's name has up to 64 letters, digits, - and _")
+    return value
+
+
+Chat = Annotated[Trimmed, AfterValidator(chat_name)]
+TimeOfDay = Annotated[Trimmed, AfterValidator(_time_of_day)]
+HookName = Annotated[str, AfterValidator(_hook_name)]
+
+
+class GuestJobs(Section):
+    max_jobs: NonNegativeInt = 10
+    """The most jobs for each."""
+    min_interval: Seconds = 900
+    """The least time between two runs of a job, in seconds or as "15m"."""
+
+
+class Cron(Section):
+    enabled: bool = True
+    """`false` pauses every job and takes the tool away."""
+    max_jobs: PositiveInt = 2000
+    """The most jobs that the owner may have."""
+    guests: GuestJobs = GuestJobs()
+    """Limits for each other person, and each group."""
+
+
+class ActiveHours(Section):
+    start: TimeOfDay = "00:00"
+    """Such as "08:00"."""
+    end: TimeOfDay = "24:00"
+    """Such as "22:00". The hours may span midnight."""
+    timezone: Annotated[str, AfterValidator(_zone)] = "user"
+    """`user`, `local` or a zone's name."""
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if self.start == self.end:
+            raise ValueError('start and end are the same; to switch the heartbeat off, set every: "0m"')
+        return self
+
+
+class Heartbeat(Section):
+    every: Seconds = Field(default=1800, le=366 * 86400)
+    """The interval, in seconds or as "30m". "0m" is off."""
+    active_hours: ActiveHours = ActiveHours()
+    """When it may run."""
+    agent_id: AgentId | None = None
+    """In the defaults: only this agent has a heartbeat."""
+    model: Trimmed = "tier/low"
+    """The model that does the check."""
+    target: Literal["owner", "last", "telegram", "none"] = "owner"
+    """`none` sends nothing. The others mean the owner's chat."""
+    to: Chat | None = None
+    """Another chat, such as telegram:42."""
+    account_id: Trimmed | None = None
+    """Another bot to send from."""
+    prompt: Trimmed | None = None
+    """In the place of the built-in request."""
+    ack_max_chars: NonNegativeInt = 300
+    """An answer with the all-clear mark, and no more than this beside it, is dropped."""
+
+
+class Hook(Section):
+    token: Annotated[Trimmed, Field(min_length=16)]
+    """At least 16 characters. It opens only this hook."""
+    agent_id: AgentId | None = None
+    """The agent that is told. Unset, the default one."""
+    to: Chat | None = None
+    """The chat that gets the answer, and whose audience the turn has. Unset, the owner's."""
+    account_id: Trimmed | None = None
+    """The bot that sends it."""
+    prompt: Trimmed | None = None
+    """What to do with the request's body."""
+    model: Trimmed | None = None
+    """The model, if not the agent's own."""
+    tools: list[Trimmed] = Field(default_factory=list)
+    """The tools or groups that the turn may use."""
+    max_per_minute: PositiveInt = 10
+    """Further calls are refused."""

@@ -1,0 +1,31 @@
+"""`terminals.speech`."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from clawbus_common.config.sections.base import Section, Trimmed
+
+
+def language_code(tag: str) -> str | None:
+    """Speech models know `zh`, and not `zh-CN`."""
+    match = re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", tag.lower())
+    return match[1] if match else None
+
+
+def _language(tag: str) -> str:
+    if not (code := language_code(tag)):
+        raise ValueError('write a language code, such as "zh" or "en"')
+    return code
+
+
+class Speech(Section):
+    stt: Trimmed | None = None
+    """The model that transcribes, as `provider/id`."""
+    tts: Trimmed | None = None
+    """The model that speaks, as `provider/id`."""
+    voice: Trimmed | None = None
+    """One of that model's voices."""
+    language: Annotated[Trimmed, AfterValidator(_language)] | None = None
+    """What people speak. Without it, the model that transcribes guesses."""

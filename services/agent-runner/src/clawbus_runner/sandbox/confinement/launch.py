@@ -1,0 +1,56 @@
+"""Forks a command, and confines it before its first instruction."""
+
+import os
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from clawbus_runner.sandbox.confinement import landlock, libc, seatbelt, seccomp, syscalls
+from clawbus_runner.sandbox.plan import Plan, Walls
+
+CANNOT_START = 126
+
+
+def launch(plan: Plan, stdin: int, output: int) -> tuple[int, int | None]:
+    """The process id and, under Linux's confinement, the descriptor for the referee."""
+    ours, theirs = socket.socketpair()
+    if not (pid := os.fork()):
+        try:
+            _become(plan, stdin, output, theirs)
+        except BaseException as error:
+            os.write(output, f"The command could not be started: {error}\n".encode(errors="replace"))
+        finally:
+            os._exit(CANNOT_START)
+    theirs.close()
+    with ours:
+        listeners = socket.recv_fds(ours, 1, 1)[1]
+    return pid, listeners[0] if listeners else None
+
+
+def _become(plan: Plan, stdin: int, output: int, keeper: socket.socket) -> NoReturn:
+    os.setsid()
+    for source, target in ((stdin, 0), (output, 1), (output, 2)):
+        os.dup2(source, target)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.chdir(plan["workdir"])
+    argv, walls = plan["argv"], plan["walls"]
+    if sys.platform == "linux":
+        if walls:
+            landlock.restrict(walls)
+            listener = seccomp.restrict(walls, watch_programs=plan["git"]["programs"] is not None)
+            socket.send_fds(keeper, [b"."], [listener])
+        libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
+    elif walls:
+        argv = seatbelt.wrap(argv, walls)
+    os.execve(argv[0], argv, plan["environment"])
+
+
+def probe() -> None:
+    """Confines this process for good, and prints Landlock's version if that worked."""
+    if os.uname().machine in syscalls.ARCHITECTURES and sys.maxsize > 2**32:
+        walls = Walls(readable=[], writable=[], network=False, landlock=landlock.version())
+        landlock.restrict(walls)
+        seccomp.restrict(walls, watch_programs=False)
+        print(walls["landlock"])

@@ -1,0 +1,133 @@
+"""Closes what Landlock leaves open: sockets, other processes, and the mode, owner and times of files."""
+
+import ctypes
+import errno
+import os
+import socket
+import stat
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from clawbus_runner.sandbox.confinement import landlock, libc, syscalls
+from clawbus_runner.sandbox.plan import Walls
+
+ALLOW = 0x7FFF0000
+REFER = 0x7FC00000
+"""The call waits for the referee."""
+DENY = 0x50000 | errno.EPERM
+ABSENT = 0x50000 | errno.ENOSYS
+"""For calls that programs can do without, once they think that the kernel is too old."""
+UNSUPPORTED = 0x50000 | errno.EOPNOTSUPP
+NOT_A_TERMINAL = 0x50000 | errno.ENOTTY
+
+NEW_LISTENER, WAIT_KILLABLE = 8, 32
+CLONE_NEWUSER = 0x10000000
+F_SETOWN, F_SETOWN_EX = 8, 15
+TIOCSTI, TIOCLINUX, FICLONE, SIOCGIFNAME, SIOCGIFINDEX = 0x5412, 0x541C, 0x40049409, 0x8910, 0x8933
+
+FILE_CHANGES = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat truncate"
+SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo"
+PROCESS_CHANGES = "prlimit64 sched_setparam sched_setscheduler sched_setaffinity sched_setattr"
+
+
+class Argument(NamedTuple):
+    """Holds when the argument's low 32 bits, under the mask, equal the value."""
+
+    position: int
+    value: int
+    mask: int = 0xFFFFFFFF
+
+
+Rule = tuple[str, int, list[Argument]]
+
+
+def _rules(walls: Walls, watch_programs: bool) -> Iterator[Rule]:
+    """The first rule that fits decides. A call that none fits is allowed."""
+    if walls["network"]:
+        yield "socket", ALLOW, [Argument(0, socket.AF_INET)]
+        yield "socket", ALLOW, [Argument(0, socket.AF_INET6)]
+        yield "socket", ALLOW, [Argument(0, socket.AF_NETLINK), Argument(2, socket.NETLINK_ROUTE)]
+    # Unlike these two kinds, a pair of datagram sockets can send to any address.
+    for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+        yield "socketpair", ALLOW, [Argument(0, socket.AF_UNIX), Argument(1, kind, 0xF)]
+    yield "socket socketpair", DENY, []
+
+    yield FILE_CHANGES, REFER, []
+    for prefix in ("", "l", "f"):
+        yield " ".join(f"{prefix}{verb}xattr" for verb in ("set", "get", "list", "remove")), UNSUPPORTED, []
+    for bit in (stat.S_ISUID, stat.S_ISGID):
+        yield "creat mknod", DENY, [Argument(1, bit, bit)]
+        yield "mknodat", DENY, [Argument(2, bit, bit)]
+        for making in (os.O_CREAT, os.O_TMPFILE):
+            yield "open", DENY, [Argument(1, making, making), Argument(2, bit, bit)]
+            yield "openat", DENY, [Argument(2, making, making), Argument(3, bit, bit)]
+    # Before its third version, Landlock lets a file be emptied by opening it for anything but writing.
+    for access in (os.O_RDONLY, os.O_ACCMODE):
+        yield "open", DENY, [Argument(1, os.O_TRUNC | access, os.O_TRUNC | os.O_ACCMODE)]
+        yield "openat", DENY, [Argument(2, os.O_TRUNC | access, os.O_TRUNC | os.O_ACCMODE)]
+
+    # File systems take many requests that change a file through a descriptor that is only for reading.
+    for request in (TIOCSTI, TIOCLINUX):
+        yield "ioctl", DENY, [Argument(1, request)]
+    yield "ioctl", ALLOW, [Argument(1, ord("T") << 8, 0xFF00)]
+    for request in (FICLONE, SIOCGIFNAME, SIOCGIFINDEX):
+        yield "ioctl", ALLOW, [Argument(1, request)]
+    yield "ioctl", NOT_A_TERMINAL, []
+
+    yield PROCESS_CHANGES, ALLOW, [Argument(0, 0)]
+    yield PROCESS_CHANGES, REFER, []
+    yield "setpriority", REFER, [Argument(0, os.PRIO_PROCESS)]
+    yield "ioprio_set", REFER, [Argument(0, 1)]
+    yield "setpriority ioprio_set", DENY, []
+    if walls["landlock"] < landlock.SCOPES_SIGNALS:
+        yield SIGNALS, REFER, []
+        yield "fcntl", REFER, [Argument(1, F_SETOWN)]
+        yield "fcntl", DENY, [Argument(1, F_SETOWN_EX)]
+        yield "pidfd_send_signal", ABSENT, []
+
+    if watch_programs:
+        yield "execve", REFER, []
+        yield "execveat", DENY, []
+    yield "clone", DENY, [Argument(0, CLONE_NEWUSER, CLONE_NEWUSER)]
+    yield "seccomp", DENY, [Argument(1, NEW_LISTENER, NEW_LISTENER)]
+    yield "shmget shmat shmctl semget semop semctl semtimedop msgget msgsnd msgrcv msgctl", DENY, []
+    yield "mq_open mq_unlink add_key request_key keyctl unshare setns", DENY, []
+    yield "bpf perf_event_open userfaultfd syslog fanotify_init", DENY, []
+    # A filter cannot see what the first three are asked to do, and utimensat has replaced the others.
+    yield "io_uring_setup openat2 clone3 utime utimes futimesat", ABSENT, []
+
+
+def _compile(rules: Iterator[Rule]) -> bytes:
+    load, mask, jump_if_equal, jump_if_above, answer = 0x20, 0x54, 0x15, 0x25, 0x06
+    number_at, architecture_at, arguments_at = 0, 4, 16
+    # Calls of another architecture, and calls newer than these rules, would get around them.
+    program = [
+        (load, 0, 0, architecture_at),
+        (jump_if_equal, 1, 0, syscalls.ARCHITECTURES[os.uname().machine]),
+        (answer, 0, 0, ABSENT),
+        (load, 0, 0, number_at),
+        (jump_if_above, 0, 1, syscalls.NEWEST_KNOWN),
+        (answer, 0, 0, ABSENT),
+    ]
+    numbers = syscalls.numbers()
+    for names, action, conditions in rules:
+        body = [(answer, 0, 0, action)]
+        for position, value, bits in reversed(conditions):
+            test = [(load, 0, 0, arguments_at + 8 * position), (mask, 0, 0, bits)]
+            body = [*test, (jump_if_equal, 0, len(body), value), *body]
+        for name in names.split():
+            if name in numbers:
+                program += [(load, 0, 0, number_at), (jump_if_equal, 0, len(body), numbers[name]), *body]
+    program.append((answer, 0, 0, ALLOW))
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
+
+
+def restrict(walls: Walls, *, watch_programs: bool) -> int:
+    """Returns the descriptor on which referred calls arrive."""
+    code = _compile(_rules(walls, watch_programs))
+    held = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(held))
+    # That flag came with Linux 5.19, as did Landlock's second version.
+    flags = NEW_LISTENER | (WAIT_KILLABLE if walls["landlock"] >= 2 else 0)
+    return libc.call("syscall", syscalls.numbers()["seccomp"], 1, flags, program)

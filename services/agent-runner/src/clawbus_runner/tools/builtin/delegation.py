@@ -1,0 +1,177 @@
+"""`sessions_spawn`, `sessions_send` and `pipeline`. Each only describes work; the core posts it."""
+
+from datetime import UTC, datetime, timedelta
+
+from pydantic import AliasChoices, Field
+from pydantic.json_schema import SkipJsonSchema
+
+from clawbus_common.access import session_keys
+from clawbus_common.access.team_rules import why_not_spawn
+from clawbus_common.events import subjects
+from clawbus_common.events.messages import DelegatedTask
+from clawbus_common.events.work import WorkBegan
+from clawbus_runner.context import team
+from clawbus_runner.core.delegation import messages
+from clawbus_runner.core.state import Turn
+from clawbus_runner.team.hops import count_hop
+from clawbus_runner.tools.tool import Arguments, Output, Scope, Tool, ToolContext, ToolError
+
+WAIT_SECONDS = 120
+LABEL_LENGTH = 60
+
+
+def _turn(context: ToolContext) -> Turn:
+    assert context.state.turn
+    return context.state.turn
+
+
+def _can_go_deeper(scope: Scope) -> bool:
+    depth = scope.delegation.depth if scope.delegation else 0
+    return depth < scope.config.current.subagents(scope.agent).max_spawn_depth
+
+
+async def _begin(
+    context: ToolContext, task: DelegatedTask, label: str, *, run: float | None = None, wait: float = 0
+) -> Output:
+    limits = context.config.current.subagents(context.agent)
+    running = sum(not work.report for work in context.state.work.values() if work.task == _turn(context).task)
+    if running >= limits.max_children_per_agent:
+        raise ToolError(
+            f"{running} are already at work (subagents.maxChildrenPerAgent). Wait for their results first."
+        )
+    await count_hop(context.log, context.config.current, context.origin, task)
+    now, seconds = datetime.now(UTC), limits.run_seconds(run)
+    began = WorkBegan(
+        request=context.call_id,
+        message=task,
+        label=" ".join(label.split())[:LABEL_LENGTH],
+        deadline=now + timedelta(seconds=seconds),
+        wait_until=now + timedelta(seconds=min(wait, seconds)) if wait > 0 else None,
+    )
+    return Output(began.label, delegated=began)
+
+
+class SpawnArguments(Arguments):
+    task: str = Field(min_length=1, description="Complete in itself")
+    agent_id: str | None = None
+    label: str | None = None
+    model: str | None = None
+    run_timeout_seconds: float | None = None
+
+
+async def spawn(arguments: SpawnArguments, context: ToolContext) -> Output:
+    config, turn = context.config.current, _turn(context)
+    target = (arguments.agent_id or context.agent.id).lower().lstrip("@")
+    if refusal := why_not_spawn(config, context.agent, target):
+        raise ToolError(refusal)
+    if arguments.model and context.audience.kind != "owner":
+        raise ToolError("A model can be chosen only in the owner's sessions. Leave model out.")
+    # Models cost very different sums, so an agent chooses only among those that the owner has named.
+    if arguments.model and config.model_ref(arguments.model) not in config.known_models:
+        raise ToolError(
+            f"{arguments.model!r} is not in the config. Leave model out, or use: {', '.join(config.known_models)}."
+        )
+    models = [arguments.model] if arguments.model else _models_for(target, context)
+    key = session_keys.key_for(target, f"subagent:{messages.work_id(turn, context.call_id)}")
+    task = messages.task_message(turn, context.call_id, "subagent", key, arguments.task, models)
+    return await _begin(context, task, arguments.label or arguments.task, run=arguments.run_timeout_seconds)
+
+
+def _models_for(target: str, context: ToolContext) -> list[str]:
+    """Empty where the child uses its agent's usual ones. A specialist keeps the model that it was given."""
+    config, options = context.config.current, _turn(context).message.options
+    specialist = config.agents.find(target) if target != context.agent.id else None
+    choice = config.subagents(context.agent).model
+    if specialist and specialist.model.primary:
+        return []
+    if choice.primary:
+        return [choice.primary, *(choice.fallbacks or [])]
+    own = options.model or context.state.preferences.model
+    return [own, *options.fallbacks] if own and not specialist else []
+
+
+class SendArguments(Arguments):
+    message: str = Field(min_length=1)
+    agent_id: str | None = None
+    session_key: str | None = None
+    timeout_seconds: float = Field(default=WAIT_SECONDS, description="0: don't wait")
+    label: SkipJsonSchema[str | None] = None
+
+
+async def send(arguments: SendArguments, context: ToolContext) -> Output:
+    key = _addressee(arguments, context)
+    if key == context.session_key:
+        raise ToolError("That is your own session.")
+    if refusal := team.why_not_see(context, [child for child, _ in context.state.children.values()], key):
+        raise ToolError(refusal)
+    last = await context.log.last(subjects.session(key))
+    agent_id = session_keys.split(key)[0] or ""
+    # A session that does not exist yet could later become another audience's.
+    if last.origin.audience != context.audience if last else key != _lasting_session(agent_id, context):
+        raise ToolError(f"There is no session {key} that you can write to.")
+    task = messages.task_message(_turn(context), context.call_id, "colleague", key, arguments.message)
+    return await _begin(context, task, arguments.message, wait=arguments.timeout_seconds)
+
+
+def _addressee(arguments: SendArguments, context: ToolContext) -> str:
+    named = arguments.session_key or arguments.agent_id or arguments.label
+    if not named:
+        raise ToolError("Give agentId or sessionKey.")
+    agent_id, rest = session_keys.split(named)
+    return (
+        session_keys.key_for(agent_id, rest)
+        if agent_id
+        else _lasting_session(named.lower().lstrip("@"), context)
+    )
+
+
+def _lasting_session(agent_id: str, scope: Scope) -> str:
+    return session_keys.key_for(
+        agent_id, "main" if scope.audience.kind == "owner" else f"colleague:{scope.audience}"
+    )
+
+
+class PipelineArguments(Arguments):
+    name: str
+    task: str = Field(min_length=1, validation_alias=AliasChoices("task", "input"))
+
+
+async def run_pipeline(arguments: PipelineArguments, context: ToolContext) -> Output:
+    config, turn, name = context.config.current, _turn(context), arguments.name
+    if name not in config.pipelines:
+        raise ToolError(f"There is no pipeline {name!r}. The pipelines are: {', '.join(config.pipelines)}.")
+    if context.delegation and name in context.delegation.pipelines:
+        raise ToolError(f"You are a step of the pipeline {name}, so starting it would be a cycle.")
+    plan = config.plan(name)
+    for step in plan.steps:
+        if refusal := why_not_spawn(config, context.agent, step.agent_id):
+            raise ToolError(refusal)
+    key = session_keys.key_for(context.agent.id, f"subagent:{messages.work_id(turn, context.call_id)}")
+    task = messages.task_message(turn, context.call_id, "subagent", key, arguments.task, pipeline=plan)
+    return await _begin(context, task, f"pipeline {name}")
+
+
+SPAWN = Tool(
+    "sessions_spawn",
+    "Hand a task to a sub-agent. Returns at once; the result comes later as a message.",
+    SpawnArguments,
+    spawn,
+    side_effects=False,
+    available=_can_go_deeper,
+)
+SEND = Tool(
+    "sessions_send",
+    "Write to a colleague's lasting session, and get the reply.",
+    SendArguments,
+    send,
+    side_effects=False,
+    available=lambda scope: len(scope.config.current.agents.all) > 1,
+)
+PIPELINE = Tool(
+    "pipeline",
+    "Run a task through a pipeline of agents. The result comes later as a message.",
+    PipelineArguments,
+    run_pipeline,
+    side_effects=False,
+    available=lambda scope: bool(scope.config.current.pipelines) and _can_go_deeper(scope),
+)
