@@ -8,8 +8,6 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.support.harness import SERVICES
-from tests.support.service_forks import service_forks
 from tests.system.chaos.checker import copies
 from tests.system.chaos.faults import plan_faults
 from tests.system.chaos.guards import GUARDS
@@ -61,17 +59,15 @@ async def main() -> int:
         return not ending.is_set()
 
     with tempfile.TemporaryDirectory() as folder:
-        async with service_forks(*SERVICES) as forks:
-            result = await chaos(
-                (options.keep or Path(folder)).resolve(),
-                forks,
-                turns=options.turns,
-                faults=plan_faults(options.faults, options.seed),
-                seed=options.seed,
-                cluster=options.cluster,
-                without=options.without,
-                goes_on=goes_on,
-            )
+        result = await chaos(
+            (options.keep or Path(folder)).resolve(),
+            turns=options.turns,
+            faults=plan_faults(options.faults, options.seed),
+            seed=options.seed,
+            cluster=options.cluster,
+            without=options.without,
+            goes_on=goes_on,
+        )
     report(result)
     return int(bool(result.violations))
 

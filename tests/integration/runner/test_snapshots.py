@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from nats.js import JetStreamContext
 
 from benchmarks.filled_log import fill
 from clawbus.history import events_file
@@ -85,15 +86,15 @@ async def test_a_snapshot_is_tagged_with_its_lenders_and_is_not_missed_once_eras
 async def test_what_a_killed_writer_left_is_erased_and_a_slow_writer_is_spared(log, tmp_path, monkeypatch):
     monkeypatch.setattr(blobs, "WRITE_SECONDS", 3)
     await log.jetstream.publish(f"{blobs.CHUNKS}.killed", b"half a history")
-    publish, has_chunks = log.jetstream.publish, asyncio.Event()
+    publish, has_chunks = JetStreamContext.publish, asyncio.Event()
 
-    async def slowly(subject, *arguments, **options):
+    async def slowly(self, subject, *arguments, **options):
         if subject.startswith(blobs.DESCRIPTIONS):
             has_chunks.set()
             await asyncio.sleep(0.3)
-        return await publish(subject, *arguments, **options)
+        return await publish(self, subject, *arguments, **options)
 
-    monkeypatch.setattr(log.blobs._jetstream, "publish", slowly)
+    monkeypatch.setattr(JetStreamContext, "publish", slowly)
     writing = asyncio.create_task(log.blobs.put("session.slow", b"a whole history"))
     await has_chunks.wait()
     await log.blobs.erase_unfinished()

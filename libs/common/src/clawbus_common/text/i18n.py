@@ -5,7 +5,9 @@ The English text is the message's id, and takes `{name}` placeholders. `scripts/
 """
 
 import gettext
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
@@ -15,13 +17,28 @@ LANGUAGES: tuple[Language, ...] = get_args(Language)
 DOMAIN = "clawbus"
 LOCALE_FOLDER = Path(__file__).with_name("locale")
 
-_current: Callable[[], str] = lambda: "en"  # noqa: E731
+_home_language: Callable[[], str] = lambda: "en"  # noqa: E731
+_override: ContextVar[str | None] = ContextVar("language", default=None)
 
 
 def use_language(current: Callable[[], str]) -> None:
     """Sets how this process finds the home's language. It is asked for each message, as the config can change."""
-    global _current
-    _current = current
+    global _home_language
+    _home_language = current
+
+
+@contextmanager
+def in_language(language: str) -> Iterator[None]:
+    """Has `tr` and `trn` use this language within the block, as for text that a model will read."""
+    token = _override.set(language)
+    try:
+        yield
+    finally:
+        _override.reset(token)
+
+
+def _current() -> str:
+    return _override.get() or _home_language()
 
 
 def tr(message: str, /, **values: object) -> str:

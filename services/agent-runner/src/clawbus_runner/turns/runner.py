@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
+from clawbus_common.bus.cancellation import stop
 from clawbus_common.bus.consumer import Delivery, LeaseLost, NotYet
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.contracts.queue_depth import Waiting, WaitingWanted
@@ -104,14 +105,12 @@ class Runner:
 
         work = asyncio.create_task(self._performer.perform(journal.state, pending, claim))
         watch = asyncio.create_task(journal.settled(pending))
-        watch.add_done_callback(lambda _: work.cancel())
         try:
-            await asyncio.wait([work])
+            await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
         finally:
             watch.cancel()
             # A tool ends its processes when it is cancelled, which must be over before we are.
-            if work.cancel():
-                await asyncio.wait([work])
+            await stop(work)
         if work.cancelled():
             return watch.result()
         for event in work.result():

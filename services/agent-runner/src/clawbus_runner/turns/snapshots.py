@@ -6,12 +6,11 @@ erased with any of them. It is used only by the version of the fold that made it
 
 import logging
 from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import cache
 from uuid import uuid4
 
-from nats.js.errors import NotFoundError
 from pydantic import TypeAdapter
 
 from clawbus_common.bus.blobs import MissingBlob
@@ -64,8 +63,7 @@ class Snapshots:
             name = await blobs.put(self._subject, HEADER + _codec().dump_json(snapshot), lenders)
             # An erasure that began before the blob was there may not have seen it.
             if await self._erased_since(snapshot.state.head):
-                with suppress(NotFoundError):
-                    await blobs.erase(await blobs.find(name))
+                await blobs.erase_named(name)
             else:
                 await blobs.bookmark(name)
         except (*BUS_ERRORS, ValueError) as error:
