@@ -11,7 +11,7 @@ from itertools import pairwise
 from nats.js import api
 
 from benchmarks.filled_log import SENTENCES
-from clawbus_common.bus.batches import Stored
+from clawbus_common.bus.batches import StoredEvent
 from clawbus_common.bus.log import Log
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin
@@ -84,7 +84,7 @@ async def _stamp(log: Log, sessions: int) -> None:
         await log.jetstream.add_consumer(subjects.STREAM, config)
 
 
-def _copies(original: Sequence[Stored], sessions: int) -> Iterator[Stored]:
+def _copies(original: Sequence[StoredEvent], sessions: int) -> Iterator[StoredEvent]:
     starts = [index for index, stored in enumerate(original) if stored.subject.startswith("in.")]
     turns = [original[start:end] for start, end in pairwise([*starts, None])]
     # Where each event's first copy goes, and how far apart its copies are.
@@ -108,7 +108,7 @@ def _copies(original: Sequence[Stored], sessions: int) -> Iterator[Stored]:
                     text, ledger = re.sub(r'"after":\d+', f'"after":{ledger}', text), moved(seq)
                 for old, new in renamed:
                     subject, text = subject.replace(old, new), text.replace(old, new)
-                yield Stored(moved(seq), subject, text.encode())
+                yield StoredEvent(moved(seq), subject, text.encode())
 
 
 def _names(number: int) -> tuple[str, ...]:

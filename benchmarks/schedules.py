@@ -7,7 +7,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from clawbus_common.contracts.schedules import ADD_JOB, JobWanted
+from clawbus_common.contracts.schedules import ADD_JOB, AddJobRequest
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.events.schedules import Creator, RunStarted
@@ -39,7 +39,7 @@ async def main(jobs: int, spread: float, chats: int) -> None:
             due = [first + timedelta(seconds=spread * number / jobs) for number in range(jobs)]
             async with clawbus.log() as log:
                 for number, time in enumerate(due):
-                    wanted = JobWanted(
+                    wanted = AddJobRequest(
                         creator=Creator(audience=OWNER),
                         origin=Origin(cause="benchmark", audience=OWNER),
                         text=str(number),

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from clawbus.host.offline_log import GatewayRunning, offline_log
 from clawbus.restore.reading import BadBackup, check
 from clawbus.restore.restore import restore_home
-from clawbus_common.bus.batches import Stored
+from clawbus_common.bus.batches import StoredEvent
 from clawbus_common.bus.blobs import overwrite
 from clawbus_common.bus.connection import open_log
 from clawbus_common.bus.consumer import Consumer
@@ -235,7 +235,7 @@ def altered(file, folder, changes=None, added=()):
         ({"home/clawbus.json": None}, []),
         ({"clawbus-backup.json": b'{"format": 2}'}, []),
         ({"clawbus-backup.json": b"[]"}, []),
-        ({"events": layout.packed(Stored(1, "not.of.the.log", b""))}, []),
+        ({"events": layout.packed(StoredEvent(1, "not.of.the.log", b""))}, []),
         ({"end.json": b'{"events": 1, "blobs": 0, "last_seq": 999999999999}'}, []),
         ({}, [("home/../escaped", tarfile.REGTYPE, "")]),
         ({}, [("home//escaped", tarfile.REGTYPE, "")]),

@@ -7,7 +7,7 @@ import pytest
 
 from clawbus.openclaw_import.conversations import import_conversations
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.memory import FIND_SESSIONS, SessionsSought
+from clawbus_common.contracts.memory import FIND_SESSIONS, SessionSearchRequest
 from clawbus_common.events import subjects
 from tests.fakes.telegram_files import picture
 from tests.integration.memory.searching import FAKE_MODEL, Memory
@@ -115,5 +115,5 @@ async def test_the_dashboard_shows_the_matching_message_once(gateway, source):
     await take(gateway, source)
     async with gateway.log() as log:
         for text, snippet in (("persimmon", "where is the persimmon?"), ("snippets", "welcome")):
-            (found,) = (await FIND_SESSIONS.call(log, SessionsSought(text=text))).sessions
+            (found,) = (await FIND_SESSIONS.call(log, SessionSearchRequest(text=text))).sessions
             assert found.snippet == snippet

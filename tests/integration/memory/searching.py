@@ -1,6 +1,6 @@
 """Searches a gateway's memory, as a user and as the runner."""
 
-from clawbus_common.contracts.search import INDEX_STATUS, SEARCH, SearchWanted, StatusWanted
+from clawbus_common.contracts.search import INDEX_STATUS, SEARCH, IndexStatusRequest, SearchRequest
 from clawbus_common.events.base import OWNER
 from tests.support.harness import until
 
@@ -40,7 +40,7 @@ class Memory:
 
     async def ask(self, query, audience=OWNER, **options):
         async with self.gateway.log() as log:
-            wanted = SearchWanted(agent_id=self.agent, audience=audience, query=query, **options)
+            wanted = SearchRequest(agent_id=self.agent, audience=audience, query=query, **options)
             return (await SEARCH.call(log, wanted)).results
 
     async def recalled(self, text):
@@ -50,11 +50,11 @@ class Memory:
         async with self.gateway.log() as log:
 
             async def current():
-                status = await INDEX_STATUS.call(log, StatusWanted(agent_id=self.agent))
+                status = await INDEX_STATUS.call(log, IndexStatusRequest(agent_id=self.agent))
                 assert status.problem is None
                 return status.current and status
 
-            await INDEX_STATUS.call(log, StatusWanted(agent_id=self.agent, retry=True))
+            await INDEX_STATUS.call(log, IndexStatusRequest(agent_id=self.agent, retry=True))
             return await until(current)
 
     async def command(self, *arguments):

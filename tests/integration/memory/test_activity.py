@@ -8,11 +8,11 @@ from clawbus_common.contracts.memory import (
     RECENT_FAILURES,
     RUNNING_TURNS,
     SESSIONS_OF_CAUSE,
-    CauseWanted,
-    FailuresWanted,
-    ForgetWanted,
+    CauseRequest,
+    FailuresRequest,
+    ForgetSessionRequest,
     Nothing,
-    SessionsSought,
+    SessionSearchRequest,
     all_sessions,
 )
 from clawbus_common.events import subjects
@@ -27,7 +27,7 @@ FORK = "agent:main:fork:1"
 
 
 async def find(log, **sought):
-    return await FIND_SESSIONS.call(log, SessionsSought(**sought))
+    return await FIND_SESSIONS.call(log, SessionSearchRequest(**sought))
 
 
 async def test_sessions_are_found_by_agent_key_and_text(log, memory):
@@ -64,7 +64,7 @@ async def test_a_fork_is_listed_before_it_has_a_message_and_is_forgotten_with_it
         assert (newest.key, newest.parent, newest.forked_at, newest.messages) == (FORK, MAIN, 3, 0)
         assert newest.updated_at == forked.time
         assert [session.key for session in (await find(log, parent=MAIN)).sessions] == [FORK]
-        assert (await FORGET.call(log, ForgetWanted(key=MAIN, dry_run=True))).sessions == (MAIN, FORK)
+        assert (await FORGET.call(log, ForgetSessionRequest(key=MAIN, dry_run=True))).sessions == (MAIN, FORK)
 
 
 async def test_the_work_of_one_message_spans_sessions(log, memory):
@@ -75,7 +75,7 @@ async def test_the_work_of_one_message_spans_sessions(log, memory):
         await charge(log, MAIN, "t1.s0", cause, usd)
     await charge(log, HELPER, "t1.s0", "m1", None)
     async with memory():
-        work = await SESSIONS_OF_CAUSE.call(log, CauseWanted(cause="m1"))
+        work = await SESSIONS_OF_CAUSE.call(log, CauseRequest(cause="m1"))
     assert [(s.key, s.first_seq, s.last_seq) for s in work.sessions] == [(MAIN, 6, 10), (HELPER, 11, 15)]
     assert {cost.call: cost.usd for cost in work.calls} == {
         f"{subjects.session(MAIN)} t1.s0": 0.75,
@@ -109,8 +109,8 @@ async def test_each_failure_is_listed_once(log, memory):
     refused = SendRefused(part=Part(reply="r", reply_seq=1, count=1, limit=9), reason="Blocked.")
     await log.append(subjects.delivery(Address(channel="telegram", chat="7")), refused, Origin(cause="m4"))
     async with memory():
-        failures = (await RECENT_FAILURES.call(log, FailuresWanted())).failures
-        assert not (await RECENT_FAILURES.call(log, FailuresWanted(since=datetime.now(UTC)))).failures
+        failures = (await RECENT_FAILURES.call(log, FailuresRequest())).failures
+        assert not (await RECENT_FAILURES.call(log, FailuresRequest(since=datetime.now(UTC)))).failures
     assert [(f.kind, f.name, f.reason, f.session_key) for f in failures] == [
         ("delivery", "telegram", "Blocked.", None),
         ("turn", None, "No model answered.", MAIN),

@@ -10,7 +10,7 @@ from PIL import Image
 
 from clawbus_common.access.audiences import summary_name
 from clawbus_common.bus.blobs import overwrite
-from clawbus_common.contracts.memory import ForgetWanted, forget_session
+from clawbus_common.contracts.memory import ForgetSessionRequest, forget_session
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
 from clawbus_common.events.messages import parent_of
@@ -27,7 +27,7 @@ def key_of(user, workspace=None):
 
 async def forget(clawbus, key):
     async with clawbus.log() as log:
-        return await forget_session(log, ForgetWanted(key=key))
+        return await forget_session(log, ForgetSessionRequest(key=key))
 
 
 def summarise(workspace, key, text):

@@ -5,7 +5,13 @@ import random
 import pytest
 
 from clawbus_common.bus.log import Conflict
-from clawbus_common.contracts.memory import REBUILD, ForgetWanted, RebuildWanted, all_sessions, forget_session
+from clawbus_common.contracts.memory import (
+    REBUILD,
+    ForgetSessionRequest,
+    RebuildRequest,
+    all_sessions,
+    forget_session,
+)
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, ReplyReady
@@ -58,7 +64,9 @@ async def test_a_session_takes_its_descendants_and_its_loans_along_and_nothing_e
             family = {target}
             for key in keys:
                 family |= {key} if parents[key] in family else set()
-            assert set((await forget_session(log, ForgetWanted(key=target))).sessions) == family - gone
+            assert (
+                set((await forget_session(log, ForgetSessionRequest(key=target))).sessions) == family - gone
+            )
             gone |= family
             readable = str([record.event async for record in log.read(">")])
             for marker, sessions in texts.items():
@@ -81,8 +89,8 @@ async def test_costs_stay_through_a_rebuild_and_are_not_the_new_sessions(config,
         await all_sessions(log)
     before = sql(config, costs)
     async with memory():
-        await forget_session(log, ForgetWanted(key=key))
-        counts = await REBUILD.call(log, RebuildWanted())
+        await forget_session(log, ForgetSessionRequest(key=key))
+        counts = await REBUILD.call(log, RebuildRequest())
         assert (counts.sessions, counts.messages, counts.model_calls) == (0, 0, 2)
     assert sql(config, costs) == before
     async with memory():

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from clawbus_common.contracts.memory import IdleWanted, forget_session
+from clawbus_common.contracts.memory import ForgetIdleRequest, forget_session
 from tests.fakes.provider import Failure, call
 from tests.integration.memory.disk import holding, new_marker
 from tests.integration.memory.test_forget import forget, key_of
@@ -95,7 +95,7 @@ async def test_jobs_outlast_their_idle_chat_and_still_fire_there(channel, bot):
     bot.say(42, said)
     await channel.outcomes(42, 1)
     async with gateway.log() as log:
-        erased = await forget_session(log, IdleWanted(since=datetime.now(UTC)))
+        erased = await forget_session(log, ForgetIdleRequest(since=datetime.now(UTC)))
     assert key in erased.sessions and holding(gateway.home.root, said) == set()
 
     ours = {job["message"]: id_ for id_, job in (await jobs(gateway)).items()}
@@ -105,6 +105,6 @@ async def test_jobs_outlast_their_idle_chat_and_still_fire_there(channel, bot):
         await until(lambda text=text: has_ended(gateway, ours[text]))
 
     async with gateway.log() as log:
-        assert key in (await forget_session(log, IdleWanted(since=datetime.now(UTC)))).sessions
+        assert key in (await forget_session(log, ForgetIdleRequest(since=datetime.now(UTC)))).sessions
     assert {job.id for job in (await forget(gateway, key)).jobs} == {ours[reminder], ours[task]}
     assert holding(gateway.home.root, reminder) == holding(gateway.home.root, task) == set()

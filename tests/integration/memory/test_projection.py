@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from clawbus_common.contracts.memory import REBUILD, RebuildWanted, RowCounts, all_sessions
+from clawbus_common.contracts.memory import REBUILD, RebuildRequest, RowCounts, all_sessions
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
@@ -102,7 +102,7 @@ async def test_rebuild_gives_the_same_rows(config, log, memory):
     sql(config, "DELETE FROM usage")
 
     async with memory():
-        counts = await REBUILD.call(log, RebuildWanted())
+        counts = await REBUILD.call(log, RebuildRequest())
     assert counts == RowCounts(sessions=2, messages=13, model_calls=6)
     assert all_rows(config) == followed
 

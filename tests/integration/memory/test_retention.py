@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from clawbus.restore.reading import check
-from clawbus_common.contracts.memory import IdleWanted, all_sessions, forget_session
+from clawbus_common.contracts.memory import ForgetIdleRequest, all_sessions, forget_session
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
 from clawbus_common.events.forgetting import ForgetRequested
@@ -47,11 +47,11 @@ async def test_idle_sessions_go_under_one_plan_and_those_in_use_stay(memory, log
     await fork(log, "agent:main:fork:new", "agent:main:parent", parent.seq)
     idle.add("agent:main:fork:old")
     async with memory():
-        assert set((await forget_session(log, IdleWanted(since=since, dry_run=True))).sessions) == idle
+        assert set((await forget_session(log, ForgetIdleRequest(since=since, dry_run=True))).sessions) == idle
         assert idle < await keys(log)
-        assert set((await forget_session(log, IdleWanted(since=since))).sessions) == idle
+        assert set((await forget_session(log, ForgetIdleRequest(since=since))).sessions) == idle
         assert await keys(log) == {"agent:main:busy", "agent:main:parent", "agent:main:fork:new"}
-        assert (await forget_session(log, IdleWanted(since=since))).sessions == ()
+        assert (await forget_session(log, ForgetIdleRequest(since=since))).sessions == ()
     assert len(await events(log, subjects.FORGETTING, "forget.planned")) == 1
     assert holding(tmp_path, marker) == set()
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from datetime import UTC, datetime
 
-from clawbus_common.contracts.memory import IdleWanted, forget_session
+from clawbus_common.contracts.memory import ForgetIdleRequest, forget_session
 from clawbus_common.events import subjects
 from tests.fakes.provider import call, echo
 from tests.integration.memory.disk import holding, new_marker
@@ -14,7 +14,7 @@ from tests.support.harness import until
 
 async def expire(gateway, since=None):
     async with gateway.log() as log:
-        return (await forget_session(log, IdleWanted(since=since or datetime.now(UTC)))).sessions
+        return (await forget_session(log, ForgetIdleRequest(since=since or datetime.now(UTC)))).sessions
 
 
 async def settled(gateway, key):

@@ -7,7 +7,7 @@ import pytest
 
 from clawbus_common.access import audiences
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.search import CONVERSATION_LINES, LinesWanted
+from clawbus_common.contracts.search import CONVERSATION_LINES, ConversationLinesRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Audience
@@ -125,7 +125,9 @@ async def test_conversations_are_found_and_read_by_their_audience_alone(memory, 
     assert not any("What is" in each.snippet for each in found)
     assert await memory.ask("ocelot", GUEST) == await memory.ask("ocelot Biscuit", unasked=True) == ()
     async with gateway.log() as log:
-        wanted = LinesWanted(agent_id=memory.agent, audience=OWNER, path=found[0].path, first=2, count=3)
+        wanted = ConversationLinesRequest(
+            agent_id=memory.agent, audience=OWNER, path=found[0].path, first=2, count=3
+        )
         lines = await CONVERSATION_LINES.call(log, wanted)
         assert lines.text == "Assistant: Noted.\nA fine name.\nUser: What is my ocelot called?"
         for other in ({"audience": GUEST}, {"agent_id": "main"}):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_common.access import audiences
-from clawbus_common.contracts.search import EMBED, Embeddings, SearchWanted, StatusWanted
+from clawbus_common.contracts.search import EMBED, Embeddings, IndexStatusRequest, SearchRequest
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.messages import UserMessage
@@ -60,13 +60,13 @@ async def current_index(config):
 
 async def settled(index):
     async def is_current():
-        return (await index.status(StatusWanted(agent_id="main"))).current
+        return (await index.status(IndexStatusRequest(agent_id="main"))).current
 
     await until(is_current)
 
 
 async def snippets(index, query):
-    answer = await index.search(SearchWanted(agent_id="main", audience=OWNER, query=query))
+    answer = await index.search(SearchRequest(agent_id="main", audience=OWNER, query=query))
     return sorted(found.snippet for found in answer.results if query in found.snippet)
 
 

@@ -8,8 +8,8 @@ from datetime import datetime
 import duckdb
 import pytest
 
-from clawbus_common.contracts.memory import FORGET, ForgetWanted, all_sessions
-from clawbus_common.contracts.sql import SQL, SqlWanted
+from clawbus_common.contracts.memory import FORGET, ForgetSessionRequest, all_sessions
+from clawbus_common.contracts.sql import SQL, SqlRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import (
@@ -32,7 +32,7 @@ RUNAWAY = "SELECT sum(hash(range)) FROM range(1000000000000)"
 
 
 async def ask(log, query, seconds=60, most_rows=100):
-    return await SQL.call(log, SqlWanted(query=query, seconds=seconds, most_rows=most_rows), timeout=120)
+    return await SQL.call(log, SqlRequest(query=query, seconds=seconds, most_rows=most_rows), timeout=120)
 
 
 async def a_turn_with_a_retry_and_an_approved_tool(log):
@@ -95,7 +95,7 @@ async def test_the_views_tell_what_happened_until_it_is_forgotten(config, log, m
         ]
         for example in re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL):
             assert len((await ask(log, example)).rows) == 1, example
-        await FORGET.call(log, ForgetWanted(key=MAIN))
+        await FORGET.call(log, ForgetSessionRequest(key=MAIN))
         assert (await ask(log, query)).rows[0] == [None, None, None, None, None, 0, [0.75, 0]]
     files = [file for file in config.home.projections.rglob("*") if file.is_file()]
     assert [file.name for file in files if "duckdb" in file.name] == ["sessions.duckdb"]

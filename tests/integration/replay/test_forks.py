@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from clawbus_common.contracts.memory import ForgetWanted, all_sessions, forget_session
+from clawbus_common.contracts.memory import ForgetSessionRequest, all_sessions, forget_session
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.history import forks
@@ -27,7 +27,7 @@ async def seq_of(gateway, key, event_type):
 
 async def forget(gateway, key):
     async with gateway.log() as log:
-        gone = await forget_session(log, ForgetWanted(key=key))
+        gone = await forget_session(log, ForgetSessionRequest(key=key))
         return set(gone.sessions), {session.key for session in await all_sessions(log)}
 
 

@@ -6,7 +6,7 @@ The clock is years ahead, so the gateway's own scheduler finds nothing due.
 from datetime import UTC, datetime, timedelta
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.schedules import JobsWanted, JobWanted
+from clawbus_common.contracts.schedules import AddJobRequest, ListJobsRequest
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Origin
 from clawbus_common.events.schedules import Creator
@@ -43,10 +43,10 @@ class Clockwork:
         return Scheduler(self.service, store, lambda: self.now, JumpWatch(0))
 
     async def add(self, text, **fields):
-        return await self.handlers.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text=text, **fields))
+        return await self.handlers.add(AddJobRequest(creator=TERMINAL, origin=ORIGIN, text=text, **fields))
 
     async def listed(self):
-        return (await self.handlers.list(JobsWanted(by=TERMINAL))).jobs
+        return (await self.handlers.list(ListJobsRequest(by=TERMINAL))).jobs
 
     async def advance(self, **span):
         await self.go_to(self.now + timedelta(**span))

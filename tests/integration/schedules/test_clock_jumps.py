@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clawbus_common.bus.consumer import Consumer
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.schedules import JobWanted
+from clawbus_common.contracts.schedules import AddJobRequest
 from clawbus_common.events import subjects
 from clawbus_common.events.schedules import RunStarted
 from clawbus_common.runtime.clocks import JumpWatch
@@ -132,8 +132,8 @@ async def test_on_the_real_clock_a_short_jump_fires_nothing_and_jobs_go_on(clawb
         runs = Consumer(log, "runs", subjects.ALL_RUNS, RunExecutor(service, store).handle_run, at_once=10)
         running = [tasks.create_task(scheduler.run()), tasks.create_task(runs.run())]
         handlers = JobHandlers(service, store, scheduler.timetable, now)
-        await handlers.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text="far off", at="300d"))
-        await handlers.add(JobWanted(creator=TERMINAL, origin=ORIGIN, text="tick", every="1s"))
+        await handlers.add(AddJobRequest(creator=TERMINAL, origin=ORIGIN, text="far off", at="300d"))
+        await handlers.add(AddJobRequest(creator=TERMINAL, origin=ORIGIN, text="tick", every="1s"))
         await until(texts)
         offset, before = YEAR, len(readings)
         await until(lambda: len(readings) > before + 3)

@@ -25,12 +25,12 @@ def cost(
     """What was spent, by day, agent, model, person and task."""
     from clawbus.host.attach import with_log
     from clawbus.reports.costs import print_costs, print_explanation
-    from clawbus_common.contracts.costs import CostWanted
+    from clawbus_common.contracts.costs import CostRequest
 
     if session:
         with_log(lambda _, log: print_explanation(log, session, at, as_json=as_json))
         return
-    wanted = CostWanted(
+    wanted = CostRequest(
         since=since.date() if since else None,
         until=until.date() if until else None,
         agent_id=agent and agent.lower(),

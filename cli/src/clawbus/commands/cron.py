@@ -9,7 +9,7 @@ from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
     from clawbus_common.bus.rpc import Method
-    from clawbus_common.contracts.schedules import JobChosen, JobStatus
+    from clawbus_common.contracts.schedules import JobActionRequest, JobStatus
 
 app = typer.Typer(help="Reminders and scheduled turns.", no_args_is_help=True)
 
@@ -41,8 +41,8 @@ def add(
     from clawbus_common.contracts.schedules import (
         ADD_JOB,
         BY_OWNER,
+        AddJobRequest,
         JobStatus,
-        JobWanted,
         owners_origin,
         recipient,
     )
@@ -51,7 +51,7 @@ def add(
         raise ClawbusError("--account needs --to.")
 
     async def ask(config: LiveConfig, log: Log) -> JobStatus:
-        wanted = JobWanted(
+        wanted = AddJobRequest(
             creator=BY_OWNER,
             origin=owners_origin("cli"),
             name=name,
@@ -75,9 +75,9 @@ def add(
 def list_jobs(as_json: JsonFlag = False) -> None:
     """List the jobs, each with its next run and how its last one ended."""
     from clawbus.host.attach import with_log
-    from clawbus_common.contracts.schedules import BY_OWNER, LIST_JOBS, JobsWanted
+    from clawbus_common.contracts.schedules import BY_OWNER, LIST_JOBS, ListJobsRequest
 
-    jobs = with_log(lambda _, log: LIST_JOBS.call(log, JobsWanted(by=BY_OWNER))).jobs
+    jobs = with_log(lambda _, log: LIST_JOBS.call(log, ListJobsRequest(by=BY_OWNER))).jobs
     if as_json:
         print_json([job.as_json() for job in jobs])
     elif jobs:
@@ -104,11 +104,11 @@ def run(job: JobArgument, as_json: JsonFlag = False) -> None:
     _print(started, f"Started {started.id}. `clawbus cron list` shows how it ends.", as_json)
 
 
-def _call(method: "Method[JobChosen, JobStatus]", job: str) -> "JobStatus":
+def _call(method: "Method[JobActionRequest, JobStatus]", job: str) -> "JobStatus":
     from clawbus.host.attach import with_log
-    from clawbus_common.contracts.schedules import BY_OWNER, JobChosen, owners_origin
+    from clawbus_common.contracts.schedules import BY_OWNER, JobActionRequest, owners_origin
 
-    chosen = JobChosen(by=BY_OWNER, origin=owners_origin("cli"), job=job)
+    chosen = JobActionRequest(by=BY_OWNER, origin=owners_origin("cli"), job=job)
     return with_log(lambda _, log: method.call(log, chosen))
 
 

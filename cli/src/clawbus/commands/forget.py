@@ -10,7 +10,7 @@ from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 
 if TYPE_CHECKING:
-    from clawbus_common.contracts.memory import ForgetWanted, Forgotten, IdleWanted
+    from clawbus_common.contracts.memory import ForgetIdleRequest, ForgetSessionRequest, Forgotten
 
 
 def forget(
@@ -56,23 +56,23 @@ def forget(
         print(_files(found))
 
 
-def _wanted(key: str | None, older_than: str | None) -> "ForgetWanted | IdleWanted":
+def _wanted(key: str | None, older_than: str | None) -> "ForgetSessionRequest | ForgetIdleRequest":
     from datetime import UTC, datetime, timedelta
 
     from clawbus_common.config.sections.maintenance import period_seconds
-    from clawbus_common.contracts.memory import ForgetWanted, IdleWanted
+    from clawbus_common.contracts.memory import ForgetIdleRequest, ForgetSessionRequest
 
     if (key is None) == (older_than is None):
         raise ClawbusError("Give either a session's key or --older-than, such as --older-than 90d.")
     if key is not None:
-        return ForgetWanted(key=key)
+        return ForgetSessionRequest(key=key)
     try:
-        return IdleWanted(since=datetime.now(UTC) - timedelta(seconds=period_seconds(older_than)))
+        return ForgetIdleRequest(since=datetime.now(UTC) - timedelta(seconds=period_seconds(older_than)))
     except ValueError as error:
         raise ClawbusError(f"--older-than {older_than!r}: {error}.") from None
 
 
-def _call(wanted: "ForgetWanted | IdleWanted", *, dry_run: bool) -> "Forgotten":
+def _call(wanted: "ForgetSessionRequest | ForgetIdleRequest", *, dry_run: bool) -> "Forgotten":
     from clawbus.host.attach import with_log
     from clawbus_common.contracts.memory import forget_session
 

@@ -30,11 +30,11 @@ def search(
 ) -> None:
     """Search the owner's notes and conversations, as the agent would."""
     from clawbus.host.attach import with_log
-    from clawbus_common.contracts.search import SEARCH, SearchResults, SearchWanted
+    from clawbus_common.contracts.search import SEARCH, SearchRequest, SearchResults
     from clawbus_common.events.base import OWNER
 
     async def ask(config: "LiveConfig", log: "Log") -> SearchResults:
-        wanted = SearchWanted(
+        wanted = SearchRequest(
             agent_id=agent or config.current.agents.default.id,
             audience=OWNER,
             query=" ".join(query).encode(errors="replace").decode(),
@@ -60,10 +60,12 @@ def search(
 def status(agent: OneOrAll = None, as_json: JsonFlag = False) -> None:
     """Show what is indexed, what was skipped, and whether search has its vectors."""
     from clawbus.host.attach import with_log
-    from clawbus_common.contracts.search import INDEX_STATUS, StatusWanted
+    from clawbus_common.contracts.search import INDEX_STATUS, IndexStatusRequest
 
     async def ask(config: "LiveConfig", log: "Log") -> "list[IndexStatus]":
-        return [await INDEX_STATUS.call(log, StatusWanted(agent_id=each)) for each in _agents(config, agent)]
+        return [
+            await INDEX_STATUS.call(log, IndexStatusRequest(agent_id=each)) for each in _agents(config, agent)
+        ]
 
     _show(with_log(ask), as_json=as_json)
 
@@ -92,9 +94,9 @@ async def _until_current(log: "Log", agent_id: str) -> "IndexStatus":
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-    from clawbus_common.contracts.search import INDEX_STATUS, StatusWanted
+    from clawbus_common.contracts.search import INDEX_STATUS, IndexStatusRequest
 
-    state = await INDEX_STATUS.call(log, StatusWanted(agent_id=agent_id, retry=True))
+    state = await INDEX_STATUS.call(log, IndexStatusRequest(agent_id=agent_id, retry=True))
     columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     with Progress(*columns, console=Console(stderr=True)) as bar:
         task = bar.add_task("")
@@ -106,7 +108,7 @@ async def _until_current(log: "Log", agent_id: str) -> "IndexStatus":
             if state.current or state.problem:
                 return state
             await asyncio.sleep(POLL_SECONDS)
-            state = await INDEX_STATUS.call(log, StatusWanted(agent_id=agent_id))
+            state = await INDEX_STATUS.call(log, IndexStatusRequest(agent_id=agent_id))
 
 
 def _show(statuses: "list[IndexStatus]", *, as_json: bool) -> None:

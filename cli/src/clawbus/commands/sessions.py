@@ -58,9 +58,9 @@ def _print_table(sessions: "list[SessionSummary]") -> None:
 def rebuild(as_json: JsonFlag = False) -> None:
     """Make the session tables anew from the log. Turns go on meanwhile."""
     from clawbus.host.attach import with_log
-    from clawbus_common.contracts.memory import CATCH_UP_SECONDS, REBUILD, RebuildWanted
+    from clawbus_common.contracts.memory import CATCH_UP_SECONDS, REBUILD, RebuildRequest
 
-    counts = with_log(lambda _, log: REBUILD.call(log, RebuildWanted(), timeout=CATCH_UP_SECONDS))
+    counts = with_log(lambda _, log: REBUILD.call(log, RebuildRequest(), timeout=CATCH_UP_SECONDS))
     if as_json:
         print_json(
             {"sessions": counts.sessions, "messages": counts.messages, "modelCalls": counts.model_calls}

@@ -26,7 +26,7 @@ def sql(
     """Query the views sessions, messages, turns, model_calls, tool_calls, spending and events. Read-only."""
     from clawbus.host.attach import with_log
     from clawbus_common.contracts.memory import CATCH_UP_SECONDS
-    from clawbus_common.contracts.sql import LONGEST_QUERY, SQL, SqlWanted
+    from clawbus_common.contracts.sql import LONGEST_QUERY, SQL, SqlRequest
 
     data = (
         sys.stdin.buffer.read(LONGEST_QUERY + 1) if query == "-" else query.encode(errors="surrogateescape")
@@ -34,7 +34,7 @@ def sql(
     if len(data) > LONGEST_QUERY:
         raise ClawbusError(f"A query may have at most {LONGEST_QUERY:,} bytes.")
     try:
-        wanted = SqlWanted(query=data.decode("utf-8-sig"), seconds=timeout, most_rows=limit)
+        wanted = SqlRequest(query=data.decode("utf-8-sig"), seconds=timeout, most_rows=limit)
     except UnicodeDecodeError:
         raise ClawbusError("The query is not UTF-8 text. Save it as UTF-8.") from None
     result = with_log(lambda _, log: SQL.call(log, wanted, timeout=CATCH_UP_SECONDS + timeout))

@@ -10,7 +10,7 @@ from clawbus.doctor.findings import Finding
 from clawbus_common.bus.connection import NoGateway, open_log, outside_url
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.search import INDEX_STATUS, IndexStatus, StatusWanted
+from clawbus_common.contracts.search import INDEX_STATUS, IndexStatus, IndexStatusRequest
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
 from clawbus_common.runtime.service import SERVICES, readiness
@@ -71,7 +71,7 @@ async def _check_index(config: LiveConfig, log: Log) -> list[Finding]:
     findings: list[Finding] = []
     for agent in config.current.agents.all:
         try:
-            findings += _of_index(await INDEX_STATUS.call(log, StatusWanted(agent_id=agent.id)))
+            findings += _of_index(await INDEX_STATUS.call(log, IndexStatusRequest(agent_id=agent.id)))
         except ClawbusError as error:
             findings.append(Finding("index", "error", f"{agent.id}: {error}"))
     return findings

@@ -27,7 +27,7 @@ from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
-TROUBLE = "lost-tail"
+ALERT = "lost-tail"
 CHECK_SECONDS = 0.5
 CHECKS_IN_A_CLUSTER = 10
 """A new leader can answer before it has caught up."""
@@ -74,7 +74,7 @@ async def until_recovered(config: LiveConfig, log: Log, is_ready: Callable[[], b
                 checked_at = now
         if is_listed and time.time() - known > DAY:
             is_listed = False
-            Alerts(config, log).end(TROUBLE)
+            Alerts(config, log).end(ALERT)
 
 
 async def _is_lost(home: Home, log: Log, offline: bool) -> bool:
@@ -105,9 +105,9 @@ async def _rewind_consumers(log: Log, head: int) -> None:
 
 
 async def _tell(alerts: Alerts) -> None:
-    alerts.end(TROUBLE)  # This loss is another one.
+    alerts.end(ALERT)  # This loss is another one.
     await alerts.tell(
-        TROUBLE,
+        ALERT,
         tr(
             "The log has lost its latest events, as can happen after a power cut or on a restored disk. "
             "The last messages and answers may be missing from the history, and reminders that were set then may be "

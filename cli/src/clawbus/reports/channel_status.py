@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 from clawbus_common.bus.connection import NoGateway, open_log
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.channels import Health, HealthWanted, health_of
+from clawbus_common.contracts.channels import ChannelHealthRequest, Health, health_of
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
 from clawbus_common.events.channel import ReplyReady
@@ -84,7 +84,7 @@ def _status(account: str, health: Health) -> AccountStatus:
 
 async def _health(log: Log, account: str) -> Health:
     try:
-        return await health_of(CHANNEL, account).call(log, HealthWanted(), timeout=10)
+        return await health_of(CHANNEL, account).call(log, ChannelHealthRequest(), timeout=10)
     except ClawbusError as error:
         if await is_ready(log, f"channel-{CHANNEL}"):
             return Health(state="starting")

@@ -5,7 +5,7 @@ from pydantic.alias_generators import to_camel
 from clawbus.history.reading import session_records
 from clawbus.output import harmless, print_json
 from clawbus_common.bus.log import Log
-from clawbus_common.contracts.costs import COSTS, CostWanted, Spent, dollars
+from clawbus_common.contracts.costs import COSTS, CostRequest, Spent, dollars
 from clawbus_common.contracts.memory import CATCH_UP_SECONDS
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.public import explain_last_turn
@@ -29,7 +29,7 @@ def _print_rows(heading: str, rows: list[tuple[str, str]]) -> None:
         print(f"\n{heading}", *(harmless(f"  {name:<{width}}  {text}") for name, text in rows), sep="\n")
 
 
-async def print_costs(log: Log, wanted: CostWanted, *, as_json: bool) -> None:
+async def print_costs(log: Log, wanted: CostRequest, *, as_json: bool) -> None:
     report = await COSTS.call(log, wanted, timeout=CATCH_UP_SECONDS)
     if as_json:
         groups = {to_camel(f"by_{group}"): list(map(_as_json, rows)) for group, rows in report.by.items()}
@@ -46,7 +46,7 @@ async def print_explanation(log: Log, key: str, at: int | None, *, as_json: bool
     turn = await explain_last_turn(session_records(log, key, at))
     if turn.cause is None:
         raise ClawbusError(f"{key} has no answered model call to explain.")
-    report = await COSTS.call(log, CostWanted(cause=turn.cause), timeout=CATCH_UP_SECONDS)
+    report = await COSTS.call(log, CostRequest(cause=turn.cause), timeout=CATCH_UP_SECONDS)
     own = next((row for row in report.by["session"] if row.name == key), None)
     others = [row for row in report.by["session"] if row is not own]
     per_token = None

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from pydantic import ValidationError
 
-from clawbus_common.bus.batches import Stored
+from clawbus_common.bus.batches import StoredEvent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.history.backup import layout
 from clawbus_common.history.backup.layout import BackupHeader, BackupTrailer, BlobLabel
@@ -46,7 +46,7 @@ class BlobCopy:
     data: bytes
 
 
-BackupItem = BackupHeader | list[Stored] | BackupFile | DeletedFile | BlobCopy | BackupTrailer
+BackupItem = BackupHeader | list[StoredEvent] | BackupFile | DeletedFile | BlobCopy | BackupTrailer
 
 
 def check(file: Path, room: int) -> tuple[BackupHeader, BackupTrailer]:
@@ -139,7 +139,7 @@ class _Reader:
         self._kinds[place] = member.type
         return BackupFile(place, member, self._archive.extractfile(member) if member.isreg() else None)
 
-    def _event(self, event: Stored) -> Stored:
+    def _event(self, event: StoredEvent) -> StoredEvent:
         # A subject is published to, and must not be one on which the broker takes orders.
         if event.seq <= self._last_seq or not SUBJECT.fullmatch(event.subject):
             raise ValueError(f"event {event.seq} is out of place")

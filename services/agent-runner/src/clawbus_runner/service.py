@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from clawbus_common.bus.consumer import Consumer, Delivery
 from clawbus_common.contracts.queue_depth import WAITING
-from clawbus_common.contracts.search import EMBED, Embeddings, EmbeddingsWanted
+from clawbus_common.contracts.search import EMBED, Embeddings, EmbeddingsRequest
 from clawbus_common.events import subjects
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.service import Service
@@ -49,7 +49,7 @@ async def serve(service: Service) -> None:
             idle.disturb()
             await runner.handle(delivery)
 
-        async def embed(wanted: EmbeddingsWanted) -> Embeddings:
+        async def embed(wanted: EmbeddingsRequest) -> Embeddings:
             # Parsing a batch of vectors takes as long as a whole turn. A query comes alone.
             if len(wanted.texts) > 1:
                 await idle.wait()

@@ -21,7 +21,7 @@ from clawbus_common.contracts.memory import (
     RUNNING_TURNS,
     SESSIONS_OF_CAUSE,
     Nothing,
-    RebuildWanted,
+    RebuildRequest,
     RowCounts,
 )
 from clawbus_common.contracts.search import CONVERSATION_LINES, INDEX_STATUS, SEARCH
@@ -70,7 +70,7 @@ async def serve(service: Service) -> None:
                 method.serve(log, lambda wanted: projection.ask(lambda connection: query(connection, wanted)))
             )
 
-        async def rebuild(_: RebuildWanted) -> RowCounts:
+        async def rebuild(_: RebuildRequest) -> RowCounts:
             await index.rebuild()
             return await projection.ask(queries.row_counts, rebuild=True)
 

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from clawbus_bridge.http.errors import ApiError
 from clawbus_common.config.source import dotted
-from clawbus_common.contracts.search import LONGEST_QUERY, SEARCH, SearchWanted
+from clawbus_common.contracts.search import LONGEST_QUERY, SEARCH, SearchRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER
 from clawbus_common.runtime.service import Service
@@ -38,7 +38,7 @@ async def search_memory(service: Service, request: Request) -> JSONResponse:
         raise ApiError(400, config.agents.unknown(body.agent_id or ""), param="agentId")
     if not config.memory_search(agent).enabled:
         raise ApiError(404, f"Memory search is switched off for {agent.id} by memorySearch.enabled.")
-    wanted = SearchWanted(**dict(body) | {"agent_id": agent.id, "audience": OWNER})
+    wanted = SearchRequest(**dict(body) | {"agent_id": agent.id, "audience": OWNER})
     try:
         return JSONResponse((await SEARCH.call(service.log, wanted)).as_json())
     except ClawbusError as error:

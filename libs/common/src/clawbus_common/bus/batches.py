@@ -18,7 +18,7 @@ SHORT_ACK_TOKENS = 9
 """In `$JS.ACK.<stream>.<consumer>.<tries>.<stream seq>.<consumer seq>.<time>.<pending>`."""
 
 
-class Stored(NamedTuple):
+class StoredEvent(NamedTuple):
     """An event's bytes, for `Log.decode`."""
 
     seq: int
@@ -26,7 +26,7 @@ class Stored(NamedTuple):
     data: bytes
 
 
-async def read_in_batches(client: BusClient, subject: str, after: int) -> AsyncGenerator[Stored]:
+async def read_in_batches(client: BusClient, subject: str, after: int) -> AsyncGenerator[StoredEvent]:
     """Yields the subject's events after a sequence.
 
     It leaves no gap, but may end early, as when events are erased meanwhile or the broker restarts.
@@ -53,7 +53,7 @@ async def read_in_batches(client: BusClient, subject: str, after: int) -> AsyncG
                 seq, delivered = _position(message)
                 if delivered != count:
                     return
-                yield Stored(seq, message.subject, message.data)
+                yield StoredEvent(seq, message.subject, message.data)
     finally:
         with suppress(*BUS_ERRORS):
             await jetstream.delete_consumer(subjects.STREAM, consumer.name)

@@ -15,7 +15,7 @@ from nats.js import api
 from nats.js.errors import APIError, BucketNotFoundError, NotFoundError
 from nats.js.kv import KeyValue
 
-from clawbus_common.bus.batches import Stored, read_in_batches
+from clawbus_common.bus.batches import StoredEvent, read_in_batches
 from clawbus_common.bus.blobs import BUCKET, Blobs, MissingBlob, is_stored, overwrite
 from clawbus_common.bus.client import BUS_ERRORS as BUS_ERRORS
 from clawbus_common.bus.client import BusClient, BusMessage
@@ -220,11 +220,11 @@ class Log:
         newest = await self._newest(subject)
         return await self.decode(*newest) if newest else None
 
-    async def _newest(self, subject: str) -> Stored | None:
+    async def _newest(self, subject: str) -> StoredEvent | None:
         seen, newest = self._newest_seen.get(subject, 0), None
         with suppress(NotFoundError):
             raw = await self.jetstream.get_msg(subjects.STREAM, subject=subject)
-            newest = Stored(raw.seq or 0, subject, raw.data or b"")
+            newest = StoredEvent(raw.seq or 0, subject, raw.data or b"")
         if (newest.seq if newest else 0) < seen:
             raise Behind
         return newest
@@ -235,7 +235,7 @@ class Log:
             async for stored in entries:
                 yield await self.decode(*stored)
 
-    async def read_stored(self, subject: str, *, after: int = 0) -> AsyncGenerator[Stored]:
+    async def read_stored(self, subject: str, *, after: int = 0) -> AsyncGenerator[StoredEvent]:
         """Like `read`, but leaves the events undecoded."""
         # A broker finds a subject's last event at once, but seeks the next one in every later file.
         is_single = not (subject.endswith(">") or "*" in subject)
@@ -249,7 +249,7 @@ class Log:
                         raise Behind from None
                     return
                 after = raw.seq or 0
-                yield Stored(after, raw.subject or subject, raw.data or b"")
+                yield StoredEvent(after, raw.subject or subject, raw.data or b"")
                 if end and after >= end:
                     return
             end = end or await self.head()

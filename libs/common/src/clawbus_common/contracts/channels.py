@@ -8,7 +8,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Frozen
 
 
-class HealthWanted(Frozen):
+class ChannelHealthRequest(Frozen):
     pass
 
 
@@ -20,6 +20,6 @@ class Health(Frozen):
     since: datetime | None = None
 
 
-def health_of(channel: str, account: str) -> Method[HealthWanted, Health]:
+def health_of(channel: str, account: str) -> Method[ChannelHealthRequest, Health]:
     """One for each account, since only the process that receives for it knows."""
-    return Method(f"channel-{channel}", f"health.{subjects.token(account)}", HealthWanted, Health)
+    return Method(f"channel-{channel}", f"health.{subjects.token(account)}", ChannelHealthRequest, Health)

@@ -6,7 +6,7 @@ from clawbus_common.bus.rpc import Method
 from clawbus_common.events.base import Frozen
 
 
-class CostWanted(Frozen):
+class CostRequest(Frozen):
     since: date | None = None
     until: date | None = None
     agent_id: str | None = None
@@ -58,7 +58,7 @@ class CostReport(Frozen):
     """By `day`, `agent`, `model`, `person`, `task` and `session`. The last two hold only the dearest."""
 
 
-class SpentInADay(Spent):
+class DailySpend(Spent):
     """By one agent on one model. `name` is the day."""
 
     agent_id: str
@@ -66,7 +66,7 @@ class SpentInADay(Spent):
 
 
 class DailyCosts(Frozen):
-    rows: tuple[SpentInADay, ...]
+    rows: tuple[DailySpend, ...]
 
 
 def dollars(usd: float) -> str:
@@ -76,5 +76,5 @@ def dollars(usd: float) -> str:
     return f"${usd:.4f}" if abs(usd) >= 0.0001 else "under $0.0001"
 
 
-COSTS = Method("memory", "costs", CostWanted, CostReport)
-DAILY_COSTS = Method("memory", "daily_costs", CostWanted, DailyCosts)
+COSTS = Method("memory", "costs", CostRequest, CostReport)
+DAILY_COSTS = Method("memory", "daily_costs", CostRequest, DailyCosts)

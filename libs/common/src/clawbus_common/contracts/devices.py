@@ -42,7 +42,7 @@ def language_at(config: Config, mac: str, said: str) -> str:
     return settings_of(config, mac).language or ("en" if said else config.language)
 
 
-class ToolsWanted(Frozen):
+class DeviceToolsRequest(Frozen):
     pass
 
 
@@ -61,9 +61,9 @@ class DeviceResult(Frozen):
     """As MCP returns it."""
 
 
-def list_tools(chat: Address) -> Method[ToolsWanted, DeviceTools]:
+def list_tools(chat: Address) -> Method[DeviceToolsRequest, DeviceTools]:
     """Served, as is `call_tool`, only while the device is connected."""
-    return Method("terminal-bridge", f"tools.{subjects.chat(chat)}", ToolsWanted, DeviceTools)
+    return Method("terminal-bridge", f"tools.{subjects.chat(chat)}", DeviceToolsRequest, DeviceTools)
 
 
 def call_tool(chat: Address) -> Method[DeviceCall, DeviceResult]:

@@ -40,7 +40,7 @@ class SessionSummary(Frozen):
     """For a fork: the last event that it inherits. A rerun has 0."""
 
 
-class SessionsWanted(Frozen):
+class SessionListRequest(Frozen):
     agent_id: str | None = None
     after: int = 0
     """The `first_seq` of the previous page's last session."""
@@ -52,7 +52,7 @@ class SessionPage(Frozen):
     """In the order in which they began, which new events cannot change."""
 
 
-class SessionsSought(Frozen):
+class SessionSearchRequest(Frozen):
     agent_id: str | None = None
     text: str = Field(default="", max_length=LONGEST_SEARCH)
     """Words that must all be in the key or in one message, in any case. Parts of words count."""
@@ -81,11 +81,11 @@ class FoundSessions(Frozen):
     """On all pages."""
 
 
-class CauseWanted(Frozen):
+class CauseRequest(Frozen):
     cause: str
 
 
-class SessionAtWork(Frozen):
+class SessionOfCause(Frozen):
     key: str
     subject: str
     agent_id: str
@@ -105,12 +105,12 @@ class CallCost(Frozen):
 
 
 class WorkOfCause(Frozen):
-    sessions: tuple[SessionAtWork, ...]
+    sessions: tuple[SessionOfCause, ...]
     """In the order in which they joined in."""
     calls: tuple[CallCost, ...]
 
 
-class FailuresWanted(Frozen):
+class FailuresRequest(Frozen):
     since: datetime | None = None
     limit: int = Field(default=20, ge=1, le=200)
 
@@ -152,7 +152,7 @@ class RunningTurns(Frozen):
     """The oldest first."""
 
 
-class RebuildWanted(Frozen):
+class RebuildRequest(Frozen):
     pass
 
 
@@ -162,20 +162,20 @@ class RowCounts(Frozen):
     model_calls: int
 
 
-class ForgetWanted(Frozen):
+class ForgetSessionRequest(Frozen):
     key: str
     dry_run: bool = False
     ticket: str = ""
 
 
-class IdleWanted(Frozen):
+class ForgetIdleRequest(Frozen):
     since: datetime
     """Sessions go in which nothing has happened since then, nor in any of their descendants."""
     dry_run: bool = False
     ticket: str = ""
 
 
-class OutcomeWanted(Frozen):
+class ForgetOutcomeRequest(Frozen):
     ticket: str
 
 
@@ -197,29 +197,29 @@ class Nothing(Frozen):
     pass
 
 
-FORGET = Method("memory", "forget", ForgetWanted, Forgotten)
-FORGET_IDLE = Method("memory", "forget_idle", IdleWanted, Forgotten)
-FORGET_OUTCOME = Method("memory", "forget_outcome", OutcomeWanted, Forgotten)
+FORGET = Method("memory", "forget", ForgetSessionRequest, Forgotten)
+FORGET_IDLE = Method("memory", "forget_idle", ForgetIdleRequest, Forgotten)
+FORGET_OUTCOME = Method("memory", "forget_outcome", ForgetOutcomeRequest, Forgotten)
 """Gives the answer of the call with that ticket again."""
 ERASE_JOBS = Method("memory", "erase_jobs", Nothing, Nothing)
 """Answers once the text of every removed job is off the disk, but for those that are still running."""
 NOTE_CHANGES = Method("memory", "note_changes", Nothing, Nothing)
 """Answers once the log has every change made to shared memory so far."""
-LIST_SESSIONS = Method("memory", "list_sessions", SessionsWanted, SessionPage)
-FIND_SESSIONS = Method("memory", "find_sessions", SessionsSought, FoundSessions)
-SESSIONS_OF_CAUSE = Method("memory", "sessions_of_cause", CauseWanted, WorkOfCause)
-RECENT_FAILURES = Method("memory", "recent_failures", FailuresWanted, RecentFailures)
+LIST_SESSIONS = Method("memory", "list_sessions", SessionListRequest, SessionPage)
+FIND_SESSIONS = Method("memory", "find_sessions", SessionSearchRequest, FoundSessions)
+SESSIONS_OF_CAUSE = Method("memory", "sessions_of_cause", CauseRequest, WorkOfCause)
+RECENT_FAILURES = Method("memory", "recent_failures", FailuresRequest, RecentFailures)
 RUNNING_TURNS = Method("memory", "running_turns", Nothing, RunningTurns)
-REBUILD = Method("memory", "rebuild", RebuildWanted, RowCounts)
+REBUILD = Method("memory", "rebuild", RebuildRequest, RowCounts)
 
 
-async def forget_session(log: Log, wanted: ForgetWanted | IdleWanted) -> Forgotten:
+async def forget_session(log: Log, wanted: ForgetSessionRequest | ForgetIdleRequest) -> Forgotten:
     """Waits for as long as the erasing takes, but not for a service that has died."""
     ticket, timeout = uuid.uuid4().hex, FORGET_SECONDS
     wanted = wanted.model_copy(update={"ticket": ticket})
     call = asyncio.create_task(
         FORGET.call(log, wanted, timeout=timeout)
-        if isinstance(wanted, ForgetWanted)
+        if isinstance(wanted, ForgetSessionRequest)
         else FORGET_IDLE.call(log, wanted, timeout=timeout)
     )
     missed, connection = 0, log.client.stats["reconnects"]
@@ -232,7 +232,7 @@ async def forget_session(log: Log, wanted: ForgetWanted | IdleWanted) -> Forgott
             if not missed and connection != (connection := log.client.stats["reconnects"]):
                 call.cancel()
                 call = asyncio.create_task(
-                    FORGET_OUTCOME.call(log, OutcomeWanted(ticket=ticket), timeout=timeout)
+                    FORGET_OUTCOME.call(log, ForgetOutcomeRequest(ticket=ticket), timeout=timeout)
                 )
         return call.result()
     finally:
@@ -251,7 +251,7 @@ async def all_sessions(log: Log, agent_id: str | None = None) -> list[SessionSum
     """Every session, the most recently active first."""
     sessions: list[SessionSummary] = []
     while True:
-        wanted = SessionsWanted(agent_id=agent_id, after=sessions[-1].first_seq if sessions else 0)
+        wanted = SessionListRequest(agent_id=agent_id, after=sessions[-1].first_seq if sessions else 0)
         page = await LIST_SESSIONS.call(log, wanted, timeout=CATCH_UP_SECONDS)
         sessions += page.sessions
         if len(page.sessions) < wanted.limit:

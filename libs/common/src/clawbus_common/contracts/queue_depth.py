@@ -4,12 +4,12 @@ from clawbus_common.bus.rpc import Method
 from clawbus_common.events.base import Frozen
 
 
-class WaitingWanted(Frozen):
+class QueueDepthRequest(Frozen):
     subject: str
 
 
-class Waiting(Frozen):
+class QueueDepth(Frozen):
     count: int
 
 
-WAITING = Method("agent-runner", "waiting", WaitingWanted, Waiting)
+WAITING = Method("agent-runner", "waiting", QueueDepthRequest, QueueDepth)

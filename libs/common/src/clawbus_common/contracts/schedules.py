@@ -18,7 +18,7 @@ BY_OWNER = Creator(audience=OWNER)
 """Who asks at the command line or in the dashboard."""
 
 
-class JobWanted(Frozen):
+class AddJobRequest(Frozen):
     """As people write it. The router checks it."""
 
     creator: Creator
@@ -38,14 +38,14 @@ class JobWanted(Frozen):
     """The turn's result goes nowhere."""
 
 
-class JobChosen(Frozen):
+class JobActionRequest(Frozen):
     by: Creator
     origin: Origin
     job: str
     """Its id or its name."""
 
 
-class JobsWanted(Frozen):
+class ListJobsRequest(Frozen):
     by: Creator
 
 
@@ -111,7 +111,7 @@ def recipient(config: Config, to: str, account: str | None, agent: str | None) -
         raise ClawbusError(f"Cannot send to {to[:80]!r}: {error}.") from None
 
 
-ADD_JOB = Method("router", "add_job", JobWanted, JobStatus)
-LIST_JOBS = Method("router", "list_jobs", JobsWanted, JobList)
-REMOVE_JOB = Method("router", "remove_job", JobChosen, JobStatus)
-RUN_JOB = Method("router", "run_job", JobChosen, JobStatus)
+ADD_JOB = Method("router", "add_job", AddJobRequest, JobStatus)
+LIST_JOBS = Method("router", "list_jobs", ListJobsRequest, JobList)
+REMOVE_JOB = Method("router", "remove_job", JobActionRequest, JobStatus)
+RUN_JOB = Method("router", "run_job", JobActionRequest, JobStatus)

@@ -12,7 +12,7 @@ from clawbus_common.events.base import Audience, Frozen
 LONGEST_QUERY = 10_000
 
 
-class SearchWanted(Frozen):
+class SearchRequest(Frozen):
     agent_id: str
     audience: Audience
     query: str
@@ -24,7 +24,7 @@ class SearchWanted(Frozen):
     """The session that asks."""
 
 
-class Found(Frozen):
+class SearchHit(Frozen):
     path: str
     start_line: int
     end_line: int
@@ -36,7 +36,7 @@ class Found(Frozen):
 
 
 class SearchResults(Frozen):
-    results: tuple[Found, ...]
+    results: tuple[SearchHit, ...]
     degraded: str | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -46,13 +46,13 @@ class SearchResults(Frozen):
         return shown | ({"degraded": self.degraded} if self.degraded else {})
 
 
-SEARCH = Method("memory", "search", SearchWanted, SearchResults)
+SEARCH = Method("memory", "search", SearchRequest, SearchResults)
 
 CONVERSATIONS = "conversations/"
 """A conversation's path is this and its session key."""
 
 
-class LinesWanted(Frozen):
+class ConversationLinesRequest(Frozen):
     agent_id: str
     audience: Audience
     path: str
@@ -66,10 +66,10 @@ class Lines(Frozen):
     """The subject of the session."""
 
 
-CONVERSATION_LINES = Method("memory", "conversation_lines", LinesWanted, Lines)
+CONVERSATION_LINES = Method("memory", "conversation_lines", ConversationLinesRequest, Lines)
 
 
-class StatusWanted(Frozen):
+class IndexStatusRequest(Frozen):
     agent_id: str
     retry: bool = False
     """Try again now whatever has failed."""
@@ -99,10 +99,10 @@ class IndexStatus(Frozen):
     skipped: tuple[Skipped, ...] = ()
 
 
-INDEX_STATUS = Method("memory", "index_status", StatusWanted, IndexStatus)
+INDEX_STATUS = Method("memory", "index_status", IndexStatusRequest, IndexStatus)
 
 
-class EmbeddingsWanted(Frozen):
+class EmbeddingsRequest(Frozen):
     agent_id: str
     """Whose `memorySearch` says whom to call. Keys never travel on the bus."""
     audience: Audience
@@ -118,4 +118,4 @@ class Embeddings(Frozen):
     """Why the provider would not take this request, though it may take a smaller one."""
 
 
-EMBED = Method("agent-runner", "embed", EmbeddingsWanted, Embeddings)
+EMBED = Method("agent-runner", "embed", EmbeddingsRequest, Embeddings)

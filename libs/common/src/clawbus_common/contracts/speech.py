@@ -24,7 +24,7 @@ PIECE_SECONDS = 10
 PATIENCE_SECONDS = 200
 
 
-class TranscriptWanted(BaseModel):
+class TranscriptionRequest(BaseModel):
     agent_id: str
     origin: Origin
     inbox: str
@@ -36,7 +36,7 @@ class Transcript(BaseModel):
     text: str
 
 
-class SpeechWanted(BaseModel):
+class SpeechRequest(BaseModel):
     agent_id: str
     origin: Origin
     inbox: str
@@ -48,8 +48,8 @@ class Spoken(BaseModel):
     size: int
 
 
-TRANSCRIBE = Method("agent-runner", "transcribe", TranscriptWanted, Transcript)
-SPEAK = Method("agent-runner", "speak", SpeechWanted, Spoken)
+TRANSCRIBE = Method("agent-runner", "transcribe", TranscriptionRequest, Transcript)
+SPEAK = Method("agent-runner", "speak", SpeechRequest, Spoken)
 
 
 async def transcribe(
@@ -60,7 +60,7 @@ async def transcribe(
         raise ClawbusError(f"The recording is longer than {LONGEST_RECORDING_SECONDS} s.")
     piece = _piece_size(log)
     async with _inbox(log, lambda start: pcm16k[int(start) : int(start) + piece]) as inbox:
-        wanted = TranscriptWanted(
+        wanted = TranscriptionRequest(
             agent_id=agent_id, origin=origin, inbox=inbox, size=len(pcm16k), language=language
         )
         return (await TRANSCRIBE.call(log, wanted, timeout=PATIENCE_SECONDS)).text
@@ -73,19 +73,19 @@ async def speak(log: Log, text: str, agent_id: str, origin: Origin, rate: int) -
     pcm = bytearray()
     async with _inbox(log, pcm.extend) as inbox:
         text = text.encode(errors="ignore").decode()
-        wanted = SpeechWanted(agent_id=agent_id, origin=origin, inbox=inbox, text=text, rate=rate)
+        wanted = SpeechRequest(agent_id=agent_id, origin=origin, inbox=inbox, text=text, rate=rate)
         await SPEAK.call(log, wanted, timeout=PATIENCE_SECONDS)
     return bytes(pcm)
 
 
-async def fetch_audio(log: Log, wanted: TranscriptWanted) -> bytes:
+async def fetch_audio(log: Log, wanted: TranscriptionRequest) -> bytes:
     pcm = bytearray()
     while len(pcm) < wanted.size:
         pcm += await _exchange(log, wanted.inbox, b"%d" % len(pcm))
     return bytes(pcm)
 
 
-async def hand_over_audio(log: Log, wanted: SpeechWanted, pcm: bytes) -> Spoken:
+async def hand_over_audio(log: Log, wanted: SpeechRequest, pcm: bytes) -> Spoken:
     piece = _piece_size(log)
     for start in range(0, len(pcm), piece):
         await _exchange(log, wanted.inbox, pcm[start : start + piece])

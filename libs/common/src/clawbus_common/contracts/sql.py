@@ -8,7 +8,7 @@ from clawbus_common.events.base import Frozen
 LONGEST_QUERY = 100_000
 
 
-class SqlWanted(Frozen):
+class SqlRequest(Frozen):
     query: str = Field(max_length=LONGEST_QUERY)
     seconds: float = Field(gt=0)
     most_rows: int = Field(ge=1)
@@ -22,4 +22,4 @@ class SqlResult(Frozen):
     """What was left out, in words."""
 
 
-SQL = Method("memory", "sql", SqlWanted, SqlResult)
+SQL = Method("memory", "sql", SqlRequest, SqlResult)

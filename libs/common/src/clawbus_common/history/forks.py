@@ -6,7 +6,7 @@ from typing import Any
 
 from clawbus_common.access import session_keys
 from clawbus_common.bus.log import Conflict, Log
-from clawbus_common.contracts.memory import ForgetWanted, forget_session
+from clawbus_common.contracts.memory import ForgetSessionRequest, forget_session
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Audience, Origin
@@ -154,7 +154,7 @@ async def _begin(
     # An erasure that began meanwhile may have looked for forks already.
     since = [record.event async for record in log.read(subjects.session(parent), after=read_at)]
     if any(isinstance(each, SessionForgotten) for each in since):
-        await forget_session(log, ForgetWanted(key=key))
+        await forget_session(log, ForgetSessionRequest(key=key))
         raise _unknown(parent)
     return key
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from clawbus_common.bus.log import BUS_ERRORS, Log
-from clawbus_common.contracts.search import SEARCH, Found, SearchWanted
+from clawbus_common.contracts.search import SEARCH, SearchHit, SearchRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.history import NoteAdded
 from clawbus_runner.context.turn_context import TurnContext
@@ -20,7 +20,7 @@ async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
     scope, settings = context.scope, context.config.memory_search(context.scope.agent)
     if not (settings.enabled and settings.recall and text.strip()):
         return None
-    wanted = SearchWanted(
+    wanted = SearchRequest(
         agent_id=scope.agent.id,
         audience=scope.audience,
         query=text[:LONGEST_QUERY],
@@ -28,7 +28,7 @@ async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
         unasked=True,
         session_key=scope.session_key,
     )
-    results: tuple[Found, ...] = ()
+    results: tuple[SearchHit, ...] = ()
     # A turn does without its notes rather than wait for the memory service.
     with suppress(ClawbusError, *BUS_ERRORS):
         results = (await SEARCH.call(log, wanted, timeout=PATIENCE_SECONDS)).results

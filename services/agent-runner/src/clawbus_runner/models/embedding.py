@@ -6,11 +6,11 @@ import struct
 
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.models import Models, Provider
-from clawbus_common.contracts.search import Embeddings, EmbeddingsWanted
+from clawbus_common.contracts.search import Embeddings, EmbeddingsRequest
 from clawbus_common.errors import ClawbusError
 
 
-def providers_for(config: Config, wanted: EmbeddingsWanted) -> Models:
+def providers_for(config: Config, wanted: EmbeddingsRequest) -> Models:
     """The configured providers, with the agent's `memorySearch.remote` laid over its own."""
     agent = config.agents.find(wanted.agent_id)
     if agent is None or (settings := config.memory_search(agent)).model_ref != wanted.model:

@@ -10,8 +10,8 @@ from typing import Any
 
 from opentelemetry.trace import Span, SpanKind
 
-from clawbus_common.contracts.search import Embeddings, EmbeddingsWanted
-from clawbus_common.contracts.speech import SpeechWanted
+from clawbus_common.contracts.search import Embeddings, EmbeddingsRequest
+from clawbus_common.contracts.speech import SpeechRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Origin, Usage
@@ -140,7 +140,7 @@ class MeteredModels:
                 }
             )
 
-    async def embed(self, wanted: EmbeddingsWanted) -> Embeddings:
+    async def embed(self, wanted: EmbeddingsRequest) -> Embeddings:
         """Takes no slot, so that indexing holds up no turn."""
         providers = providers_for(self._service.config.current, wanted)
         origin = Origin(cause=f"embedding:{uuid.uuid4().hex}", audience=wanted.audience)
@@ -175,7 +175,7 @@ class MeteredModels:
             raise ClawbusError(f"{model} failed: {error}") from None
         return words
 
-    async def speak(self, model: str, voice: str | None, wanted: SpeechWanted) -> bytes:
+    async def speak(self, model: str, voice: str | None, wanted: SpeechRequest) -> bytes:
         """Mono 16-bit PCM. Raises `ClawbusError`."""
         text, origin = wanted.text, wanted.origin
         charge = self.charge(f"speech:{uuid.uuid4().hex}", wanted.agent_id, origin, model, "speech")

@@ -1,6 +1,6 @@
 """The commands that only tell something."""
 
-from clawbus_common.contracts.costs import COSTS, CostWanted
+from clawbus_common.contracts.costs import COSTS, CostRequest
 from clawbus_common.events.steering import CommandAnswered
 from clawbus_common.text.slash_commands import COMMANDS
 from clawbus_runner.core import history, steering
@@ -47,7 +47,7 @@ async def usage(call: Invocation) -> CommandAnswered:
     context, ledger = call.context, call.context.resources.models.ledger
     audience, today = context.scope.audience, ledger.today
     only = None if audience.kind == "owner" else str(audience)
-    report = await COSTS.call(call.log, CostWanted(since=today.replace(day=1), audience=only), timeout=10)
+    report = await COSTS.call(call.log, CostRequest(since=today.replace(day=1), audience=only), timeout=10)
     lines = [
         f"Today: {next((row.in_words() for row in report.by['day'] if row.name == str(today)), 'nothing')}"
     ]

@@ -4,7 +4,13 @@ import asyncio
 
 from clawbus_common.config.sections.speech import language_code
 from clawbus_common.contracts import speech as speech_api
-from clawbus_common.contracts.speech import HEARING_RATE, SpeechWanted, Spoken, Transcript, TranscriptWanted
+from clawbus_common.contracts.speech import (
+    HEARING_RATE,
+    SpeechRequest,
+    Spoken,
+    Transcript,
+    TranscriptionRequest,
+)
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.service import Service
 from clawbus_runner.models.metered import MeteredModels
@@ -18,7 +24,7 @@ FEWEST_BYTES = HEARING_RATE * 2 // 10
 async def answer_speech(service: Service, models: MeteredModels) -> None:
     """Runs until it is cancelled."""
 
-    async def transcribe(wanted: TranscriptWanted) -> Transcript:
+    async def transcribe(wanted: TranscriptionRequest) -> Transcript:
         config = service.config.current
         speech = config.terminals.speech
         if not speech.stt:
@@ -31,7 +37,7 @@ async def answer_speech(service: Service, models: MeteredModels) -> None:
         model = config.model_ref(speech.stt)
         return Transcript(text=await models.transcribe(model, recording, wanted.agent_id, wanted.origin))
 
-    async def speak(wanted: SpeechWanted) -> Spoken:
+    async def speak(wanted: SpeechRequest) -> Spoken:
         config = service.config.current
         speech = config.terminals.speech
         if not speech.tts:

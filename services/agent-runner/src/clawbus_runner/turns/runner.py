@@ -15,7 +15,7 @@ from cachetools import LRUCache
 from clawbus_common.bus.cancellation import stop
 from clawbus_common.bus.consumer import Delivery, LeaseLost, NotYet
 from clawbus_common.bus.log import BUS_ERRORS
-from clawbus_common.contracts.queue_depth import Waiting, WaitingWanted
+from clawbus_common.contracts.queue_depth import QueueDepth, QueueDepthRequest
 from clawbus_common.events.codec import Event
 from clawbus_common.events.session import RequestAbandoned, RequestRetried, ToolStarted
 from clawbus_common.events.steering import TimerFired, TimerSet
@@ -66,10 +66,10 @@ class Runner:
                 await _wait_no_longer_than_set(journal, pending, delivery, wait)
         await self._advance(journal, delivery.count)
 
-    async def waiting(self, wanted: WaitingWanted) -> Waiting:
+    async def waiting(self, wanted: QueueDepthRequest) -> QueueDepth:
         journal = self._in_use.get(wanted.subject) or Journal(self._log, wanted.subject)
         await journal.refresh()
-        return Waiting(count=len(journal.state.queue))
+        return QueueDepth(count=len(journal.state.queue))
 
     async def _settle(self, journal: Journal, pending: Pending, delivery: Delivery) -> None:
         request_id = pending.request.id

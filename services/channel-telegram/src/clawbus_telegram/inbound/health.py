@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from clawbus_common.bus.log import Log
-from clawbus_common.contracts.channels import Health, HealthWanted, health_of
+from clawbus_common.contracts.channels import ChannelHealthRequest, Health, health_of
 from clawbus_telegram.api.failures import Failure
 from clawbus_telegram.inbound.incoming import CHANNEL
 
@@ -34,7 +34,7 @@ class PollingHealth(Failure):
         super().passed()
 
     async def report_during(self, log: Log, polling: Callable[[], Awaitable[None]]) -> None:
-        async def answer(_: HealthWanted) -> Health:
+        async def answer(_: ChannelHealthRequest) -> Health:
             return self._health
 
         async with asyncio.TaskGroup() as tasks:

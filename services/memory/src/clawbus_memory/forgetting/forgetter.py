@@ -15,12 +15,12 @@ from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.contracts.memory import (
     FORGET_SECONDS,
-    ForgetWanted,
+    ForgetIdleRequest,
+    ForgetOutcomeRequest,
+    ForgetSessionRequest,
     Forgotten,
     ForgottenJob,
-    IdleWanted,
     Nothing,
-    OutcomeWanted,
 )
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
@@ -64,19 +64,19 @@ class Forgetter:
         self._interrupted = asyncio.Event()
         self._outcomes: TTLCache[str, asyncio.Task[Forgotten]] = TTLCache(100, FORGET_SECONDS)
 
-    async def answer(self, wanted: ForgetWanted | IdleWanted) -> Forgotten:
+    async def answer(self, wanted: ForgetSessionRequest | ForgetIdleRequest) -> Forgotten:
         """Carries out a request, and keeps its outcome for a caller who loses the connection."""
-        work = self.forget(wanted) if isinstance(wanted, ForgetWanted) else self.forget_idle(wanted)
+        work = self.forget(wanted) if isinstance(wanted, ForgetSessionRequest) else self.forget_idle(wanted)
         self._outcomes[wanted.ticket] = task = asyncio.create_task(work)
         return await task
 
-    async def outcome(self, wanted: OutcomeWanted) -> Forgotten:
+    async def outcome(self, wanted: ForgetOutcomeRequest) -> Forgotten:
         """Returns the outcome of an earlier request again."""
         if task := self._outcomes.get(wanted.ticket):
             return await task
         raise ClawbusError(tr("The memory service or the broker restarted before it could answer."))
 
-    async def forget(self, wanted: ForgetWanted) -> Forgotten:
+    async def forget(self, wanted: ForgetSessionRequest) -> Forgotten:
         """Erases one session with its sub-agents, forks and jobs."""
         subject = subjects.session(wanted.key)
         async with self._busy:
@@ -101,7 +101,7 @@ class Forgetter:
             jobs=tuple(ForgottenJob(id=job.id, name=job.name) for job in jobs),
         )
 
-    async def forget_idle(self, wanted: IdleWanted) -> Forgotten:
+    async def forget_idle(self, wanted: ForgetIdleRequest) -> Forgotten:
         """Erases the sessions in which nothing has happened since a time, and which wait for nothing."""
         async with self._busy:
             families, used = await self._projection.ask(lambda rows: used_since(rows, wanted.since))

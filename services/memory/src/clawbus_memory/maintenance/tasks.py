@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.maintenance import DAY, period_seconds
-from clawbus_common.contracts.memory import IdleWanted
+from clawbus_common.contracts.memory import ForgetIdleRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.disk import disk_space
 from clawbus_common.runtime.alerts import Alerts
@@ -75,7 +75,7 @@ class MaintenanceTasks:
         if not self._clock.believes(now) or time.monotonic() - self._expired_at < min(seconds / 10, DAY):
             return
         since = now - timedelta(seconds=seconds)
-        erased = await self._forgetter.forget_idle(IdleWanted(since=since))
+        erased = await self._forgetter.forget_idle(ForgetIdleRequest(since=since))
         self._expired_at = time.monotonic()
         if erased.sessions:
             logger.info("Erased %d sessions that were idle for %s.", len(erased.sessions), retention)

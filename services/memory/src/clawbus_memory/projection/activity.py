@@ -3,8 +3,8 @@
 from duckdb import DuckDBPyConnection
 
 from clawbus_common.contracts.memory import (
-    CauseWanted,
-    FailuresWanted,
+    CauseRequest,
+    FailuresRequest,
     Nothing,
     RecentFailures,
     RunningTurns,
@@ -77,7 +77,7 @@ RUNNING = """
 """
 
 
-def work_of_cause(connection: DuckDBPyConnection, wanted: CauseWanted) -> WorkOfCause:
+def work_of_cause(connection: DuckDBPyConnection, wanted: CauseRequest) -> WorkOfCause:
     """Returns the sessions that worked on one user's message, and what each call cost."""
     return WorkOfCause.model_validate(
         {
@@ -87,7 +87,7 @@ def work_of_cause(connection: DuckDBPyConnection, wanted: CauseWanted) -> WorkOf
     )
 
 
-def recent_failures(connection: DuckDBPyConnection, wanted: FailuresWanted) -> RecentFailures:
+def recent_failures(connection: DuckDBPyConnection, wanted: FailuresRequest) -> RecentFailures:
     values = {"since": wanted.since and wanted.since.timestamp(), "limit": wanted.limit}
     return RecentFailures.model_validate({"failures": rows_as_dicts(connection.execute(FAILURES, values))})
 

@@ -2,7 +2,7 @@
 
 from duckdb import DuckDBPyConnection
 
-from clawbus_common.contracts.costs import CostReport, CostWanted, DailyCosts, Spent
+from clawbus_common.contracts.costs import CostReport, CostRequest, DailyCosts, Spent
 from clawbus_memory.projection.queries import rows_as_dicts
 
 MOST_EXPENSIVE_ROWS = 50
@@ -38,7 +38,7 @@ SUMS = """
 """
 
 
-def cost_report(connection: DuckDBPyConnection, wanted: CostWanted) -> CostReport:
+def cost_report(connection: DuckDBPyConnection, wanted: CostRequest) -> CostReport:
     """Returns the total cost, and the cost by day, agent, model, person, task and session."""
 
     def rows(query: str) -> tuple[Spent, ...]:
@@ -54,7 +54,7 @@ def cost_report(connection: DuckDBPyConnection, wanted: CostWanted) -> CostRepor
     )
 
 
-def daily_costs(connection: DuckDBPyConnection, wanted: CostWanted) -> DailyCosts:
+def daily_costs(connection: DuckDBPyConnection, wanted: CostRequest) -> DailyCosts:
     """Returns the cost of each day, agent and model."""
     sums = SUMS.format(name=f"spending.agent_id, model, {GROUPS['day']}")
     result = connection.execute(f"{sums} GROUP BY 1, 2, 3 ORDER BY 3, 1, 2", dict(wanted))

@@ -7,9 +7,9 @@ from duckdb import DuckDBPyConnection
 from clawbus_common.contracts.memory import (
     FoundSessions,
     RowCounts,
+    SessionListRequest,
     SessionPage,
-    SessionsSought,
-    SessionsWanted,
+    SessionSearchRequest,
 )
 from clawbus_common.events import subjects
 
@@ -98,14 +98,14 @@ ROW_COUNTS = """
 """
 
 
-def session_page(connection: DuckDBPyConnection, wanted: SessionsWanted) -> SessionPage:
+def session_page(connection: DuckDBPyConnection, wanted: SessionListRequest) -> SessionPage:
     """Returns one page of all sessions, oldest first."""
     return SessionPage.model_validate(
         {"sessions": rows_as_dicts(connection.execute(SESSION_PAGE, dict(wanted)))}
     )
 
 
-def find_sessions(connection: DuckDBPyConnection, sought: SessionsSought) -> FoundSessions:
+def find_sessions(connection: DuckDBPyConnection, sought: SessionSearchRequest) -> FoundSessions:
     """Returns the sessions whose key or messages hold some words, the most recently active first."""
     terms = (phrase or word for phrase, word in TERM.findall(sought.text))
     words = {f"word{number}": term for number, term in enumerate(terms)}

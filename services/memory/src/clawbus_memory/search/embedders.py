@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
-from clawbus_common.contracts.search import EMBED, EmbeddingsWanted
+from clawbus_common.contracts.search import EMBED, EmbeddingsRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
 from clawbus_common.text.i18n import tr
@@ -56,7 +56,7 @@ class ProviderEmbedder:
         pass
 
     async def embed(self, texts: Sequence[str], audience: Audience, seconds: float) -> "Vectors":
-        wanted = EmbeddingsWanted(
+        wanted = EmbeddingsRequest(
             agent_id=self._agent_id(),
             audience=audience,
             model=self._model,

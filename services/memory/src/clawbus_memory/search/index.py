@@ -14,13 +14,13 @@ from clawbus_common.config.sections.memory_search import MOST_RESULTS
 from clawbus_common.contracts.search import (
     CONVERSATIONS,
     LONGEST_QUERY,
+    ConversationLinesRequest,
     IndexStatus,
+    IndexStatusRequest,
     Lines,
-    LinesWanted,
+    SearchRequest,
     SearchResults,
-    SearchWanted,
     Skipped,
-    StatusWanted,
 )
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER
@@ -67,7 +67,7 @@ class SearchIndex:
         finally:
             await self._catalog.aclose()
 
-    async def search(self, wanted: SearchWanted) -> SearchResults:
+    async def search(self, wanted: SearchRequest) -> SearchResults:
         """Returns the best passages that the agent and audience may see."""
         agent = self._agent(wanted.agent_id)
         settings, unasked = self._config.current.memory_search(agent), wanted.unasked
@@ -108,7 +108,7 @@ class SearchIndex:
             degraded=degraded or (_why_keywords_only(embedding) if embedding else None),
         )
 
-    async def conversation_lines(self, wanted: LinesWanted) -> Lines:
+    async def conversation_lines(self, wanted: ConversationLinesRequest) -> Lines:
         """Returns lines of a conversation that a search has found, for `memory_get`."""
         agent = self._agent(wanted.agent_id)
         settings = self._config.current.memory_search(agent)
@@ -122,7 +122,7 @@ class SearchIndex:
         lines = found.lines[wanted.first - 1 : wanted.first - 1 + wanted.count]
         return Lines(text="\n".join(lines)[:LONGEST_EXCERPT], source=found.document.source)
 
-    async def status(self, wanted: StatusWanted) -> IndexStatus:
+    async def status(self, wanted: IndexStatusRequest) -> IndexStatus:
         """Says how much of an agent's memory is indexed, and what is wrong."""
         agent, catalog = self._agent(wanted.agent_id), self._catalog
         if not self._config.current.memory_search(agent).enabled:
@@ -182,7 +182,9 @@ class SearchIndex:
             raise ClawbusError(agents.unknown(agent_id))
         return agent
 
-    async def _collections(self, agent: Agent, wanted: SearchWanted) -> tuple[list[DocumentCollection], bool]:
+    async def _collections(
+        self, agent: Agent, wanted: SearchRequest
+    ) -> tuple[list[DocumentCollection], bool]:
         """Returns the collections to search, and whether they are up to date."""
         config, catalog = self._config.current, self._catalog
         sources = config.memory_search(agent).sources
@@ -206,7 +208,7 @@ class SearchIndex:
             return [], is_fresh
         return [collection for collection in collections if collection.chunks], is_fresh
 
-    def _hidden(self, agent: Agent, wanted: SearchWanted) -> Callable[[Chunk], bool]:
+    def _hidden(self, agent: Agent, wanted: SearchRequest) -> Callable[[Chunk], bool]:
         """Returns a test for the lines to leave out: those already in the prompt, and those that recall skips."""
         if wanted.unasked:
             return lambda chunk: bool(chunk.document.source) or chunk.line <= chunk.document.prompt_lines
@@ -220,7 +222,7 @@ class SearchIndex:
         embedding: EmbeddingWorker | None,
         text: str,
         collections: list[DocumentCollection],
-        wanted: SearchWanted,
+        wanted: SearchRequest,
         limit: int,
     ) -> dict[Chunk, float]:
         if not embedding or not any(

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from clawbus_common.config.sections.memory_search import USUAL_RESULTS
-from clawbus_common.contracts.search import Found
+from clawbus_common.contracts.search import SearchHit
 from clawbus_memory.search.documents import Chunk
 from clawbus_memory.search.query import SearchQuery
 from clawbus_memory.search.ranking import Scored
@@ -43,11 +43,11 @@ class Passage:
         self.chunks.insert(0 if before else len(self.chunks), chunk)
         return True
 
-    def as_found(self, score: float) -> Found:
+    def as_found(self, score: float) -> SearchHit:
         first, snippet = self.chunks[0], self.chunks[0].text
         for earlier, chunk in zip(self.chunks, self.chunks[1:], strict=False):
             snippet += ("\n" * (chunk.line - earlier.line) or " ") + chunk.text
-        return Found(
+        return SearchHit(
             path=first.document.path,
             start_line=first.line,
             end_line=self.chunks[-1].line,
@@ -58,7 +58,7 @@ class Passage:
         )
 
 
-def passages(query: SearchQuery, scored: Scored, most: int, least_score: float) -> tuple[Found, ...]:
+def passages(query: SearchQuery, scored: Scored, most: int, least_score: float) -> tuple[SearchHit, ...]:
     """Returns about `CHARACTERS` of the best lines. Whoever asks for more results than usual gets further lines."""
     chosen: list[Passage] = []
     room = CHARACTERS

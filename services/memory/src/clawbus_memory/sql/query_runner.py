@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from clawbus_common.contracts.sql import SqlResult, SqlWanted
+from clawbus_common.contracts.sql import SqlRequest, SqlResult
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import tr
@@ -27,12 +27,12 @@ class QueryRunner:
         self._projection = projection
         self._slots = asyncio.Semaphore(MOST_AT_ONCE)
 
-    async def run(self, wanted: SqlWanted) -> SqlResult:
+    async def run(self, wanted: SqlRequest) -> SqlResult:
         async with self._slots, self._projection.snapshot() as file:
             output = await self._in_child(wanted, file)
         return await asyncio.to_thread(_result, output)
 
-    async def _in_child(self, wanted: SqlWanted, file: Path) -> bytes:
+    async def _in_child(self, wanted: SqlRequest, file: Path) -> bytes:
         spec = dict(wanted) | {
             "file": str(file),
             "zone": self._service.config.current.agents.defaults.user_timezone,

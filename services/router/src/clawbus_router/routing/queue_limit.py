@@ -3,7 +3,7 @@
 from cachetools import LRUCache
 
 from clawbus_common.bus.log import Log
-from clawbus_common.contracts.queue_depth import WAITING, WaitingWanted
+from clawbus_common.contracts.queue_depth import WAITING, QueueDepthRequest
 from clawbus_common.errors import ClawbusError
 
 UNCHECKED_MESSAGES = 100
@@ -24,7 +24,7 @@ class QueueLimit:
         if room <= 0:
             try:
                 waiting = await WAITING.call(
-                    self._log, WaitingWanted(subject=subject), timeout=ANSWER_SECONDS
+                    self._log, QueueDepthRequest(subject=subject), timeout=ANSWER_SECONDS
                 )
                 room = most - waiting.count
             except ClawbusError:

@@ -12,12 +12,12 @@ from clawbus_common.config.sections.agents import Agent
 from clawbus_common.contracts.memory import ERASE_JOBS, Nothing
 from clawbus_common.contracts.schedules import (
     LONGEST_JOB_TEXT,
-    JobChosen,
+    AddJobRequest,
+    JobActionRequest,
     JobList,
     JobStatus,
-    JobsWanted,
-    JobWanted,
     LastRun,
+    ListJobsRequest,
 )
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
@@ -45,7 +45,7 @@ class JobHandlers:
         self._timetable = timetable
         self._clock = clock
 
-    async def add(self, wanted: JobWanted) -> JobStatus:
+    async def add(self, wanted: AddJobRequest) -> JobStatus:
         """Adds a job. The same request again adds nothing, and returns the first job."""
         config = self._config.current
         job = self._job_for(config, wanted)
@@ -59,7 +59,7 @@ class JobHandlers:
             )
         )
 
-    async def list(self, wanted: JobsWanted) -> JobList:
+    async def list(self, wanted: ListJobsRequest) -> JobList:
         """Lists the jobs that the caller may see and, for the owner, the heartbeats."""
         by = wanted.by
         jobs = await self._visible(by)
@@ -75,7 +75,7 @@ class JobHandlers:
         sources = {subjects.session(job.creator.session_key) for job in jobs if job.creator.session_key}
         return JobList(jobs=tuple(statuses), sources=tuple(sorted(sources)))
 
-    async def remove(self, chosen: JobChosen) -> JobStatus:
+    async def remove(self, chosen: JobActionRequest) -> JobStatus:
         """Removes a job, and has the memory service erase its text."""
         job = await self._find(chosen)
         sender = chosen.by.sender
@@ -88,7 +88,7 @@ class JobHandlers:
             await ERASE_JOBS.call(self._log, Nothing(), timeout=10)
         return await self._status(job)
 
-    async def run(self, chosen: JobChosen) -> JobStatus:
+    async def run(self, chosen: JobActionRequest) -> JobStatus:
         """Runs a job now, besides its own times."""
         if chosen.by.audience != OWNER or chosen.origin.trigger:
             raise ClawbusError(tr("Only the owner can have a job run ahead of its time."))
@@ -102,7 +102,7 @@ class JobHandlers:
             raise ClawbusError(tr("The job {id} is running already.", id=job.id))
         return await self._status(job)
 
-    def _job_for(self, config: Config, wanted: JobWanted) -> Job:
+    def _job_for(self, config: Config, wanted: AddJobRequest) -> Job:
         """Checks a request, and fills in the agent, the chat and the time zone that it leaves out."""
         creator, text = wanted.creator, wanted.text.strip()
         if not 0 < len(text) <= LONGEST_JOB_TEXT:
@@ -166,7 +166,7 @@ class JobHandlers:
         unlisted, jobs = await self._unlisted(), (await self._store.jobs()).values()
         return [job for job in jobs if job.id not in unlisted and _is_visible(job, to)]
 
-    async def _find(self, chosen: JobChosen) -> Job:
+    async def _find(self, chosen: JobActionRequest) -> Job:
         """Finds a visible job by its id, or else by its name."""
         jobs = await self._visible(chosen.by)
         found = [job for job in jobs if job.id == chosen.job] or [
@@ -249,7 +249,7 @@ def _is_visible(job: Job, to: Creator) -> bool:
     return to.agent_id is None or (job.creator.audience, job.agent_id) == (to.audience, to.agent_id)
 
 
-def _asked_for(request: JobWanted) -> str:
+def _asked_for(request: AddJobRequest) -> str:
     """Spells a request for its fingerprint. Stored jobs are compared by that, so the spelling must not change."""
     creator = request.creator
     bare = creator.model_copy(update={"sender": creator.sender and creator.sender.partition(":")[2]})

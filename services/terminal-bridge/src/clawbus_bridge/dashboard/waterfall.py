@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from clawbus_common.bus.log import Log
-from clawbus_common.contracts.memory import SESSIONS_OF_CAUSE, CauseWanted, SessionAtWork, WorkOfCause
+from clawbus_common.contracts.memory import SESSIONS_OF_CAUSE, CauseRequest, SessionOfCause, WorkOfCause
 from clawbus_common.events import session, steering
 from clawbus_common.events.base import Usage
 from clawbus_common.events.codec import Record
@@ -46,7 +46,7 @@ def total_usd(work: WorkOfCause) -> float | None:
 
 
 async def waterfall_of(log: Log, cause: str) -> Waterfall:
-    work = await SESSIONS_OF_CAUSE.call(log, CauseWanted(cause=cause))
+    work = await SESSIONS_OF_CAUSE.call(log, CauseRequest(cause=cause))
     costs = {call.call: call.usd for call in work.calls}
     steps: list[Step] = []
     for place in work.sessions:
@@ -69,7 +69,7 @@ async def waterfall_of(log: Log, cause: str) -> Waterfall:
 class Lane:
     """The steps in one session. It takes their costs out of `costs`."""
 
-    def __init__(self, place: SessionAtWork, cause: str, costs: dict[str, float | None]) -> None:
+    def __init__(self, place: SessionOfCause, cause: str, costs: dict[str, float | None]) -> None:
         self.steps: list[Step] = []
         self._place, self._cause, self._costs = place, cause, costs
         self._open: dict[str, Step] = {}

@@ -12,7 +12,13 @@ from importlib.metadata import version
 from typing import Any
 
 from clawbus_bridge.devices.wire import Wire
-from clawbus_common.contracts.devices import TOOL_SECONDS, DeviceCall, DeviceResult, DeviceTools, ToolsWanted
+from clawbus_common.contracts.devices import (
+    TOOL_SECONDS,
+    DeviceCall,
+    DeviceResult,
+    DeviceTools,
+    DeviceToolsRequest,
+)
 from clawbus_common.errors import ClawbusError
 
 logger = logging.getLogger(__name__)
@@ -50,7 +56,7 @@ class OwnTools:
             logger.warning("A device's tools are left out. %s", error)
         self._listed.set()
 
-    async def listed(self, _: ToolsWanted) -> DeviceTools:
+    async def listed(self, _: DeviceToolsRequest) -> DeviceTools:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._listed.wait(), LISTING_SECONDS)
         self._listed.set()  # A device that is slow to list them delays one turn only.

@@ -15,7 +15,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from clawbus_common.bus.batches import Stored
+from clawbus_common.bus.batches import StoredEvent
 from clawbus_common.events.base import Frozen
 
 FORMAT = 1
@@ -94,12 +94,12 @@ class BackupTrailer(Frozen):
     blobs: int
 
 
-def packed(event: Stored) -> bytes:
+def packed(event: StoredEvent) -> bytes:
     subject = event.subject.encode()
     return EVENT_START.pack(event.seq, len(subject), len(event.data)) + subject + event.data
 
 
-def unpacked(data: bytes) -> Iterator[Stored]:
+def unpacked(data: bytes) -> Iterator[StoredEvent]:
     at = 0
     while at < len(data):
         seq, subject_size, size = EVENT_START.unpack_from(data, at)
@@ -108,4 +108,4 @@ def unpacked(data: bytes) -> Iterator[Stored]:
         at = body + size
         if at > len(data):
             raise ValueError(f"event {seq} is cut short")
-        yield Stored(seq, data[start:body].decode(), data[body:at])
+        yield StoredEvent(seq, data[start:body].decode(), data[body:at])

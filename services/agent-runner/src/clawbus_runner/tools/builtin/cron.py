@@ -13,9 +13,9 @@ from clawbus_common.contracts.schedules import (
     LIST_JOBS,
     REMOVE_JOB,
     RUN_JOB,
-    JobChosen,
-    JobsWanted,
-    JobWanted,
+    AddJobRequest,
+    JobActionRequest,
+    ListJobsRequest,
 )
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address
@@ -121,7 +121,7 @@ def _recipient(arguments: CronArguments, context: ToolContext, creator: Creator)
 async def _add(arguments: CronArguments, context: ToolContext, creator: Creator) -> str:
     if arguments.session == "main" and session_keys.is_reserved(context.session_key):
         raise ToolError("This session is not a chat. Use the session isolated.")
-    wanted = JobWanted(
+    wanted = AddJobRequest(
         creator=creator,
         origin=context.origin,
         name=arguments.name,
@@ -145,13 +145,13 @@ async def manage(arguments: CronArguments, context: ToolContext) -> str | Output
     if arguments.action == "add":
         return await _add(arguments, context, creator)
     if arguments.action == "list":
-        listed = await LIST_JOBS.call(log, JobsWanted(by=creator))
+        listed = await LIST_JOBS.call(log, ListJobsRequest(by=creator))
         text = "\n".join(f"{job.summary()}\n  Message: {job.message}" for job in listed.jobs)
         return Output(text or "There are no jobs.", borrowed=_others(context, listed.sources))
     if not (job := arguments.id or arguments.name):
         raise ToolError("Give the job's id.")
     method, done = (REMOVE_JOB, "Removed") if arguments.action == "remove" else (RUN_JOB, "Started")
-    status = await method.call(log, JobChosen(by=creator, origin=context.origin, job=job))
+    status = await method.call(log, JobActionRequest(by=creator, origin=context.origin, job=job))
     return f"{done} the job {status.id}."
 
 

@@ -12,7 +12,13 @@ from pydantic.json_schema import SkipJsonSchema
 from clawbus_common.bus.log import Log
 from clawbus_common.config.sections.mcp import ToolFilter
 from clawbus_common.contracts import devices
-from clawbus_common.contracts.devices import DEVICE_CHANNEL, DeviceCall, DeviceTools, FileToSave, ToolsWanted
+from clawbus_common.contracts.devices import (
+    DEVICE_CHANNEL,
+    DeviceCall,
+    DeviceTools,
+    DeviceToolsRequest,
+    FileToSave,
+)
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address
@@ -41,7 +47,7 @@ async def tools_for(scope: Scope, log: Log) -> list[Tool[Any]]:
     own: list[Tool[Any]] = []
     if not scope.delegation:
         with suppress(ClawbusError):  # It is not connected.
-            listed = await devices.list_tools(chat).call(log, ToolsWanted(), timeout=LISTING_SECONDS)
+            listed = await devices.list_tools(chat).call(log, DeviceToolsRequest(), timeout=LISTING_SECONDS)
             own = await asyncio.to_thread(_own_tools, listed.model_dump_json()) if listed.tools else []
     return [MESSAGE, *own]
 

@@ -9,8 +9,8 @@ from clawbus_common.contracts.search import (
     CONVERSATION_LINES,
     CONVERSATIONS,
     SEARCH,
-    LinesWanted,
-    SearchWanted,
+    ConversationLinesRequest,
+    SearchRequest,
 )
 from clawbus_runner.tools.builtin import files
 from clawbus_runner.tools.tool import Arguments, Output, Scope, Tool, ToolContext
@@ -29,7 +29,7 @@ class SearchArguments(Arguments):
 
 
 async def search(arguments: SearchArguments, context: ToolContext) -> Output:
-    wanted = SearchWanted(
+    wanted = SearchRequest(
         agent_id=context.agent.id,
         audience=context.audience,
         query=arguments.query,
@@ -53,7 +53,7 @@ async def get(arguments: GetArguments, context: ToolContext) -> str | Output:
     first, count = max(arguments.first, 1), max(arguments.lines, 1)
     if not arguments.path.startswith(CONVERSATIONS):
         return await files.read(files.ReadArguments(path=arguments.path, offset=first, limit=count), context)
-    wanted = LinesWanted(
+    wanted = ConversationLinesRequest(
         agent_id=context.agent.id, audience=context.audience, path=arguments.path, first=first, count=count
     )
     answer = await CONVERSATION_LINES.call(context.log, wanted)

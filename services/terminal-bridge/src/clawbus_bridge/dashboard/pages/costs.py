@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from clawbus_bridge.dashboard.budgets import Scope, Standing, spent_by, standings
-from clawbus_common.contracts.costs import COSTS, DAILY_COSTS, CostReport, CostWanted, Spent, SpentInADay
+from clawbus_common.contracts.costs import COSTS, DAILY_COSTS, CostReport, CostRequest, DailySpend, Spent
 from clawbus_common.contracts.memory import CATCH_UP_SECONDS
 from clawbus_common.events.base import Frozen
 from clawbus_common.runtime.service import Service
@@ -16,7 +16,7 @@ class Costs(Frozen):
     since: date
     until: date
     period: CostReport
-    daily: tuple[SpentInADay, ...]
+    daily: tuple[DailySpend, ...]
     today: Spent | None
     month: Spent | None
     budgets: tuple[Standing, ...]
@@ -26,7 +26,7 @@ class Costs(Frozen):
 def routes(service: Service) -> APIRouter:
     router = APIRouter()
 
-    async def report(wanted: CostWanted) -> CostReport:
+    async def report(wanted: CostRequest) -> CostReport:
         return await COSTS.call(service.log, wanted, timeout=CATCH_UP_SECONDS)
 
     @router.get("/report")
@@ -34,9 +34,9 @@ def routes(service: Service) -> APIRouter:
         config = service.config.current
         until = datetime.now(config.timezone).date()
         since = until - timedelta(days - 1)
-        wanted = CostWanted(since=since, until=until, agent_id=agent)
-        today = await report(CostWanted(since=until, until=until))
-        month = await report(CostWanted(since=until.replace(day=1), until=until))
+        wanted = CostRequest(since=since, until=until, agent_id=agent)
+        today = await report(CostRequest(since=until, until=until))
+        month = await report(CostRequest(since=until.replace(day=1), until=until))
         scope: Scope = "everyone" if agent is None else "agent"
         return Costs(
             since=since,

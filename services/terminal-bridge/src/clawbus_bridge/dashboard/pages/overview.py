@@ -13,9 +13,9 @@ from clawbus_bridge.dashboard.live import live
 from clawbus_common.bus.consumer_lag import queues
 from clawbus_common.bus.log import Log
 from clawbus_common.config.schema import Config
-from clawbus_common.contracts.channels import Health, HealthWanted, health_of
-from clawbus_common.contracts.costs import COSTS, CostWanted, Spent
-from clawbus_common.contracts.memory import RECENT_FAILURES, RUNNING_TURNS, FailuresWanted, Nothing
+from clawbus_common.contracts.channels import ChannelHealthRequest, Health, health_of
+from clawbus_common.contracts.costs import COSTS, CostRequest, Spent
+from clawbus_common.contracts.memory import RECENT_FAILURES, RUNNING_TURNS, FailuresRequest, Nothing
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Frozen
 from clawbus_common.events.money import LEDGER, MoneySettled
@@ -53,7 +53,7 @@ def routes(service: Service) -> APIRouter:
 
 
 async def _report(log: Log, config: Config, home: Home) -> dict[str, object]:
-    recent = FailuresWanted(since=datetime.now(UTC) - RECENT, limit=MOST_FAILURES)
+    recent = FailuresRequest(since=datetime.now(UTC) - RECENT, limit=MOST_FAILURES)
     parts: dict[str, Awaitable[object]] = {
         "services": readiness(log),
         "channels": asyncio.gather(*(_channel(log, account) for account in config.channels.telegram.bots)),
@@ -83,7 +83,7 @@ async def _last_answer(log: Log) -> int:
 
 async def _channel(log: Log, account: str) -> dict[str, object]:
     health = await _if_there(
-        health_of("telegram", account).call(log, HealthWanted(), timeout=PATIENCE_SECONDS)
+        health_of("telegram", account).call(log, ChannelHealthRequest(), timeout=PATIENCE_SECONDS)
     )
     health = health or Health(state="starting" if await is_ready(log, "channel-telegram") else "stopped")
     return {"account": account, **dict(health)}
@@ -92,7 +92,7 @@ async def _channel(log: Log, account: str) -> dict[str, object]:
 async def _spending(log: Log, config: Config) -> Spending:
     date = datetime.now(config.timezone).date()
     today, month = [
-        await COSTS.call(log, CostWanted(since=since), timeout=PATIENCE_SECONDS)
+        await COSTS.call(log, CostRequest(since=since), timeout=PATIENCE_SECONDS)
         for since in (date, date.replace(day=1))
     ]
     # The Costs page has the rest.

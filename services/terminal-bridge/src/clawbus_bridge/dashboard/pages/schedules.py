@@ -11,9 +11,9 @@ from clawbus_common.contracts.schedules import (
     LIST_JOBS,
     REMOVE_JOB,
     RUN_JOB,
-    JobChosen,
-    JobsWanted,
-    JobWanted,
+    AddJobRequest,
+    JobActionRequest,
+    ListJobsRequest,
     owners_origin,
     recipient,
 )
@@ -41,7 +41,10 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("")
     async def jobs() -> dict[str, Any]:
-        config, listed = service.config.current, await LIST_JOBS.call(service.log, JobsWanted(by=BY_OWNER))
+        config, listed = (
+            service.config.current,
+            await LIST_JOBS.call(service.log, ListJobsRequest(by=BY_OWNER)),
+        )
         return {
             "jobs": [job.as_json() for job in listed.jobs],
             "agents": [agent.id for agent in config.agents.all],
@@ -53,7 +56,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("")
     async def add(new: NewJob) -> dict[str, Any]:
-        wanted = JobWanted(
+        wanted = AddJobRequest(
             creator=BY_OWNER,
             origin=owners_origin("dashboard"),
             text=new.message,
@@ -75,5 +78,5 @@ def routes(service: Service) -> APIRouter:
     return router
 
 
-def _chosen(job: str) -> JobChosen:
-    return JobChosen(by=BY_OWNER, origin=owners_origin("dashboard"), job=job)
+def _chosen(job: str) -> JobActionRequest:
+    return JobActionRequest(by=BY_OWNER, origin=owners_origin("dashboard"), job=job)

@@ -16,9 +16,9 @@ from clawbus_bridge.http.errors import ApiError
 from clawbus_common.contracts.memory import (
     FIND_SESSIONS,
     SESSIONS_OF_CAUSE,
-    CauseWanted,
+    CauseRequest,
     FoundSessions,
-    SessionsSought,
+    SessionSearchRequest,
 )
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Frozen
@@ -62,7 +62,7 @@ def routes(service: Service) -> APIRouter:
         return record
 
     @router.get("")
-    async def find(sought: Annotated[SessionsSought, Query()]) -> FoundSessions:
+    async def find(sought: Annotated[SessionSearchRequest, Query()]) -> FoundSessions:
         return await FIND_SESSIONS.call(log, sought)
 
     @router.get("/models")
@@ -97,7 +97,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/cost")
     async def cost(cause: Cause) -> Json:
-        return {"usd": total_usd(await SESSIONS_OF_CAUSE.call(log, CauseWanted(cause=cause)))}
+        return {"usd": total_usd(await SESSIONS_OF_CAUSE.call(log, CauseRequest(cause=cause)))}
 
     @router.get("/waterfall")
     async def waterfall(cause: Cause) -> Waterfall:
