@@ -1,4 +1,4 @@
-"""The manual's links and names lead somewhere, and the README leads to every page."""
+"""The manual keeps its structure, and its links and names lead somewhere."""
 
 import re
 from collections import Counter
@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import get_args
 from urllib.parse import unquote, urlsplit
 
+import pytest
 from markdown_it import MarkdownIt
 
 from clawbus_common.events.codec import Event
@@ -15,6 +16,18 @@ from tests.support.paths import ROOT
 PAGES = sorted([*ROOT.glob("README*.md"), ROOT / "CHANGELOG.md", ROOT / "examples/README.md"]) + sorted(
     ROOT.glob("docs/**/*.md")
 )
+INDEX = ROOT / "docs/README.md"
+GROUPS = ("start", "how-to", "reference", "internals")
+MANUAL = sorted(set(ROOT.glob("docs/**/*.md")) - {INDEX})
+FIRST_STEPS = [page for page in MANUAL if page.parent.name == "start" and ".zh" not in page.suffixes]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def in_chinese(page):
+    return page.with_suffix(".zh.md")
 
 
 @cache
@@ -42,6 +55,30 @@ def anchors_of(page):
             seen[anchor] += 1
 
 
+def commands_of(page):
+    """The lines of the shell and config examples, without their comments."""
+    return [
+        re.sub(r"\s+(#|//) .*", "", line)
+        for token in tokens_of(page)
+        if token.type == "fence" and token.info in ("sh", "json5")
+        for line in token.content.splitlines()
+    ]
+
+
+def outline_of(page):
+    """The headings, examples and table rows, in order and without their words."""
+    return [token.tag for token in tokens_of(page) if token.type in ("heading_open", "fence", "tr_open")]
+
+
+def headline_figures_of(page):
+    """The figures of the table that compares Clawbus with nanobot and OpenClaw."""
+    rows = re.findall(
+        r"^\| (?:Clawbus|nanobot|OpenClaw)[^|]*(\| [\d.]+ ms .*)", page.read_text("utf-8"), re.M
+    )
+    assert rows
+    return rows
+
+
 def test_every_relative_link_and_anchor_resolves():
     broken = [
         f"{page.relative_to(ROOT)}: {file.name}#{anchor}"
@@ -61,14 +98,48 @@ def test_every_page_is_reachable_from_the_readme():
     assert set(PAGES) - reached == set()
 
 
-def test_the_readmes_link_to_each_other():
-    english, chinese = ROOT / "README.md", ROOT / "README.zh.md"
-    assert (chinese, "") in links_of(english)
-    assert (english, "") in links_of(chinese)
+def test_the_index_lists_every_page_under_its_group():
+    sections = re.split(r"^## (.*)", INDEX.read_text(encoding="utf-8"), flags=re.M)[1:]
+    listed = {
+        (title.lower(), INDEX.parent / target)
+        for title, text in zip(sections[::2], sections[1::2], strict=True)
+        for target in re.findall(r"^\|.*?\]\((.*?)\)", text, re.M) + re.findall(r"\((\S+\.zh\.md)\)", text)
+    }
+    assert tuple(title.lower() for title in sections[::2]) == GROUPS
+    assert listed == {(page.parent.name, page) for page in MANUAL}
 
 
-def test_the_architecture_names_only_files_and_events_that_exist():
-    page = (ROOT / "docs/internals/architecture.md").read_text(encoding="utf-8")
+@pytest.mark.parametrize("page", MANUAL, ids=name_of)
+def test_a_page_says_what_it_is_for_and_has_an_example_before_its_second_section(page):
+    tokens = tokens_of(page)
+    assert (tokens[0].tag, tokens[3].type) == ("h1", "paragraph_open")
+    outline = outline_of(page)
+    assert "code" in outline
+    assert outline[: outline.index("code")].count("h2") < 2
+
+
+@pytest.mark.parametrize("english", [ROOT / "README.md", *FIRST_STEPS], ids=name_of)
+def test_a_page_and_its_chinese_version_link_to_each_other(english):
+    assert (in_chinese(english), "") in links_of(english)
+    assert (english, "") in links_of(in_chinese(english))
+
+
+@pytest.mark.parametrize("english", FIRST_STEPS, ids=name_of)
+def test_a_first_steps_page_has_the_same_commands_and_outline_in_chinese(english):
+    chinese = in_chinese(english)
+    assert commands_of(english)
+    assert commands_of(chinese) == commands_of(english)
+    assert outline_of(chinese) == outline_of(english)
+    assert (chinese, "") in links_of(ROOT / "README.zh.md")
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_a_readme_repeats_the_headline_figures_of_the_benchmarks(readme):
+    assert headline_figures_of(ROOT / readme) == headline_figures_of(ROOT / "docs/internals/benchmarks.md")
+
+
+def test_the_internals_name_only_files_and_events_that_exist():
+    page = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/internals/*.md"))
     sources = [file for part in ("libs", "services", "cli", "tests") for file in (ROOT / part).rglob("*.py")]
     files = set(re.findall(r"`([\w/]+\.py)`", page))
     assert files and {name for name in files if not any(file.match(name) for file in sources)} == set()
