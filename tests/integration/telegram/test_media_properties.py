@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_runner.context.attachments.saving import safe_name
-from clawbus_telegram.inbound.intake import LARGEST_BATCH, Intake
+from clawbus_telegram.inbound.buffer import LARGEST_BATCH, UpdateBuffer
 
 MUCH_LATER = float("inf")
 
@@ -45,25 +45,25 @@ def backlogs(draw):
 @given(backlogs())
 def test_through_crashes_and_slow_chats_each_message_is_stored_whole_in_order_before_it_is_confirmed(case):
     messages, updates, random = case
-    intake, storing, stored, offset = Intake(), [], [], 0
+    buffer, storing, stored, offset = UpdateBuffer(), [], [], 0
     spool = set()
     for _ in range(5000):
         batch = list(updates)[offset : offset + LARGEST_BATCH]
         for update_id in batch:
-            intake.add(update(update_id, updates[update_id]))
-        storing += intake.take(random.choice((0, MUCH_LATER)), batch)
+            buffer.add(update(update_id, updates[update_id]))
+        storing += buffer.take(random.choice((0, MUCH_LATER)), batch)
         for groups in [each for each in storing if random.random() < 0.6]:
             stored += [[part.update_id for part in group] for group in groups]
             spool -= {part.update_id for group in groups for part in group}
-            intake.stored(groups)
+            buffer.stored(groups)
             storing.remove(groups)
         if random.random() < 0.3:
-            for part in intake.unspooled({groups[0][0].message.chat.id for groups in storing}):
+            for part in buffer.unspooled({groups[0][0].message.chat.id for groups in storing}):
                 spool.add(part.update_id)
                 part.is_spooled = True
         if random.random() < 0.1:
-            intake, storing = Intake(update(each, updates[each]) for each in sorted(spool)), []
-        offset = intake.release() or offset
+            buffer, storing = UpdateBuffer(update(each, updates[each]) for each in sorted(spool)), []
+        offset = buffer.release() or offset
         assert set(range(offset)) <= spool | {update_id for ids in stored for update_id in ids}
         if offset == len(updates) and not spool:
             break

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from clawbus_common.events import subjects
-from clawbus_telegram.outbound.stale_previews import Leftovers
+from clawbus_telegram.outbound.stale_previews import StalePreviews
 from tests.conftest import home_with_provider
 from tests.fakes.provider import Reply, echo
 from tests.fakes.telegram_files import photo, picture
@@ -171,7 +171,7 @@ async def test_a_crash_in_mid_preview_leaves_only_the_answer(host, channel, bot)
     host.provider.play(Reply("It is …", ends_after=asyncio.Event()), "It is sunny.")
     bot.say(channel.group, f"@{bot.username} weather?", sender=42)
     async with host.log() as log:
-        await until(Leftovers(log).all)
+        await until(StalePreviews(log).all)
     assert [sent.text for sent in bot.messages.values()] == ["It is …"]
 
     await host.kill()

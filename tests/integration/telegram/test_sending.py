@@ -4,7 +4,7 @@ import pytest
 
 from clawbus_common.config.loading import load
 from clawbus_common.runtime.alerts import open_alerts
-from clawbus_telegram.outbound.pacing import Allowance
+from clawbus_telegram.outbound.pacing import ChatLimit
 from tests.fakes.provider import Reply
 from tests.fakes.telegram import units
 from tests.support.harness import until
@@ -208,7 +208,7 @@ async def test_replies_follow_a_group_that_has_become_a_supergroup(channel, bot)
 
 
 def test_a_busy_group_gets_at_most_twenty_messages_in_any_minute():
-    allowance, times = Allowance(in_group=True), [0]
+    allowance, times = ChatLimit(in_group=True), [0]
     for _ in range(100):
         times.append(max(times[-1], allowance.free_at()))
         allowance.take(times[-1])

@@ -1,1 +1,3 @@
 """Carries messages between Telegram and the log."""
+
+CHANNEL = "telegram"

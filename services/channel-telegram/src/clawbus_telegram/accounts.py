@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from clawbus_common.bus.lease import Lease
 from clawbus_common.config.sections.channels import Account
 from clawbus_common.runtime.service import Service, is_ready
-from clawbus_telegram.api.connection import Connection, connection_for
+from clawbus_common.text.i18n import tr
+from clawbus_telegram.api.connection import ConnectionSettings, connection_for
 from clawbus_telegram.api.failures import Unavailable
 from clawbus_telegram.inbound.poller import Poller
 
@@ -22,26 +23,33 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 ADAPTER = "clawbus_telegram.api.bot_api"
-RUNNER_PATIENCE_SECONDS = 30
+RUNNER_WAIT_SECONDS = 30
 
 
 @dataclass
-class Bot:
+class RunningBot:
+    """One account's settings, its connection and the task that polls for it."""
+
     settings: Account
     api: "BotApi"
     polling: asyncio.Task[None]
-    connection: Connection
+    connection: ConnectionSettings
 
 
 class Accounts:
+    """The bots that this process runs."""
+
     def __init__(self, service: Service, tasks: asyncio.TaskGroup) -> None:
         self._service = service
         self._tasks = tasks
-        self._bots: dict[str, Bot] = {}
+        self._bots: dict[str, RunningBot] = {}
 
-    def bot(self, account: str) -> Bot:
+    def bot(self, account: str) -> RunningBot:
+        """Returns an account's bot, with its current settings. Raises `Unavailable` if it is not enabled."""
         if account not in self._bots:
-            raise Unavailable(f"The account {account!r} is not enabled under channels.telegram.")
+            raise Unavailable(
+                tr("The account {account!r} is not enabled under channels.telegram.", account=account)
+            )
         bot = self._bots[account]
         bot.settings = self._service.config.current.channels.telegram.bots.get(account, bot.settings)
         return bot
@@ -60,7 +68,7 @@ class Accounts:
     async def close(self) -> None:
         await asyncio.gather(*(bot.api.close() for bot in self._bots.values()))
 
-    async def _start(self, account: str, settings: Account) -> Bot:
+    async def _start(self, account: str, settings: Account) -> RunningBot:
         if ADAPTER not in sys.modules:
             await self._let_the_runner_start()
             await asyncio.to_thread(importlib.import_module, ADAPTER)
@@ -73,14 +81,14 @@ class Accounts:
         # The whole token, not the bot's id: a revoked token must not keep the lease from a good one.
         lease = Lease(self._service.log, f"telegram poller {connection.token}")
         polling = self._tasks.create_task(lease.run(Poller(self._service, account, api).run))
-        return Bot(settings, api, polling, connection)
+        return RunningBot(settings, api, polling, connection)
 
-    def _connection(self, settings: Account) -> Connection:
+    def _connection(self, settings: Account) -> ConnectionSettings:
         return connection_for(settings, self._service.config.environment)
 
     async def _let_the_runner_start(self) -> None:
-        """Imports in one process slow each other, so a runner beside us, which all need, goes first."""
-        deadline = time.monotonic() + RUNNER_PATIENCE_SECONDS
+        """Waits for a runner in this process to be ready, since imports in one process slow each other."""
+        deadline = time.monotonic() + RUNNER_WAIT_SECONDS
         while "clawbus_runner.service" in sys.modules and time.monotonic() < deadline:
             if await is_ready(self._service.log, "agent-runner", here=True):
                 return

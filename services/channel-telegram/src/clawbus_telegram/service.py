@@ -10,6 +10,7 @@ CONFIG_CHECK_SECONDS = 0.5
 
 
 async def serve(service: Service) -> None:
+    """Runs a bot for each account, following the config, and sends their replies, until it is cancelled."""
     # Telegram holds updates and the log holds replies, so nothing has to wait for the bots to be up.
     service.ready.set()
     tasks = asyncio.TaskGroup()

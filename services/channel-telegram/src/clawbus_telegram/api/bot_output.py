@@ -17,7 +17,7 @@ from aiogram.types import (
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import SentFile
 from clawbus_telegram.api.failures import Refused
-from clawbus_telegram.formatting.parts import LONGEST_CAPTION, LONGEST_MESSAGE, Text
+from clawbus_telegram.formatting.parts import LONGEST_CAPTION, LONGEST_MESSAGE, MessageText
 
 Call = Callable[[methods.TelegramMethod[Any], int], Awaitable[Any]]
 Buttons = Sequence[Mapping[str, str]]
@@ -34,8 +34,8 @@ UPLOADS: dict[str, Callable[..., methods.TelegramMethod[Any]]] = {
 }
 
 
-class Output:
-    """Whatever makes a message returns its id."""
+class BotOutput:
+    """Sends, edits and deletes a bot's messages. Each call that makes a message returns its id."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -43,7 +43,7 @@ class Output:
     async def text(
         self,
         to: Address,
-        text: Text,
+        text: MessageText,
         *,
         link_preview: bool,
         buttons: Buttons,
@@ -57,13 +57,15 @@ class Output:
         return await self._formatted(
             methods.SendMessage,
             text,
-            **_place(to, quoting),
+            **_destination(to, quoting),
             disable_notification=quiet or None,
             link_preview_options=None if link_preview else NO_PREVIEW,
             reply_markup=InlineKeyboardMarkup(inline_keyboard=rows) if rows else None,
         )
 
-    async def file(self, to: Address, file: SentFile, data: bytes, caption: Text | None) -> str:
+    async def file(self, to: Address, file: SentFile, data: bytes, caption: MessageText | None) -> str:
+        """Uploads a file as its own kind, or as a document if Telegram refuses that."""
+
         async def upload(kind: str) -> str:
             return await self._formatted(
                 UPLOADS[kind],
@@ -71,7 +73,7 @@ class Output:
                 field="caption",
                 seconds=len(data) // SLOWEST_UPLOAD_BYTES_A_SECOND,
                 **{kind: BufferedInputFile(data, file.name)},
-                **_place(to),
+                **_destination(to),
             )
 
         try:
@@ -82,17 +84,18 @@ class Output:
                 raise
         return await upload("document")
 
-    async def silently(self, to: Address, text: Text) -> str:
+    async def silently(self, to: Address, text: MessageText) -> str:
+        """Sends a text with no notification and no preview of its links."""
         # For a link's preview, Telegram would fetch each address that a tool was given.
         return await self._formatted(
             methods.SendMessage,
             text,
-            **_place(to),
+            **_destination(to),
             disable_notification=True,
             link_preview_options=NO_PREVIEW,
         )
 
-    async def edit(self, to: Address, message_id: str, text: Text) -> None:
+    async def edit(self, to: Address, message_id: str, text: MessageText) -> None:
         try:
             await self._formatted(
                 methods.EditMessageText,
@@ -102,19 +105,21 @@ class Output:
                 link_preview_options=NO_PREVIEW,
             )
         except Refused as refusal:
-            if "message is not modified" not in str(refusal):
+            if "message is not modified" not in refusal.description:
                 raise
 
     async def delete(self, to: Address, message_id: str) -> None:
         await self._call(methods.DeleteMessage(chat_id=to.chat, message_id=int(message_id)), 0)
 
-    async def draft(self, to: Address, draft_id: int, text: Text) -> None:
-        await self._formatted(methods.SendMessageDraft, text, **_place(to), draft_id=draft_id)
+    async def draft(self, to: Address, draft_id: int, text: MessageText) -> None:
+        """Shows a text that Telegram does not keep. A later draft with the same id replaces it."""
+        await self._formatted(methods.SendMessageDraft, text, **_destination(to), draft_id=draft_id)
 
     async def typing(self, to: Address) -> None:
-        await self._call(methods.SendChatAction(**_place(to), action="typing"), 0)
+        await self._call(methods.SendChatAction(**_destination(to), action="typing"), 0)
 
     async def answer_press(self, press_id: str, alert: str | None = None) -> None:
+        """Ends a pressed button's spinner, and shows `alert` to whoever pressed it."""
         answer = methods.AnswerCallbackQuery(callback_query_id=press_id, text=alert, show_alert=bool(alert))
         await self._call(answer, 0)
 
@@ -122,36 +127,39 @@ class Output:
         await self._call(methods.EditMessageReplyMarkup(chat_id=to.chat, message_id=message_id), 0)
 
     async def set_menu(self, commands: Mapping[str, str], language: str | None) -> None:
+        """Sets the commands for people whose app has this language, or with `None` for everyone else."""
         menu = [BotCommand(command=name, description=text) for name, text in commands.items()]
         await self._call(methods.SetMyCommands(commands=menu, language_code=language), 0)
 
     async def _formatted(
         self,
         method: Callable[..., methods.TelegramMethod[Any]],
-        text: Text | None,
+        text: MessageText | None,
         /,
         *,
         field: str = "text",
         seconds: int = 0,
         **options: Any,
     ) -> str:
-        """Falls back to plain text if Telegram refuses the markup."""
+        """Calls a method with a text as HTML, and again as plain text if Telegram refuses the markup."""
         if text and text.html:
             try:
                 marked_up = method(**options, **{field: text.html}, parse_mode="HTML")
                 return _id_of(await self._call(marked_up, seconds))
             except Refused as refusal:
-                if "entit" not in str(refusal).lower():
+                if "entit" not in refusal.description.lower():
                     raise
         plain = text and text.plain(LONGEST_CAPTION if field == "caption" else LONGEST_MESSAGE)
         return _id_of(await self._call(method(**options, **{field: plain}), seconds))
 
 
-def _place(to: Address, quoting: str | None = None) -> dict[str, Any]:
-    place: dict[str, Any] = {"chat_id": to.chat, "message_thread_id": int(to.thread) if to.thread else None}
+def _destination(to: Address, quoting: str | None = None) -> dict[str, Any]:
+    fields: dict[str, Any] = {"chat_id": to.chat, "message_thread_id": int(to.thread) if to.thread else None}
     if quoting:
-        place["reply_parameters"] = ReplyParameters(message_id=int(quoting), allow_sending_without_reply=True)
-    return place
+        fields["reply_parameters"] = ReplyParameters(
+            message_id=int(quoting), allow_sending_without_reply=True
+        )
+    return fields
 
 
 def _id_of(sent: object) -> str:

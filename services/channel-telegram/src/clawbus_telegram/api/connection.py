@@ -8,13 +8,17 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 from clawbus_common.config.sections.channels import Account
 
 
-class Connection(NamedTuple):
+class ConnectionSettings(NamedTuple):
+    """All that `BotApi` needs. A bot restarts when any of it changes."""
+
     token: str
     api_root: str
     proxy: str | None
 
 
-def connection_for(settings: Account, environment: Mapping[str, str]) -> Connection:
+def connection_for(settings: Account, environment: Mapping[str, str]) -> ConnectionSettings:
+    """Returns an account's token, API root and proxy, which is the environment's unless it has its own."""
+
     def variable(name: str) -> str:
         return (environment.get(name) or environment.get(name.upper()) or "").strip()
 
@@ -23,4 +27,4 @@ def connection_for(settings: Account, environment: Mapping[str, str]) -> Connect
     if not proxy and root.scheme == "https":
         is_direct = proxy_bypass_environment(root.netloc, {"no": variable("no_proxy")})
         proxy = None if is_direct else variable("https_proxy") or variable("all_proxy") or None
-    return Connection(settings.bot_token or "", settings.api_root, proxy)
+    return ConnectionSettings(settings.bot_token or "", settings.api_root, proxy)

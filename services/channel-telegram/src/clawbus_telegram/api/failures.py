@@ -9,12 +9,16 @@ LONGEST_PAUSE_SECONDS = 30.0
 
 
 class CallFailed(Exception):
-    """Its message names the cause, and never the token."""
+    """A call to Telegram failed. The message names the cause, and never the token."""
 
-    def __init__(self, cause: str, retry_after: float = 0, status: int | None = None) -> None:
+    def __init__(
+        self, cause: str, retry_after: float = 0, status: int | None = None, description: str = ""
+    ) -> None:
         super().__init__(cause)
         self.status = status
         """Telegram's own error code, where it answered."""
+        self.description = description
+        """Telegram's own words for a refusal, which alone tell some of them apart."""
         self.retry_after = retry_after
 
 
@@ -42,8 +46,8 @@ class OutcomeUnknown(CallFailed):
     """The request left, and no answer came."""
 
 
-class Failure:
-    """A run of failures at one activity: the pauses grow, and each cause is logged once."""
+class Backoff:
+    """Paces the retries of one activity: the pauses grow, and each cause is logged once."""
 
     def __init__(self, activity: str) -> None:
         self._activity = activity
@@ -51,14 +55,15 @@ class Failure:
         self._pause = FIRST_PAUSE_SECONDS
 
     def failed(self, cause: str, retry_after: float = 0) -> float:
-        """Returns the seconds to wait before the next try."""
+        """Counts a failure, and returns the seconds to wait before the next try."""
         if cause not in self._causes:
             self._causes.add(cause)
             logger.warning("%s failed and will be tried again. %s", self._activity, cause)
         pause, self._pause = self._pause, min(self._pause * 2, LONGEST_PAUSE_SECONDS)
         return retry_after or pause
 
-    def passed(self) -> None:
+    def succeeded(self) -> None:
+        """Ends the run of failures, if there was one."""
         if self._causes:
             logger.info("%s works again.", self._activity)
         self._causes.clear()

@@ -9,9 +9,9 @@ from aiogram import types
 from aiogram.types import CallbackQuery
 from pydantic import ValidationError
 
+from clawbus_telegram.api.descriptions import describe, links_beside
+from clawbus_telegram.formatting import rich_text
 from clawbus_telegram.formatting.parts import units
-from clawbus_telegram.inbound import rich_text
-from clawbus_telegram.inbound.descriptions import describe, links_beside
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ class Message(types.Message):
 
 @dataclass(frozen=True)
 class Update:
+    """One update, with the message or the press of a button that it holds, if it could be read."""
+
     id: int
     message: Message | None
     press: CallbackQuery | None
@@ -42,6 +44,7 @@ class Update:
 
 
 def parse_update(update: Json) -> Update:
+    """Parses an update. One that cannot be read holds nothing, so that it can still be confirmed."""
     message = press = None
     try:
         if "callback_query" in update:

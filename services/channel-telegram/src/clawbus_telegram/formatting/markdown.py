@@ -60,6 +60,7 @@ CODE_PARSER = MarkdownIt("zero").enable(["fence", "backticks", "newline"])
 
 
 def spans_of(markdown: str, *, only_code: bool = False) -> list[Span]:
+    """Parses Markdown into spans. With `only_code`, all markup but code stays as it was written."""
     tokens = (CODE_PARSER if only_code else PARSER).parse(markdown)
     # The parser drops what lies deeper.
     if _depth(tokens) >= DEEPEST - 1:
@@ -74,6 +75,8 @@ def _depth(tokens: list[Token]) -> int:
 
 
 class _Layout:
+    """Turns the blocks of one Markdown text into spans."""
+
     def __init__(self, source: str) -> None:
         self._lines = re.split(r"\r\n?|\n", source)
 
@@ -141,7 +144,7 @@ class _Layout:
 
 
 def _records(headings: list[str], rows: list[list[Cell]], tags: Tags) -> Iterator[Span]:
-    """A paragraph for each row, with a line for each cell."""
+    """Lays out a wide table as a paragraph for each row, with a line for each cell."""
     for number, row in enumerate(rows):
         for column, (heading, cell) in enumerate(zip(headings, row, strict=True)):
             yield Span("\n" if column else "\n\n" if number else "", tags)

@@ -19,7 +19,9 @@ MOST_TAGS = 100
 
 
 @dataclass(frozen=True)
-class Text:
+class MessageText:
+    """The text of one Telegram message, formatted and plain."""
+
     shown: str
     """What a reader sees."""
     html: str | None = None
@@ -28,15 +30,17 @@ class Text:
     """`shown`, with the addresses of its links."""
 
     def plain(self, limit: int = LONGEST_MESSAGE) -> str:
+        """Returns the text without markup, with its links' addresses if those fit."""
         return self.spelled_out if 0 < units(self.spelled_out) <= limit else self.shown
 
 
 def units(text: str) -> int:
+    """Returns a text's length in UTF-16 units, as Telegram counts it."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def render(markdown: str, limit: int, *, only_code: bool = False) -> list[Text]:
-    """Messages of at most `limit` UTF-16 units. Telegram refuses a blank one, so none is."""
+def render(markdown: str, limit: int, *, only_code: bool = False) -> list[MessageText]:
+    """Formats Markdown as messages of at most `limit` UTF-16 units. Telegram refuses a blank one, so none is."""
     # A gateway without a bot never needs the parser.
     from clawbus_telegram.formatting.markdown import spans_of
 
@@ -44,11 +48,11 @@ def render(markdown: str, limit: int, *, only_code: bool = False) -> list[Text]:
     return [text for text in _texts(spans, limit) if text.shown.strip()]
 
 
-def _texts(spans: Sequence[Span], limit: int) -> Iterator[Text]:
+def _texts(spans: Sequence[Span], limit: int) -> Iterator[MessageText]:
     whole = "".join(span.text for span in spans)
     starts = [0, *accumulate(len(span.text) for span in spans)]
 
-    def between(start: int, end: int) -> Text:
+    def between(start: int, end: int) -> MessageText:
         piece = whole[start:end]
         start, end = end - len(piece.lstrip("\n")), start + len(piece.rstrip())
         clipped = [
@@ -56,7 +60,7 @@ def _texts(spans: Sequence[Span], limit: int) -> Iterator[Text]:
             for at in range(bisect_right(starts, start) - 1, bisect_right(starts, end - 1))
         ]
         html = as_html(clipped) if any(span.tags for span in clipped) else None
-        return Text(whole[start:end], html, as_plain(clipped))
+        return MessageText(whole[start:end], html, as_plain(clipped))
 
     start = 0
     while start < len(whole):
@@ -67,13 +71,13 @@ def _texts(spans: Sequence[Span], limit: int) -> Iterator[Text]:
         start = end
 
 
-def _too_rich(text: Text) -> bool:
+def _too_rich(text: MessageText) -> bool:
     html = text.html or ""
     return html.count("</") > MOST_TAGS or len(html.encode(errors="replace")) > LARGEST_HTML_BYTES
 
 
 def split(text: str, limit: int) -> Iterator[str]:
-    """Pieces that join up to exactly `text`."""
+    """Cuts plain text at its best breaks, into pieces of at most `limit` units that join up to exactly `text`."""
     start = 0
     while start < len(text):
         end = _end_of_piece(text, start, limit)

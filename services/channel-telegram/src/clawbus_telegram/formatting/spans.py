@@ -7,18 +7,23 @@ from typing import NamedTuple
 
 
 class Tag(NamedTuple):
+    """An HTML tag that Telegram knows. `url` is a link's address."""
+
     name: str
     attributes: str = ""
     url: str = ""
 
 
 class Span(NamedTuple):
+    """A run of text with one formatting."""
+
     text: str
     tags: tuple[Tag, ...] = ()
     """The outermost comes first."""
 
 
 def as_html(spans: Sequence[Span], depth: int = 0) -> str:
+    """Spells spans in Telegram's HTML, with one tag around neighbours that share it."""
     pieces = []
     for tags, run in groupby(spans, lambda span: span.tags[depth : depth + 1]):
         if tags:
@@ -30,7 +35,7 @@ def as_html(spans: Sequence[Span], depth: int = 0) -> str:
 
 
 def as_plain(spans: Sequence[Span]) -> str:
-    """With each link's address after its words."""
+    """Spells spans without markup, with each link's address after its words."""
     pieces = []
     for url, run in groupby(spans, lambda span: "".join(tag.url for tag in span.tags)):
         text = "".join(span.text for span in run)

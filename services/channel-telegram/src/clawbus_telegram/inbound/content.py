@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from clawbus_common.events.channel import Attachment
 from clawbus_common.text.slash_commands import command_in, takes_attachments
-from clawbus_telegram.inbound.rich_text import quotation
+from clawbus_telegram.formatting.rich_text import quotation
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import Message, User
@@ -36,13 +36,18 @@ NOTICE = re.compile(
 
 @dataclass(frozen=True)
 class RemoteFile:
+    """A file that Telegram still holds. Without `file_id`, the attachment says why it cannot be had."""
+
     attachment: Attachment
     file_id: str | None = None
     size: int = 0
 
 
 def text_of(message: "Message") -> str | None:
-    """`None` for what asks for no answer. Forwarded and edited text starts with a mark, so it is no command."""
+    """Returns what a message says, or `None` if it asks for no answer.
+
+    Forwarded and edited text starts with a mark, so it is no command.
+    """
     if message.edit_date:
         # A live location is edited each time that it moves.
         words = _words(message)
@@ -57,6 +62,7 @@ def text_of(message: "Message") -> str | None:
 
 
 def quoted_in(message: "Message", me: "User") -> str | None:
+    """Returns what a message replies to, as a quotation with its author."""
     if earlier := _replied_to(message):
         author = "you" if _is_from(earlier, me) else _author(earlier.forward_origin or earlier)
         tasks = earlier.checklist.tasks if earlier.checklist else ()
@@ -70,7 +76,7 @@ def quoted_in(message: "Message", me: "User") -> str | None:
 
 
 def files_in(message: "Message", me: "User") -> list[RemoteFile]:
-    """With that of the message that it replies to: in a group, this is how people show a bot a picture."""
+    """Lists a message's files and those of the message that it replies to, which is how a group shows a bot one."""
     if message.edit_date or not takes_attachments(command_in(text_of(message) or "")):
         return []
     earlier = _replied_to(message)
@@ -116,7 +122,9 @@ def _body(message: "Message") -> str:
 
 
 def _words(message: "Message") -> str:
-    """With the addresses that links hide. Entities count in UTF-16 units."""
+    """Returns a message's text or caption, with the addresses that its links hide. Entities count in UTF-16
+    units.
+    """
     units = (message.text or message.caption or "").encode("utf-16-le", "surrogatepass")
     links = [e for e in message.entities or message.caption_entities or () if e.type == "text_link"]
     for end, url in sorted(((2 * (link.offset + link.length), link.url) for link in links), reverse=True):
@@ -144,7 +152,7 @@ def _is_from(message: "Message", me: "User") -> bool:
 
 
 def _author(source: Any) -> str:
-    """Of a message, or of any kind of origin."""
+    """Returns the name of whoever wrote a message, or is the origin of a forwarded one."""
     fields = ("sender_chat", "sender_user", "from_user", "sender_user_name", "chat")
     who = next((found for field in fields if (found := getattr(source, field, None))), "")
     name = who if isinstance(who, str) else who.full_name

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 LARGEST_FILE = 20 * 1024 * 1024
 TOO_LARGE = "it is too large: a bot takes files of up to 20 MB"
-SECONDS = 90
-PAUSES = (0.5, 2.0)
+TIMEOUT_SECONDS = 90
+RETRY_PAUSES = (0.5, 2.0)
 # Each is held in memory.
 AT_ONCE = 32
 # So that one chat's slow album leaves room for the others.
@@ -23,12 +23,15 @@ AT_ONCE_IN_A_MESSAGE = 4
 
 
 class Downloads:
+    """Downloads one bot's files, a limited number at a time."""
+
     def __init__(self, api: "BotApi", blobs: Blobs) -> None:
         self._api = api
         self._blobs = blobs
         self._slots = asyncio.Semaphore(AT_ONCE)
 
     async def fetch(self, files: Sequence[RemoteFile], owner: str) -> tuple[Attachment, ...]:
+        """Stores each file as a blob of the subject `owner`, and returns the attachments."""
         # Each part of an album repeats what the album replies to.
         distinct = dict.fromkeys(files)
         # Two writers of one blob would remove each other's chunks.
@@ -43,9 +46,10 @@ class Downloads:
             return file.attachment
         async with share, self._slots:
             try:
-                data = await asyncio.wait_for(self._download(file.file_id, file.size), SECONDS)
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    data = await self._download(file.file_id, file.size)
             except TimeoutError:
-                problem = f"the download took more than {SECONDS} s"
+                problem = f"the download took more than {TIMEOUT_SECONDS} s"
             except TooLarge:
                 problem = TOO_LARGE
             except CallFailed as failure:
@@ -58,7 +62,7 @@ class Downloads:
     async def _download(self, file_id: str, size: int) -> bytes:
         if size > LARGEST_FILE:
             raise TooLarge(TOO_LARGE)
-        for pause in PAUSES:
+        for pause in RETRY_PAUSES:
             try:
                 return await self._api.download(file_id, LARGEST_FILE)
             except Refused:

@@ -1,4 +1,4 @@
-"""The check that every channel makes before it stores a message, or downloads anything for it."""
+"""Applies the access rules to a message before it is stored, or anything is downloaded for it."""
 
 import asyncio
 import logging
@@ -13,27 +13,16 @@ from clawbus_common.config.source import ConfigError
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
 MOST_WARNINGS_AN_HOUR = 20
-TEXTS = {
-    "en": {
-        "code": "This assistant is private. Your id is {id}, and your pairing code is {code}.\n"
-        "Within an hour, its owner can let you in with:\n\n`clawbus pairing approve {channel} {code}`",
-        "no owner": "\n\nIf it is your own, add `--owner`.",
-        "owner": "You are paired as the owner. Write whenever you like.",
-    },
-    "zh": {
-        "code": "这是私人助手。你的 ID 是 {id}，配对码是 {code}。\n"
-        "它的主人可在一小时内用这条命令让你加入：\n\n`clawbus pairing approve {channel} {code}`",
-        "no owner": "\n\n如果你就是主人，请加上 `--owner`。",
-        "owner": "配对成功，你是这个助手的主人。随时可以开始对话。",
-    },
-}
 
 
 class Gate:
+    """Lets in those who may speak, pairs strangers, and keeps a group's other messages for its next turn."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._pairing = Pairing(service.config.home)
@@ -71,6 +60,7 @@ class Gate:
         return verdict == "allowed"
 
     async def _makes_the_owner(self, message: MessageReceived) -> bool:
+        """Whether the message held set-up's invitation, in which case its sender has been made the owner."""
         config, to = self._service.config.current, message.address
         if config.owners or message.chat_kind != "direct":
             return False
@@ -79,7 +69,7 @@ class Gate:
             redeemed = await asyncio.to_thread(self._pairing.redeem, message)
         if redeemed:
             logger.info("%s:%s is now the owner.", to.channel, message.sender.id)
-            await self._tell(to, message.id, TEXTS[config.language]["owner"])
+            await self._tell(to, message.id, tr("You are paired as the owner. Write whenever you like."))
         return redeemed
 
     async def _overhear(self, message: MessageReceived) -> None:
@@ -92,18 +82,25 @@ class Gate:
 
     async def _pair(self, message: MessageReceived) -> None:
         config, to = self._service.config.current, message.address
-        texts = TEXTS[config.language]
         if request := await asyncio.to_thread(self._pairing.ask, message):
             logger.info("%s:%s asks to be let in. See `clawbus pairing list`.", to.channel, request.sender)
-            text = texts["code"].format(id=request.sender, code=request.code, channel=to.channel)
-            await self._tell(to, message.id, text if config.owners else text + texts["no owner"])
+            text = tr(
+                "This assistant is private. Your id is {id}, and your pairing code is {code}.\n"
+                "Within an hour, its owner can let you in with:\n\n`clawbus pairing approve {channel} {code}`",
+                id=request.sender,
+                code=request.code,
+                channel=to.channel,
+            )
+            if not config.owners:
+                text += "\n\n" + tr("If it is your own, add `--owner`.")
+            await self._tell(to, message.id, text)
 
     async def _tell(self, to: Address, cause: str, text: str) -> None:
         reply = ReplyReady(id=f"pairing:{cause}", to=to, in_reply_to=(cause,), text=text)
         await self._service.log.send_reply(reply, Origin(cause=cause), since=0)
 
     def _warn_once(self, text: str) -> None:
-        """Within bounds, since the service's output is on the disk too."""
+        """Logs a line once an hour, and only so many lines, since the service's output is on the disk too."""
         if text not in self._warned and len(self._warned) < MOST_WARNINGS_AN_HOUR:
             self._warned[text] = True
             logger.info("%s", text)

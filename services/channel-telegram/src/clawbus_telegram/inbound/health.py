@@ -1,4 +1,4 @@
-"""How one bot's polling is going, for whoever asks."""
+"""Keeps the state of one bot's polling, for `clawbus channels status`, `doctor` and the dashboard."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,11 +7,13 @@ from typing import Literal
 
 from clawbus_common.bus.log import Log
 from clawbus_common.contracts.channels import ChannelHealthRequest, Health, health_of
-from clawbus_telegram.api.failures import Failure
-from clawbus_telegram.inbound.incoming import CHANNEL
+from clawbus_telegram import CHANNEL
+from clawbus_telegram.api.failures import Backoff
 
 
-class PollingHealth(Failure):
+class PollingHealth(Backoff):
+    """A poller's backoff, which also knows whether the bot is connected and why not."""
+
     def __init__(self, account: str) -> None:
         super().__init__(f"Polling the Telegram account {account!r}")
         self._account = account
@@ -22,6 +24,7 @@ class PollingHealth(Failure):
         return self._health.state == "failing"
 
     def named(self, username: str | None) -> None:
+        """Records the bot's username, which shows that it is connected."""
         self._health = self._health.model_copy(update={"name": f"@{username}"})
         self._become("connected")
 
@@ -29,11 +32,13 @@ class PollingHealth(Failure):
         self._become("failing", cause)
         return super().failed(cause, retry_after)
 
-    def passed(self) -> None:
+    def succeeded(self) -> None:
         self._become("connected")
-        super().passed()
+        super().succeeded()
 
     async def report_during(self, log: Log, polling: Callable[[], Awaitable[None]]) -> None:
+        """Runs `polling`, and answers requests for the bot's health until that ends."""
+
         async def answer(_: ChannelHealthRequest) -> Health:
             return self._health
 

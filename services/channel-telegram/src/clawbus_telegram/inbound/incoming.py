@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING
 from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events.base import Sender
 from clawbus_common.events.channel import MessageReceived
+from clawbus_telegram import CHANNEL
 from clawbus_telegram.inbound.content import quoted_in, text_of
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import Message, User
 
-CHANNEL = "telegram"
-
 
 def received(update_id: int, message: "Message", account: str, me: "User") -> MessageReceived | None:
-    """`None` for what no person said."""
+    """Makes the `message.received` for a Telegram message, or `None` if no person said anything."""
     sender = _sender(message)
     text = text_of(message)
     if not sender or not text:
@@ -47,6 +46,7 @@ def _sender(message: "Message") -> Sender | None:
 
 
 def _names(message: "Message", me: "User") -> bool:
+    """Whether the message mentions the bot."""
     if message.forward_origin:
         return False
     # Entities count in UTF-16 units.

@@ -13,19 +13,21 @@ from clawbus_common.home.state_file import StateFile
 
 MOST_UPDATES = 1000
 
-Update = dict[str, Any]
-UPDATES = TypeAdapter(list[Update])
+RawUpdate = dict[str, Any]
+UPDATES = TypeAdapter(list[RawUpdate])
 
 
 class Spool:
+    """One bot's file of updates that are confirmed to Telegram and not yet in the log."""
+
     def __init__(self, home: Home, bot_id: int) -> None:
         self._file = StateFile(home.root / "state" / "telegram" / f"{bot_id}.json", UPDATES)
 
-    def read(self) -> list[Update]:
+    def read(self) -> list[RawUpdate]:
         return self._file.read()
 
-    def add(self, updates: Mapping[int, Update]) -> bool:
-        """False if they do not fit, and must stay with Telegram."""
+    def add(self, updates: Mapping[int, RawUpdate]) -> bool:
+        """Saves updates by their ids. Returns False if they do not fit, and must stay with Telegram."""
         with self._file.changing() as kept:
             together = {update["update_id"]: update for update in kept} | dict(updates)
             if fits := len(together) <= MOST_UPDATES:

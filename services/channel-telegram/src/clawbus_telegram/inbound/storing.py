@@ -13,27 +13,26 @@ from clawbus_common.events.forgetting import MessagesForgotten
 from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
-from clawbus_telegram.api.failures import CallFailed, Failure
-from clawbus_telegram.formatting.parts import Text
+from clawbus_common.text.i18n import tr
+from clawbus_telegram import CHANNEL
+from clawbus_telegram.api.failures import Backoff, CallFailed
+from clawbus_telegram.formatting.parts import MessageText
+from clawbus_telegram.inbound.buffer import PendingUpdate, whole_message
 from clawbus_telegram.inbound.content import files_in
 from clawbus_telegram.inbound.downloads import Downloads
 from clawbus_telegram.inbound.gate import Gate
-from clawbus_telegram.inbound.incoming import CHANNEL, received
-from clawbus_telegram.inbound.intake import Part, whole_message
+from clawbus_telegram.inbound.incoming import received
 from clawbus_telegram.inbound.migrations import follow_migration
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi, User
 
-ROOM_SECONDS = 2
-DISK_FULL = {
-    "en": "My disk is full, so I cannot take messages now. Telegram keeps yours for a day, "
-    "and I will answer if there is room by then.",
-    "zh": "磁盘已满，暂时无法接收消息。Telegram 会把你的消息保留一天，在此期间腾出空间后我就会回复。",
-}
+DISK_RETRY_SECONDS = 2
 
 
-class Storing:
+class InboundWriter:
+    """Appends the messages that the gate admits to `in.telegram.*`."""
+
     def __init__(self, service: Service, account: str, api: "BotApi") -> None:
         self._service = service
         self._account = account
@@ -43,30 +42,35 @@ class Storing:
         self.downloading: set[int] = set()
         """The chats whose next message waits for its files."""
 
-    async def store(self, parts: list[Part], me: "User") -> None:
-        """Tries for as long as it takes: until then, Telegram keeps the updates."""
-        trouble = Failure(f"Storing Telegram update {parts[0].update_id}")
+    async def store(self, parts: list[PendingUpdate], me: "User") -> None:
+        """Stores one message, given as its updates. It tries for as long as it takes, while Telegram keeps them."""
+        backoff = Backoff(f"InboundWriter Telegram update {parts[0].update_id}")
         is_told = False
         while True:
             try:
                 return await self._store(parts, me)
             except DiskFull:
-                trouble.failed("The disk is full.")
+                backoff.failed("The disk is full.")
                 if not is_told:
                     is_told = True
                     await self._tell_of_full_disk(parts[0], me)
-                await asyncio.sleep(ROOM_SECONDS)
+                await asyncio.sleep(DISK_RETRY_SECONDS)
             except Exception as error:
-                await asyncio.sleep(trouble.failed(repr(error)))
+                await asyncio.sleep(backoff.failed(repr(error)))
 
-    async def _tell_of_full_disk(self, part: Part, me: "User") -> None:
-        """Not through the log, which has no room for it."""
+    async def _tell_of_full_disk(self, part: PendingUpdate, me: "User") -> None:
+        """Tells the sender that the disk is full, directly, since the log has no room for it."""
         if message := received(part.update_id, part.message, self._account, me):
-            text = Text(DISK_FULL[self._service.config.current.language])
+            text = MessageText(
+                tr(
+                    "My disk is full, so I cannot take messages now. Telegram keeps yours for a day, "
+                    "and I will answer if there is room by then."
+                )
+            )
             with suppress(CallFailed):
                 await self._api.output.silently(message.address, text)
 
-    async def _store(self, parts: list[Part], me: "User") -> None:
+    async def _store(self, parts: list[PendingUpdate], me: "User") -> None:
         # Again, since a group counts as known only once its earlier messages are stored.
         await follow_migration(self._service, self._account, parts[0].message)
         # With the last part's id, an album's tail that comes again is a repeat, and one that has grown is not.

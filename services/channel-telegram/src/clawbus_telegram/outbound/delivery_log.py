@@ -15,6 +15,7 @@ from clawbus_common.events.delivery import (
     SendStarted,
     SendUnconfirmed,
 )
+from clawbus_common.text.i18n import tr
 
 Outcome = SendConfirmed | SendDeferred | SendUnconfirmed | SendRefused
 
@@ -37,6 +38,8 @@ def next_part(outcome: Outcome) -> Part | None:
 
 
 class DeliveryLog:
+    """One chat's `control.delivery.*` subject. Its last event alone says where sending goes on."""
+
     def __init__(self, log: Log, subject: str, head: int, last: DeliveryEvent | None, at: datetime) -> None:
         self._log = log
         self._subject = subject
@@ -73,6 +76,6 @@ class DeliveryLog:
             return None
         last = self.last
         if isinstance(last, SendStarted):
-            last = SendUnconfirmed(part=last.part, reason="Clawbus stopped before Telegram answered.")
+            last = SendUnconfirmed(part=last.part, reason=tr("Clawbus stopped before Telegram answered."))
             await self.append(last, origin)
         return next_part(last)

@@ -26,17 +26,18 @@ from clawbus_common.events.delivery import (
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import mark_failed, within
-from clawbus_telegram.accounts import Accounts, Bot
-from clawbus_telegram.api.failures import CallFailed, Failure, Moved, OutcomeUnknown, Refused, Unavailable
-from clawbus_telegram.inbound.incoming import CHANNEL
-from clawbus_telegram.inbound.moved_groups import record_move
+from clawbus_common.text.i18n import tr
+from clawbus_telegram import CHANNEL
+from clawbus_telegram.accounts import Accounts, RunningBot
+from clawbus_telegram.api.failures import Backoff, CallFailed, Moved, OutcomeUnknown, Refused, Unavailable
+from clawbus_telegram.moved_groups import record_move
 from clawbus_telegram.outbound.delivery_log import DeliveryLog, Outcome
-from clawbus_telegram.outbound.pacing import Pace
+from clawbus_telegram.outbound.pacing import RateLimiter
 from clawbus_telegram.outbound.previews import Previews
 from clawbus_telegram.outbound.progress import watch
-from clawbus_telegram.outbound.sending import Outgoing, messages_of
+from clawbus_telegram.outbound.sending import OutgoingMessage, messages_of
 from clawbus_telegram.outbound.status import Statuses
-from clawbus_telegram.outbound.undelivered import mind_outcome
+from clawbus_telegram.outbound.undelivered import report_outcome
 
 logger = logging.getLogger(__name__)
 
@@ -47,14 +48,16 @@ STOP_GRACE_SECONDS = 2.0
 
 
 class Outbox:
+    """Delivers replies at least once. A lease keeps it to one process at a time."""
+
     def __init__(self, service: Service, accounts: Accounts) -> None:
         self._service = service
         self._log = service.log
         self._accounts = accounts
         self._alerts = Alerts(service.config, service.log)
-        self._pace = Pace(service.log)
-        self._statuses = Statuses(service, accounts, self._pace)
-        self._previews = Previews(service, accounts, self._pace)
+        self._limiter = RateLimiter(service.log)
+        self._statuses = Statuses(service, accounts, self._limiter)
+        self._previews = Previews(service, accounts, self._limiter)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._in_flight: dict[str, asyncio.Task[None]] = {}
         """By chat. A send outlives the lease, so that its outcome is still recorded when the bus is back."""
@@ -74,8 +77,10 @@ class Outbox:
         try:
             # Under one lease, since statuses must know of the replies that they give way to.
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(_despite_the_bus(lambda: watch(self._log, self._statuses, self._previews)))
-                await _despite_the_bus(consume_replies)
+                tasks.create_task(
+                    _retry_on_bus_errors(lambda: watch(self._log, self._statuses, self._previews))
+                )
+                await _retry_on_bus_errors(consume_replies)
         finally:
             # A send that is cut off would be repeated after the restart.
             if self._in_flight:
@@ -84,29 +89,29 @@ class Outbox:
     async def _handle(self, delivery: Delivery) -> None:
         reply = delivery.record.event
         if isinstance(reply, ReplyReady):
-            with self._pace.replying(reply.to):
+            with self._limiter.replying(reply.to):
                 self._statuses.end(reply)
                 await self._previews.end(reply)
                 if reply.text.strip() or reply.file:
                     await self._catch_up(delivery.record, reply.to)
 
     async def _catch_up(self, wanted: Record, chat: Address) -> None:
-        """The broker redelivers in any order, so first send whatever the chat is owed from before."""
+        """Sends a reply, after whatever the chat is owed from before, since the broker redelivers in any order."""
         async with self._locks.setdefault(wanted.subject, asyncio.Lock()):
             while True:
                 if earlier := self._in_flight.get(wanted.subject):
                     await asyncio.wait([earlier])
-                ledger = await DeliveryLog.open(self._log, chat)
+                deliveries = await DeliveryLog.open(self._log, chat)
                 with suppress(Conflict):
-                    for record in await self._owed(ledger, wanted):
+                    for record in await self._owed(deliveries, wanted):
                         if isinstance(record.event, ReplyReady):
-                            await self._deliver(ledger, record, record.event)
+                            await self._deliver(deliveries, record, record.event)
                     return
 
-    async def _owed(self, ledger: DeliveryLog, wanted: Record) -> list[Record]:
-        """From the reply that was last worked on, up to the wanted one, unless that has been erased."""
+    async def _owed(self, deliveries: DeliveryLog, wanted: Record) -> list[Record]:
+        """Returns the replies from the one last worked on up to the wanted one, unless that has been erased."""
         owed = []
-        after = ledger.last.part.reply_seq - 1 if ledger.last else 0
+        after = deliveries.last.part.reply_seq - 1 if deliveries.last else 0
         async with aclosing(self._log.read(wanted.subject, after=after)) as records:
             async for record in records:
                 if record.seq <= wanted.seq:
@@ -115,40 +120,41 @@ class Outbox:
                     break
         return owed
 
-    async def _deliver(self, ledger: DeliveryLog, record: Record, reply: ReplyReady) -> None:
-        trouble = Failure(f"Sending to chat {reply.to.chat} of the Telegram account {reply.to.account!r}")
-        if ledger.last and ledger.last.part.reply_seq >= record.seq:
-            limit = ledger.last.part.limit
+    async def _deliver(self, deliveries: DeliveryLog, record: Record, reply: ReplyReady) -> None:
+        """Sends the parts of one reply that have not gone out yet."""
+        backoff = Backoff(f"Sending to chat {reply.to.chat} of the Telegram account {reply.to.account!r}")
+        if deliveries.last and deliveries.last.part.reply_seq >= record.seq:
+            limit = deliveries.last.part.limit
         else:
-            limit = (await self._bot(reply.to, trouble, probe=False)).settings.text_chunk_limit
+            limit = (await self._bot(reply.to, backoff, probe=False)).settings.text_chunk_limit
         messages = await messages_of(reply, record.seq, limit)
         first = Part(reply=reply.id, reply_seq=record.seq, count=len(messages), limit=limit)
-        while messages and (part := await ledger.due(first, record.origin)):
+        while messages and (part := await deliveries.due(first, record.origin)):
             # The event loop's clock is coarse, and may wake a sleeper a moment early.
-            while left := ledger.pause_left:
+            while left := deliveries.pause_left:
                 await asyncio.sleep(left)
-            failed = isinstance(ledger.last, SendDeferred | SendUnconfirmed)
-            bot = await self._bot(reply.to, trouble, probe=failed)
-            await self._statuses.make_way(reply.to)
-            await self._pace.admit_reply(reply.to)
+            failed = isinstance(deliveries.last, SendDeferred | SendUnconfirmed)
+            bot = await self._bot(reply.to, backoff, probe=failed)
+            await self._statuses.wait_for_posting(reply.to)
+            await self._limiter.admit_reply(reply.to)
             if not await self._log.holds(record.seq):
                 # Erased while it waited for Telegram or for its turn.
-                erased = SendRefused(part=part, reason="Its session was forgotten.")
-                await ledger.append(erased, record.origin)
+                erased = SendRefused(part=part, reason=tr("Its session was forgotten."))
+                await deliveries.append(erased, record.origin)
                 return
-            send = self._send(ledger, bot, reply.to, part, messages[part.index], record.origin, trouble)
-            await self._see_through(record.subject, asyncio.create_task(send))
-            if part.resend and isinstance(ledger.last, SendUnconfirmed):
-                await mind_outcome(self._alerts, reply, ledger.last)
-        if ledger.last and ledger.last.part.reply_seq == record.seq:
-            await mind_outcome(self._alerts, reply, ledger.last)
+            send = self._send(deliveries, bot, reply.to, part, messages[part.index], record.origin, backoff)
+            await self._await_shielded(record.subject, asyncio.create_task(send))
+            if part.resend and isinstance(deliveries.last, SendUnconfirmed):
+                await report_outcome(self._alerts, reply, deliveries.last)
+        if deliveries.last and deliveries.last.part.reply_seq == record.seq:
+            await report_outcome(self._alerts, reply, deliveries.last)
 
-    async def _see_through(self, chat: str, send: asyncio.Task[None]) -> None:
+    async def _await_shielded(self, chat: str, send: asyncio.Task[None]) -> None:
         """Waits for a send, which goes on even if the caller is cancelled."""
 
         def forget(_: object) -> None:
             del self._in_flight[chat]
-            # If nobody waits any more, the next delivery of the reply finds out from the ledger.
+            # If nobody waits any more, the next delivery of the reply finds out from the delivery log.
             if not send.cancelled():
                 send.exception()
 
@@ -157,7 +163,7 @@ class Outbox:
         await asyncio.wait([send])
         send.result()
 
-    async def _bot(self, to: Address, trouble: Failure, *, probe: bool) -> Bot:
+    async def _bot(self, to: Address, backoff: Backoff, *, probe: bool) -> RunningBot:
         """Waits for the account to be enabled and, with `probe`, for Telegram to answer it.
 
         Sitting an outage out on a harmless call keeps it from using up the one resend or filling the log.
@@ -169,31 +175,32 @@ class Outbox:
                     await bot.api.me()
                 return bot
             except CallFailed as failure:
-                await asyncio.sleep(trouble.failed(str(failure), failure.retry_after))
+                await asyncio.sleep(backoff.failed(str(failure), failure.retry_after))
 
     async def _send(
         self,
-        ledger: DeliveryLog,
-        bot: Bot,
+        deliveries: DeliveryLog,
+        bot: RunningBot,
         to: Address,
         part: Part,
-        message: Outgoing,
+        message: OutgoingMessage,
         origin: Origin,
-        trouble: Failure,
+        backoff: Backoff,
     ) -> None:
+        """Sends one part, and records its start and its outcome."""
         attributes: dict[str, str | int] = {"messaging.system": CHANNEL, "clawbus.reply.part": part.index}
         with self._service.tracer.span("telegram send", origin.trace, attributes, SpanKind.CLIENT) as span:
             origin = within(span, origin)
-            await ledger.append(SendStarted(part=part), origin)
-            outcome = await _attempt(self._send_wherever_it_moved(message, bot, to), to, part, trouble)
+            await deliveries.append(SendStarted(part=part), origin)
+            outcome = await _attempt(self._send_wherever_it_moved(message, bot, to), to, part, backoff)
             if not isinstance(outcome, SendConfirmed):
                 mark_failed(span, outcome.type)
         while True:
             with suppress(*BUS_ERRORS):
-                return await ledger.append(outcome, origin)
+                return await deliveries.append(outcome, origin)
             await asyncio.sleep(BUS_RETRY_SECONDS)
 
-    async def _send_wherever_it_moved(self, message: Outgoing, bot: Bot, to: Address) -> str:
+    async def _send_wherever_it_moved(self, message: OutgoingMessage, bot: RunningBot, to: Address) -> str:
         to = self._service.config.current.channels.current_address(to)
         try:
             return await message.send(self._log, bot, to)
@@ -204,7 +211,7 @@ class Outbox:
             return await message.send(self._log, bot, to.model_copy(update={"chat": move.new_chat}))
 
 
-async def _despite_the_bus(work: Callable[[], Awaitable[None]]) -> None:
+async def _retry_on_bus_errors(work: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             await work()
@@ -212,11 +219,12 @@ async def _despite_the_bus(work: Callable[[], Awaitable[None]]) -> None:
             await asyncio.sleep(BUS_RETRY_SECONDS)
 
 
-async def _attempt(sending: Awaitable[str], to: Address, part: Part, trouble: Failure) -> Outcome:
+async def _attempt(sending: Awaitable[str], to: Address, part: Part, backoff: Backoff) -> Outcome:
+    """Awaits a send, and returns the event that records how it ended."""
     try:
         message_id = await sending
     except Unavailable as failure:
-        pause = timedelta(seconds=trouble.failed(str(failure), failure.retry_after))
+        pause = timedelta(seconds=backoff.failed(str(failure), failure.retry_after))
         return SendDeferred(part=part, reason=str(failure), until=datetime.now(UTC) + pause)
     except OutcomeUnknown as failure:
         logger.warning("A message to Telegram chat %s may not have arrived. %s", to.chat, failure)
@@ -224,5 +232,5 @@ async def _attempt(sending: Awaitable[str], to: Address, part: Part, trouble: Fa
     except Refused as failure:
         logger.warning("A reply to Telegram chat %s cannot be delivered. %s", to.chat, failure)
         return SendRefused(part=part, reason=str(failure))
-    trouble.passed()
+    backoff.succeeded()
     return SendConfirmed(part=part, message_id=message_id)

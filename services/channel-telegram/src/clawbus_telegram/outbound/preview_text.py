@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from clawbus_common.text.redaction import Redactor
-from clawbus_telegram.formatting.parts import Text, render
+from clawbus_telegram.formatting.parts import MessageText, render
 
 LONGEST_PREVIEWED = 20_000
 
 
-def preview_text(written: str, redactor: Redactor, limit: int) -> Text | None:
-    """The message that is growing. An ending that may yet become a secret is held back."""
+def preview_text(written: str, redactor: Redactor, limit: int) -> MessageText | None:
+    """Returns the last message of an unfinished answer, less any ending that may yet become a secret."""
     text = redactor.text(written[:LONGEST_PREVIEWED])
     text = _without_a_start_of(redactor.secrets, text)
     parts = render(text, limit) if any(map(str.isalnum, text)) else []

@@ -3,18 +3,20 @@
 import asyncio
 from contextlib import suppress
 
-from nats.aio.msg import Msg
 from pydantic import ValidationError
 
-from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.bus.client import BusMessage
+from clawbus_common.bus.log import Log
 from clawbus_common.bus.progress import Progress
-from clawbus_telegram.inbound.incoming import CHANNEL
+from clawbus_telegram import CHANNEL
 from clawbus_telegram.outbound.previews import Previews
 from clawbus_telegram.outbound.status import Statuses
 
 
 async def watch(log: Log, statuses: Statuses, previews: Previews) -> None:
-    async def on_progress(message: Msg) -> None:
+    """Follows `live.telegram.*` until it is cancelled."""
+
+    async def on_progress(message: BusMessage) -> None:
         with suppress(ValidationError):
             progress = Progress.model_validate_json(message.data)
             statuses.take(progress, tasks)
@@ -22,12 +24,8 @@ async def watch(log: Log, statuses: Statuses, previews: Previews) -> None:
 
     try:
         async with asyncio.TaskGroup() as tasks:
-            await previews.clear_leftovers(tasks)
-            subscription = await log.client.subscribe(f"live.{CHANNEL}.>", cb=on_progress)
-            try:
+            await previews.delete_stale(tasks)
+            async with log.client.subscribed(f"live.{CHANNEL}.>", on_progress):
                 await asyncio.Future()
-            finally:
-                with suppress(*BUS_ERRORS):
-                    await subscription.unsubscribe()
     finally:
         statuses.forget_chats()

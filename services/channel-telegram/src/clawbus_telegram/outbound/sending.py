@@ -9,10 +9,11 @@ from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import MessageReceived, ReplyReady, SentFile
-from clawbus_telegram.accounts import Bot
+from clawbus_common.text.i18n import tr
+from clawbus_telegram.accounts import RunningBot
 from clawbus_telegram.api.failures import Refused, Unavailable
-from clawbus_telegram.formatting.parts import LONGEST_CAPTION, Text, render, units
-from clawbus_telegram.outbound.buttons import buttons_for
+from clawbus_telegram.formatting.parts import LONGEST_CAPTION, MessageText, render, units
+from clawbus_telegram.inbound.buttons import buttons_for
 
 # Parsing more would hold up the other chats.
 LONGEST_PARSED_AT_ONCE = 10_000
@@ -20,16 +21,18 @@ EVENTS_SEARCHED_FOR_A_QUOTE = 5000
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class OutgoingMessage:
+    """One Telegram message of a reply: a piece of its text, or its file."""
+
     reply: ReplyReady
     seq: int
-    text: Text | None
+    text: MessageText | None
     file: SentFile | None = None
     is_first: bool = False
     is_last: bool = False
 
-    async def send(self, log: Log, bot: Bot, to: Address) -> str:
-        """Returns the message's id, and raises only `CallFailed`."""
+    async def send(self, log: Log, bot: RunningBot, to: Address) -> str:
+        """Sends the message and returns its id. It raises only `CallFailed`."""
         mode, approval = bot.settings.reply_to_mode, self.reply.approval
         try:
             if self.file:
@@ -39,9 +42,9 @@ class Outgoing:
             quotes = to == self.reply.to and mode != "off" and (self.is_first or mode == "all")
             quoting = await self._asking_message(log) if quotes else None
         except MissingBlob:
-            raise Refused("Its file has been erased.") from None
+            raise Refused(tr("Its file has been erased.")) from None
         except BUS_ERRORS as error:
-            raise Unavailable(f"The bus said: {error!r}") from None
+            raise Unavailable(tr("The bus said: {error!r}", error=error)) from None
         assert self.text
         return await bot.api.output.text(
             to,
@@ -54,6 +57,7 @@ class Outgoing:
         )
 
     async def _asking_message(self, log: Log) -> str | None:
+        """Returns Telegram's id of the message that the reply answers, if that is recent."""
         since = max(0, self.seq - EVENTS_SEARCHED_FOR_A_QUOTE)
         asked = [
             record.event.native_id
@@ -63,16 +67,16 @@ class Outgoing:
         return asked[-1] if asked else None
 
 
-async def messages_of(reply: ReplyReady, seq: int, limit: int) -> list[Outgoing]:
-    """A file comes first, with the text as its caption if that fits."""
+async def messages_of(reply: ReplyReady, seq: int, limit: int) -> list[OutgoingMessage]:
+    """Cuts a reply into messages. A file comes first, with the text as its caption if that fits."""
     # An agent chose some of a question's words, and no markup of its making may hide them from the owner.
     # A failure quotes paths and config keys, which must be exact too.
     cut = partial(render, reply.text, limit, only_code=bool(reply.approval or reply.failure))
     texts = await asyncio.to_thread(cut) if len(reply.text) > LONGEST_PARSED_AT_ONCE else cut()
     if reply.file and len(texts) == 1 and units(texts[0].shown) <= LONGEST_CAPTION:
-        return [Outgoing(reply, seq, texts[0], reply.file)]
-    files = [Outgoing(reply, seq, None, reply.file)] if reply.file else []
+        return [OutgoingMessage(reply, seq, texts[0], reply.file)]
+    files = [OutgoingMessage(reply, seq, None, reply.file)] if reply.file else []
     return files + [
-        Outgoing(reply, seq, text, is_first=index == 0, is_last=index == len(texts) - 1)
+        OutgoingMessage(reply, seq, text, is_first=index == 0, is_last=index == len(texts) - 1)
         for index, text in enumerate(texts)
     ]

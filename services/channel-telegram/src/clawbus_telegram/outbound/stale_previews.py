@@ -2,9 +2,7 @@
 
 from contextlib import suppress
 
-from nats.js.errors import BucketNotFoundError, NoKeysError
-from nats.js.kv import KeyValue
-
+from clawbus_common.bus.buckets import Bucket
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Frozen
@@ -14,7 +12,9 @@ BUCKET = "telegram-previews"
 KEPT_SECONDS = 48 * 3600
 
 
-class Posted(Frozen):
+class PostedPreview(Frozen):
+    """A preview that is a real message in a group, and so has to be deleted."""
+
     to: Address
     message_id: str
 
@@ -23,27 +23,19 @@ class Posted(Frozen):
         return f"{subjects.chat(self.to)}.{self.message_id}"
 
 
-class Leftovers:
+class StalePreviews:
+    """The posted previews that are not deleted yet, in a key-value bucket."""
+
     def __init__(self, log: Log) -> None:
-        self._log = log
+        self._bucket = Bucket(log, BUCKET, KEPT_SECONDS)
 
-    async def add(self, posted: Posted) -> None:
+    async def add(self, posted: PostedPreview) -> None:
         with suppress(*BUS_ERRORS):
-            await (await self._bucket()).put(posted.key, posted.model_dump_json().encode())
+            await self._bucket.put(posted.key, posted.model_dump_json().encode())
 
-    async def remove(self, posted: Posted) -> None:
+    async def remove(self, posted: PostedPreview) -> None:
         with suppress(*BUS_ERRORS):
-            await (await self._bucket()).delete(posted.key)
+            await self._bucket.delete(posted.key)
 
-    async def all(self) -> list[Posted]:
-        try:
-            bucket = await self._log.jetstream.key_value(BUCKET)
-            return [
-                Posted.model_validate_json((await bucket.get(key)).value or b"")
-                for key in await bucket.keys()
-            ]
-        except (BucketNotFoundError, NoKeysError):
-            return []
-
-    async def _bucket(self) -> KeyValue:
-        return await self._log.bucket(BUCKET, KEPT_SECONDS)
+    async def all(self) -> list[PostedPreview]:
+        return [PostedPreview.model_validate_json(data) for data in await self._bucket.values()]

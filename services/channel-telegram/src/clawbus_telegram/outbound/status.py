@@ -18,8 +18,8 @@ from clawbus_common.events.channel import ReplyReady
 from clawbus_common.runtime.service import Service
 from clawbus_telegram.accounts import Accounts
 from clawbus_telegram.api.failures import CallFailed, OutcomeUnknown, Refused
-from clawbus_telegram.formatting.parts import Text
-from clawbus_telegram.outbound.pacing import Pace, is_group
+from clawbus_telegram.formatting.parts import MessageText
+from clawbus_telegram.outbound.pacing import RateLimiter, is_group
 from clawbus_telegram.outbound.status_text import status_text
 
 logger = logging.getLogger(__name__)
@@ -36,6 +36,8 @@ MOST_REMEMBERED = 4096
 
 @dataclass(eq=False)
 class Status:
+    """One turn's status message: the notes that it is to show, and what it shows."""
+
     to: Address
     notes: dict[str, str] = field(default_factory=dict)
     message_id: str | None = None
@@ -47,27 +49,30 @@ class Status:
 
 
 @dataclass
-class Chat:
-    """What is known of a chat while a status in it has something to show."""
+class ChatStatuses:
+    """The statuses of one chat that are out of date, and the one that is being posted."""
 
     stale: dict[Status, None] = field(default_factory=dict)
     posting: tuple[Status, asyncio.Event] | None = None
 
 
 class Statuses:
-    def __init__(self, service: Service, accounts: Accounts, pace: Pace) -> None:
+    """Keeps each turn's status message up to date, with one task for each chat."""
+
+    def __init__(self, service: Service, accounts: Accounts, limiter: RateLimiter) -> None:
         self._service = service
         self._accounts = accounts
         self._turns: TTLCache[tuple[Address, str], Status] = TTLCache(MOST_REMEMBERED, FORGET_TURN_SECONDS)
         self._answered: TTLCache[tuple[Address, str], bool] = TTLCache(MOST_REMEMBERED, STRAGGLER_SECONDS)
-        self._chats: dict[str, Chat] = {}
-        self._pace = pace
+        self._chats: dict[str, ChatStatuses] = {}
+        self._limiter = limiter
 
     def take(self, progress: Progress, tasks: asyncio.TaskGroup) -> None:
+        """Adds a note to its turn's status."""
         if progress.kind == "note" and (status := self._take(progress)):
             name = subjects.chat(status.to)
             if name not in self._chats:
-                self._chats[name] = Chat()
+                self._chats[name] = ChatStatuses()
                 tasks.create_task(self._keep_fresh(name, status.to))
             self._chats[name].stale[status] = None
 
@@ -75,20 +80,22 @@ class Statuses:
         self._chats.clear()
 
     def end(self, reply: ReplyReady) -> None:
+        """Marks the turns that a reply answers, so that no status is posted after it."""
         # A question to the owner comes in the middle of a turn.
         for cause in () if reply.approval else reply.in_reply_to:
             self._answered[reply.to, cause] = True
             if status := self._turns.get((reply.to, cause)):
                 status.answered = True
 
-    async def make_way(self, to: Address) -> None:
-        """Returns when a reply may go to the chat."""
+    async def wait_for_posting(self, to: Address) -> None:
+        """Waits briefly for a status that is being posted, so that a reply comes below it."""
         name = subjects.chat(to)
         if (chat := self._chats.get(name)) and chat.posting:
             status, posted = chat.posting
             if not status.overtaken:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(posted.wait(), OVERTAKE_AFTER_SECONDS)
+                    async with asyncio.timeout(OVERTAKE_AFTER_SECONDS):
+                        await posted.wait()
                 status.overtaken = status.answered and not posted.is_set()
 
     def _take(self, note: Progress) -> Status | None:
@@ -111,7 +118,7 @@ class Statuses:
                 status = next(iter(chat.stale))
                 if not _needs_a_call(status):
                     del chat.stale[status]
-                elif not await self._pace.admit_progress(to):
+                elif not await self._limiter.admit_progress(to):
                     await asyncio.sleep(RETRY_SECONDS)
                 else:
                     del chat.stale[status]
@@ -122,7 +129,7 @@ class Statuses:
         finally:
             self._chats.pop(name, None)
 
-    async def _show(self, chat: Chat, status: Status) -> None:
+    async def _show(self, chat: ChatStatuses, status: Status) -> None:
         text = status_text(list(status.notes.values()))
         try:
             api = self._accounts.bot(status.to.account).api.output
@@ -130,10 +137,10 @@ class Statuses:
                 await api.delete(status.to, status.message_id)
                 status.message_id = None
             elif status.message_id:
-                await api.edit(status.to, status.message_id, Text(text))
+                await api.edit(status.to, status.message_id, MessageText(text))
             elif not status.answered:
                 chat.posting = status, asyncio.Event()
-                status.message_id = await api.silently(status.to, Text(text))
+                status.message_id = await api.silently(status.to, MessageText(text))
                 if status.overtaken:
                     chat.stale[status] = None
             status.shown, status.failures = text, 0
@@ -143,7 +150,7 @@ class Statuses:
             hopeless = isinstance(failure, Refused) or may_have_posted
             status.failures += MOST_FAILURES if hopeless else 1
             chat.stale[status] = None
-            self._pace.heed(status.to, failure)
+            self._limiter.respect_retry_after(status.to, failure)
         finally:
             if chat.posting:
                 chat.posting[1].set()

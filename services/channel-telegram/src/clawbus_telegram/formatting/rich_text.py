@@ -16,7 +16,7 @@ MEDIA_BLOCKS = ("photo", "video", "animation", "audio", "voice_note", "document"
 
 
 def markdown(node: Any) -> str:
-    """Of a rich message, a block or a list of blocks."""
+    """Returns a rich message, a block or a list of blocks as Markdown."""
     match node:
         case [*blocks] if all(isinstance(block, dict) for block in blocks):
             return "\n\n".join(filter(None, map(markdown, blocks)))
@@ -52,6 +52,7 @@ def nodes(node: Any) -> Iterator[dict[str, Any]]:
 
 
 def quotation(text: str) -> str:
+    """Marks each line as a Markdown quotation."""
     return "\n".join(f"> {line}" for line in text.splitlines())
 
 
@@ -69,7 +70,7 @@ def _item(item: dict[str, Any]) -> str:
 
 
 def _table(rows: list[list[dict[str, Any]]]) -> Iterator[str]:
-    """A cell that spans others is followed by empty ones, so that each value stays under its heading."""
+    """Yields a table's rows. A cell that spans others is followed by empty ones, so each value keeps its heading."""
     covered: set[tuple[int, int]] = set()
     for y, row in enumerate(rows):
         cells: list[str] = []

@@ -1,7 +1,7 @@
-"""Words for the kinds of message that are neither text nor a file.
+"""Describes, for a model, the kinds of message that are neither text nor a file.
 
-They are read from the JSON, since aiogram refuses a poll or a checklist whose fields differ from those of
-its own version of the Bot API.
+It reads the JSON, since aiogram refuses a poll or a checklist whose fields differ from those of its own version
+of the Bot API.
 """
 
 from typing import Any

@@ -12,8 +12,9 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr, translatable
+from clawbus_telegram import CHANNEL
 from clawbus_telegram.api.failures import CallFailed
-from clawbus_telegram.inbound.incoming import CHANNEL
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi, CallbackQuery
@@ -21,18 +22,20 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 ROWS = (
-    {"once": "Once · 仅这次", "task": "This task · 本任务"},
-    {"always": "Always · 始终", "deny": "Deny · 拒绝"},
+    {"once": translatable("Once"), "task": translatable("This task")},
+    {"always": translatable("Always"), "deny": translatable("Deny")},
 )
 PRESS = re.compile(r"/approve \w+ (once|task|always|deny)", re.ASCII)
-NOT_YOURS = "Only the owner can answer this. 只有主人可以批准。"
 
 
 def buttons_for(code: str) -> list[dict[str, str]]:
-    return [{label: f"/approve {code} {verdict}" for verdict, label in row.items()} for row in ROWS]
+    """Returns the rows of buttons for a request: each label with the `/approve` message that it sends."""
+    return [{tr(label): f"/approve {code} {verdict}" for verdict, label in row.items()} for row in ROWS]
 
 
-class Presses:
+class ButtonPresses:
+    """Handles the presses of one bot's buttons."""
+
     def __init__(self, service: Service, account: str, api: "BotApi") -> None:
         self._service = service
         self._account = account
@@ -42,6 +45,7 @@ class Presses:
         self._answers: set[asyncio.Task[None]] = set()
 
     async def take(self, press: "CallbackQuery") -> None:
+        """Stores the owner's press as a message, once, and tells anyone else that it is not theirs to press."""
         if press.id in self._taken:
             return
         from_owner = f"{CHANNEL}:{press.from_user.id}" in self._service.config.current.owners
@@ -50,7 +54,8 @@ class Presses:
             await self._service.log.append(subject, verdict, Origin(cause=verdict.id), key=verdict.id)
         self._taken[press.id] = True
         # A slow answer must not hold up the polling.
-        answer = asyncio.create_task(self._answer(press, verdict, None if from_owner else NOT_YOURS))
+        alert = None if from_owner else tr("Only the owner can answer this.")
+        answer = asyncio.create_task(self._answer(press, verdict, alert))
         self._answers.add(answer)
         answer.add_done_callback(self._answers.discard)
 

@@ -1,7 +1,7 @@
-"""A group that gets a new id, as on becoming a Telegram supergroup, stays the same group to us.
+"""Records that a group has a new id, as on becoming a Telegram supergroup, so that it stays the same group.
 
-One line in the config ties the two ids. Rules and bindings match either, and the session and the audience
-keep the first, so history, memory, budget and reminders need no moving.
+One line in the config ties the two ids. Rules and bindings match either, and the session and the audience keep
+the first, so history, memory, budget and reminders need no moving.
 """
 
 import asyncio
@@ -18,7 +18,9 @@ logger = logging.getLogger(__name__)
 
 
 async def record_move(service: Service, old: Address, new_chat: str) -> None:
-    """Call it on any sign of the move, as often as you like. `Channels.current_address` then gives the new id."""
+    """Writes a group's new id into the config, after which `Channels.current_address` gives it. It may be
+    repeated.
+    """
     config = service.config.current
     if new_chat in config.channels.ids_of(old) or not await _matters(service, config, old):
         return
@@ -31,7 +33,7 @@ async def record_move(service: Service, old: Address, new_chat: str) -> None:
 
 
 async def _matters(service: Service, config: Config, group: Address) -> bool:
-    """Strangers could otherwise fill the config with groups of their own."""
+    """Whether the config or the log knows the group. Strangers could otherwise fill the config with their own."""
     bot = config.channels.account_of(group)
     return bool(
         (bot and group.chat in bot.groups)

@@ -29,7 +29,9 @@ LONGEST_COMMAND = 200
 
 
 @dataclass(eq=False)
-class Part:
+class PendingUpdate:
+    """An update whose message is not stored yet. It may be one part of an album or a paste."""
+
     update_id: int
     message: "Message"
     json: dict[str, Any]
@@ -37,10 +39,12 @@ class Part:
     arrived: float = field(default_factory=time.monotonic)
 
 
-class Intake:
+class UpdateBuffer:
+    """The updates that Telegram has given one bot, until they are stored and may be confirmed."""
+
     def __init__(self, spooled: Iterable["Update"] = ()) -> None:
         self._waiting = {
-            update.id: Part(update.id, update.message, update.json, is_spooled=True)
+            update.id: PendingUpdate(update.id, update.message, update.json, is_spooled=True)
             for update in spooled
             if update.message
         }
@@ -54,12 +58,12 @@ class Intake:
 
     def add(self, update: "Update") -> None:
         if update.message and update.id not in self._unconfirmed:
-            self._waiting.setdefault(update.id, Part(update.id, update.message, update.json))
+            self._waiting.setdefault(update.id, PendingUpdate(update.id, update.message, update.json))
         self._unconfirmed[update.id] = None
 
-    def take(self, polled_at: float, batch: Sequence[int]) -> Iterator[list[list[Part]]]:
-        """For each chat that is not being stored, the messages that are whole. Call `stored` with them."""
-        chats: dict[int, list[Part]] = {}
+    def take(self, polled_at: float, batch: Sequence[int]) -> Iterator[list[list[PendingUpdate]]]:
+        """Yields, for each chat that is not being stored, the messages that are whole. Call `stored` with them."""
+        chats: dict[int, list[PendingUpdate]] = {}
         # After a crash, a repeat can be older than what was spooled.
         for _, part in sorted(self._waiting.items()):
             chats.setdefault(part.message.chat.id, []).append(part)
@@ -79,18 +83,18 @@ class Intake:
                 self._storing.add(chat)
                 yield whole
 
-    def stored(self, groups: Iterable[list[Part]]) -> None:
+    def stored(self, groups: Iterable[list[PendingUpdate]]) -> None:
         for group in groups:
             self._storing.discard(group[0].message.chat.id)
             for part in group:
                 del self._waiting[part.update_id]
 
-    def unspooled(self, chats: Container[int]) -> list[Part]:
+    def unspooled(self, chats: Container[int]) -> list[PendingUpdate]:
         """What waits in these chats with no copy but Telegram's."""
         return [p for p in self._waiting.values() if p.message.chat.id in chats and not p.is_spooled]
 
     def release(self) -> int | None:
-        """The offset that confirms all before the oldest update that is neither stored nor spooled."""
+        """Returns the offset that confirms all before the oldest update that is neither stored nor spooled."""
         needed = {part.update_id for part in self._waiting.values() if not part.is_spooled}
         done = list(takewhile(lambda update_id: update_id not in needed, self._unconfirmed))
         for update_id in done:
@@ -98,8 +102,8 @@ class Intake:
         return done[-1] + 1 if done else None
 
 
-def whole_message(group: list[Part]) -> "Message":
-    """The first part, with the words of all."""
+def whole_message(group: list[PendingUpdate]) -> "Message":
+    """Joins the parts of an album or a paste into one message: the first part, with the words of all."""
     messages = [part.message for part in group]
     if len(messages) == 1:
         return messages[0]
@@ -117,15 +121,17 @@ def whole_message(group: list[Part]) -> "Message":
 
 
 def _gap(before: "Message", after: "Message") -> str:
-    """The break at which a paste was cut has been trimmed away."""
+    """Returns what to put between two parts of a paste, since the break at which it was cut has been trimmed
+    away.
+    """
     start, end = before.text or "", after.text or ""
     return "" if units(start) >= LONGEST_TEXT - 1 or start[-1].isspace() or end[0].isspace() else "\n"
 
 
-def _grouped(parts: list[Part]) -> list[list[Part]]:
-    """In a group chat, other people's messages can stand between the parts."""
-    groups: list[list[Part]] = []
-    latest: dict[object, list[Part]] = {}
+def _grouped(parts: list[PendingUpdate]) -> list[list[PendingUpdate]]:
+    """Sorts one chat's updates into messages. In a group chat, other people's can stand between the parts of one."""
+    groups: list[list[PendingUpdate]] = []
+    latest: dict[object, list[PendingUpdate]] = {}
     for part in parts:
         message = part.message
         speaker = message.sender_chat or message.from_user
@@ -139,7 +145,8 @@ def _grouped(parts: list[Part]) -> list[list[Part]]:
     return groups
 
 
-def _may_go_on(group: list[Part]) -> bool:
+def _may_go_on(group: list[PendingUpdate]) -> bool:
+    """Whether a further part may follow."""
     last = group[-1].message
     if last.edit_date or last.is_rich:
         return False
