@@ -1,16 +1,32 @@
 """The entry point of channel-telegram."""
 
 import asyncio
+import logging
 
+from clawbus_common.contracts.overheard import EraseOverheardRequest, OverheardErased, erase_overheard
 from clawbus_common.runtime.service import Service
+from clawbus_telegram import CHANNEL
 from clawbus_telegram.accounts import Accounts
+from clawbus_telegram.inbound.overheard import OverheardStore
 from clawbus_telegram.outbound.outbox import Outbox
+
+logger = logging.getLogger(__name__)
 
 CONFIG_CHECK_SECONDS = 0.5
 
 
 async def serve(service: Service) -> None:
     """Runs a bot for each account, following the config, and sends their replies, until it is cancelled."""
+    overheard = OverheardStore(service.config)
+    try:
+        await asyncio.to_thread(overheard.migrate)
+    except OSError as error:
+        logger.warning("Cannot move state/overheard, so groups' next turns may lack what it holds. %s", error)
+
+    async def erase(request: EraseOverheardRequest) -> OverheardErased:
+        await asyncio.to_thread(overheard.erase, request.group)
+        return OverheardErased()
+
     # Telegram holds updates and the log holds replies, so nothing has to wait for the bots to be up.
     service.ready.set()
     tasks = asyncio.TaskGroup()
@@ -18,6 +34,7 @@ async def serve(service: Service) -> None:
     sending: asyncio.Task[None] | None = None
     try:
         async with tasks:
+            tasks.create_task(erase_overheard(CHANNEL).serve(service.log, erase))
             while True:
                 wanted = service.config.current.channels.telegram.bots
                 await accounts.match(wanted)

@@ -1,5 +1,6 @@
 """The slash commands, which are the same on every channel, and how to find one in a message."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -46,11 +47,13 @@ COMMANDS = {
 ALIASES = {"reset": "new", "commands": "help", "models": "model", "thinking": "think", "skills": "skill"}
 
 
-def command_in(text: str) -> str | None:
-    """Returns the name of the command that a message starts with.
+def command_in(text: str, reset_triggers: Iterable[str] = ()) -> str | None:
+    """Returns the name of the command that a message starts with. A message that is a reset trigger is `new`.
 
     Anything else that starts with a slash, such as a path, is a message for the model.
     """
+    if any(text.strip().lower() == trigger.lower() for trigger in reset_triggers):
+        return "new"
     words = text.split(maxsplit=1)
     if not words or not words[0].startswith("/"):
         return None

@@ -12,8 +12,8 @@ from aiogram.client.session.aiohttp import AiohttpSession
 from aiogram.client.telegram import TelegramAPIServer
 from aiogram.methods.base import Response, TelegramMethod, TelegramType
 from aiohttp_socks import ProxyConnector
-from clawbus_common.config.sections.channels import proxy_url
 
+from clawbus_common.config.sections.channels import proxy_url
 from clawbus_common.text.i18n import tr
 from clawbus_common.text.redaction import MARK
 from clawbus_telegram.api.failures import CallFailed, Moved, OutcomeUnknown, Refused, TooLarge, Unavailable

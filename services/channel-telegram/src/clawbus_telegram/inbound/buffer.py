@@ -7,6 +7,7 @@ see past it, so a chat that waits for a part or a download holds up no other.
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import pairwise, takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,12 @@ class PendingUpdate:
     json: dict[str, Any]
     is_spooled: bool = False
     arrived: float = field(default_factory=time.monotonic)
+
+    @property
+    def sent(self) -> datetime:
+        """When the message was written or last edited, by Telegram's clock."""
+        edited = self.message.edit_date
+        return datetime.fromtimestamp(edited, UTC) if edited else self.message.date
 
 
 class UpdateBuffer:

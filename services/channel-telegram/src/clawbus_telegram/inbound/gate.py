@@ -6,7 +6,6 @@ import logging
 from cachetools import TTLCache
 
 from clawbus_common.access import policy
-from clawbus_common.access.group_messages import Overheard
 from clawbus_common.access.pairing import Pairing
 from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.config.source import ConfigError
@@ -14,6 +13,8 @@ from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import tr
+from clawbus_telegram.inbound.buffer import PendingUpdate
+from clawbus_telegram.inbound.overheard import OverheardStore
 
 logger = logging.getLogger(__name__)
 
@@ -23,17 +24,18 @@ MOST_WARNINGS_AN_HOUR = 20
 class Gate:
     """Lets in those who may speak, pairs strangers, and keeps a group's other messages for its next turn."""
 
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, overheard: OverheardStore) -> None:
         self._service = service
+        self._overheard = overheard
         self._pairing = Pairing(service.config.home)
         self._redeeming = asyncio.Lock()
         self._warned: TTLCache[str, bool] = TTLCache(MOST_WARNINGS_AN_HOUR, 3600)
 
-    async def admits(self, message: MessageReceived) -> bool:
+    async def admits(self, message: MessageReceived, first: PendingUpdate) -> bool:
         """Whether to store the message. If not, all that it needs has been done: confirm it and go on.
 
-        Call it in each chat's order, with the text and caption alone. It may be called twice for a message.
-        On `DiskFull`, leave the message unconfirmed and try again.
+        Call it in each chat's order, with the text and caption alone, and the message's first update.
+        It may be called twice for a message. On `DiskFull`, leave the message unconfirmed and try again.
         """
         verdict = policy.judge(self._service.config.current, message)
         try:
@@ -43,7 +45,7 @@ class Gate:
                 await self._pair(message)
                 return False
             if verdict == "overheard":
-                await self._overhear(message)
+                await self._overhear(message, first)
         except TimeoutError:
             raise  # The bus is slow, and the channel will ask again.
         except (OSError, ConfigError) as error:
@@ -72,13 +74,11 @@ class Gate:
             await self._tell(to, message.id, tr("You are paired as the owner. Write whenever you like."))
         return redeemed
 
-    async def _overhear(self, message: MessageReceived) -> None:
-        config = self._service.config
-        limit = policy.rules_for(config.current, message.address).history_limit or 0
-        notes = Overheard(config.home, config.current.channels.first_address(message.address))
-        cleaned = self._service.log.as_stored(message)
-        assert isinstance(cleaned, MessageReceived)
-        await asyncio.to_thread(notes.add, cleaned, limit)
+    async def _overhear(self, message: MessageReceived, first: PendingUpdate) -> None:
+        limit = policy.rules_for(self._service.config.current, message.address).history_limit or 0
+        redacted = self._service.log.as_stored(message)
+        assert isinstance(redacted, MessageReceived)
+        await asyncio.to_thread(self._overheard.add, redacted, first.update_id, first.sent, limit)
 
     async def _pair(self, message: MessageReceived) -> None:
         config, to = self._service.config.current, message.address

@@ -14,6 +14,7 @@ from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
+from clawbus_common.text.slash_commands import command_in
 from clawbus_telegram import CHANNEL
 from clawbus_telegram.api.failures import Backoff, CallFailed
 from clawbus_telegram.formatting.parts import MessageText
@@ -23,6 +24,7 @@ from clawbus_telegram.inbound.downloads import Downloads
 from clawbus_telegram.inbound.gate import Gate
 from clawbus_telegram.inbound.incoming import received
 from clawbus_telegram.inbound.migrations import follow_migration
+from clawbus_telegram.inbound.overheard import OverheardStore, WaitingLine
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi, User
@@ -37,7 +39,8 @@ class InboundWriter:
         self._service = service
         self._account = account
         self._api = api
-        self._gate = Gate(service)
+        self._overheard = OverheardStore(service.config)
+        self._gate = Gate(service, self._overheard)
         self._downloads = Downloads(api, service.log.blobs)
         self.downloading: set[int] = set()
         """The chats whose next message waits for its files."""
@@ -75,8 +78,25 @@ class InboundWriter:
         await follow_migration(self._service, self._account, parts[0].message)
         # With the last part's id, an album's tail that comes again is a repeat, and one that has grown is not.
         message = received(parts[-1].update_id, whole_message(parts), self._account, me)
-        if not message or not await self._gate.admits(message) or await self._is_forgotten(message):
+        if not message or not await self._gate.admits(message, parts[0]):
             return
+        lines = self._overheard_before(message, parts[0])
+        if not await self._is_forgotten(message):
+            overheard = tuple(line.as_event() for line in lines)
+            await self._append(message.model_copy(update={"overheard": overheard}), parts, me)
+        # After a crash here, Telegram repeats the message, which takes the same lines and counts once.
+        if lines:
+            await asyncio.to_thread(self._overheard.drop, message.address, lines)
+
+    def _overheard_before(self, message: MessageReceived, first: PendingUpdate) -> list[WaitingLine]:
+        """Returns the lines that a message takes to its group's turn. A command leaves them for the next."""
+        triggers = self._service.config.current.session.reset_triggers
+        if message.chat_kind != "group" or command_in(message.text, triggers):
+            return []
+        return self._overheard.before(message.address, first.update_id, first.sent)
+
+    async def _append(self, message: MessageReceived, parts: list[PendingUpdate], me: "User") -> None:
+        """Downloads a message's files, and appends it to the log."""
         bot = self._service.config.current.channels.telegram.bots.get(self._account)
         if bot and bot.streaming.shows_text:
             message = message.model_copy(update={"options": TurnOptions(live=True)})

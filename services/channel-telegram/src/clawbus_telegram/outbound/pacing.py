@@ -24,10 +24,6 @@ MINUTE = 60
 MOST_CHATS = 65_536
 
 
-def is_group(to: Address) -> bool:
-    return to.group
-
-
 @dataclass
 class Rate:
     """A call every `seconds`, or `burst` of them at once after a lull."""
@@ -133,7 +129,7 @@ class RateLimiter:
     def _chat_limit(self, to: Address) -> ChatLimit:
         name = subjects.chat(to)
         # Stored again each time, so that it expires only after a lull.
-        limit = self._chats[name] = self._chats.get(name) or ChatLimit(is_group(to))
+        limit = self._chats[name] = self._chats.get(name) or ChatLimit(to.group)
         return limit
 
 

@@ -20,7 +20,7 @@ from clawbus_common.runtime.service import Service
 from clawbus_telegram.accounts import Accounts, RunningBot
 from clawbus_telegram.api.failures import Backoff, CallFailed, Refused, Unavailable
 from clawbus_telegram.formatting.parts import MessageText
-from clawbus_telegram.outbound.pacing import RateLimiter, is_group
+from clawbus_telegram.outbound.pacing import RateLimiter
 from clawbus_telegram.outbound.preview_text import preview_text
 from clawbus_telegram.outbound.stale_previews import PostedPreview, StalePreviews
 from clawbus_telegram.outbound.status import (
@@ -61,7 +61,7 @@ class Preview:
 
     @property
     def pace(self) -> float:
-        return GROUP_PACE_SECONDS if is_group(self.to) else CHAT_PACE_SECONDS
+        return GROUP_PACE_SECONDS if self.to.group else CHAT_PACE_SECONDS
 
 
 class Previews:
@@ -149,13 +149,13 @@ class Previews:
         now, to, output = time.monotonic(), preview.to, bot.api.output
         preview.preview_due = now + preview.pace
         text = preview_text(preview.written, self._service.config.redactor, bot.settings.text_chunk_limit)
-        fading = not is_group(to) and now > preview.shown_at + DRAFT_SECONDS
+        fading = not to.group and now > preview.shown_at + DRAFT_SECONDS
         if not text or (text == preview.shown and not fading):
             return
         if not await self._limiter.admit_progress(to) or preview.ended.is_set():
             return
         try:
-            if not is_group(to):
+            if not to.group:
                 await output.draft(to, preview.draft_id, text)
             elif preview.posted:
                 await output.edit(to, preview.posted.message_id, text)

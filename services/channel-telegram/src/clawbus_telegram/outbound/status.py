@@ -19,7 +19,7 @@ from clawbus_common.runtime.service import Service
 from clawbus_telegram.accounts import Accounts
 from clawbus_telegram.api.failures import CallFailed, OutcomeUnknown, Refused
 from clawbus_telegram.formatting.parts import MessageText
-from clawbus_telegram.outbound.pacing import RateLimiter, is_group
+from clawbus_telegram.outbound.pacing import RateLimiter
 from clawbus_telegram.outbound.status_text import status_text
 
 logger = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ class Statuses:
 
     async def _keep_fresh(self, name: str, to: Address) -> None:
         chat = self._chats[name]
-        pace = GROUP_PACE_SECONDS if is_group(to) else CHAT_PACE_SECONDS
+        pace = GROUP_PACE_SECONDS if to.group else CHAT_PACE_SECONDS
         try:
             while chat.stale:
                 status = next(iter(chat.stale))

@@ -1,6 +1,5 @@
 """Moves each message from `in.*` to its session, one at a time and in order."""
 
-import asyncio
 import logging
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,7 @@ from functools import partial
 from cachetools import LRUCache
 
 from clawbus_common.access import policy
-from clawbus_common.access.group_messages import Overheard
+from clawbus_common.access.bindings import best_binding
 from clawbus_common.bus.consumer import Delivery
 from clawbus_common.bus.log import Conflict
 from clawbus_common.events import subjects
@@ -25,10 +24,11 @@ from clawbus_common.text.slash_commands import COMMANDS, argument_of, command_in
 from clawbus_router.routing.approvals import route_verdict
 from clawbus_router.routing.attachments import copies_for
 from clawbus_router.routing.checkpoint import Checkpoint
-from clawbus_router.routing.group_context import aside_for
+from clawbus_router.routing.group_context import overheard_aside
+from clawbus_router.routing.headings import heading_of
 from clawbus_router.routing.queue_limit import QueueLimit
 from clawbus_router.routing.resets import reset_before
-from clawbus_router.routing.routes import OWNER_CHANNELS, Refusal, Route, route
+from clawbus_router.routing.routes import OWNER_CHANNELS, Refusal, Route, route, route_admitted
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +54,8 @@ class Router:
         with self._service.tracer.span("route", record.origin.trace, attributes) as span:
             origin = within(span, record.origin)
             outcome = route(self._service.config.current, message)
+            if message.overheard:
+                await self._add_overheard(record, message, outcome, origin)
             if isinstance(outcome, Route):
                 outcome = await route_verdict(self._service.log, record, message, outcome)
             # A message that comes again may be in its session already.
@@ -66,6 +68,20 @@ class Router:
                 for to in self._recipients(message, outcome):
                     await self._accept(record, message, to, origin)
         await self._checkpoint.advance(record)
+
+    async def _add_overheard(
+        self, record: Record, message: MessageReceived, to: Route | Refusal, origin: Origin
+    ) -> None:
+        """Puts the group's earlier lines into its session, for the next turn.
+
+        That holds whatever becomes of the message that brought them, since the channel has let them go.
+        """
+        config = self._service.config.current
+        if isinstance(to, Refusal):
+            to = route_admitted(config, message, best_binding(config, message))
+        aside = overheard_aside(config, message, to, record.time)
+        head = await self._service.log.head(subjects.session(to.session_key))
+        await self._append(aside, origin.model_copy(update={"audience": to.audience}), head)
 
     async def _unless_full(self, message: MessageReceived, to: Route) -> Route | Refusal:
         config, command = self._service.config.current, command_in(to.text or message.text)
@@ -97,11 +113,7 @@ class Router:
         """Appends a message to its session, with all that the fold needs of the config."""
         log, config = self._service.log, self._service.config.current
         text = "/stop" if message.cancels else to.text or message.text
-        command = (
-            "new"
-            if text.strip().lower() in map(str.lower, config.session.reset_triggers)
-            else command_in(text)
-        )
+        command = command_in(text, config.session.reset_triggers)
         pipeline = None if message.cancels else to.pipeline
         if command == "pipeline" and to.from_owner and len(words := text.split(maxsplit=2)) == 3:
             pipeline = words[1] if words[1] in config.pipelines else None
@@ -114,13 +126,11 @@ class Router:
         last = await log.last(subject)
         if message.session_key and to.from_owner and last and last.origin.audience:
             to = replace(to, audience=last.origin.audience)
-        heading = f"{record.time.astimezone(config.timezone):%a %Y-%m-%d %H:%M %Z}"
         options = message.options
-        if message.chat_kind == "group":
-            if rules := policy.rules_for(config, message.address).system_prompt:
-                options = options.model_copy(update={"instructions": rules})
-            name = " ".join(message.sender.name.replace("]", " ").split())
-            heading += f", from {name} (id {message.sender.id})"
+        if message.chat_kind == "group" and (
+            rules := policy.rules_for(config, message.address).system_prompt
+        ):
+            options = options.model_copy(update={"instructions": rules})
         channel, queue = message.address.channel, config.messages.queue
         make = partial(Cancellation, cancels=message.cancels) if message.cancels else UserMessage
         accepted = make(
@@ -129,7 +139,7 @@ class Router:
             agent_id=to.agent_id,
             reply_to=message.address,
             sender=message.sender,
-            heading=heading,
+            heading=heading_of(config, message, record.time),
             text=_with_quotation(text, message.quoted, command),
             attachments=await copies_for(subject, message.attachments, log.blobs),
             pipeline=config.plan(pipeline) if pipeline else None,
@@ -141,13 +151,7 @@ class Router:
             reset_before=reset_before(config, message, record.time),
         )
         origin = origin.model_copy(update={"audience": to.audience})
-        after = last.seq if last else 0
-        if message.chat_kind == "group" and not command:
-            notes = Overheard(self._service.config.home, config.channels.first_address(message.address))
-            if remarks := notes.before(record.time):
-                after = await self._append(aside_for(accepted, remarks, config.timezone), origin, after)
-                await asyncio.to_thread(notes.drop, remarks)
-        await self._append(accepted, origin, after)
+        await self._append(accepted, origin, last.seq if last else 0)
 
     async def _as_imported(self, key: str) -> str:
         """Returns the key in lower case, if only that spelling names an imported session.
@@ -160,13 +164,13 @@ class Router:
         first = await first_of(log, subjects.session(key.lower()))
         return key.lower() if first and isinstance(first.event, HistoryImported) else key
 
-    async def _append(self, message: AnyMessage, origin: Origin, after: int) -> int:
+    async def _append(self, message: AnyMessage, origin: Origin, after: int) -> None:
         log, subject = self._service.log, subjects.session(message.session_key)
         try:
             # Naming the event before this one spares a runner from looking for others in between.
-            return (await log.append(subject, message, origin, after=after)).seq
+            await log.append(subject, message, origin, after=after)
         except Conflict:
-            return (await log.append(subject, message, origin)).seq
+            await log.append(subject, message, origin)
 
     async def _refuse(
         self, record: Record, message: MessageReceived, refusal: Refusal, origin: Origin

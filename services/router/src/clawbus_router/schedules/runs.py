@@ -24,6 +24,7 @@ from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
 from clawbus_common.text.silence import worth_saying
 from clawbus_common.text.untrusted import untrusted
+from clawbus_router.routing.headings import local_time
 from clawbus_router.schedules import calendar, chats, run_specs
 from clawbus_router.schedules.job_store import JobStore, LatestRun
 from clawbus_router.schedules.run_specs import RunSpec
@@ -146,7 +147,7 @@ class RunExecutor:
             sender=Sender(id=spec.sender.partition(":")[2] if spec.sender else "clawbus"),
             on_behalf_of=spec.sender,
             language=self._service.config.current.language,
-            heading=f"{self._local(run.at)}, from Clawbus",
+            heading=f"{local_time(self._service.config.current, run.at)}, from Clawbus",
             text=spec.text,
             options=TurnOptions(model=spec.model, unattended=True, occasion=spec.occasion),
             reset_before=spec.reset_before,
@@ -179,7 +180,7 @@ class RunExecutor:
                 agent_id=target.agent_id,
                 reply_to=_answer_address(origin),
                 sender=Sender(id="clawbus"),
-                heading=f"{self._local(run.at)}, sent to this chat by Clawbus, not written by the user",
+                heading=f"{local_time(self._service.config.current, run.at)}, sent to this chat by Clawbus, not written by the user",
                 text=text,
                 borrowed=(*written_in, *reply.borrowed),
             )
@@ -227,9 +228,6 @@ class RunExecutor:
                 borrowed=spec.erased_with,
             )
             await self._tails[subjects.outbound(chat)].append_once(notice, origin, since)
-
-    def _local(self, time: datetime) -> str:
-        return f"{time.astimezone(self._service.config.current.timezone):%a %Y-%m-%d %H:%M %Z}"
 
 
 def _answer_address(origin: Origin) -> Address:
