@@ -1,7 +1,9 @@
 """Where the files that come with messages are kept."""
 
+from clawbus_common.text.i18n import translatable
+
 INBOX = "inbox"
-ERASED = "it has been erased"
+ERASED = translatable("it has been erased")
 
 
 def attached_blobs(event: object) -> list[str]:

@@ -1,4 +1,4 @@
-"""Decides what exists for an audience. Nothing else hands out folders."""
+"""Decides which folders and notes exist for an audience. Nothing else hands out folders."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,7 @@ LONGEST_FOLDER_NAME = 120
 
 
 def folders_for(config: Config, home: Home, agent: Agent, audience: Audience) -> Folders:
+    """Returns the folders that an agent has with an audience: its workspace for the owner, else one of theirs."""
     if audience.kind == "owner":
         return Folders(config.workspace(home, agent), mounts=_mounts(config, home, agent))
     # Beside the workspace and not inside it, because confinement cannot leave out a subfolder.
@@ -32,10 +33,12 @@ def folders_for(config: Config, home: Home, agent: Agent, audience: Audience) ->
 
 
 def shared_folder(config: Config, home: Home) -> Path:
+    """Returns the folder of the team's shared memory, which lies in its writer's workspace."""
     return config.workspace(home, config.shared_writer) / SHARED
 
 
 def _mounts(config: Config, home: Home, agent: Agent) -> tuple[Mount, ...]:
+    """Returns the folders that the owner's sessions see besides the workspace, each with the agent's access."""
     mounts = []
     if agent.id != (writer := config.shared_writer.id):
         rule = f"Only the agent {writer} writes shared memory. Propose the change to it instead."
@@ -46,12 +49,12 @@ def _mounts(config: Config, home: Home, agent: Agent) -> tuple[Mount, ...]:
         )
     for name, project in config.projects.items():
         rule = f"Only the agents in projects.{name}.agents work on this project."
-        place = project.folder or f"projects/{name}"
-        folder = (home.root / place).resolve()
+        relative = project.folder or f"projects/{name}"
+        folder = (home.root / relative).resolve()
         if agent.id in project.agents:
-            mounts.append(Mount(place, folder, "write"))
+            mounts.append(Mount(relative, folder, "write"))
         else:
-            mounts.append(Mount(place, folder, "read" if agent.id in project.readers else "none", rule))
+            mounts.append(Mount(relative, folder, "read" if agent.id in project.readers else "none", rule))
     return tuple(mounts)
 
 
@@ -65,7 +68,10 @@ class NoteLocation:
 
 
 def note_locations(folders: Folders) -> list[NoteLocation]:
-    """A file belongs to the place with the longest name that it falls under. Open it through `folders`."""
+    """Lists where search looks for notes. Open each file through `folders`.
+
+    A file belongs to the location with the longest name that it falls under.
+    """
     own = [NoteLocation(name, folders.workspace / name) for name in OWN_NOTES]
     return own + [
         NoteLocation(mount.name, mount.folder) for mount in folders.mounts if mount.access != "none"
@@ -73,12 +79,12 @@ def note_locations(folders: Folders) -> list[NoteLocation]:
 
 
 def summary_name(session_key: str, time_text: str) -> str:
-    """The name tells whose summary it is, so that erasing a session finds it."""
+    """Returns the path for a session's summary. The name tells whose it is, so that erasing finds it."""
     return f"{SUMMARIES}/{time_text}-{subjects.token(session_key)}.md"
 
 
 def summarised_session(path: str) -> str | None:
-    """The subject of the session that a file is a summary of."""
+    """Returns the subject of the session that a file is a summary of, if it is one."""
     folder, _, name = path.rpartition("/")
     token = name.removesuffix(".md").rpartition("-")[2]
     return f"session.{token}" if folder.endswith(SUMMARIES) and len(token) == 32 else None

@@ -1,4 +1,4 @@
-"""Which binding a chat falls under."""
+"""Finds the binding, and so the agent, that a message falls under."""
 
 import re
 
@@ -11,7 +11,7 @@ EXACT_PEER, PARENT_PEER, ANY_PEER, ACCOUNT, ANY_ACCOUNT = range(5)
 
 
 def best_binding(config: Config, message: MessageReceived) -> Binding | None:
-    """The most specific one; among equals, the first in the file."""
+    """Returns the most specific binding that matches a message; among equals, the first in the file."""
     ranked = [
         # A keyword is about this one message, which is more specific than any chat.
         (not binding.match.keywords, tier, index)
@@ -23,7 +23,7 @@ def best_binding(config: Config, message: MessageReceived) -> Binding | None:
 
 
 def agent_for_caller(config: Config, message: MessageReceived, binding: Binding | None) -> str:
-    """For a message whose caller may name the agent."""
+    """Returns the agent that a message names, or else its binding's, or else the default one."""
     return message.agent_id or (binding.agent_id if binding else config.agents.default.id)
 
 
@@ -34,12 +34,15 @@ def account_in(config: Config, match: Match) -> str:
 
 
 def is_for_another_app(match: Match) -> bool:
-    """It asks for something of Discord's or Slack's, so it never matches."""
+    """Whether a binding asks for something of Discord's or Slack's, and so never matches."""
     return bool(match.guild_id or match.team_id or match.roles)
 
 
 def _has_keyword(match: Match, message: MessageReceived) -> bool:
-    """An English keyword is a whole word. Chinese has no spaces, so there it may stand anywhere."""
+    """Whether a message has one of a binding's keywords, if it has any.
+
+    An English keyword is a whole word. Chinese has no spaces, so there it may stand anywhere.
+    """
     if not match.keywords:
         return True
     pattern = "|".join(
@@ -52,7 +55,10 @@ def _has_keyword(match: Match, message: MessageReceived) -> bool:
 
 
 def peer_id(message: MessageReceived, chat: str) -> str:
-    """`chat` is one of the ids that the message's chat has had."""
+    """Returns the id by which a binding names a message's person, group or topic.
+
+    `chat` is one of the ids that the message's chat has had.
+    """
     thread = message.address.thread
     if message.chat_kind == "direct":
         return message.sender.id
@@ -60,6 +66,7 @@ def peer_id(message: MessageReceived, chat: str) -> str:
 
 
 def _tier(config: Config, match: Match, message: MessageReceived) -> int | None:
+    """Returns how specifically a binding matches a message, the lowest being the best, or `None` if it does not."""
     address, account = message.address, account_in(config, match)
     if match.channel.lower() not in ("*", address.channel):
         return None

@@ -23,20 +23,24 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Frozen
 from clawbus_common.home.paths import Home
 from clawbus_common.home.state_file import StateFile
+from clawbus_common.text.i18n import tr
 
 CODE_DIGITS = 6
 CODE_LASTS = timedelta(hours=1)
 MOST_WAITING = 20
 
 
-class Credential(Frozen):
+class DeviceCredential(Frozen):
+    """What is kept of one device's token."""
+
     mac: str
     digest: str
-    """Of the token."""
+    """The SHA-256 of the token."""
     salt: str | None = None
     """With the Client-Id, it gives the token. Unset if no OTA check may have the token."""
 
     def token_for(self, mac: str, client: str) -> str | None:
+        """Returns the token, if this MAC and Client-Id are those that it was derived for."""
         token = self.salt and _derived(self.salt, client)
         return token if token and self.admits(mac, token) else None
 
@@ -44,7 +48,9 @@ class Credential(Frozen):
         return mac == self.mac and hmac.compare_digest(_digest(token), self.digest)
 
 
-class Paired(Credential):
+class PairedDevice(DeviceCredential):
+    """A device that may connect."""
+
     since: datetime
 
     def as_json(self, config: Config) -> dict[str, Any]:
@@ -52,7 +58,9 @@ class Paired(Credential):
         return {"mac": self.mac, "status": "paired", "speaksFor": person, "pairedAt": self.since}
 
 
-class Waiting(Credential):
+class WaitingDevice(DeviceCredential):
+    """A device that shows an activation code, and waits for the owner to approve it."""
+
     code: str
     caller: str
     """The network address that asked."""
@@ -69,36 +77,43 @@ class Waiting(Credential):
 
 
 class Devices:
+    """The paired and the waiting devices, under `state/devices/`."""
+
     def __init__(self, home: Home, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self._clock = clock
         folder = home.root / "state" / "devices"
-        self._paired = StateFile(folder / "paired.json", TypeAdapter(list[Paired]))
+        self._paired = StateFile(folder / "paired.json", TypeAdapter(list[PairedDevice]))
         # A folder is a lock, and approving holds both.
-        self._waiting = StateFile(folder / "waiting" / "codes.json", TypeAdapter(list[Waiting]))
+        self._waiting = StateFile(folder / "waiting" / "codes.json", TypeAdapter(list[WaitingDevice]))
 
-    def paired(self) -> list[Paired]:
+    def paired(self) -> list[PairedDevice]:
         return self._paired.read()
 
-    def waiting(self) -> list[Waiting]:
+    def waiting(self) -> list[WaitingDevice]:
         return [each for each in self._waiting.read() if each.expires > self._clock()]
 
     def admits(self, mac: str, token: str) -> bool:
+        """Whether this is a paired device's token."""
         return any(device.admits(mac, token) for device in self.paired())
 
     def add(self, mac: str) -> str:
-        """A token for a client that can be given one. It ends the device's earlier token."""
+        """Pairs a device with no code, and returns the token to give it. That ends its earlier token."""
         token = secrets.token_hex(24)
-        self._pair(Paired(mac=mac, digest=_digest(token), since=self._clock()))
+        self._pair(PairedDevice(mac=mac, digest=_digest(token), since=self._clock()))
         return token
 
-    def approve(self, code: str) -> Paired:
+    def approve(self, code: str) -> PairedDevice:
+        """Pairs the device that shows this code."""
         with self._waiting.changing() as waiting:
             if not (asked := next((each for each in self.waiting() if each.code == code.strip()), None)):
                 raise ClawbusError(
-                    f"No device is waiting with the code {code[:40]!r}. Give the code that the device shows; "
-                    "it lasts an hour, and restarting the device gives a new one."
+                    tr(
+                        "No device is waiting with the code {code!r}. Give the code that the device shows; "
+                        "it lasts an hour, and restarting the device gives a new one.",
+                        code=code[:40],
+                    )
                 )
-            device = Paired(mac=asked.mac, digest=asked.digest, salt=asked.salt, since=self._clock())
+            device = PairedDevice(mac=asked.mac, digest=asked.digest, salt=asked.salt, since=self._clock())
             self._pair(device)
             waiting.remove(asked)
             return device
@@ -106,12 +121,12 @@ class Devices:
     def remove(self, mac: str) -> None:
         with self._waiting.changing() as waiting, self._paired.changing() as paired:
             if not any(each.mac == mac for each in (*paired, *waiting)):
-                raise ClawbusError(f"There is no device {mac}. See `clawbus devices list`.")
+                raise ClawbusError(tr("There is no device {mac}. See `clawbus devices list`.", mac=mac))
             paired[:] = [each for each in paired if each.mac != mac]
             waiting[:] = [each for each in waiting if each.mac != mac]
 
-    def check_in(self, mac: str, client: str, caller: str) -> str | Waiting:
-        """The token of an approved client, or else the code that it is to show."""
+    def check_in(self, mac: str, client: str, caller: str) -> str | WaitingDevice:
+        """Answers an OTA check with the token of an approved client, or else with the code that it is to show."""
         with self._waiting.changing() as waiting:
             if token := self._hand_out(mac, client):
                 return token
@@ -127,7 +142,7 @@ class Devices:
                 code = _code()
             digest, expires = _digest(_derived(salt, client)), self._clock() + CODE_LASTS
             waiting.append(
-                Waiting(mac=mac, digest=digest, salt=salt, code=code, caller=caller, expires=expires)
+                WaitingDevice(mac=mac, digest=digest, salt=salt, code=code, caller=caller, expires=expires)
             )
             return waiting[-1]
 
@@ -143,20 +158,26 @@ class Devices:
                     return token
         return None
 
-    def _pair(self, device: Paired) -> None:
+    def _pair(self, device: PairedDevice) -> None:
         with self._paired.changing() as paired:
             paired[:] = [*(each for each in paired if each.mac != device.mac), device]
 
 
 def checked_mac(typed: str) -> str:
+    """Returns a typed MAC address in its usual spelling, or raises `ClawbusError`."""
     try:
         return mac_address(typed)
     except ValueError as error:
-        raise ClawbusError(f"{typed[:40]!r} is not a MAC address: {error}.") from None
+        raise ClawbusError(
+            tr("{text!r} is not a MAC address: {error}.", text=typed[:40], error=error)
+        ) from None
 
 
 def _follows_from(mac: str, client: str) -> bool:
-    """Firmware draws its Client-Id at random. One that may be computed from the MAC gets the token only once."""
+    """Whether a Client-Id may be computed from the MAC, in which case it gets the token only once.
+
+    Firmware draws its Client-Id at random.
+    """
     with suppress(ValueError):
         if UUID(client).version in (1, 3, 5):
             return True

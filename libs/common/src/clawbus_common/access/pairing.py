@@ -19,6 +19,7 @@ from clawbus_common.events.base import Address, Frozen
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.home.paths import Home
 from clawbus_common.home.state_file import StateFile
+from clawbus_common.text.i18n import tr
 
 ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 CODE_LENGTH = 8
@@ -27,7 +28,9 @@ INVITATION_LASTS = timedelta(days=1)
 MOST_WAITING = 3
 
 
-class Request(Frozen):
+class PairingRequest(Frozen):
+    """A stranger who has been given a code, and waits for the owner to approve it."""
+
     code: str
     chat: Address
     sender: str
@@ -51,7 +54,9 @@ class Request(Frozen):
 
 @dataclass(frozen=True)
 class Admission:
-    request: Request
+    """An approved request, and who the owners are after it."""
+
+    request: PairingRequest
     owners: list[str]
     former_owners: list[str]
     """Those who were the owner without being named in `commands.ownerAllowFrom`."""
@@ -61,23 +66,28 @@ class Admission:
 
 
 class Invitation(Frozen):
+    """The digest of the secret in the owner's set-up link."""
+
     digest: str
     expires: datetime
 
 
 class Pairing:
+    """The waiting requests and the open invitation, under `state/pairing/`."""
+
     def __init__(self, home: Home, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self._home = home
         self._clock = clock
         folder = home.root / "state" / "pairing"
-        self._requests = StateFile(folder / "requests.json", TypeAdapter(list[Request]))
+        self._requests = StateFile(folder / "requests.json", TypeAdapter(list[PairingRequest]))
         self._invitations = StateFile(folder / "invitations.json", TypeAdapter(list[Invitation]))
 
-    def waiting(self) -> list[Request]:
+    def waiting(self) -> list[PairingRequest]:
+        """Lists the requests whose codes have not expired."""
         return [request for request in self._requests.read() if request.expires > self._clock()]
 
-    def ask(self, message: MessageReceived) -> Request | None:
-        """The request to tell the sender of. `None` if they were told before, or too many are waiting."""
+    def ask(self, message: MessageReceived) -> PairingRequest | None:
+        """Gives a stranger a code. Returns `None` if they were told one before, or too many are waiting."""
         chat = message.address
         with self._changing() as requests:
             here = [r for r in requests if (r.chat.channel, r.chat.account) == (chat.channel, chat.account)]
@@ -89,16 +99,22 @@ class Pairing:
             code = "".join(secrets.choice(ALPHABET) for _ in range(CODE_LENGTH))
             expires = self._clock() + CODE_LASTS
             requests.append(
-                Request(code=code, chat=chat, sender=message.sender.id, message=message.id, expires=expires)
+                PairingRequest(
+                    code=code, chat=chat, sender=message.sender.id, message=message.id, expires=expires
+                )
             )
             return requests[-1]
 
     def approve(self, code: str, *, as_owner: bool) -> Admission:
+        """Writes the person who has this code into the config, as a guest or as an owner."""
         with self._changing() as requests:
             if not (request := next((r for r in requests if r.code == code.strip().upper()), None)):
                 raise ClawbusError(
-                    f"Nobody is waiting with the code {code[:40]!r}. A code lasts an hour; after that, "
-                    "writing to the bot gives a new one. See `clawbus pairing list`."
+                    tr(
+                        "Nobody is waiting with the code {code!r}. A code lasts an hour; after that, "
+                        "writing to the bot gives a new one. See `clawbus pairing list`.",
+                        code=code[:40],
+                    )
                 )
             with editing(self._home) as edit:
                 before = edit.loaded().config.owners
@@ -108,7 +124,7 @@ class Pairing:
         return Admission(request, sorted(after), sorted(before - after))
 
     def invite(self) -> str:
-        """A secret that makes whoever first sends it to a bot the owner. It ends any earlier one."""
+        """Returns a secret that makes whoever first sends it to a bot the owner. It ends any earlier one."""
         secret = secrets.token_hex(16)
         with self._invitations.changing() as invitations:
             invitations[:] = [Invitation(digest=_digest(secret), expires=self._clock() + INVITATION_LASTS)]
@@ -128,13 +144,14 @@ class Pairing:
         return True
 
     @contextmanager
-    def _changing(self) -> Iterator[list[Request]]:
+    def _changing(self) -> Iterator[list[PairingRequest]]:
         with self._requests.changing() as requests:
             requests[:] = [request for request in requests if request.expires > self._clock()]
             yield requests
 
 
 def save_owner(edit: ConfigEdit, chat: Address, person: str) -> None:
+    """Names a person as an owner in the config, and lets them write to the bot."""
     edit.append(("commands", "ownerAllowFrom"), f"{chat.channel}:{person}")
     bot = edit.loaded().config.channels.account_of(chat)
     # An empty list lets the owner in already.
@@ -144,9 +161,18 @@ def save_owner(edit: ConfigEdit, chat: Address, person: str) -> None:
 
 
 def _save_guest(edit: ConfigEdit, chat: Address, person: str) -> None:
-    """Not in `allowFrom`, which also opens groups, may imply the owner, and shuts out an owner who is not in it."""
+    """Adds a person to the bot's `dmAllowFrom`.
+
+    `allowFrom` would also open groups, may imply the owner, and shuts out an owner who is not in it.
+    """
     if not (bot := edit.loaded().config.channels.account_of(chat)):
-        raise ClawbusError(f"The account {chat.account!r} is no longer enabled in channels.{chat.channel}.")
+        raise ClawbusError(
+            tr(
+                "The account {account!r} is no longer enabled in channels.{channel}.",
+                account=chat.account,
+                channel=chat.channel,
+            )
+        )
     key = ("channels", chat.channel, "accounts", chat.account, "dmAllowFrom")
     # A list of its own replaces the one that the account inherited.
     for each in [*(bot.dm_allow_from if edit.get(key) is None else ()), person]:

@@ -18,6 +18,7 @@ COMMAND_FOR_ANOTHER = re.compile(r"/\w+@\w+", re.ASCII)
 
 
 def judge(config: Config, message: MessageReceived) -> Verdict:
+    """Applies a bot's access rules to a message."""
     if not (bot := config.channels.account_of(message.address)):
         return "ignored"
     from_owner = f"{message.address.channel}:{message.sender.id}" in config.owners
@@ -31,7 +32,7 @@ def judge(config: Config, message: MessageReceived) -> Verdict:
 
 
 def rules_for(config: Config, address: Address) -> Topic:
-    """The rules in a group: its topic's, over its own, over those for all groups, over the account's."""
+    """Returns the rules in a group: its topic's, over its own, over those for all groups, over the account's."""
     bot = config.channels.account_of(address) or Account()
     layers: list[object] = [config.messages.group_chat, bot]
     for group in filter(None, map(bot.groups.get, ("*", *config.channels.ids_of(address)))):
@@ -47,6 +48,7 @@ def rules_for(config: Config, address: Address) -> Topic:
 
 
 def agent_in_group(config: Config, message: MessageReceived) -> str:
+    """Returns the agent that answers in a group: its topic's, or else its binding's, or else the default one."""
     binding = best_binding(config, message)
     bound = binding.agent_id if binding else config.agents.default.id
     return rules_for(config, message.address).agent_id or bound
@@ -79,6 +81,7 @@ def _is_addressed(config: Config, rules: Topic, message: MessageReceived) -> boo
 
 
 def mentions(pattern: str, text: str) -> bool:
+    """Whether a text matches one of `mentionPatterns`."""
     # ASCII, as in OpenClaw's JavaScript: `\bclaw\b` is found in 请claw看看, which has no spaces.
     return any(re.search(pattern, text, re.IGNORECASE | flags) for flags in (re.ASCII, re.NOFLAG))
 

@@ -5,6 +5,7 @@ import secrets
 from typing import Literal
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 LONGEST_KEY = 512
 
@@ -14,11 +15,12 @@ FORK = re.compile(r"(fork|rerun):[0-9a-f]{12}")
 
 
 def key_for(agent_id: str, rest: str = "main") -> str:
+    """Returns the key of an agent's session, by default its main one."""
     return f"agent:{agent_id}:{rest}"
 
 
 def split(key: str) -> tuple[str | None, str]:
-    """The agent that a key names, if any, and the rest."""
+    """Returns the agent that a key names, if any, and the rest."""
     match key.split(":", 2):
         case [prefix, agent_id, rest] if prefix.lower() == "agent":
             return agent_id.lower(), rest
@@ -26,6 +28,7 @@ def split(key: str) -> tuple[str | None, str]:
 
 
 def is_reserved(key: str) -> bool:
+    """Whether a key is of a kind that only Clawbus makes."""
     return split(key)[1].startswith(RESERVED)
 
 
@@ -40,8 +43,11 @@ def is_fork(key: str) -> bool:
 def check_chosen(rest: str) -> None:
     """Refuses a session name that a caller may not choose."""
     if not rest or len(rest) > LONGEST_KEY or not rest.isprintable():
-        raise ClawbusError(f"A session's name must be 1 to {LONGEST_KEY} printable characters.")
+        raise ClawbusError(tr("A session's name must be 1 to {most} printable characters.", most=LONGEST_KEY))
     if rest.lower().startswith(RESERVED):
         raise ClawbusError(
-            f"Session keys that start with {', '.join(RESERVED)} are reserved. Choose another."
+            tr(
+                "Session keys that start with {prefixes} are reserved. Choose another.",
+                prefixes=", ".join(RESERVED),
+            )
         )

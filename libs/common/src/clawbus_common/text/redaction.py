@@ -29,6 +29,8 @@ STRUCTURE = {
 
 
 class Redactor:
+    """Replaces each of the given secrets with `MARK`. Short ones and well-known placeholders are left alone."""
+
     def __init__(self, secrets: Iterable[str] = (), shortest: int = SHORTEST_SECRET) -> None:
         real = {s for s in secrets if len(s) >= shortest and s.lower() not in PLACEHOLDERS}
         # Longest first, in case one secret holds another.
@@ -37,7 +39,7 @@ class Redactor:
 
     @property
     def secrets(self) -> list[str]:
-        """For a process that must redact a stream by itself."""
+        """The secrets that it replaces, for code that must redact a stream by itself."""
         return list(self._secrets)
 
     def text(self, text: str) -> str:
@@ -60,12 +62,15 @@ class Redactor:
         return value
 
     def json(self, data: bytes) -> bytes:
+        """Redacts serialised JSON, but for the fields that code acts on. It is parsed only if it holds a secret."""
         if not any(secret in data for secret in self._as_json):
             return data
         return json.dumps(self.value(json.loads(data), STRUCTURE), ensure_ascii=False).encode()
 
 
 class RedactingFormatter(logging.Formatter):
+    """A log formatter that redacts each line, tracebacks included."""
+
     def __init__(self, redactor: Callable[[], Redactor]) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
         self._redactor = redactor

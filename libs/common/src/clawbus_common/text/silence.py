@@ -6,10 +6,11 @@ import re
 MARKERS = ("NO_REPLY", "HEARTBEAT_OK", "REPLY_SKIP", "ANNOUNCE_SKIP")
 REPLY_TAG = re.compile(r"\A\s{0,9}\[\[ ?reply_to(?:_current|: ?[\w-]{1,40}) ?\]\]\s*")
 MAYBE_TAG = re.compile(r"\s*\[\[[ \w:-]{0,60}\]?")
-# Long runs of punctuation would make the patterns slow, and no marker is dressed in so much.
+# Long runs of punctuation would make the patterns slow, and no marker is wrapped in so much.
 EDGE = 100
+"""How many characters at each end of an answer are searched for a marker."""
 INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200c\u200d\u2060\ufeff"))
-"""For `str.translate`."""
+"""Makes `str.translate` remove zero-width characters."""
 LABELS = ("json", "action", "reply", "text")
 """Words that a model puts before a marker, as in {"action": "NO_REPLY"}."""
 
@@ -21,13 +22,13 @@ def _any_start_of(*words: str) -> str:
 
 MARKER = "(?:" + "|".join(marker.replace("_", r"\\?_") for marker in MARKERS) + ")"
 BEGUN = _any_start_of(*MARKERS, *(marker.replace("_", r"\_") for marker in MARKERS))
-DRESS = r"""[\s*_`~"'“”‘’「」【】\[\]()（）<>{}#.,!。，！…:：;；—-]"""
+DECORATION = r"""[\s*_`~"'“”‘’「」【】\[\]()（）<>{}#.,!。，！…:：;；—-]"""
 OPENING, CLOSING = r"[*_\[(（【<]*+", r"[*_\])）】>]*+"
-LEAD_IN = rf"{DRESS}*(?:(?:{'|'.join(LABELS)}){DRESS}+)*"
+LEAD_IN = rf"{DECORATION}*(?:(?:{'|'.join(LABELS)}){DECORATION}+)*"
 
-WHOLE = re.compile(rf"{LEAD_IN}(?:{MARKER}{DRESS}*)+", re.IGNORECASE)
+WHOLE = re.compile(rf"{LEAD_IN}(?:{MARKER}{DECORATION}*)+", re.IGNORECASE)
 MAYBE_WHOLE = re.compile(
-    rf"{LEAD_IN}(?:{_any_start_of(*LABELS)}|(?:{MARKER}{DRESS}*)*{BEGUN}?)", re.IGNORECASE
+    rf"{LEAD_IN}(?:{_any_start_of(*LABELS)}|(?:{MARKER}{DECORATION}*)*{BEGUN}?)", re.IGNORECASE
 )
 # Beside other words, a marker is in capitals and not quoted, and does not run on into a sentence or a name.
 FIRST = re.compile(
@@ -43,7 +44,7 @@ MAYBE_LAST = re.compile(rf"\s*+(?:(?<![A-Za-z0-9_])`?{OPENING}(?:{BEGUN}{CLOSING
 
 
 def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
-    """The answer without markers of silence at its ends, or `""` if it is silence.
+    """Returns the answer without markers of silence at its ends, or `""` if it is silence.
 
     A marker also silences up to `most_beside_marker` characters beside it, as in "HEARTBEAT_OK All is well."
     """
@@ -64,7 +65,7 @@ def worth_saying(answer: str, most_beside_marker: int = 0) -> str:
 
 
 def safe_to_show(draft: str) -> str:
-    """As much of an answer that is still being written as cannot turn out to be a marker."""
+    """Returns as much of an answer that is still being written as cannot turn out to be a marker."""
     draft = REPLY_TAG.sub("", draft)
     if len(draft) <= EDGE and (
         MAYBE_WHOLE.fullmatch(draft.translate(INVISIBLE)) or MAYBE_TAG.fullmatch(draft)

@@ -59,10 +59,10 @@ class BotApi:
         return [parse_update(update) for update in updates]
 
     async def download(self, file_id: str, most_bytes: int) -> bytes:
-        """Returns a file's bytes. A failure's message is for the model, so it is not translated."""
+        """Returns a file's bytes. Raises `TooLarge` if there are more than `most_bytes`."""
         found = await self._call(GetFile(file_id=file_id))
         if not (isinstance(found, dict) and found.get("file_path")):
-            raise Refused("Telegram gave no address for the file.")
+            raise Refused(tr("Telegram gave no address for the file."))
         if (path := Path(found["file_path"])).is_absolute():
             return await asyncio.to_thread(_read_local, path, most_bytes)
         url = self._session.api.file_url(self._token, found["file_path"])
@@ -71,16 +71,18 @@ class BotApi:
         try:
             async with (await self._session.create_session()).get(url, timeout=timeout) as response:
                 if response.status != HTTPStatus.OK:
-                    raise Unavailable(f"Telegram said {response.status}.", status=response.status)
+                    raise Unavailable(
+                        tr("Telegram said {status}.", status=response.status), status=response.status
+                    )
                 async for chunk in response.content.iter_any():
                     data += chunk
                     if len(data) > most_bytes:
-                        raise TooLarge("The file is too big.")
+                        raise TooLarge
         except CallFailed:
             raise
         except Exception as error:
             # Its own message may quote the URL, which holds the token.
-            raise Unavailable(f"The connection broke ({type(error).__name__}).") from None
+            raise Unavailable(tr("The connection broke ({error}).", error=type(error).__name__)) from None
         return bytes(data)
 
     async def close(self) -> None:
@@ -126,12 +128,16 @@ def _read_local(path: Path, most_bytes: int) -> bytes:
     try:
         if not path.is_file():
             raise Refused(
-                "The Bot API server runs with --local, and Clawbus does not see its files. "
-                "Mount its folder at the same path for both, or run it without --local."
+                tr(
+                    "The Bot API server runs with --local, and Clawbus does not see its files. "
+                    "Mount its folder at the same path for both, or run it without --local."
+                )
             )
         if path.stat().st_size > most_bytes:
-            raise TooLarge("The file is too big.")
+            raise TooLarge
         return path.read_bytes()
     except OSError as error:
         # The path holds the token.
-        raise Refused(f"Clawbus cannot read the Bot API server's folder: {error.strerror}.") from None
+        raise Refused(
+            tr("Clawbus cannot read the Bot API server's folder: {error}.", error=error.strerror)
+        ) from None

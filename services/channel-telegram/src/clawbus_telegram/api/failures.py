@@ -33,6 +33,9 @@ class Refused(CallFailed):
 class TooLarge(Refused):
     """The file is past the limit for downloads."""
 
+    def __init__(self) -> None:
+        super().__init__("The file is too big.")
+
 
 class Moved(Refused):
     """The group has become a supergroup, with a new id."""

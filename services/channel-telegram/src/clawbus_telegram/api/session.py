@@ -85,7 +85,7 @@ def _failure(status: int, response: Response[Any], token: str) -> CallFailed:
         return Moved(said, str(new_chat))
     match status:
         case HTTPStatus.BAD_REQUEST if "file is too big" in description:
-            return TooLarge(said)
+            return TooLarge()
         case HTTPStatus.BAD_REQUEST | HTTPStatus.FORBIDDEN | HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             return Refused(said, status=status, description=description)
         case HTTPStatus.UNAUTHORIZED | HTTPStatus.NOT_FOUND:

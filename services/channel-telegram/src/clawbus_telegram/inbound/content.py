@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from clawbus_common.events.channel import Attachment
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.slash_commands import command_in, takes_attachments
 from clawbus_telegram.formatting.rich_text import quotation
 
@@ -82,7 +83,7 @@ def files_in(message: "Message", me: "User") -> list[RemoteFile]:
     earlier = _replied_to(message)
     shown = _files(earlier) if earlier and not _is_from(earlier, me) else []
     if not (message.text or _description(message)):
-        problem = "this kind of Telegram message is not supported"
+        problem = tr("this kind of Telegram message is not supported")
         return [*shown, RemoteFile(Attachment(kind="file", name=_type(message), problem=problem))]
     return [*shown, *_files(message)]
 

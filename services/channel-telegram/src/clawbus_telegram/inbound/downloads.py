@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from clawbus_common.bus.blobs import Blobs
 from clawbus_common.events.channel import Attachment
+from clawbus_common.text.i18n import tr
 from clawbus_telegram.api.failures import CallFailed, Refused, TooLarge
 from clawbus_telegram.inbound.content import RemoteFile
 
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi
 
 LARGEST_FILE = 20 * 1024 * 1024
-TOO_LARGE = "it is too large: a bot takes files of up to 20 MB"
 TIMEOUT_SECONDS = 90
 RETRY_PAUSES = (0.5, 2.0)
 # Each is held in memory.
@@ -49,11 +49,11 @@ class Downloads:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
                     data = await self._download(file.file_id, file.size)
             except TimeoutError:
-                problem = f"the download took more than {TIMEOUT_SECONDS} s"
+                problem = tr("the download took more than {seconds} s", seconds=TIMEOUT_SECONDS)
             except TooLarge:
-                problem = TOO_LARGE
+                problem = tr("it is too large: a bot takes files of up to 20 MB")
             except CallFailed as failure:
-                problem = f"the download failed. {failure}"
+                problem = tr("the download failed. {error}", error=failure)
             else:
                 async with writing:
                     return file.attachment.model_copy(update={"blob": await self._blobs.put(owner, data)})
@@ -61,7 +61,7 @@ class Downloads:
 
     async def _download(self, file_id: str, size: int) -> bytes:
         if size > LARGEST_FILE:
-            raise TooLarge(TOO_LARGE)
+            raise TooLarge
         for pause in RETRY_PAUSES:
             try:
                 return await self._api.download(file_id, LARGEST_FILE)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from clawbus_common.access.attachments import ERASED
 from clawbus_common.bus.blobs import Blobs, MissingBlob
 from clawbus_common.events.channel import Attachment
+from clawbus_common.text.i18n import tr
 
 
 async def copies_for(owner: str, attachments: Sequence[Attachment], blobs: Blobs) -> tuple[Attachment, ...]:
@@ -15,5 +16,5 @@ async def copies_for(owner: str, attachments: Sequence[Attachment], blobs: Blobs
             blob = attachment.blob and await blobs.put(owner, await blobs.get(attachment.blob))
             copies.append(attachment.model_copy(update={"blob": blob}))
         except MissingBlob:
-            copies.append(attachment.model_copy(update={"blob": None, "problem": ERASED}))
+            copies.append(attachment.model_copy(update={"blob": None, "problem": tr(ERASED)}))
     return tuple(copies)

@@ -18,6 +18,7 @@ CORRECTION = timedelta(hours=3)
 LONGEST_SPAN_SECONDS = 100 * 366 * 86400
 LONGEST_EXPRESSION = 500
 SAMPLED_TIMES = 100
+TO_THE_SECOND = "%Y-%m-%d %H:%M:%S"
 SHORTHANDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -157,8 +158,8 @@ def _moment(text: str, local: tzinfo, now: datetime) -> datetime:
         raise ClawbusError(
             tr(
                 "{time} is in the past: it is now {now} in {zone}.",
-                time=f"{shown:%Y-%m-%d %H:%M:%S}",
-                now=f"{now.astimezone(local):%Y-%m-%d %H:%M:%S}",
+                time=shown.strftime(TO_THE_SECOND),
+                now=now.astimezone(local).strftime(TO_THE_SECOND),
                 zone=local,
             )
         )

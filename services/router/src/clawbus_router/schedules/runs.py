@@ -167,7 +167,8 @@ class RunExecutor:
 
         The session gets it first, so that no answer to it can get there earlier.
         """
-        target = chats.next_turn_in(self._service.config.current, reply.to)
+        config = self._service.config.current
+        target = chats.next_turn_in(config, reply.to)
         if target and not (spec.occasion and spec.session_key == target.session_key):
             source, text = reply.session_key, reply.text[:LONGEST_ASIDE]
             # The next turn there has the tools that a hook's own was denied.
@@ -180,7 +181,7 @@ class RunExecutor:
                 agent_id=target.agent_id,
                 reply_to=_answer_address(origin),
                 sender=Sender(id="clawbus"),
-                heading=f"{local_time(self._service.config.current, run.at)}, sent to this chat by Clawbus, not written by the user",
+                heading=f"{local_time(config, run.at)}, sent to this chat by Clawbus, not written by the user",
                 text=text,
                 borrowed=(*written_in, *reply.borrowed),
             )
