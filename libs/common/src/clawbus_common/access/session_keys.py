@@ -1,7 +1,6 @@
 """Session keys, in OpenClaw's spelling: `agent:<agent id>:<rest>`."""
 
 import re
-import secrets
 from typing import Literal
 
 from clawbus_common.errors import ClawbusError
@@ -32,8 +31,9 @@ def is_reserved(key: str) -> bool:
     return split(key)[1].startswith(RESERVED)
 
 
-def new_fork_key(agent_id: str, kind: Literal["fork", "rerun"]) -> str:
-    return key_for(agent_id, f"{kind}:{secrets.token_hex(6)}")
+def fork_key(agent_id: str, kind: Literal["fork", "rerun"], name: str) -> str:
+    """Returns the key of a fork. `name` is 12 hexadecimal digits."""
+    return key_for(agent_id, f"{kind}:{name}")
 
 
 def is_fork(key: str) -> bool:

@@ -1,5 +1,6 @@
 """Forks a session, and runs its recorded turns again in a fork."""
 
+import secrets
 from contextlib import aclosing, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -147,7 +148,7 @@ async def _begin(
     log: Log, parent: str, at: int, audience: Audience | None, how: Rerun | None, read_at: int
 ) -> str:
     agent_id = session_keys.split(parent)[0] or ""
-    key = session_keys.new_fork_key(agent_id, "rerun" if how else "fork")
+    key = session_keys.fork_key(agent_id, "rerun" if how else "fork", secrets.token_hex(6))
     origin = Origin(cause=session_keys.split(key)[1], audience=audience)
     event = SessionForked(session_key=key, agent_id=agent_id, parent=parent, at=at, rerun=how)
     await log.append(subjects.session(key), event, origin, after=0)
