@@ -7,7 +7,10 @@ from clawbus_common.text.i18n import use_language
 from tests.fakes.telegram import FakeTelegram
 from tests.support.harness import Clawbus, home_with_provider
 from tests.support.nats_servers import oldest_server
+from tests.support.paths import ROOT
 from tests.support.telegram_channel import Channel
+
+UNIT_TESTS = ROOT / "tests/unit"
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -31,7 +34,14 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "real_executable: the test is about imports or start-up, so its commands are not forked"
     )
+    config.addinivalue_line("markers", "slow: the test's file takes half a minute or more, and is run early")
     Clawbus.forks = not config.getoption("--no-fork")
+
+
+def pytest_collection_modifyitems(items):
+    """Runs the longest files first, so that no worker is still in one when the others are done."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path not in slow_files, item.path.is_relative_to(UNIT_TESTS)))
 
 
 @pytest.fixture(autouse=True)

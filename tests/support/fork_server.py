@@ -19,6 +19,8 @@ from importlib import import_module
 from tests.support.paths import ROOT
 
 READY = "ready\n"
+SAVE_AND_DIE = signal.SIGUSR2
+"""Stands in for kill -9 while coverage is measured, which would lose what the process has run."""
 NOT_PRELOADED = {"numpy", "pyarrow", "lancedb", "onnxruntime", "ctranslate2", "mistralrs", "av"}
 """They start threads, which a fork would lack."""
 
@@ -30,6 +32,24 @@ class NotPreloaded(BaseException):
     def find_spec(cls, name, *_):
         if name in NOT_PRELOADED:
             raise cls
+
+
+def measuring():
+    """The coverage measurement that `scripts/test --coverage` has started in this process, if any."""
+    coverage = sys.modules.get("coverage")
+    return coverage and coverage.Coverage.current()
+
+
+def save_coverage():
+    if measurement := measuring():
+        measurement.save()
+
+
+def _save_and_die(*_):
+    try:
+        save_coverage()
+    finally:
+        signal.raise_signal(signal.SIGKILL)
 
 
 def preload():
@@ -122,6 +142,7 @@ def main():
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError, ValueError):
                 stream.flush()
+        save_coverage()
         os._exit(status)
 
     before = set(os.environ.items())
@@ -130,6 +151,10 @@ def main():
     gc.freeze()
     gc.enable()
     set_by_imports = dict(set(os.environ.items()) - before)
+    if measuring():
+        # Or else each fork would save the imports again.
+        save_coverage()
+        signal.signal(SAVE_AND_DIE, _save_and_die)
     print(end=READY, flush=True)
     request = serve()
     status = run_command(request, set_by_imports) if request else 0

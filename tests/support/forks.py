@@ -17,9 +17,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.fork_server import READY
+import psutil
+
+from tests.support.fork_server import READY, SAVE_AND_DIE, measuring
 from tests.support.paths import ROOT
 
+SAVING_SECONDS = 3
 FORK_EVENT = "tests.fork"
 """The audit event of each fork."""
 READ_AFTER_IMPORT = re.compile(
@@ -100,9 +103,19 @@ class ForkedProcess:
     def send_signal(self, number):
         if self.returncode is not None:
             raise ProcessLookupError(self.pid)
+        if number == signal.SIGKILL and measuring():
+            self._save_coverage()
         # Its status may be on the way.
         with suppress(ProcessLookupError):
             os.kill(self.pid, number)
+
+    def _save_coverage(self):
+        """A process that is frozen or stuck cannot, and is killed without."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            if process.status() != psutil.STATUS_STOPPED:
+                process.send_signal(SAVE_AND_DIE)
+                process.wait(SAVING_SECONDS)
 
     def terminate(self):
         self.send_signal(signal.SIGTERM)

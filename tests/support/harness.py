@@ -25,7 +25,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.paths import Home
 from tests.fakes.provider import API_KEY, FakeProvider, Reply
 from tests.support.bare_broker import stored_log
-from tests.support.forks import ForkServer
+from tests.support.forks import ForkedProcess, ForkServer
 from tests.support.nats_servers import find_server
 from tests.support.pipes import standard_pipes
 
@@ -78,7 +78,9 @@ def kill_with_children(*processes):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             parent = psutil.Process(process.pid)
-            victims += [parent, *parent.children(recursive=True)]
+            # asyncio's own `kill` polls first, and could take the exit status from the loop that waits for it.
+            victims += [process if isinstance(process, ForkedProcess) else parent]
+            victims += parent.children(recursive=True)
     for victim in victims:
         with suppress(psutil.NoSuchProcess):
             victim.kill()

@@ -38,7 +38,7 @@ class Result:
 
 
 async def chaos(
-    root, _=None, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True
+    root, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True
 ):
     """`without` names guards to remove. Once `goes_on` says no, nobody writes again, and the run winds down."""
     async with home_with_provider(root) as clawbus, FakeTelegram() as telegram:
