@@ -25,9 +25,7 @@ from tests.support.paths import ROOT
 SAVING_SECONDS = 3
 FORK_EVENT = "tests.fork"
 """The audit event of each fork."""
-READ_AFTER_IMPORT = re.compile(
-    r"CLAWBUS_.*|.*_API_KEY|OTEL_EXPORTER_.*|PATH|MODEL|PYTEST_CURRENT_TEST|(?i:.*_proxy)"
-)
+READ_AFTER_IMPORT = re.compile(r"CLAWBUS_.*|.*_API_KEY|OTEL_EXPORTER_.*|PATH|MODEL|(?i:.*_proxy)")
 """The variables in which a fork may differ from the server."""
 
 

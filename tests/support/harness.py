@@ -34,13 +34,9 @@ CLAWBUS = str(Path(sys.executable).with_name("clawbus"))
 SERVICES = ("router", "agent-runner", "memory", "channel-telegram", "terminal-bridge")
 AGENT_NUMBERS = itertools.count(1)
 NOT_INHERITED = re.compile(r"_API_KEY$|^CLAWBUS_|^OTEL_|^TELEGRAM_|_proxy$", re.IGNORECASE)
-
-
-def inherited_environment():
-    return {name: value for name, value in os.environ.items() if not NOT_INHERITED.search(name)}
-
-
-FORK_SERVER = ForkServer(inherited_environment())
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not NOT_INHERITED.search(name)}
+"""As it was before any test, since product code that a test calls in this process may add to it."""
+FORK_SERVER = ForkServer(ENVIRONMENT)
 
 
 def ports_of_this_worker():
@@ -116,8 +112,7 @@ class Clawbus:
         self.provider = provider
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.env = inherited_environment()
-        self.env["CLAWBUS_HOME"] = str(self.home.root)
+        self.env = ENVIRONMENT | {"PATH": os.environ["PATH"], "CLAWBUS_HOME": str(self.home.root)}
         self.processes = []
         self.http = httpx.AsyncClient(
             base_url=self.url,

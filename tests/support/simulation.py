@@ -184,20 +184,20 @@ class Simulation:
             self.tasks.pop(key).cancel()
         self.runners[index] = Runner(self, self)
 
-    async def finish(self, trouble):
+    async def finish(self, fault_rate):
         while self.unacked or self.tasks:
-            await self.step(trouble)
+            await self.step(fault_rate)
         replay = Replay()
         for record in self.records:
             replay.add(record)
         assert (self.faults, replay.damage, replay.difference) == ([], None, None)
         assert set(self.effects.values()) <= {1}
 
-    async def step(self, trouble):
-        """With probability `trouble`, something goes wrong in this step."""
+    async def step(self, fault_rate):
+        """With probability `fault_rate`, something goes wrong in this step."""
         leased = {seq for _, seq in self.tasks}
         free = [seq for seq in self.unacked if seq not in leased]
-        if self.random.random() < trouble:
+        if self.random.random() < fault_rate:
             match self.random.choice(["crash", "lease expires", "acknowledgement lost"]):
                 case "crash":
                     self.crash()

@@ -9,7 +9,7 @@ from tests.system.chaos.model import ANSWER
 from tests.system.chaos.people import OVER_BUDGET
 
 EFFECTS = ("edit", "exec", "held", "approve")
-SENDERS_TROUBLES = ("channel-telegram", "broker", "telegram")
+SEND_PATH = ("channel-telegram", "broker", "telegram")
 SEND_SECONDS = 2
 LEAST_SHARE_DONE = 2 / 3
 
@@ -28,7 +28,7 @@ class Evidence:
 
 
 def violations(evidence):
-    """(promise, detail) pairs."""
+    """Yields (promise, detail) for each promise that the run broke."""
     for chat in evidence.chats:
         yield from _answers(chat, evidence.faults)
         yield from _effects(chat, evidence.effects)
@@ -62,7 +62,7 @@ def _answers(chat, faults):
     if order != [token for token in chat.sent if token in shown]:
         yield "order", f"answers came as {order}"
     for token, times in shown.items():
-        if token not in chat.sent and token not in chat.sequels():
+        if token not in chat.sent and token not in chat.follow_ups():
             yield "stray", f"chat {chat.id} got the answer to {token}"
         # Telegram cannot tell a repeat, so a send whose outcome was lost is made once more.
         if len(times) > 2 or (len(times) == 2 and not any(_may_hide_a_send(each, *times) for each in faults)):
@@ -71,7 +71,7 @@ def _answers(chat, faults):
 
 def _may_hide_a_send(fault, first, second):
     return (
-        fault.target in SENDERS_TROUBLES
+        fault.target in SEND_PATH
         and fault.began is not None
         and fault.began <= second
         and first <= (fault.ended or first) + SEND_SECONDS
@@ -79,7 +79,7 @@ def _may_hide_a_send(fault, first, second):
 
 
 def _effects(chat, effects):
-    for token, kind in (chat.sent | chat.sequels()).items():
+    for token, kind in (chat.sent | chat.follow_ups()).items():
         count, outcome = effects[token], chat.outcomes.get(token)
         if count > 1:
             yield "repeat", f"the side effect of {token} happened {count} times"

@@ -22,9 +22,9 @@ class Model:
         self.billed = Counter()
         """Dollars by model, for each call that it took on, whether or not the caller stayed for the answer."""
         self.tool_errors = Counter()
-        self.mishaps = []
+        self.failures = []
         """What the next calls get in the place of their answers."""
-        self._struck = set()
+        self._failed = set()
         self._provider = provider
         self._random = random.Random(seed)
         self._outside = outside
@@ -37,9 +37,9 @@ class Model:
         self.histories.append(history)
         reply = self._reply(said[-1], request.results)
         # Once for each message: three failures in a row would rightly end its turn.
-        if self.mishaps and history[-1] not in self._struck:
-            self._struck.add(history[-1])
-            reply = self.mishaps.pop()
+        if self.failures and history[-1] not in self._failed:
+            self._failed.add(history[-1])
+            reply = self.failures.pop()
         if isinstance(reply, Reply):
             reply.usage = (10, min(OUTPUT_TOKENS, request.body["max_tokens"]))
             self.billed[request.model] += CALL_USD * reply.usage[1] / OUTPUT_TOKENS
@@ -63,7 +63,7 @@ class Model:
             case "approve" | "deny":
                 needs = {"folders": [str(self._outside)]}
                 return call("exec", command=f"echo ran >> {self._outside}/{token}", needs=needs)
-            case "hire":
+            case "spawn":
                 return call("sessions_spawn", task=f"do {token}c edit")
             case "remind":
                 return call("cron", action="add", name=token, at="2s", message=f"done {token}r ok")

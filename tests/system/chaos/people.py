@@ -1,4 +1,4 @@
-"""Those who write to Clawbus during a run, and what each is owed."""
+"""The simulated users of a chaos run, and the answers that each should get."""
 
 import asyncio
 import random
@@ -13,10 +13,10 @@ from tests.fakes.telegram import Sent
 from tests.system.chaos.model import ANSWER
 
 OWNERS_KINDS = (
-    ["talk"] * 5 + ["edit"] * 6 + ["hire"] * 3 + ["exec", "approve", "approve", "deny", "remind", "job"]
+    ["talk"] * 5 + ["edit"] * 6 + ["spawn"] * 3 + ["exec", "approve", "approve", "deny", "remind", "job"]
 )
 SIMPLE_KINDS = ["talk", "edit"]
-SEQUELS = {"hire": ("c", "edit"), "job": ("j", "edit"), "remind": ("r", "talk")}
+FOLLOW_UPS = {"spawn": ("c", "edit"), "job": ("j", "edit"), "remind": ("r", "talk")}
 """What a message brings about later: the ending of its token, and its kind."""
 SET_ASIDE = "I set this message aside"
 OVER_BUDGET = "A budget stopped this turn"
@@ -24,8 +24,10 @@ OVER_BUDGET = "A budget stopped this turn"
 
 @dataclass
 class Chat:
+    """One user's messages, as planned and as sent, and what came back."""
+
     id: int
-    door: str = "telegram"
+    channel: str = "telegram"
     agent: str = "main"
     plan: list = field(default_factory=list)
     """Bursts, each a list of kinds."""
@@ -47,15 +49,15 @@ class Chat:
         elif SET_ASIDE in message.text or (self.agent == "thrifty" and OVER_BUDGET in message.text):
             self.notices.append(message.time)
 
-    def sequels(self, *outcomes):
+    def follow_ups(self, *outcomes):
         return {
-            token + SEQUELS[kind][0]: SEQUELS[kind][1]
+            token + FOLLOW_UPS[kind][0]: FOLLOW_UPS[kind][1]
             for token, kind in self.sent.items()
-            if kind in SEQUELS and (not outcomes or self.outcomes.get(token) in outcomes)
+            if kind in FOLLOW_UPS and (not outcomes or self.outcomes.get(token) in outcomes)
         }
 
     def unanswered(self):
-        return [token for token in (*self.sent, *self.sequels("ok")) if token not in self.outcomes]
+        return [token for token in (*self.sent, *self.follow_ups("ok")) if token not in self.outcomes]
 
     def is_served(self):
         return len(self.unanswered()) <= self.refusals
@@ -71,12 +73,12 @@ def plan_chats(turns, seed):
     for chat in chats[-2:]:
         chat.agent = "thrifty"
     for chat in chats[-3 - size // 20 : -2]:
-        chat.door = "http"
+        chat.channel = "http"
     deck = []
     for number, chat in enumerate(chats):
         burst = []
         for _ in range(number, turns, size):
-            if chat.door == "http" or chat.agent == "thrifty":
+            if chat.channel == "http" or chat.agent == "thrifty":
                 burst.append(chance.choice(SIMPLE_KINDS))
             else:
                 # Dealt from a deck, so that even a short run has every kind.
@@ -91,6 +93,8 @@ def plan_chats(turns, seed):
 
 
 class People:
+    """Sends each chat's planned messages, answers approvals, and records the replies."""
+
     def __init__(self, clawbus, bot, chats, outside):
         self.chats = {chat.id: chat for chat in (*chats, Chat(99))}
         self.ran_unasked = []
@@ -119,7 +123,7 @@ class People:
         return {
             token: self.effect_file(chat, token, kind).read_text().count("ran")
             for chat in self.chats.values()
-            for token, kind in (chat.sent | chat.sequels()).items()
+            for token, kind in (chat.sent | chat.follow_ups()).items()
         }
 
     async def read_telegram(self):
@@ -141,7 +145,7 @@ class People:
         for burst in takewhile(lambda _: not self.are_done, chat.plan):
             for kind in burst:
                 token = self._prepare(chat, kind)
-                if chat.door == "http":
+                if chat.channel == "http":
                     await self._post(chat, token, kind)
                 else:
                     self._bot.say(chat.id, f"do {token} {kind}")
@@ -167,7 +171,7 @@ class People:
     def _prepare(self, chat, kind):
         token = f"m{chat.id}x{len(chat.sent)}"
         chat.sent[token] = kind
-        for name in (token, token + SEQUELS.get(kind, ("",))[0]):
+        for name in (token, token + FOLLOW_UPS.get(kind, ("",))[0]):
             file = self.effect_file(chat, name, kind)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text("END\n")
@@ -191,7 +195,7 @@ class People:
             self.ran_unasked.append(token)
 
     async def _post(self, chat, token, kind):
-        """As a careful client does: the same key again, until there is an answer."""
+        """Posts a message with the same idempotency key until there is an answer, as a careful client does."""
         while True:
             with suppress(httpx.TransportError):
                 response = await self._clawbus.post(

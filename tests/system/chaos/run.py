@@ -13,7 +13,7 @@ from clawbus_common.bus.consumer import LEASE_SECONDS
 from tests.fakes.telegram import FakeTelegram
 from tests.support.harness import home_with_provider, until
 from tests.system.chaos.checker import Evidence, violations
-from tests.system.chaos.faults import Saboteur
+from tests.system.chaos.faults import FaultInjector
 from tests.system.chaos.model import CALL_USD, COST, Model
 from tests.system.chaos.people import People, plan_chats
 from tests.system.chaos.stack import Stack
@@ -37,10 +37,11 @@ class Result:
         return {promise for promise, _ in self.violations}
 
 
-async def chaos(
-    root, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True
-):
-    """`without` names guards to remove. Once `goes_on` says no, nobody writes again, and the run winds down."""
+async def chaos(root, *, turns, faults, seed, cluster=False, without=(), goes_on=lambda answered: True):
+    """Sends `turns` messages through the faults, and returns what the checker found.
+
+    `without` names guards to remove. Once `goes_on` says no, nobody writes again, and the run winds down.
+    """
     async with home_with_provider(root) as clawbus, FakeTelegram() as telegram:
         bot, outside, chats = telegram.add_bot(), root / "outside", plan_chats(turns, seed)
         model, people = Model(clawbus.provider, seed, outside), People(clawbus, bot, chats, outside)
@@ -54,7 +55,7 @@ async def chaos(
 
         async def work():
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(Saboteur(stack, people, model, bot).run(faults, turns))
+                tasks.create_task(FaultInjector(stack, people, model, bot).run(faults, turns))
                 await asyncio.gather(*map(people.talk, chats))
                 people.are_done = True
             for chat in people.chats.values():
@@ -110,7 +111,7 @@ async def _replay(clawbus):
 
 
 def _config(chats, telegram, bot, budget):
-    ids = [chat.id for chat in chats if chat.door == "telegram"]
+    ids = [chat.id for chat in chats if chat.channel == "telegram"]
     models = [
         {"id": name, "contextWindow": 128_000, "maxTokens": 1024, "cost": COST} for name in ("main", "spare")
     ]

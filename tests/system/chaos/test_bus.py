@@ -7,6 +7,7 @@ import pytest
 import uvloop
 
 from clawbus_common.bus.blobs import BUCKET, STREAM, Blobs, MissingBlob
+from clawbus_common.bus.buckets import Bucket
 from clawbus_common.bus.connection import NoGateway, open_log
 from clawbus_common.bus.log import BUS_ERRORS, Behind, Conflict
 from clawbus_common.config.live import LiveConfig
@@ -33,12 +34,12 @@ async def test_writing_to_a_connection_that_has_just_died_is_no_error(clawbus):
 
     async def write_on():
         async with clawbus.log() as log:
-            log.client._transport._io_writer.transport.abort()
+            log.client.connection._transport._io_writer.transport.abort()
             for _ in range(10):
                 await log.client.publish("live.test", b"x")
                 await asyncio.sleep(0)
             await eventually(log.head)
-            return log.client.stats["reconnects"]
+            return log.client.reconnects
 
     assert await asyncio.to_thread(uvloop.run, write_on()) == 1
 
@@ -68,8 +69,8 @@ async def test_an_answer_from_a_copy_that_lags_is_not_taken_for_the_log(tmp_path
 async def test_a_blob_that_a_new_leader_still_lacks_is_not_taken_for_erased(tmp_path, monkeypatch):
     async with stored_log(tmp_path / "leader") as leader, stored_log(tmp_path / "copy") as copy:
         name = await leader.blobs.put("session.test", b"text")
-        jetstream = copy.client.jetstream()
-        blobs = Blobs(jetstream, await jetstream.object_store(BUCKET), replicated=True)
+        blobs = Blobs(copy.client, await copy.jetstream.object_store(BUCKET), replicated=True)
+        jetstream = blobs._jetstream
         publish = jetstream.publish
 
         async def catch_up_first(*arguments, **options):
@@ -125,5 +126,5 @@ async def test_a_cluster_is_waited_for_and_lets_one_writer_win(each_server, claw
         while len(records := await eventually(stored)) < 20:
             await asyncio.gather(*(append(records[-1].seq if records else 0) for _ in range(6)))
         assert [record.after for record in records] == [0, *(record.seq for record in records[:-1])]
-        bucket = await eventually(lambda: log.bucket("test", ttl=60))
+        bucket = await eventually(Bucket(log, "test", 60).open)
         assert (await eventually(bucket.status)).stream_info.config.num_replicas == 3

@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.system.chaos.faults import AMBUSH, plan_faults
+from tests.system.chaos.faults import KILL_IN_COMMAND, plan_faults
 from tests.system.chaos.run import chaos
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 ONE_OF_EACH = [
-    AMBUSH,
+    KILL_IN_COMMAND,
     ("kill", "broker"),
     ("kill", "router"),
     ("kill", "channel-telegram"),
@@ -35,5 +35,7 @@ async def test_every_promise_holds_on_a_cluster_that_loses_its_leader(each_serve
 
 async def test_the_checker_notices_each_missing_guard(tmp_path):
     without = ("tool_claim", "reservation", "queue_order")
-    result = await chaos(tmp_path, turns=24, faults=plan_faults(1, 1, [AMBUSH]), seed=3, without=without)
+    result = await chaos(
+        tmp_path, turns=24, faults=plan_faults(1, 1, [KILL_IN_COMMAND]), seed=3, without=without
+    )
     assert result.broken >= {"repeat", "budget", "order", "replay"}

@@ -56,7 +56,7 @@ async def test_the_owner_is_told_and_the_turn_at_the_cut_and_new_messages_are_an
     assert provider.requests[-1].said == ["at the cut", *new]
     assert [sent.text for sent in channel.bot.sent_to(42)].count("echo: kept") == 1
     assert len(await notices(clawbus)) == 1
-    assert [trouble.name for trouble in open_alerts(clawbus.home).read()] == [ALERT]
+    assert [alert.name for alert in open_alerts(clawbus.home).read()] == [ALERT]
 
 
 async def test_a_side_effect_whose_start_was_lost_is_not_repeated(clawbus):

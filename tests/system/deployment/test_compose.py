@@ -170,6 +170,7 @@ def localised_broker_config(text, port, store):
     return text
 
 
+@pytest.mark.real_executable
 async def test_the_stacks_commands_answer_a_message_as_separate_processes(read_stack, clawbus, tmp_path):
     stack, bus_port = read_stack(), free_port()
     assert stack["router"]["environment"]["CLAWBUS_BUS_URL"] == "nats://nats:4222"

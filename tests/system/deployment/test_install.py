@@ -21,6 +21,7 @@ def snapshot_as_repository(folder):
         subprocess.run([*git, *words], cwd=folder, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("kind", ["wheel", "git"])
 async def test_an_installed_tool_serves_without_the_checkout(clawbus, tmp_path, monkeypatch, kind):

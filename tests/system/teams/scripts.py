@@ -21,7 +21,7 @@ def step_of(request):
 
 
 def following(plays):
-    """Each agent gives its replies in order. The place comes from the request, so a repeat gets the same reply."""
+    """Each agent gives its replies in order. The step comes from the request, so a repeat gets the same reply."""
 
     def script(request):
         reply = plays[speaker(request)][step_of(request)]

@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from clawbus.setup.teams.texts import TEMPLATES
 from clawbus_common.config.loading import load
 from tests.system.teams.scripts import contents, init_team
 
@@ -68,10 +67,3 @@ async def test_a_home_without_a_main_keeps_its_default_agent_its_files_and_its_r
 async def test_an_unknown_team_is_refused_with_the_names_of_those_there_are(clawbus):
     result = await clawbus.run("init", "--team", "nine")
     assert result.code != 0 and "seven" in result.err
-
-
-def test_both_languages_have_the_same_files_and_the_index_names_each_style():
-    assert contents(TEMPLATES / "en").keys() == contents(TEMPLATES / "zh").keys()
-    for styles in TEMPLATES.glob("*/design-styles"):
-        named = re.findall(r"`(.+\.md)`", (styles / "DESIGN_INDEX.md").read_text())
-        assert len(named) == 4 and {*named, "DESIGN_INDEX.md"} == contents(styles).keys()

@@ -153,6 +153,7 @@ async def test_each_role_has_only_its_own_tools_and_three_read_the_design_styles
     }
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 async def test_the_outcome_is_the_same_when_the_runner_is_killed_at_every_model_call(clawbus):
     clawbus.configure(**TIERS)

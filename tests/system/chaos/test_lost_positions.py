@@ -1,4 +1,4 @@
-"""A broker that dies while it rewrites a consumer's place leaves that file empty."""
+"""A broker that dies while it rewrites a consumer's position leaves that file empty."""
 
 from clawbus_common.bus.consumer_lag import queues
 from clawbus_runner.core.evolve import REMEMBERED_IDS
@@ -14,7 +14,7 @@ async def test_nothing_is_done_again_when_every_consumer_starts_from_the_beginni
 ):
     channel, desktop = Channel(clawbus, telegram), tmp_path / "desktop"
     desktop.mkdir()
-    channel.configure(config={"hooks": {"door": {"token": HOOK_TOKEN}}, "terminals": terminals(desktop)})
+    channel.configure(config={"hooks": {"bell": {"token": HOOK_TOKEN}}, "terminals": terminals(desktop)})
     await clawbus.start()
 
     async def is_quiet():
@@ -25,7 +25,7 @@ async def test_nothing_is_done_again_when_every_consumer_starts_from_the_beginni
         return len(await clawbus.events("run.ended")) == 2
 
     await channel.exchange(42, "hello")
-    await clawbus.http.post("/hooks/door", content="ring", headers={"Authorization": f"Bearer {HOOK_TOKEN}"})
+    await clawbus.http.post("/hooks/bell", content="ring", headers={"Authorization": f"Bearer {HOOK_TOKEN}"})
     job = ("--at", "1s", "-m", "report", "--session", "isolated", "--json")
     (await clawbus.run("cron", "add", *job)).json()
     async with over_http(clawbus) as client:
@@ -41,10 +41,10 @@ async def test_nothing_is_done_again_when_every_consumer_starts_from_the_beginni
         return len(clawbus.provider.requests), len(channel.bot.sent), files_in(desktop)
 
     before = seen_outside()
-    places = list(clawbus.home.log.glob("jetstream/*/streams/CLAWBUS/obs/*/o.dat"))
-    assert len(places) == 6
-    for place in places:
-        place.write_bytes(b"")
+    positions = list(clawbus.home.log.glob("jetstream/*/streams/CLAWBUS/obs/*/o.dat"))
+    assert len(positions) == 6
+    for position in positions:
+        position.write_bytes(b"")
     await clawbus.start()
     await until(is_quiet)
     assert seen_outside() == before
