@@ -34,10 +34,12 @@ from clawbus.commands import (
     skills,
     sql,
 )
-from clawbus.commands.examples import add_examples
+from clawbus.commands.examples import EXAMPLES_HEADING, add_examples
+from clawbus.commands.help_texts import may_show_help, translate_help
 from clawbus.language import speak_home_language
-from clawbus.output import harmless
+from clawbus.output import error_text, harmless
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(
     help="A self-hosted team of AI assistants whose every step is in a replayable log.",
@@ -97,10 +99,12 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     speak_home_language()
     command = typer.main.get_command(app)
-    add_examples(command)
+    heading = EXAMPLES_HEADING
+    if may_show_help(command, sys.argv[1:]):
+        translate_help(command)
+        heading = tr(EXAMPLES_HEADING)
+    add_examples(command, heading)
     try:
         command(prog_name="clawbus")
-    except ClawbusError as error:
-        sys.exit(harmless(f"Error: {error}"))
-    except OSError as error:
-        sys.exit(f"Error: {error.filename or 'The system said'}: {error.strerror or error}.")
+    except (ClawbusError, OSError) as error:
+        sys.exit(harmless(tr("Error: {error}", error=error_text(error))))

@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 LINE_WIDTH = 100
@@ -30,3 +33,19 @@ def note(text: str) -> None:
 def one_line(text: str) -> str:
     line = " ".join(harmless(text[: LINE_WIDTH * 4]).split())
     return line if len(line) <= LINE_WIDTH else line[: LINE_WIDTH - 1] + "…"
+
+
+def padded(text: str, width: int, *, right: bool = False) -> str:
+    """Fills text with spaces to a width on the screen, where a Chinese character takes two columns."""
+    from wcwidth import wcswidth
+
+    gap = " " * (width - wcswidth(text))
+    return gap + text if right else text + gap
+
+
+def error_text(error: ClawbusError | OSError) -> str:
+    """Words an expected error for the user."""
+    if isinstance(error, ClawbusError):
+        return str(error)
+    cause = error.strerror or error
+    return f"{error.filename}: {cause}." if error.filename else tr("The system said: {cause}.", cause=cause)

@@ -11,7 +11,9 @@ from contextlib import suppress
 from clawbus.host.backoff import Backoff
 from clawbus.host.log_file import LINE_FORMAT, LogFile
 from clawbus.host.process_locks import claim
+from clawbus.language import speak_home_language
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger("clawbus.watcher")
 
@@ -69,19 +71,25 @@ class Watcher:
 
 
 def _cause(status: int, said: str) -> str:
-    said = said.removeprefix("Error: ")[-LONGEST_CAUSE:]
+    said = said[-LONGEST_CAUSE:]
     if status == -signal.SIGKILL:
-        return "It was killed, perhaps because the machine ran out of memory."
+        return tr("It was killed, perhaps because the machine ran out of memory.")
     if status < 0:
-        return f"It got the signal {-status} ({signal.strsignal(-status)}).\n{said}".strip()
-    return said or f"Its exit status was {status}."
+        return tr(
+            "It got the signal {number} ({name}).\n{said}",
+            number=-status,
+            name=signal.strsignal(-status),
+            said=said,
+        ).strip()
+    return said or tr("Its exit status was {status}.", status=status)
 
 
 def main() -> None:
     """Exits with 0 on a broken config too, since launchd would answer any other status with a restart."""
+    speak_home_language()
     home = Home.from_environment()
     if not home.root.is_dir():
-        print(f"There is no home at {home.root}.", file=sys.stderr)
+        print(tr("There is no home at {home}.", home=home.root), file=sys.stderr)
         return
     home.run.mkdir(mode=0o700, exist_ok=True)
     logging.basicConfig(format=LINE_FORMAT, handlers=[LogFile(home), logging.StreamHandler()])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from clawbus_common.config import json5_text
 from clawbus_common.config.document import ConfigDocument
-from clawbus_common.config.editing import agent_key, editing, literal, set_value
+from clawbus_common.config.editing import editing, literal, set_value
 from clawbus_common.config.loading import load
 from clawbus_common.config.source import ConfigError, read_tree
 from clawbus_common.home.paths import Home
@@ -28,6 +28,11 @@ CONFIG = """\
     },
 }
 """
+
+
+def agent_key(home, agent_id):
+    with editing(home) as edit:
+        return edit.agent_key(agent_id)
 
 
 def append_value(home, key, value):

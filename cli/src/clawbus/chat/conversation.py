@@ -18,6 +18,7 @@ from clawbus_common.events.base import Address, Origin, Sender
 from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, ReplyReady, TurnOptions
 from clawbus_common.runtime.request_reply import ask
 from clawbus_common.runtime.tracing import Tracer, within
+from clawbus_common.text.i18n import tr
 
 RECENT_EVENTS = 20_000
 SHOWN_MISSED = 20
@@ -45,7 +46,9 @@ class Conversation:
         self, text: str, on_progress: Callable[[Progress], None] | None = None, *, live: bool = True
     ) -> ReplyReady:
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
-            raise ClawbusError(f"A message must have 1 to {LONGEST_TEXT:,} characters.")
+            raise ClawbusError(
+                tr("A message must have 1 to {longest_text:,} characters.", longest_text=LONGEST_TEXT)
+            )
         require_room(self._config)
         message = MessageReceived(
             id=f"cli_{uuid.uuid4().hex}",
@@ -79,9 +82,9 @@ class Conversation:
         if not reply.model or reply.model == self._mentioned_model:
             return
         self._mentioned_model = reply.model
-        note(f"(Answered by {reply.model}.)")
+        note(tr("(Answered by {model}.)", model=reply.model))
         if reply.model.startswith("local/"):
-            note("For better answers, run `clawbus init`, which asks for a provider and its key.")
+            note(tr("For better answers, run `clawbus init`, which asks for a provider and its key."))
 
     def fetch_local_model(self) -> None:
         """The runner would download it too, but the progress bar belongs where the user is waiting."""
@@ -97,7 +100,7 @@ class Conversation:
                 download_local_model(ref.removeprefix("local/"))
                 return
             except ClawbusError as error:
-                note(f"Skipping {ref}: {error}")
+                note(tr("Skipping {ref}: {error}", ref=ref, error=error))
 
 
 async def talk(
@@ -106,7 +109,7 @@ async def talk(
     conversation = Conversation(config, log, agent_id, session)
     try:
         for text in (await conversation.missed())[-SHOWN_MISSED:]:
-            note(f"[While you were away] {text}")
+            note(tr("[While you were away] {text}", text=text))
         await asyncio.to_thread(conversation.fetch_local_model)
         if message is not None:
             await _answer_once(conversation, message)

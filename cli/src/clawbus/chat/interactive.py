@@ -18,6 +18,7 @@ from clawbus_common.bus.progress import Progress
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.approval_answers import verdict_in
 from clawbus_common.events.channel import ReplyReady
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.slash_commands import COMMANDS
 
 VERDICT_KEYS = {"o": "once", "t": "task", "a": "always"}
@@ -29,7 +30,10 @@ async def converse(conversation: Conversation) -> None:
     history = InMemoryHistory(await conversation.earlier_lines())
     prompt = PromptSession[str]("> ", history=history, completer=commands, complete_while_typing=False)
     console.print(
-        f"Talking in {conversation.key}. /help lists commands, Ctrl-C stops a turn, Ctrl-D leaves.",
+        tr(
+            "Talking in {key}. /help lists commands, Ctrl-C stops a turn, Ctrl-D leaves.",
+            key=conversation.key,
+        ),
         style="dim",
     )
     while True:
@@ -49,7 +53,7 @@ async def converse(conversation: Conversation) -> None:
 async def _ask_verdict() -> str:
     try:
         answer = await PromptSession[str]().prompt_async(
-            "Allow it? [o]nce, for this [t]ask, [a]lways, or [N]o: "
+            tr("Allow it? [o]nce, for this [t]ask, [a]lways, or [N]o: ")
         )
     except (KeyboardInterrupt, EOFError):
         return "deny"
@@ -109,7 +113,7 @@ async def _show_turn(console: Console, conversation: Conversation, text: str) ->
         for stop in stops:
             stop.cancel()
     if turn.cancelled():
-        raise ClawbusError("The gateway did not confirm the stop.")
+        raise ClawbusError(tr("The gateway did not confirm the stop."))
     reply = turn.result()
     rest = harmless(reply.without(view.remarks))
     if reply.failure:

@@ -8,6 +8,7 @@ from clawbus.commands.channels import read_token
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.config.schema import Config
@@ -40,15 +41,30 @@ def add(
         print_json(summary)
     else:
         print(
-            f"{agent.id} is ready, with the model {summary['model']} and the workspace {summary['workspace']}."
+            tr(
+                "{agent_id} is ready, with the model {model} and the workspace {workspace}.",
+                agent_id=agent.id,
+                model=summary["model"],
+                workspace=summary["workspace"],
+            )
         )
-        print(f"Talk to it with `clawbus chat --agent {agent.id}`{' or its bot' if bot_token else ''}.")
+        command = f"clawbus chat --agent {agent.id}"
+        print(
+            tr("Talk to it with `{command}` or its bot.", command=command)
+            if bot_token
+            else tr("Talk to it with `{command}`.", command=command)
+        )
     if bot_token:
-        note(f"The token is saved in {home.env_file}.")
+        note(tr("The token is saved in {env_file}.", env_file=home.env_file))
         if not config.channels.telegram.enabled:
-            note("The bot stays off while channels.telegram.enabled is false.")
+            note(tr("The bot stays off while channels.telegram.enabled is false."))
         elif not config.owners:
-            note("There is no owner yet. Write to the bot, then run `clawbus pairing approve CODE --owner`.")
+            note(
+                tr(
+                    "There is no owner yet. Write to the bot, then run `clawbus pairing approve CODE "
+                    "--owner`."
+                )
+            )
 
 
 @app.command("list")
@@ -63,13 +79,22 @@ def list_agents(as_json: JsonFlag = False) -> None:
         print_json(summaries)
         return
     for agent in summaries:
-        labels = ", ".join(filter(None, [agent["name"], "default" if agent["default"] else None]))
+        labels = ", ".join(filter(None, [agent["name"], tr("default") if agent["default"] else None]))
         print(harmless(f"{agent['id']} ({labels})" if labels else agent["id"]))
-        print(harmless(f"  model      {agent['model']}\n  workspace  {agent['workspace']}"))
+        print(
+            harmless(
+                tr(
+                    "  model      {model}\n  workspace  {workspace}",
+                    model=agent["model"],
+                    workspace=agent["workspace"],
+                )
+            )
+        )
         for match in agent["bindings"]:
             peer = match.get("peer", {})
             words = [match["channel"], match.get("accountId"), peer.get("kind"), peer.get("id")]
-            print(harmless(f"  bound to   {' '.join(filter(None, words))}"))
+            chat = " ".join(filter(None, words))
+            print(harmless(tr("  bound to   {chat}", chat=chat)))
 
 
 @app.command()
@@ -83,11 +108,22 @@ def remove(agent_id: IdArgument, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(summary)
     else:
-        print(f"Removed {agent.id}. Its files stay in {summary['workspace']}.")
+        print(
+            tr(
+                "Removed {agent_id}. Its files stay in {workspace}.",
+                agent_id=agent.id,
+                workspace=summary["workspace"],
+            )
+        )
     if agent.id in before.channels.telegram.bots.keys() - after.channels.telegram.bots.keys():
-        note(f"Its bot is no longer in the config. The token stays in {home.env_file}.")
+        note(tr("Its bot is no longer in the config. The token stays in {env_file}.", env_file=home.env_file))
     elif summary["default"] or summary["bindings"]:
-        note(f"Messages that no other binding matches now go to {after.agents.default.id}.")
+        note(
+            tr(
+                "Messages that no other binding matches now go to {default_id}.",
+                default_id=after.agents.default.id,
+            )
+        )
 
 
 @app.command("new-workspace")
@@ -101,7 +137,13 @@ def new_workspace(agent_id: IdArgument) -> None:
     if not (agent := config.agents.find(agent_id)):
         raise ClawbusError(config.agents.unknown(agent_id))
     make_workspace(config, home, agent)
-    print(f"The workspace of {agent.id} is ready in {config.workspace(home, agent)}.")
+    print(
+        tr(
+            "The workspace of {agent_id} is ready in {workspace}.",
+            agent_id=agent.id,
+            workspace=config.workspace(home, agent),
+        )
+    )
 
 
 def _summary(config: "Config", home: Home, agent: "Agent") -> dict[str, Any]:

@@ -1,17 +1,13 @@
 """`clawbus backup` and `clawbus restore`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
-
-if TYPE_CHECKING:
-    from clawbus_common.history.backup.writing import BackupResult
-
-BROKER_PATIENCE_SECONDS = 15
+from clawbus_common.text.i18n import tr
 
 
 def backup(
@@ -25,38 +21,29 @@ def backup(
     import asyncio
     from datetime import datetime
 
+    from clawbus.host.backup import back_up
     from clawbus_common.home.disk import size_text
+    from clawbus_common.home.paths import Home
 
     file = file.expanduser().resolve()
     if file.is_dir():
         file /= f"clawbus-{datetime.now().astimezone():%Y%m%d-%H%M%S}.tar.gz"
-    written = asyncio.run(_back_up(file))
+    written = asyncio.run(back_up(Home.from_environment(), file))
     for warning in written.warnings:
-        note(f"Warning: {warning}")
+        note(tr("Warning: {warning}", warning=warning))
     if as_json:
         print_json(vars(written) | {"file": str(file)})
         return
-    print(f"Saved {written.events} events and {written.files} files in {file} ({size_text(written.size)}).")
-    print("It holds your keys and every conversation, unencrypted. Keep it private.")
-
-
-async def _back_up(file: Path) -> "BackupResult":
-    from contextlib import suppress
-
-    from clawbus.host.offline_log import GatewayRunning, offline_log
-    from clawbus_common.bus.connection import open_log, outside_url
-    from clawbus_common.config.live import LiveConfig
-    from clawbus_common.history.backup.writing import write_backup
-    from clawbus_common.home.paths import Home
-
-    config = LiveConfig(Home.from_environment())
-    outside = outside_url(config)
-    if not outside:
-        with suppress(GatewayRunning):
-            async with offline_log(config) as log:
-                return await write_backup(config, log, file)
-    async with open_log(config, "cli", patience=0 if outside else BROKER_PATIENCE_SECONDS) as log:
-        return await write_backup(config, log, file)
+    print(
+        tr(
+            "Saved {events} events and {files} files in {file} ({size}).",
+            events=written.events,
+            files=written.files,
+            file=file,
+            size=size_text(written.size),
+        )
+    )
+    print(tr("It holds your keys and every conversation, unencrypted. Keep it private."))
 
 
 def restore(
@@ -78,13 +65,22 @@ def restore(
 
     file, home = file.expanduser().resolve(), Home.from_environment()
     if not file.is_file():
-        raise ClawbusError(f"There is no file {file}.")
+        raise ClawbusError(tr("There is no file {file}.", file=file))
     opening, end = asyncio.run(restore_home(file, home, own_broker=own_broker))
     moved = {old: str(home.root / place) for place, old in opening.outside.items()}
     if as_json:
         print_json({"home": str(home.root), "time": opening.time, "events": end.events, "moved": moved})
         return
-    print(f"Restored {home.root} as of {opening.time.astimezone():%Y-%m-%d %H:%M}, with {end.events} events.")
+    print(
+        tr(
+            "Restored {home} as of {time:%Y-%m-%d %H:%M}, with {events} events.",
+            home=home.root,
+            time=opening.time.astimezone(),
+            events=end.events,
+        )
+    )
     for old, new in moved.items():
-        print(harmless(f"{old} lay outside the old home, and is now {new}."))
-    print("Stop the old gateway, which has the same bots and schedules. Then run `clawbus gateway start`.")
+        print(harmless(tr("{old} lay outside the old home, and is now {new}.", old=old, new=new)))
+    print(
+        tr("Stop the old gateway, which has the same bots and schedules. Then run `clawbus gateway start`.")
+    )

@@ -8,18 +8,19 @@ import typer
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Connect Telegram bots, and see how they are.", no_args_is_help=True)
 
 
 def known_channel(name: str) -> None:
     if name.lower() != "telegram":
-        raise ClawbusError(f"There is no channel {name[:40]!r}. The only one is telegram.")
+        raise ClawbusError(tr("There is no channel {name!r}. The only one is telegram.", name=name[:40]))
 
 
 def read_token() -> str:
     return (
-        typer.prompt("The token from @BotFather", hide_input=True, err=True)
+        typer.prompt(tr("The token from @BotFather"), hide_input=True, err=True)
         if sys.stdin.isatty()
         else sys.stdin.read()
     )
@@ -53,15 +54,15 @@ def add(
             {"accountId": added.account, "name": added.name, "owners": added.owners, "link": added.link}
         )
         return
-    print(harmless(f"{added.name} works, and is the account {added.account}."))
+    print(harmless(tr("{name} works, and is the account {account}.", name=added.name, account=added.account)))
     if token:
-        note(f"The token is saved in {home.env_file}.")
+        note(tr("The token is saved in {env_file}.", env_file=home.env_file))
     if added.link:
-        print("To become its owner, open this link within a day and press Start. Show it to nobody else.")
+        print(tr("To become its owner, open this link within a day and press Start. Show it to nobody else."))
         print(harmless(f"  {added.link}"))
     else:
-        print(f"Its owner is {', '.join(added.owners)}.")
-    print("It answers while the gateway runs: `clawbus gateway start`.")
+        print(tr("Its owner is {owners}.", owners=", ".join(added.owners)))
+    print(tr("It answers while the gateway runs: `clawbus gateway start`."))
 
 
 @app.command()
@@ -79,4 +80,4 @@ def status(as_json: JsonFlag = False) -> None:
     for account in accounts:
         print(harmless("\n  ".join(lines_of(account))))
     if not accounts:
-        print("There is no bot yet. Add one with `clawbus channels add telegram`.")
+        print(tr("There is no bot yet. Add one with `clawbus channels add telegram`."))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Read, change and check clawbus.json.", no_args_is_help=True)
 
@@ -46,7 +47,8 @@ def set_(
     from clawbus_common.home.paths import Home
 
     text = sys.stdin.read().strip() if value == "-" else value
-    _report("Set", *set_setting(Home.from_environment(), key, text), as_json=as_json)
+    key, notes = set_setting(Home.from_environment(), key, text)
+    _report(tr("Set {key}.", key=key), key, notes, as_json=as_json)
 
 
 @app.command()
@@ -55,7 +57,8 @@ def unset(key: KeyArgument, as_json: JsonFlag = False) -> None:
     from clawbus.settings.changing import unset_setting
     from clawbus_common.home.paths import Home
 
-    _report("Removed", *unset_setting(Home.from_environment(), key), as_json=as_json)
+    key, notes = unset_setting(Home.from_environment(), key)
+    _report(tr("Removed {key}.", key=key), key, notes, as_json=as_json)
 
 
 @app.command()
@@ -81,8 +84,8 @@ def validate(as_json: JsonFlag = False) -> None:
         print_json({"valid": True, "warnings": warnings})
         return
     for warning in warnings:
-        note(f"Warning: {warning}")
-    print(f"{home.config_file} is valid.")
+        note(tr("Warning: {warning}", warning=warning))
+    print(tr("{config_file} is valid.", config_file=home.config_file))
 
 
 @app.command()
@@ -93,10 +96,10 @@ def schema(as_json: JsonFlag = True) -> None:
     print(SCHEMA_FILE.read_text(encoding="utf-8"), end="")
 
 
-def _report(verb: str, key: str, notes: list[str], *, as_json: bool) -> None:
+def _report(headline: str, key: str, notes: list[str], *, as_json: bool) -> None:
     if as_json:
         print_json({"key": key, "notes": notes})
         return
-    print(harmless(f"{verb} {key}."))
+    print(harmless(headline))
     for line in notes:
         note(line)

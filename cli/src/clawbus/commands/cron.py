@@ -6,6 +6,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.bus.rpc import Method
@@ -48,7 +49,7 @@ def add(
     )
 
     if account and to is None:
-        raise ClawbusError("--account needs --to.")
+        raise ClawbusError(tr("--account needs --to."))
 
     async def ask(config: LiveConfig, log: Log) -> JobStatus:
         wanted = AddJobRequest(
@@ -83,7 +84,7 @@ def list_jobs(as_json: JsonFlag = False) -> None:
     elif jobs:
         print(harmless("\n".join(job.summary() for job in jobs)))
     else:
-        note("There are no jobs. Add one with `clawbus cron add`.")
+        note(tr("There are no jobs. Add one with `clawbus cron add`."))
 
 
 @app.command()
@@ -92,7 +93,7 @@ def remove(job: JobArgument, as_json: JsonFlag = False) -> None:
     from clawbus_common.contracts.schedules import REMOVE_JOB
 
     removed = _call(REMOVE_JOB, job)
-    _print(removed, f"Removed {removed.id}: {removed.name}", as_json)
+    _print(removed, tr("Removed {job_id}: {name}", job_id=removed.id, name=removed.name), as_json)
 
 
 @app.command()
@@ -101,7 +102,9 @@ def run(job: JobArgument, as_json: JsonFlag = False) -> None:
     from clawbus_common.contracts.schedules import RUN_JOB
 
     started = _call(RUN_JOB, job)
-    _print(started, f"Started {started.id}. `clawbus cron list` shows how it ends.", as_json)
+    _print(
+        started, tr("Started {job_id}. `clawbus cron list` shows how it ends.", job_id=started.id), as_json
+    )
 
 
 def _call(method: "Method[JobActionRequest, JobStatus]", job: str) -> "JobStatus":

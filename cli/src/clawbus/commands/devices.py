@@ -6,6 +6,7 @@ import typer
 
 from clawbus.output import JsonFlag, note, print_json
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Pair voice terminals.", no_args_is_help=True)
 
@@ -27,10 +28,16 @@ def add(mac: MacArgument, as_json: JsonFlag = False) -> None:
         print_json({"mac": mac, "token": token, "otaUrl": ota, "websocketUrl": socket})
     else:
         print(
-            f"Added {mac}.\n\nOTA URL: {ota}\n"
-            "  Enter it in the advanced options of the device's Wi-Fi set-up page. The device then shows a\n"
-            "  code, which proves that it is yours: run `clawbus devices approve CODE`.\n\n"
-            f"A software client needs no code:\n  WebSocket URL: {socket}\n  Token (shown once): {token}"
+            tr(
+                "Added {mac}.\n\nOTA URL: {ota}\n  Enter it in the advanced options of the device's "
+                "Wi-Fi set-up page. The device then shows a\n  code, which proves that it is yours: "
+                "run `clawbus devices approve CODE`.\n\nA software client needs no code:\n  WebSocket "
+                "URL: {socket}\n  Token (shown once): {token}",
+                mac=mac,
+                ota=ota,
+                socket=socket,
+                token=token,
+            )
         )
     if advice:
         note(advice)
@@ -50,13 +57,20 @@ def list_devices(as_json: JsonFlag = False) -> None:
         print_json([*paired, *waiting])
         return
     for row in paired:
-        print(f"{row['mac']}  paired, speaks for {row['speaksFor']}")
+        print(tr("{mac}  paired, speaks for {speaks_for}", mac=row["mac"], speaks_for=row["speaksFor"]))
     for row in waiting:
-        print(f"{row['mac']}  waiting with the code {row['code']}, from {row['from']}")
+        print(
+            tr(
+                "{mac}  waiting with the code {code}, from {source}",
+                mac=row["mac"],
+                code=row["code"],
+                source=row["from"],
+            )
+        )
     if waiting:
-        note("Anyone can claim a MAC address. Approve only a code that your own device shows.")
+        note(tr("Anyone can claim a MAC address. Approve only a code that your own device shows."))
     elif not paired:
-        print("There are no devices. `clawbus devices add MAC` shows how to connect one.")
+        print(tr("There are no devices. `clawbus devices add MAC` shows how to connect one."))
 
 
 @app.command()
@@ -74,7 +88,11 @@ def approve(
     if as_json:
         print_json({"mac": mac, "status": "paired", "speaksFor": person})
     else:
-        print(f"Paired {mac}. It speaks for {'the owner' if person == 'owner' else person}.")
+        print(
+            tr("Paired {mac}. It speaks for the owner.", mac=mac)
+            if person == "owner"
+            else tr("Paired {mac}. It speaks for {person}.", mac=mac, person=person)
+        )
 
 
 @app.command()
@@ -87,4 +105,4 @@ def remove(mac: MacArgument, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json({"mac": mac, "status": "removed"})
     else:
-        print(f"Removed {mac}.")
+        print(tr("Removed {mac}.", mac=mac))

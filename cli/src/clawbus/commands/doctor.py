@@ -6,6 +6,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr, trn
 
 
 def doctor(
@@ -29,7 +30,7 @@ def doctor(
         for done in repairs.done:
             print(harmless(f"{'fixed':8} {done}"), flush=True)
         if backup:
-            print(f"{'backup':8} The files as they were are in {backup}", flush=True)
+            print(f"{'backup':8}", tr("The files as they were are in {backup}", backup=backup), flush=True)
     findings = [*repairs.failures, *examine(home, offline=offline)]
     errors = sum(finding.status == "error" for finding in findings)
     if as_json:
@@ -39,4 +40,10 @@ def doctor(
         for finding in findings:
             print(harmless(f"{finding.status:8} {finding.check:12} {finding.message}"))
     if errors:
-        raise ClawbusError(f"{errors} {'check' if errors == 1 else 'checks'} failed. Each says what to do.")
+        raise ClawbusError(
+            trn(
+                "{count} check failed. Each says what to do.",
+                "{count} checks failed. Each says what to do.",
+                errors,
+            )
+        )

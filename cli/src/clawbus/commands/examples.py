@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from clawbus_common.text.i18n import translatable
+
+EXAMPLES_HEADING = translatable("Examples:")
 KEY = "agent:main:main"
 
 EXAMPLES = {
@@ -81,15 +84,15 @@ EXAMPLES = {
 }
 
 
-def add_examples(command: Any, path: str = "") -> None:
+def add_examples(command: Any, heading: str = EXAMPLES_HEADING, path: str = "") -> None:
     """A group shows the first example of each of its commands. `Any`: Typer keeps its base class private."""
     children = {f"{path} {name}".strip(): child for name, child in getattr(command, "commands", {}).items()}
     for child_path, child in children.items():
-        add_examples(child, child_path)
+        add_examples(child, heading, child_path)
     examples = EXAMPLES.get(path) or [EXAMPLES[child][0] for child in children if child in EXAMPLES]
     if examples:
         # \b keeps the lines from being wrapped.
         lines = "\n".join(f"  clawbus {example}" for example in examples)
-        command.epilog = f"\b\nExamples:\n{lines}"
+        command.epilog = f"\b\n{heading}\n{lines}"
     # A list of commands would otherwise cut the sentence at the line's end.
-    command.short_help = command.get_short_help_str(limit=200)
+    command.short_help = "".join(command.get_short_help_str(limit=200).partition("。")[:2])

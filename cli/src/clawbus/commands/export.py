@@ -8,6 +8,7 @@ import typer
 
 from clawbus.commands.history import KEY_HELP
 from clawbus.output import JsonFlag, harmless, print_json
+from clawbus_common.text.i18n import tr
 
 
 class Format(StrEnum):
@@ -32,4 +33,4 @@ def export(
     if as_json:
         print_json({"key": key, "format": form, "out": str(out)})
     else:
-        print(harmless(f"Wrote {key} to {out}."))
+        print(harmless(tr("Wrote {key} to {out}.", key=key, out=out)))

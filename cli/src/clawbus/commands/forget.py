@@ -8,6 +8,7 @@ import typer
 from clawbus.commands.history import KEY_HELP
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.contracts.memory import ForgetIdleRequest, ForgetSessionRequest, Forgotten
@@ -33,25 +34,25 @@ def forget(
         if as_json:
             print_json(_as_json(found))
         else:
-            print(f"No session has been idle for {older_than}. Nothing was erased.")
+            print(tr("No session has been idle for {older_than}. Nothing was erased.", older_than=older_than))
         return
     if not yes:
-        note(_what_goes("This erases for good:", found))
+        note(_what_goes(tr("This erases for good:"), found))
         if not sys.stdin.isatty():
-            raise ClawbusError("Nothing was erased. To go ahead without a terminal, add --yes.")
-        if not typer.confirm("Erase?", err=True):
-            raise ClawbusError("Nothing was erased.")
+            raise ClawbusError(tr("Nothing was erased. To go ahead without a terminal, add --yes."))
+        if not typer.confirm(tr("Erase?"), err=True):
+            raise ClawbusError(tr("Nothing was erased."))
     try:
         found = _call(wanted, dry_run=False)
     except ClawbusError:
-        note("If erasing has begun, the gateway finishes it by itself, after a restart too.")
+        note(tr("If erasing has begun, the gateway finishes it by itself, after a restart too."))
         if found.files:
             note(_files(found))
         raise
     if as_json:
         print_json(_as_json(found))
         return
-    print(_what_goes("Erased:", found))
+    print(_what_goes(tr("Erased:"), found))
     if found.files:
         print(_files(found))
 
@@ -63,7 +64,7 @@ def _wanted(key: str | None, older_than: str | None) -> "ForgetSessionRequest | 
     from clawbus_common.contracts.memory import ForgetIdleRequest, ForgetSessionRequest
 
     if (key is None) == (older_than is None):
-        raise ClawbusError("Give either a session's key or --older-than, such as --older-than 90d.")
+        raise ClawbusError(tr("Give either a session's key or --older-than, such as --older-than 90d."))
     if key is not None:
         return ForgetSessionRequest(key=key)
     try:
@@ -80,7 +81,7 @@ def _call(wanted: "ForgetSessionRequest | ForgetIdleRequest", *, dry_run: bool) 
 
 
 def _what_goes(heading: str, found: "Forgotten") -> str:
-    jobs = (f"the job {job.id}: {job.name}" for job in found.jobs)
+    jobs = (tr("the job {job_id}: {name}", job_id=job.id, name=job.name) for job in found.jobs)
     return _listed(heading, (*found.sessions, *jobs))
 
 
@@ -90,8 +91,12 @@ def _as_json(found: "Forgotten") -> dict[str, object]:
 
 
 def _files(found: "Forgotten") -> str:
-    listed = _listed("It wrote to these files, which stay as they are:", found.files)
-    return f"{listed}\nIf you remove text from them, `clawbus rebuild` clears it from the search index's files too."
+    listed = _listed(tr("It wrote to these files, which stay as they are:"), found.files)
+    return tr(
+        "{listed}\nIf you remove text from them, `clawbus rebuild` clears it from the search "
+        "index's files too.",
+        listed=listed,
+    )
 
 
 def _listed(heading: str, items: tuple[str, ...]) -> str:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from clawbus.output import JsonFlag, note, print_json
+from clawbus_common.text.i18n import tr
 
 
 def fork(
@@ -24,4 +25,4 @@ def fork(
         print_json({"key": forked})
     else:
         print(forked, flush=True)
-        note(f"Go on with: clawbus chat --session {forked}")
+        note(tr("Go on with: clawbus chat --session {forked}", forked=forked))

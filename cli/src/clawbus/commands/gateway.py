@@ -1,26 +1,29 @@
 """`clawbus gateway`."""
 
 import os
-import re
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus.output import JsonFlag, error_text, harmless, note, padded, print_json
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr, translatable
 
 if TYPE_CHECKING:
     from clawbus_common.config.live import LiveConfig
 
 app = typer.Typer(help="Run the five services and their broker.", no_args_is_help=True)
 
+STATE_NAMES = {
+    "running": translatable("running"),
+    "starting": translatable("starting"),
+    "restarting": translatable("restarting"),
+    "stopped": translatable("stopped"),
+}
 NOT_RUNNING = 3
 """The exit status that `systemctl status` has for it."""
-SETTING = re.compile(
-    r"_API_KEY$|^TELEGRAM_BOT_TOKEN$|^CLAWBUS_(?!HOME$)|^OTEL_|^HF_|^(?i:https?|all)_(?i:proxy)$"
-)
 
 
 @app.command()
@@ -32,17 +35,18 @@ def run(watched: Annotated[bool, typer.Option("--watched", hidden=True)] = False
 
     try:
         run_gateway(prepare_home(Home.from_environment()), watched=watched)
-    except ConfigError as error:
+    except (ClawbusError, OSError) as error:
         if not watched:
             raise
-        note(str(error))
-        raise typer.Exit(os.EX_CONFIG) from None
+        # Whoever watches shows all that is printed as the cause.
+        note(error_text(error))
+        raise typer.Exit(os.EX_CONFIG if isinstance(error, ConfigError) else 1) from None
 
 
 @app.command()
 def start(as_json: JsonFlag = False) -> None:
     """Start in the background, and return once it is ready. It is restarted if it crashes."""
-    _start(_checked_home(), as_json)
+    _start(_ready_home(), as_json)
 
 
 @app.command()
@@ -56,7 +60,11 @@ def stop(as_json: JsonFlag = False) -> None:
     if as_json:
         print_json({"stopped": stopped})
     else:
-        print("The gateway has stopped." if stopped else f"No gateway is running for {home.root}.")
+        print(
+            tr("The gateway has stopped.")
+            if stopped
+            else tr("No gateway is running for {home}.", home=home.root)
+        )
 
 
 @app.command()
@@ -64,7 +72,7 @@ def restart(as_json: JsonFlag = False) -> None:
     """Check the config, then stop and start. With a broken config the gateway is left running."""
     from clawbus.host import background
 
-    config = _checked_home()
+    config = _ready_home()
     background.stop(config.home)
     _start(config, as_json)
 
@@ -84,15 +92,16 @@ def status(as_json: JsonFlag = False) -> None:
         places = {"service": unit, "home": str(home.root), "logFile": str(home.gateway_log)}
         print_json({"ok": not found.problems, "running": found.state == "running", **asdict(found), **places})
     else:
+        state = tr(STATE_NAMES[found.state])
         rows = {
-            "Gateway": found.state + (f", process {found.pid}" if found.pid else ""),
-            "Address": found.url,
-            "Ready": ", ".join(name for name, ready in found.services.items() if ready),
-            "Service": service.file if service else "none; `clawbus gateway install` adds one",
-            "Home": home.root,
-            "Log": home.gateway_log,
+            tr("Gateway"): tr("{state}, process {pid}", state=state, pid=found.pid) if found.pid else state,
+            tr("Address"): found.url,
+            tr("Ready"): ", ".join(name for name, ready in found.services.items() if ready),
+            tr("Service"): service.file if service else tr("none; `clawbus gateway install` adds one"),
+            tr("Home"): home.root,
+            tr("Log"): home.gateway_log,
         }
-        print("\n".join(f"{name:9}{value}" for name, value in rows.items() if value))
+        print("\n".join(f"{padded(name, 9)}{value}" for name, value in rows.items() if value))
         for problem in found.problems:
             print(harmless(f"\n{problem.problem}\n{indent(problem.fix, '  ')}"))
     if found.problems:
@@ -103,30 +112,37 @@ def status(as_json: JsonFlag = False) -> None:
 def install(as_json: JsonFlag = False) -> None:
     """Have systemd or launchd start the gateway with the machine. Each home gets a service of its own."""
     from clawbus.host import background, service_managers
+    from clawbus.host.preflight import variables_only_in_shell
 
-    home = _checked_home().home
+    home = _ready_home().home
     service = service_managers.service_for(home)
     try:
         when = service_managers.install(service)
     except service_managers.ManagerRefused as error:
         raise ClawbusError(
-            f"No service was installed. {error}\n"
-            f"`clawbus gateway start` needs no {service.manager}, and runs until the machine is shut down."
+            tr(
+                "No service was installed. {error}\n`clawbus gateway start` needs no {manager}, and "
+                "runs until the machine is shut down.",
+                error=error,
+                manager=service.manager,
+            )
         ) from None
-    stored = home.env_file.read_text(encoding="utf-8", errors="replace") if home.env_file.exists() else ""
-    if unseen := [
-        n for n in os.environ if SETTING.search(n) and not re.search(rf"\b{re.escape(n)}\s*=", stored)
-    ]:
+    if unseen := variables_only_in_shell(home):
         note(
-            f"A service does not get this shell's {', '.join(unseen)}. Put what it needs in {home.env_file}."
+            tr(
+                "A service does not get this shell's {unseen}. Put what it needs in {env_file}.",
+                unseen=", ".join(unseen),
+                env_file=home.env_file,
+            )
         )
     if as_json:
         print_json(
             {"manager": service.manager, "name": service.name, "file": str(service.file), "note": when}
         )
     else:
-        print(f"Installed {service.file}. {when}")
-        print(f"To run it now: `clawbus gateway {'restart' if background.processes(home) else 'start'}`.")
+        print(tr("Installed {file}. {when}", file=service.file, when=when))
+        action = "restart" if background.processes(home) else "start"
+        print(tr("To run it now: `clawbus gateway {action}`.", action=action))
 
 
 @app.command()
@@ -142,24 +158,17 @@ def uninstall(as_json: JsonFlag = False) -> None:
     if as_json:
         print_json({"removed": service and str(service.file)})
     else:
-        print(f"Stopped and removed {service.file}." if service else f"{home.root} has no service.")
-
-
-def _checked_home() -> "LiveConfig":
-    from clawbus.host.nats_server.installing import find_or_install
-    from clawbus.setup.new_home import prepare_home
-    from clawbus_common.bus.connection import outside_url
-
-    home = Home.from_environment()
-    if os.geteuid() == 0 and home.root.exists() and home.root.stat().st_uid != 0:
-        raise ClawbusError(
-            f"{home.root} is not root's, and root's gateway would fill it with files that its owner cannot read. "
-            "Run this as its owner, without sudo."
+        print(
+            tr("Stopped and removed {file}.", file=service.file)
+            if service
+            else tr("{home} has no service.", home=home.root)
         )
-    config = prepare_home(home)
-    if not outside_url(config):
-        find_or_install(home)  # Here, where its progress can be seen.
-    return config
+
+
+def _ready_home() -> "LiveConfig":
+    from clawbus.host.preflight import ready_home
+
+    return ready_home(Home.from_environment())
 
 
 def _start(config: "LiveConfig", as_json: bool) -> None:
@@ -172,4 +181,8 @@ def _start(config: "LiveConfig", as_json: bool) -> None:
     if as_json:
         print_json({"started": started, "pid": pid, "url": url})
     else:
-        print(f"The gateway is {'ready' if started else 'already running'} at {url} (process {pid}).")
+        print(
+            tr("The gateway is ready at {url} (process {pid}).", url=url, pid=pid)
+            if started
+            else tr("The gateway is already running at {url} (process {pid}).", url=url, pid=pid)
+        )

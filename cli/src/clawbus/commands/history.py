@@ -8,6 +8,7 @@ import typer
 
 from clawbus.output import JsonFlag
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.bus.log import Log
@@ -99,13 +100,13 @@ def replay(
         return await report(replays, strict=strict, as_json=as_json)
 
     if [bool(key), every, bool(file)].count(True) != 1:
-        raise ClawbusError("Give one of a session key, --all and --file.")
+        raise ClawbusError(tr("Give one of a session key, --all and --file."))
     if is_live and (strict or not key):
         raise ClawbusError(
-            "--model and --current-workspace rerun one session: give its key, and no --strict."
+            tr("--model and --current-workspace rerun one session: give its key, and no --strict.")
         )
     if model == "":
-        raise ClawbusError("--model needs a model's name, such as openai/gpt-5-mini.")
+        raise ClawbusError(tr("--model needs a model's name, such as openai/gpt-5-mini."))
     if file:
         zone = None if as_json else datetime.now().astimezone().tzinfo
         passed = asyncio.run(report(replay_file(file, zone), strict=strict, as_json=as_json))

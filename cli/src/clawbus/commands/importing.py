@@ -8,6 +8,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Move in from another assistant.", no_args_is_help=True)
 
@@ -32,9 +33,11 @@ def openclaw(
     try:
         report = asyncio.run(import_openclaw(folder, Home.from_environment(), dry_run, _show_progress))
     except KeyboardInterrupt:
-        raise ClawbusError("The import was interrupted. Run it again to go on.") from None
+        raise ClawbusError(tr("The import was interrupted. Run it again to go on.")) from None
     except OSError as error:
-        raise ClawbusError(f"The import stopped: {error}. Mend that, and run it again to go on.") from None
+        raise ClawbusError(
+            tr("The import stopped: {error}. Mend that, and run it again to go on.", error=error)
+        ) from None
     if as_json:
         print_json({to_camel(name): value for name, value in asdict(report).items()})
     else:
@@ -45,7 +48,7 @@ def _show_progress(step: str, done: int, total: int) -> None:
     """One line that changes in a terminal, and a line for each tenth elsewhere."""
     if not done or not total:
         return
-    line = f"{step}: {done:,} of {total:,}"
+    line = tr("{step}: {done:,} of {total:,}", step=step, done=done, total=total)
     if sys.stderr.isatty():
         print(f"\r{line}", end="\n" if done == total else "", file=sys.stderr, flush=True)
     elif done == total or (total > 20 and done * 10 // total > (done - 1) * 10 // total):

@@ -7,6 +7,7 @@ import typer
 
 from clawbus.output import harmless, note, print_json
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 
 def logs(
@@ -21,7 +22,12 @@ def logs(
 
     home = Home.from_environment()
     if not home.gateway_log.exists():
-        note(f"Nothing is in {home.gateway_log} yet. Start a gateway with `clawbus gateway start`.")
+        note(
+            tr(
+                "Nothing is in {gateway_log} yet. Start a gateway with `clawbus gateway start`.",
+                gateway_log=home.gateway_log,
+            )
+        )
     with suppress(KeyboardInterrupt):
         for line in read_lines(home, lines, follow=follow):
             if as_json:

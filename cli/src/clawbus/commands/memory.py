@@ -7,6 +7,7 @@ import typer
 from clawbus.commands.memory_history import history
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.bus.log import Log
@@ -51,7 +52,7 @@ def search(
         print(harmless(f"{found.score:.2f}  {found.path}:{found.start_line}-{found.end_line}  {found.date}"))
         print(harmless("".join(f"      {line}\n" for line in found.snippet.split("\n"))))
     if not answer.results:
-        note("Nothing fits.")
+        note(tr("Nothing fits."))
     if answer.degraded:
         note(answer.degraded)
 
@@ -81,7 +82,7 @@ def index(agent: OneOrAll = None, as_json: JsonFlag = False) -> None:
     statuses = with_log(wait)
     _show(statuses, as_json=as_json)
     if problem := next((each.problem for each in statuses if each.problem), None):
-        raise ClawbusError(f"{problem} Keyword search still works.")
+        raise ClawbusError(tr("{problem} Keyword search still works.", problem=problem))
 
 
 def _agents(config: "LiveConfig", chosen: str | None) -> list[str]:
@@ -102,7 +103,9 @@ async def _until_current(log: "Log", agent_id: str) -> "IndexStatus":
         task = bar.add_task("")
         while True:
             is_loading = state.model and state.mode == "keyword"
-            doing = "Loading the model" if is_loading else f"Indexing {state.agent_id}"
+            doing = (
+                tr("Loading the model") if is_loading else tr("Indexing {agent_id}", agent_id=state.agent_id)
+            )
             done = state.embedded if state.model else state.lines * state.current
             bar.update(task, description=doing, completed=done, total=state.lines)
             if state.current or state.problem:
@@ -121,14 +124,27 @@ def _show(statuses: "list[IndexStatus]", *, as_json: bool) -> None:
         return
     for each in statuses:
         if each.mode == "off":
-            print(f"{each.agent_id}: search is switched off by memorySearch.enabled.")
+            print(tr("{agent_id}: search is switched off by memorySearch.enabled.", agent_id=each.agent_id))
             continue
         lines = [
-            f"{each.agent_id}: {each.mode} search, {'current' if each.current else 'not current yet'}",
-            f"Files: {each.files:,}, conversations: {each.conversations:,}, lines: {each.lines:,}",
-            each.model and f"Embedded: {each.embedded:,}, with {each.model}",
-            each.degraded and f"Degraded: {each.degraded}",
-            each.problem and each.problem not in (each.degraded or "") and f"Problem: {each.problem}",
-            *(f"Skipped {skipped.path}: {skipped.reason}" for skipped in each.skipped),
+            tr("{agent_id}: {mode} search, current", agent_id=each.agent_id, mode=each.mode)
+            if each.current
+            else tr("{agent_id}: {mode} search, not current yet", agent_id=each.agent_id, mode=each.mode),
+            tr(
+                "Files: {files:,}, conversations: {conversations:,}, lines: {lines:,}",
+                files=each.files,
+                conversations=each.conversations,
+                lines=each.lines,
+            ),
+            each.model
+            and tr("Embedded: {embedded:,}, with {model}", embedded=each.embedded, model=each.model),
+            each.degraded and tr("Degraded: {degraded}", degraded=each.degraded),
+            each.problem
+            and each.problem not in (each.degraded or "")
+            and tr("Problem: {problem}", problem=each.problem),
+            *(
+                tr("Skipped {path}: {reason}", path=skipped.path, reason=skipped.reason)
+                for skipped in each.skipped
+            ),
         ]
         print(harmless("\n  ".join(line for line in lines if line)))

@@ -8,6 +8,7 @@ from clawbus.commands.channels import known_channel
 from clawbus.output import JsonFlag, note, print_json
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Let in people who have written to a bot.", no_args_is_help=True)
 
@@ -26,9 +27,18 @@ def list_requests(
         return
     for request in requests:
         to, until = request.chat, request.expires.astimezone()
-        print(f"{request.code}  {to.channel}:{request.sender}  to the bot {to.account}, until {until:%H:%M}")
+        print(
+            tr(
+                "{code}  {channel}:{sender}  to the bot {account}, until {until:%H:%M}",
+                code=request.code,
+                channel=to.channel,
+                sender=request.sender,
+                account=to.account,
+                until=until,
+            )
+        )
     if not requests:
-        print("Nobody is waiting. A stranger gets a code by writing to a bot while the gateway runs.")
+        print(tr("Nobody is waiting. A stranger gets a code by writing to a bot while the gateway runs."))
 
 
 @app.command()
@@ -41,7 +51,7 @@ def approve(
     from clawbus_common.access.pairing import Pairing
 
     if len(words) > 2:
-        raise ClawbusError("Give one code: `clawbus pairing approve telegram CODE`.")
+        raise ClawbusError(tr("Give one code: `clawbus pairing approve telegram CODE`."))
     if len(words) == 2:
         known_channel(words[0])
     admission = Pairing(Home.from_environment()).approve(words[-1], as_owner=owner)
@@ -49,12 +59,27 @@ def approve(
     if as_json:
         print_json(admission.as_json())
     elif owner:
-        print(f"{person} is the owner, and may write to the bot now.")
+        print(tr("{person} is the owner, and may write to the bot now.", person=person))
     else:
-        print(f"{person} may now write to the bot {request.chat.account} in private, as a guest.")
+        print(
+            tr(
+                "{person} may now write to the bot {account} in private, as a guest.",
+                person=person,
+                account=request.chat.account,
+            )
+        )
     for former in admission.former_owners:
         note(
-            f"{former} was the owner, and is now a guest. If it is yours, add it to commands.ownerAllowFrom."
+            tr(
+                "{former} was the owner, and is now a guest. If it is yours, add it to "
+                "commands.ownerAllowFrom.",
+                former=former,
+            )
         )
     if not admission.owners:
-        note(f"There is no owner yet. If this is you: clawbus channels add telegram --owner {request.sender}")
+        note(
+            tr(
+                "There is no owner yet. If this is you: clawbus channels add telegram --owner {sender}",
+                sender=request.sender,
+            )
+        )

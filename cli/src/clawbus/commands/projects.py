@@ -7,6 +7,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Folders that several agents work in.", no_args_is_help=True)
 
@@ -26,8 +27,9 @@ def new(
     if as_json:
         print_json(project)
     else:
-        print(f"The project {name} is in {project['folder']}.")
-        print(f"It is projects/{name}/ to: {', '.join(project['agents']) or 'no agent yet'}.")
+        print(tr("The project {name} is in {folder}.", name=name, folder=project["folder"]))
+        members = ", ".join(project["agents"]) or tr("no agent yet")
+        print(tr("It is projects/{name}/ to: {members}.", name=name, members=members))
 
 
 @app.command("list")
@@ -38,12 +40,13 @@ def list_projects(as_json: JsonFlag = False) -> None:
         print_json(projects)
         return
     for project in projects:
-        print(harmless(f"{project['name']}\n  folder   {project['folder']}"))
-        for role in ("agents", "readers"):
-            if project[role]:
-                print(f"  {role:8} {', '.join(project[role])}")
+        print(harmless(tr("{name}\n  folder   {folder}", name=project["name"], folder=project["folder"])))
+        if project["agents"]:
+            print(tr("  agents   {agents}", agents=", ".join(project["agents"])))
+        if project["readers"]:
+            print(tr("  readers  {readers}", readers=", ".join(project["readers"])))
     if not projects:
-        note("There are no projects yet. Make one with `clawbus projects new NAME`.")
+        note(tr("There are no projects yet. Make one with `clawbus projects new NAME`."))
 
 
 def _summaries(home: Home) -> dict[str, dict[str, Any]]:

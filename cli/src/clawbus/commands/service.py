@@ -1,11 +1,11 @@
 """`clawbus service`: the services one by one, as compose runs them."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 app = typer.Typer(help="Run one service by itself, against an outside NATS server.", no_args_is_help=True)
 
@@ -31,7 +31,7 @@ def health(name: Name) -> None:
     from clawbus_common.runtime.service import is_ready
 
     if not with_log(lambda _, log: is_ready(log, name, here=True)):
-        raise ClawbusError(f"{name} is not ready on this host.")
+        raise ClawbusError(tr("{name} is not ready on this host.", name=name))
 
 
 @app.command()
@@ -42,17 +42,7 @@ def init(
     bus_only: Annotated[bool, typer.Option(help="Leave the home empty, for `clawbus restore`.")] = False,
 ) -> None:
     """Set up the home, and write run/nats-stack.conf for the stack's NATS server."""
-    from clawbus.host.broker import server_config
-    from clawbus.setup.new_home import allow_output, prepare_bus_token, prepare_home
-    from clawbus_common.home import durable
+    from clawbus.host.compose import prepare_stack
     from clawbus_common.home.paths import Home
 
-    home = Home.from_environment()
-    if bus_only:
-        prepare_bus_token(home)
-    else:
-        prepare_home(home)
-        if desktop:
-            allow_output(home, "~/Desktop", unless_set=True)
-    settings = server_config("0.0.0.0:4222", Path("/data"), home.bus_token_file.read_text().strip())
-    durable.write(home.run / "nats-stack.conf", f'{settings}http: "127.0.0.1:8222"\n')
+    prepare_stack(Home.from_environment(), desktop=desktop, bus_only=bus_only)

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus.output import JsonFlag, harmless, note, padded, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.contracts.memory import SessionSummary
@@ -32,7 +33,13 @@ def list_sessions(
         # An agent that has left the config still has its sessions.
         known = [each.id for each in config.current.agents.all]
         if wanted is not None and not found and wanted not in known:
-            raise ClawbusError(f"There is no agent {agent!r}. The agents are: {', '.join(known)}.")
+            raise ClawbusError(
+                tr(
+                    "There is no agent {agent!r}. The agents are: {known}.",
+                    agent=agent,
+                    known=", ".join(known),
+                )
+            )
         return found
 
     sessions = with_log(find)
@@ -41,14 +48,18 @@ def list_sessions(
     elif sessions:
         _print_table(sessions)
     else:
-        note("There are no sessions yet. Start one with `clawbus chat`.")
+        note(tr("There are no sessions yet. Start one with `clawbus chat`."))
 
 
 def _print_table(sessions: "list[SessionSummary]") -> None:
     """The key comes last and is never cut or wrapped, since people copy it into other commands."""
     width = max(len("AUDIENCE"), *(len(session.audience or "") for session in sessions))
     row = f"{{:16}}  {{:>8}}  {{:>11}}  {{:>10}}  {{:{width}}}  {{}}".format
-    print(row("UPDATED", "MESSAGES", "TOKENS IN", "TOKENS OUT", "AUDIENCE", "KEY"))
+    updated, messages, read, written, audience, key = tr(
+        "UPDATED|MESSAGES|TOKENS IN|TOKENS OUT|AUDIENCE|KEY"
+    ).split("|")
+    numbers = (padded(*each, right=True) for each in ((messages, 8), (read, 11), (written, 10)))
+    print(padded(updated, 16), *numbers, padded(audience, width), key, sep="  ")
     for session in sessions:
         updated = f"{session.updated_at.astimezone():%Y-%m-%d %H:%M}"
         counts = (f"{count:,}" for count in (session.messages, session.input_tokens, session.output_tokens))
@@ -67,6 +78,11 @@ def rebuild(as_json: JsonFlag = False) -> None:
         )
     else:
         print(
-            f"Rebuilt from the log. Sessions: {counts.sessions:,}, messages: {counts.messages:,}, "
-            f"model calls: {counts.model_calls:,}."
+            tr(
+                "Rebuilt from the log. Sessions: {sessions:,}, messages: {messages:,}, model "
+                "calls: {model_calls:,}.",
+                sessions=counts.sessions,
+                messages=counts.messages,
+                model_calls=counts.model_calls,
+            )
         )

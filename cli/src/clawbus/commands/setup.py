@@ -8,6 +8,7 @@ import typer
 from clawbus.commands.chat import AgentOption, MessageOption, chat
 from clawbus.output import note
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr, use_language
 
 ProviderName = Literal[
     "anthropic", "openai", "gemini", "deepseek", "qwen", "kimi", "openrouter", "ollama", "custom", "local"
@@ -64,6 +65,7 @@ def init(
     existing = read_existing_home(Home.from_environment())
     can_ask = not yes and sys.stdin.isatty() and sys.stdout.isatty()
     dialogue = Dialogue(language or existing.config.language, can_ask)
+    use_language(lambda: dialogue.language)
     try:
         flags = Flags(
             language=language,
@@ -84,7 +86,7 @@ def init(
         )
         answers = gather(dialogue, existing, flags, check=check)
     except (KeyboardInterrupt, EOFError):
-        note(dialogue.words("\nStopped. Nothing was saved.", "\n已退出，没有保存任何内容。"))
+        note(tr("\nStopped. Nothing was saved."))
         raise typer.Exit(130) from None
     save(dialogue, existing.home, answers)
 
@@ -99,7 +101,7 @@ def _secret(option: str, given: str | None) -> str | None:
     if given == "-":
         given = getpass(f"{option}: ") if sys.stdin.isatty() else sys.stdin.readline()
     if not (secret := as_pasted(given)):
-        raise ClawbusError(f"{option} is empty.")
+        raise ClawbusError(tr("{option} is empty.", option=option))
     return secret
 
 

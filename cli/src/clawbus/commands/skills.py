@@ -8,6 +8,7 @@ import typer
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.config.live import LiveConfig
@@ -57,7 +58,7 @@ def search(
 
     config, _ = _open(None)
     if not (words := " ".join(query).strip()):
-        raise ClawbusError("Say what to search for.")
+        raise ClawbusError(tr("Say what to search for."))
     results = search_skills(config, words, limit)
     if as_json:
         print_json([result.model_dump(by_alias=True) for result in results])
@@ -65,7 +66,7 @@ def search(
     for result in results:
         about = _short(result.summary or result.display_name or "")
         print(harmless("  ".join(filter(None, [result.reference, result.version, about]))))
-    note("Install one with `clawbus skills install NAME`." if results else "The hub found nothing.")
+    note(tr("Install one with `clawbus skills install NAME`.") if results else tr("The hub found nothing."))
 
 
 @app.command()
@@ -82,7 +83,7 @@ def install(
     from clawbus_runner.public import skill_installer
 
     if not (source := source.strip()):
-        raise ClawbusError("Give a name on the hub, a git URL or a folder.")
+        raise ClawbusError(tr("Give a name on the hub, a git URL or a folder."))
     config, chosen = _open(agent)
 
     outcome = skill_installer(config, chosen, _Terminal()).install(
@@ -105,7 +106,7 @@ def update(
 
     config, chosen = _open(agent)
     if grant and not name:
-        raise ClawbusError("--grant needs the name of a skill, so that you know what you are granting.")
+        raise ClawbusError(tr("--grant needs the name of a skill, so that you know what you are granting."))
     owners = [chosen] if chosen or name else [None, *config.current.agents.all]
     outcomes = []
     for installer in (skill_installer(config, owner, _Terminal()) for owner in owners):
@@ -114,14 +115,18 @@ def update(
                 outcomes.append(installer.update(each, force=force, grant=grant))
             except ClawbusError as error:
                 outcomes.append({"name": each, "status": "failed", "error": str(error)})
-                note(f"Error: {error}" if name else f"Error: {each}: {error}")
+                note(
+                    tr("Error: {error}", error=error)
+                    if name
+                    else tr("Error: {name}: {error}", name=each, error=error)
+                )
             else:
                 if not as_json:
                     _report(outcomes[-1])
     if as_json:
         print_json(outcomes)
     elif not outcomes:
-        note("No skills have been installed.")
+        note(tr("No skills have been installed."))
     if any("error" in outcome for outcome in outcomes):
         raise typer.Exit(1)
 
@@ -135,7 +140,14 @@ def remove(name: str, agent: ForAgent = None, as_json: JsonFlag = False) -> None
     if as_json:
         print_json(outcome)
     else:
-        print(harmless(f"Removed {outcome['name']}{' and its grants' if outcome['grantsRemoved'] else ''}."))
+        name = outcome["name"]
+        print(
+            harmless(
+                tr("Removed {name} and its grants.", name=name)
+                if outcome["grantsRemoved"]
+                else tr("Removed {name}.", name=name)
+            )
+        )
 
 
 class _Terminal:
@@ -169,11 +181,31 @@ def _open(agent_id: str | None) -> "tuple[LiveConfig, Agent | None]":
 def _report(outcome: dict[str, Any]) -> None:
     title = " ".join(filter(None, [outcome["name"], outcome["version"]]))
     if outcome["status"] == "unchanged":
-        print(harmless(f"{title} is up to date."))
+        print(harmless(tr("{title} is up to date.", title=title)))
+    elif outcome["status"] == "installed":
+        print(
+            harmless(
+                tr(
+                    "Installed {title} from {source}, in {path}.",
+                    title=title,
+                    source=outcome["from"],
+                    path=outcome["path"],
+                )
+            )
+        )
     else:
-        print(harmless(f"{outcome['status'].title()} {title} from {outcome['from']}, in {outcome['path']}."))
+        print(
+            harmless(
+                tr(
+                    "Updated {title} from {source}, in {path}.",
+                    title=title,
+                    source=outcome["from"],
+                    path=outcome["path"],
+                )
+            )
+        )
     if outcome["reason"]:
-        note(f"It cannot be used yet: {outcome['reason']}.")
+        note(tr("It cannot be used yet: {reason}.", reason=outcome["reason"]))
 
 
 def _short(text: str) -> str:

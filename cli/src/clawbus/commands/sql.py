@@ -8,6 +8,7 @@ import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.contracts.sql import SqlResult
@@ -32,18 +33,20 @@ def sql(
         sys.stdin.buffer.read(LONGEST_QUERY + 1) if query == "-" else query.encode(errors="surrogateescape")
     )
     if len(data) > LONGEST_QUERY:
-        raise ClawbusError(f"A query may have at most {LONGEST_QUERY:,} bytes.")
+        raise ClawbusError(
+            tr("A query may have at most {longest_query:,} bytes.", longest_query=LONGEST_QUERY)
+        )
     try:
         wanted = SqlRequest(query=data.decode("utf-8-sig"), seconds=timeout, most_rows=limit)
     except UnicodeDecodeError:
-        raise ClawbusError("The query is not UTF-8 text. Save it as UTF-8.") from None
+        raise ClawbusError(tr("The query is not UTF-8 text. Save it as UTF-8.")) from None
     result = with_log(lambda _, log: SQL.call(log, wanted, timeout=CATCH_UP_SECONDS + timeout))
     if as_json:
         print_json([dict(zip(result.columns, row, strict=True)) for row in result.rows])
     else:
         _print_table(result)
         if not result.rows and not result.cuts:
-            note("No rows.")
+            note(tr("No rows."))
     for cut in result.cuts:
         note(cut)
 

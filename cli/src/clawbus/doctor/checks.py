@@ -15,6 +15,7 @@ from clawbus_common.config.source import ConfigError, dotted
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 from clawbus_common.runtime.alerts import open_alerts
+from clawbus_common.text.i18n import tr
 
 NEED_THE_CONFIG = ("models", "keys", "bots", "gateway", "index", "bindings", "team", "workspaces", "mcp")
 
@@ -31,7 +32,7 @@ def examine(home: Home, *, offline: bool) -> list[Finding]:
         "troubles": partial(_check_alerts, home, config),
     }
     if not config:
-        skipped = [Finding(check, "skipped", "It needs a valid config.") for check in NEED_THE_CONFIG]
+        skipped = [Finding(check, "skipped", tr("It needs a valid config.")) for check in NEED_THE_CONFIG]
         return findings + _run(checks) + skipped
     checks |= {
         "gateway": lambda: asyncio.run(gateway.check_gateway(config)),
@@ -66,7 +67,7 @@ def _check_alerts(home: Home, config: LiveConfig | None) -> list[Finding]:
         each for each in open_alerts(home).read() if each.listed and not is_of_removed_agent(each.details)
     ]
     return warnings_or_ok(
-        "troubles", (each.text or each.name for each in alerts), "No other trouble is open."
+        "troubles", (each.text or each.name for each in alerts), tr("No other trouble is open.")
     )
 
 
@@ -79,9 +80,9 @@ def _check_config(home: Home) -> tuple[LiveConfig | None, list[Finding]]:
         faults = [str(error)]
         if isinstance(error, InvalidConfig):
             faults = [problem.shown_in(home) for problem in error.problems]
-        advice = "Until it is valid no gateway starts, and a running one keeps its last good config."
+        advice = tr("Until it is valid no gateway starts, and a running one keeps its last good config.")
         if can_repair(home):
-            advice += " `clawbus doctor --fix` can mend some or all of this."
+            advice += " " + tr("`clawbus doctor --fix` can mend some or all of this.")
         return None, [
             *(Finding("config", "error", fault) for fault in faults),
             Finding("config", "warning", advice),
@@ -92,4 +93,7 @@ def _check_config(home: Home) -> tuple[LiveConfig | None, list[Finding]]:
     )
     texts = (*config.warnings, *(f"{dotted(key)}: {text}" for key, text in mistakes))
     warnings = [Finding("config", "warning", text) for text in texts]
-    return config, [Finding("config", "ok", f"{home.config_file} is valid."), *warnings]
+    return config, [
+        Finding("config", "ok", tr("{config_file} is valid.", config_file=home.config_file)),
+        *warnings,
+    ]

@@ -14,6 +14,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import read_config, secrets_in
 from clawbus_common.config.source import ConfigError, read_text
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import workspace_problems
 
 ALL_BY_OTHERS, WRITING_BY_OTHERS = 0o077, 0o022
@@ -37,13 +38,20 @@ def check_permissions(home: Home) -> Iterator[Finding]:
     for path in (home.root, home.run, home.log, home.projections):
         if path.exists() and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
             yield Finding(
-                "permissions", "error", f"You cannot write in {path}. Check its owner and its mode."
+                "permissions",
+                "error",
+                tr("You cannot write in {path}. Check its owner and its mode.", path=path),
             )
     warnings = (
-        f"{path} is open to other users (mode {mode:o}). `clawbus doctor --fix` sets {wanted:o}."
+        tr(
+            "{path} is open to other users (mode {mode:o}). `clawbus doctor --fix` sets {wanted:o}.",
+            path=path,
+            mode=mode,
+            wanted=wanted,
+        )
         for path, mode, wanted in too_open(home)
     )
-    yield from warnings_or_ok("permissions", warnings, "Other users cannot read the secrets or the log.")
+    yield from warnings_or_ok("permissions", warnings, tr("Other users cannot read the secrets or the log."))
 
 
 def check_env_file(home: Home) -> Iterator[Finding]:
@@ -54,12 +62,18 @@ def check_env_file(home: Home) -> Iterator[Finding]:
         written = entry.original.string
         line = entry.original.line + written[: len(written) - len(written.lstrip())].count("\n")
         if entry.error or (entry.key and (entry.value is None or not entry.key.isascii())):
-            yield Finding("config", "warning", f".env:{line}: it is not NAME=value, so it sets nothing.")
+            yield Finding(
+                "config", "warning", tr(".env:{line}: it is not NAME=value, so it sets nothing.", line=line)
+            )
         elif (entry.value or "").startswith(("“", "‘", "”")):
             yield Finding(
                 "config",
                 "warning",
-                f".env:{line}: the curly quotes count as part of {entry.key}. Remove them.",
+                tr(
+                    ".env:{line}: the curly quotes count as part of {key}. Remove them.",
+                    line=line,
+                    key=entry.key,
+                ),
             )
 
 
@@ -67,5 +81,5 @@ def check_workspaces(config: LiveConfig) -> list[Finding]:
     errors, warnings = workspace_problems(config)
     findings = [Finding("workspaces", "error", each) for each in errors]
     if warnings or not errors:
-        findings += warnings_or_ok("workspaces", warnings, "The workspaces and their skills can be read.")
+        findings += warnings_or_ok("workspaces", warnings, tr("The workspaces and their skills can be read."))
     return findings

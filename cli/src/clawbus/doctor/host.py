@@ -11,6 +11,7 @@ from clawbus_common.bus.nats_versions import OLDEST
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.disk import LOW_BYTES, disk_space
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import landlock_version
 
 
@@ -18,7 +19,9 @@ def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:
     space = disk_space(home.root, config.current.log.low_disk_bytes if config else LOW_BYTES)
     if space.low:
         yield Finding(
-            "disk", "warning", f"Only {space}. Make room, or run `clawbus forget --older-than 90d`."
+            "disk",
+            "warning",
+            tr("Only {space}. Make room, or run `clawbus forget --older-than 90d`.", space=space),
         )
     else:
         yield Finding("disk", "ok", f"{space}.")
@@ -29,11 +32,16 @@ def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
         yield Finding(
             "confinement",
             "warning",
-            "Commands cannot be confined here, so each asks for approval. Linux 5.13 or newer with Landlock can.",
+            tr(
+                "Commands cannot be confined here, so each asks for approval. Linux 5.13 or newer "
+                "with Landlock can."
+            ),
         )
     else:
-        means = "Seatbelt" if sys.platform == "darwin" else f"Landlock {version} and seccomp"
-        yield Finding("confinement", "ok", f"Commands can be confined, by {means}.")
+        means = (
+            "Seatbelt" if sys.platform == "darwin" else tr("Landlock {version} and seccomp", version=version)
+        )
+        yield Finding("confinement", "ok", tr("Commands can be confined, by {means}.", means=means))
     if not config:
         return
     shared = config.current.tools.exec
@@ -44,12 +52,18 @@ def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
         )
         if mode == "full" or (is_granted and mode != "deny"):
             fix = (
-                'Set tools.exec.mode to "auto".' if mode == "full" else "Give its unconfined grant a prefix."
+                tr('Set tools.exec.mode to "auto".')
+                if mode == "full"
+                else tr("Give its unconfined grant a prefix.")
             )
             yield Finding(
                 "confinement",
                 "warning",
-                f"{agent.id} runs commands unconfined, and can read your keys. {fix}",
+                tr(
+                    "{agent_id} runs commands unconfined, and can read your keys. {fix}",
+                    agent_id=agent.id,
+                    fix=fix,
+                ),
             )
 
 
@@ -58,8 +72,16 @@ def check_broker_program(config: LiveConfig | None) -> Iterator[Finding]:
         return
     oldest = oldest_for(config.home.log) if config else OLDEST
     if server := find(oldest):
-        durable = f"nats-server {server.version} syncs each event, so the log is durable in a power cut."
-        yield Finding("broker", "ok", f"{durable} It is {server.program}.")
+        durable = tr(
+            "nats-server {version} syncs each event, so the log is durable in a power cut.",
+            version=server.version,
+        )
+        yield Finding(
+            "broker", "ok", tr("{durable} It is {program}.", durable=durable, program=server.program)
+        )
     else:
-        missing = f"There is no nats-server {oldest} or newer yet. `clawbus gateway start` downloads one."
+        missing = tr(
+            "There is no nats-server {oldest} or newer yet. `clawbus gateway start` downloads one.",
+            oldest=oldest,
+        )
         yield Finding("broker", "warning", missing)

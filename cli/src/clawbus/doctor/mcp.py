@@ -5,6 +5,7 @@ import asyncio
 from clawbus.doctor.findings import Finding
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import McpServer
+from clawbus_common.text.i18n import tr, trn
 from clawbus_runner.public import probe_mcp_server
 
 PATIENCE_SECONDS = 20
@@ -17,17 +18,35 @@ async def check_mcp(config: LiveConfig, *, offline: bool) -> list[Finding]:
 
 
 async def _check(name: str, settings: McpServer, config: LiveConfig, offline: bool) -> Finding:
-    server = f"The MCP server {name}"
+
     if not settings.enabled:
-        return Finding("mcp", "skipped", f"{server} is switched off.")
+        return Finding("mcp", "skipped", tr("The MCP server {name} is switched off.", name=name))
     if offline and not settings.command:
-        return Finding("mcp", "skipped", f"{server} was not contacted.")
+        return Finding("mcp", "skipped", tr("The MCP server {name} was not contacted.", name=name))
     found = await probe_mcp_server(name, settings, config, PATIENCE_SECONDS)
     if found is None:
-        advice = "It may be hung, or still be downloading its program."
-        return Finding("mcp", "warning", f"{server} gave no answer in {PATIENCE_SECONDS} s. {advice}")
+        advice = tr("It may be hung, or still be downloading its program.")
+        return Finding(
+            "mcp",
+            "warning",
+            tr(
+                "The MCP server {name} gave no answer in {seconds} s. {advice}",
+                name=name,
+                seconds=PATIENCE_SECONDS,
+                advice=advice,
+            ),
+        )
     if not found.is_connected:
-        return Finding("mcp", "error", f"{server} does not work. {found.problem}")
-    offer = f"{server} offers {found.tools} {'tool' if found.tools == 1 else 'tools'}."
-    problem = found.problem or ("" if found.tools else "Check its toolFilter.")
+        return Finding(
+            "mcp",
+            "error",
+            tr("The MCP server {name} does not work. {problem}", name=name, problem=found.problem),
+        )
+    offer = trn(
+        "The MCP server {name} offers {count} tool.",
+        "The MCP server {name} offers {count} tools.",
+        found.tools,
+        name=name,
+    )
+    problem = found.problem or ("" if found.tools else tr("Check its toolFilter."))
     return Finding("mcp", "warning" if problem else "ok", f"{offer} {problem}".strip())

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from clawbus.doctor.findings import Finding
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import describe_model, through_openrouter, try_keys, why_no_route
 
 NOTICE = timedelta(days=30)
@@ -19,7 +20,7 @@ async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
         ref = through_openrouter(named, config.models, live.environment)
         provider = ref.partition("/")[0]
         if provider == "local" and provider not in config.models.providers:
-            findings.append(Finding("models", "ok", f"{ref} runs on this machine, for free."))
+            findings.append(Finding("models", "ok", tr("{ref} runs on this machine, for free.", ref=ref)))
             continue
         if error := why_no_route(ref, config.models):
             findings.append(Finding("models", "error" if named in in_use else "warning", f"{ref}: {error}"))
@@ -29,29 +30,39 @@ async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
         facts = describe_model(ref, config.models)
         if (date := facts.retirement_date) and date <= str(datetime.now(UTC).date() + NOTICE):
             findings.append(
-                Finding("models", "warning", f"{ref} is listed as retired from {date}. Choose a newer model.")
+                Finding(
+                    "models",
+                    "warning",
+                    tr("{ref} is listed as retired from {date}. Choose a newer model.", ref=ref, date=date),
+                )
             )
         if facts.has_price:
-            findings.append(Finding("models", "ok", f"{ref} has a price."))
+            findings.append(Finding("models", "ok", tr("{ref} has a price.", ref=ref)))
         else:
-            problem = (
-                f"{ref} has no known price, so only budget.dailyTokens limits it. "
-                f"Check its name, or give it a `cost` in models.providers.{provider}.models."
+            problem = tr(
+                "{ref} has no known price, so only budget.dailyTokens limits it. Check its "
+                "name, or give it a `cost` in models.providers.{provider}.models.",
+                ref=ref,
+                provider=provider,
             )
             findings.append(Finding("models", "warning", problem))
     for agent in config.agents.all:
         if (embedder := config.memory_search(agent).model_ref or "").endswith("/"):
-            problem = f"{agent.id} has no embedding model of {embedder[:-1]}. Set memorySearch.model."
+            problem = tr(
+                "{agent_id} has no embedding model of {embedder}. Set memorySearch.model.",
+                agent_id=agent.id,
+                embedder=embedder[:-1],
+            )
             findings.append(Finding("models", "warning", problem))
     if offline:
-        return [*findings, Finding("keys", "skipped", "No provider was contacted.")]
+        return [*findings, Finding("keys", "skipped", tr("No provider was contacted."))]
     for ref, refusal in (await try_keys(live, [*first_of_provider.values(), *needed])).items():
         if refusal:
             findings.append(
                 Finding("keys", "error" if ref in needed else "warning", f"{ref}: {refusal.reason}")
             )
         else:
-            findings.append(Finding("keys", "ok", f"{ref} answered."))
+            findings.append(Finding("keys", "ok", tr("{ref} answered.", ref=ref)))
     return findings
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime
 from importlib.metadata import version
 
 from clawbus.doctor.findings import Finding
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import CATALOGUE_DATES, PRICES_CHECKED
 
 STALE_DAYS = 90
@@ -11,18 +12,39 @@ STALE_DAYS = 90
 
 def check_prices(today: date | None = None, release: str | None = None) -> list[Finding]:
     today, release = today or datetime.now(UTC).date(), release or version("litellm")
-    advice = "Upgrade Clawbus, or give your models a `cost` in clawbus.json."
+    advice = tr("Upgrade Clawbus, or give your models a `cost` in clawbus.json.")
     # A later release has prices that are at least as new.
     dates = [day for known, day in CATALOGUE_DATES.items() if _numbers(known) <= _numbers(release)]
     if not dates:
         oldest = min(CATALOGUE_DATES.values())
         return [
-            Finding("prices", "warning", f"The prices (litellm {release}) are older than {oldest}. {advice}")
+            Finding(
+                "prices",
+                "warning",
+                tr(
+                    "The prices (litellm {release}) are older than {oldest}. {advice}",
+                    release=release,
+                    oldest=oldest,
+                    advice=advice,
+                ),
+            )
         ]
     days = max((today - max(dates)).days, 0)
-    text = f"The prices are {days} days old: litellm {release}, of {max(dates)}, with corrections of {PRICES_CHECKED}."
+    text = tr(
+        "The prices are {days} days old: litellm {release}, of {date}, with corrections of {prices_checked}.",
+        days=days,
+        release=release,
+        date=max(dates),
+        prices_checked=PRICES_CHECKED,
+    )
     if days > STALE_DAYS:
-        return [Finding("prices", "warning", f"{text} Budgets may count wrongly. {advice}")]
+        return [
+            Finding(
+                "prices",
+                "warning",
+                tr("{text} Budgets may count wrongly. {advice}", text=text, advice=advice),
+            )
+        ]
     return [Finding("prices", "ok", text)]
 
 

@@ -19,11 +19,11 @@ from clawbus.settings.repair import repair_shapes
 from clawbus_common.config.editing import editing
 from clawbus_common.config.keys import SchemaNode, published
 from clawbus_common.config.loading import InvalidConfig, load, read_config, read_environment
-from clawbus_common.config.problems import NO_MODEL
 from clawbus_common.config.source import ConfigError, Key, dotted, parse, read_text
 from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import DEFAULT_MODEL
 
 
@@ -54,14 +54,27 @@ def repair(home: Home) -> Repairs:
         if _lacks_only_a_model(home):
             _choose_model(home, repairs)
     except (ConfigError, OSError) as error:
-        repairs.failures.append(Finding("config", "error", f"It could not be mended. {error}"))
+        repairs.failures.append(
+            Finding("config", "error", tr("It could not be mended. {error}", error=error))
+        )
     for path, mode, wanted in list(too_open(home)):
         try:
             path.chmod(wanted)
-            repairs.done.append(f"Changed the mode of {path} from {mode:o} to {wanted:o}.")
+            repairs.done.append(
+                tr(
+                    "Changed the mode of {path} from {mode:o} to {wanted:o}.",
+                    path=path,
+                    mode=mode,
+                    wanted=wanted,
+                )
+            )
         except OSError as error:
             repairs.failures.append(
-                Finding("permissions", "error", f"Cannot change {path}: {error.strerror}.")
+                Finding(
+                    "permissions",
+                    "error",
+                    tr("Cannot change {path}: {cause}.", path=path, cause=error.strerror),
+                )
             )
     return repairs
 
@@ -83,7 +96,7 @@ def _add_braces(home: Home, repairs: Repairs) -> None:
     repairs.back_up(home, {home.config_file: home.config_file.read_bytes().decode()})
     text, real = f"{{\n{read_text(home.config_file).rstrip()}\n}}\n", home.config_file.resolve()
     Folders(real.parent).update(real.name, lambda _: text.encode())
-    repairs.done.append("Put { and } around the config.")
+    repairs.done.append(tr("Put { and } around the config."))
 
 
 def _repair_config(home: Home, repairs: Repairs) -> None:
@@ -100,7 +113,7 @@ def _lacks_only_a_model(home: Home) -> bool:
     try:
         load(home)
     except ConfigError as error:
-        return isinstance(error, InvalidConfig) and all(each.message == NO_MODEL for each in error.problems)
+        return isinstance(error, InvalidConfig) and all(each.kind == "no_model" for each in error.problems)
     return False
 
 
@@ -110,7 +123,7 @@ def _choose_model(home: Home, repairs: Repairs) -> None:
     with editing(home) as edit:
         edit.set(("agents", "defaults", "model", "primary"), model)
         repairs.back_up(home, {file: edit.original[file] for file in edit.changed})
-    repairs.done.append(f"No model was set, so agents.defaults.model is now {model}.")
+    repairs.done.append(tr("No model was set, so agents.defaults.model is now {model}.", model=model))
 
 
 def _repaired(tree: Any) -> list[str]:
@@ -136,5 +149,5 @@ def _respell(data: Any, node: SchemaNode | None, key: Key = ()) -> Iterator[str]
             name = spellings.get(re.sub(r"[-_ ]", "", written).lower(), written)
             if name not in data:
                 data[name] = data.pop(written)
-                yield f"Renamed {dotted((*key, written))} to {name}."
+                yield tr("Renamed {key} to {name}.", key=dotted((*key, written)), name=name)
             yield from _respell(data[name], node.child(name), (*key, name))

@@ -8,6 +8,7 @@ from clawbus.doctor.findings import Finding, warnings_or_ok
 from clawbus_common.access.team_rules import missing_to_reach, why_not_spawn
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.agents import Agent
+from clawbus_common.text.i18n import tr
 
 MOST_PAIRS_NAMED = 6
 
@@ -16,11 +17,25 @@ def check_team(config: Config) -> list[Finding]:
     agents = config.agents.all
     apart = [pair for pair in combinations(agents, 2) if not _are_linked(config, *pair)]
     if apart:
-        named = ", ".join(f"{one.id} and {other.id}" for one, other in apart[:MOST_PAIRS_NAMED])
+        named = ", ".join(
+            tr("{one} and {other}", one=one.id, other=other.id) for one, other in apart[:MOST_PAIRS_NAMED]
+        )
         more = len(apart) - MOST_PAIRS_NAMED
-        well = f"Each agent has a colleague. No direct way joins {named}{f', or {more} more' if more > 0 else ''}."
+        well = (
+            tr(
+                "Each agent has a colleague. No direct way joins {named}, or {more} more.",
+                named=named,
+                more=more,
+            )
+            if more > 0
+            else tr("Each agent has a colleague. No direct way joins {named}.", named=named)
+        )
     else:
-        well = "Of any two agents, one can reach the other." if len(agents) > 1 else "There is one agent."
+        well = (
+            tr("Of any two agents, one can reach the other.")
+            if len(agents) > 1
+            else tr("There is one agent.")
+        )
     return warnings_or_ok("team", [*_unknown_ids(config), *_cut_off(config, apart)], well)
 
 
@@ -53,14 +68,23 @@ def _cut_off(config: Config, apart: list[tuple[Agent, Agent]]) -> Iterator[str]:
         config.agents.all,
     )
     if between.enabled and visibility != "all":
-        yield f'tools.agentToAgent has no effect while tools.sessions.visibility is "{visibility}". Set it to "all".'
+        yield tr(
+            'tools.agentToAgent has no effect while tools.sessions.visibility is "{visibility}". '
+            'Set it to "all".',
+            visibility=visibility,
+        )
     if between.allow and not between.enabled:
-        yield "tools.agentToAgent.allow has no effect until you set tools.agentToAgent.enabled to true."
+        yield tr("tools.agentToAgent.allow has no effect until you set tools.agentToAgent.enabled to true.")
     for agent in agents:
         others = [other if one is agent else one for one, other in apart if agent.id in (one.id, other.id)]
         if others and len(others) == len(agents) - 1:
-            fixes = ", and ".join(missing_to_reach(config, agent, others[0].id).values())
+            fixes = tr(", and ").join(missing_to_reach(config, agent, others[0].id).values())
             yield (
-                f"{agent.id} cannot reach {', '.join(other.id for other in others)}, nor be reached. "
-                f"If they should work together, {fixes}; or list one in the other's subagents.allowAgents."
+                tr(
+                    "{agent_id} cannot reach {others}, nor be reached. If they should work "
+                    "together, {fixes}; or list one in the other's subagents.allowAgents.",
+                    agent_id=agent.id,
+                    others=", ".join(other.id for other in others),
+                    fixes=fixes,
+                )
             )

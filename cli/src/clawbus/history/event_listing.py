@@ -16,6 +16,7 @@ from clawbus_common.bus.log import Log
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.codec import Event, Record
+from clawbus_common.text.i18n import tr
 
 TYPES: list[str] = [kind.model_fields["type"].default for kind in get_args(Event)]
 UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -55,7 +56,13 @@ def types_matching(patterns: Sequence[str]) -> set[str]:
         found = {name for name in TYPES if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}
         if not found:
             nearest = ", ".join(get_close_matches(pattern, TYPES, cutoff=0))
-            raise ClawbusError(f"No event has the type {pattern!r}. The nearest are {nearest}.")
+            raise ClawbusError(
+                tr(
+                    "No event has the type {pattern!r}. The nearest are {nearest}.",
+                    pattern=pattern,
+                    nearest=nearest,
+                )
+            )
         types |= found
     return types
 
@@ -69,7 +76,11 @@ def moment(text: str | None, zone: tzinfo) -> datetime | None:
         time = datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise ClawbusError(
-            f"Cannot read the time {text!r}. Write it as 2026-03-01, 2026-03-01T14:30, or 2h for two hours ago."
+            tr(
+                "Cannot read the time {text!r}. Write it as 2026-03-01, 2026-03-01T14:30, or 2h "
+                "for two hours ago.",
+                text=text,
+            )
         ) from None
     return time if time.tzinfo else time.replace(tzinfo=zone)
 

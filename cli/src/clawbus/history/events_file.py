@@ -25,6 +25,7 @@ from clawbus_common.events.messages import (
 )
 from clawbus_common.events.session import Json, ToolFinished
 from clawbus_common.events.upgrades import MALFORMED, upgraded
+from clawbus_common.text.i18n import tr
 
 KIND = "clawbus.events"
 LONGEST_HEADER = 64 * 1024
@@ -58,7 +59,7 @@ async def _entries(log: Log, key: str) -> AsyncGenerator[Json]:
         try:
             yield {"type": "blob", "name": name, "base64": b64encode(await log.blobs.get(name)).decode()}
         except MissingBlob:
-            note(f"The file {name} is no longer in the log, so it is left out.")
+            note(tr("The file {name} is no longer in the log, so it is left out.", name=name))
     yield {"type": "end"}
 
 
@@ -98,7 +99,11 @@ def read(path: Path) -> Iterator[str | Record]:
                 yield str(entry.get("key"))
         except MALFORMED:
             raise UnreadableEvent(
-                f"Cannot read line {number} of {path}: it is damaged, or a newer Clawbus wrote it."
+                tr(
+                    "Cannot read line {number} of {path}: it is damaged, or a newer Clawbus wrote it.",
+                    number=number,
+                    path=path,
+                )
             ) from None
 
 
@@ -106,37 +111,76 @@ def _checked_entries(path: Path) -> Iterator[tuple[int, Json]]:
     with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
         first = file.readline(LONGEST_HEADER)
         _check_header(_parsed(first), path)
-        check, ended, number, last_event = "", False, 1, ""
+        check, ended, number, last_event = "", False, 1, None
         for number, line in enumerate(chain([first], file), 1):
             if line.isspace():
                 continue
-            place, entry = f"line {number} of {path}", _parsed(line)
+            entry = _parsed(line)
             if ended:
-                raise UnreadableEvent(f"The export has ended before {place}, which was added to it.")
+                raise UnreadableEvent(
+                    tr(
+                        "The export has ended before line {number} of {path}, which was added to it.",
+                        number=number,
+                        path=path,
+                    )
+                )
             if entry is None:
-                fault = "is altered: it is not a JSON object" if line.endswith("\n") else "is truncated"
-                raise UnreadableEvent(f"The text at {place}{last_event} {fault}.")
+                place = _after(tr("line {number} of {path}", number=number, path=path), last_event)
+                raise UnreadableEvent(
+                    tr("The text at {place} is altered: it is not a JSON object.", place=place)
+                    if line.endswith("\n")
+                    else tr("The text at {place} is truncated.", place=place)
+                )
             claimed = entry.pop("check", None)
             if claimed != (check := check_of(entry, check)):
-                what = f"Event {entry['seq']}" if isinstance(entry.get("seq"), int) else "The entry"
-                raise UnreadableEvent(f"{what} at {place} is altered, or the line before it is missing.")
+                raise UnreadableEvent(
+                    tr(
+                        "Event {seq} at line {number} of {path} is altered, or the line before it "
+                        "is missing.",
+                        seq=entry["seq"],
+                        number=number,
+                        path=path,
+                    )
+                    if isinstance(entry.get("seq"), int)
+                    else tr(
+                        "The entry at line {number} of {path} is altered, or the line before it is missing.",
+                        number=number,
+                        path=path,
+                    )
+                )
             ended = entry.get("type") == "end"
-            last_event = f", after event {entry['seq']}," if "seq" in entry else last_event
+            last_event = entry.get("seq", last_event)
             yield number, entry
     if not ended:
-        raise UnreadableEvent(f"{path} is truncated: it stops at line {number}{last_event} without its end.")
+        place = _after(tr("line {number}", number=number), last_event)
+        raise UnreadableEvent(
+            tr("{path} is truncated: it stops at {place} without its end.", path=path, place=place)
+        )
+
+
+def _after(place: str, event: int | None) -> str:
+    return place if event is None else tr("{place}, after event {event},", place=place, event=event)
 
 
 def _check_header(header: Json | None, path: Path) -> None:
     if header is None or header.get("type") != KIND:
         raise UnreadableEvent(
-            f"Line 1 of {path} is not the header of a Clawbus export: the file is of another kind, or "
-            "damaged there. Replay reads what `clawbus export --format events` writes, in UTF-8."
+            tr(
+                "Line 1 of {path} is not the header of a Clawbus export: the file is of another "
+                "kind, or damaged there. Replay reads what `clawbus export --format events` "
+                "writes, in UTF-8.",
+                path=path,
+            )
         )
     if header.get("format") not in READABLE_FORMATS:
         raise UnreadableEvent(
-            f"Line 1 of {path} names format {header.get('format')!r}, and this release reads format {FORMAT}. "
-            "The line is altered, or a newer Clawbus wrote it."
+            tr(
+                "Line 1 of {path} names format {format!r}, and this release reads format "
+                "{readable}. The line is altered, or a newer Clawbus wrote it.",
+                path=path,
+                format=header.get("format"),
+                readable=FORMAT,
+            )
         )
 
 

@@ -18,12 +18,16 @@ from clawbus_common.events.messages import MessageAccepted, attachments_of
 from clawbus_common.events.session import ModelResponded, ToolFinished, TurnEnded
 from clawbus_common.events.steering import ReplyRequested
 from clawbus_common.history.imported import unfold
+from clawbus_common.text.i18n import tr
 
 
 async def lines(log: Log, key: str, zone: tzinfo) -> AsyncGenerator[str]:
     async for member, records in family(log, key):
-        yield f"# {'Session' if member == key else 'Sub-agent'} {_inline(member)}\n"
-        agent = f"Agent {session_keys.split(member)[0]}"
+        name = _inline(member)
+        yield (
+            tr("# Session {name}", name=name) if member == key else tr("# Sub-agent {name}", name=name)
+        ) + "\n"
+        agent = tr("Agent {id}", id=session_keys.split(member)[0])
         async for record in records:
             for said in unfold(record):
                 for title, body in _sections(said.event, agent, isinstance(record.event, HistoryImported)):
@@ -33,23 +37,26 @@ async def lines(log: Log, key: str, zone: tzinfo) -> AsyncGenerator[str]:
 def _sections(event: Event, agent: str, is_imported: bool) -> Iterator[tuple[str, str]]:
     match event:
         case MessageAccepted():
-            files = (f"Attached: {attachment.name}" for attachment in attachments_of(event))
+            files = (tr("Attached: {name}", name=attachment.name) for attachment in attachments_of(event))
             yield speaker(event), _quoted("\n\n".join(filter(None, (event.text, *files))))
         case NoteAdded(kind="speech"):
-            yield "Spoken", _quoted(event.text)
+            yield tr("Spoken"), _quoted(event.text)
         case ModelResponded() if event.calls or is_imported:
             if event.text.strip():
                 yield agent, _quoted(event.text)
             for call in event.calls:
-                yield f"Call of {call.name}", _fenced(call.arguments)
+                yield tr("Call of {name}", name=call.name), _fenced(call.arguments)
         case ToolFinished():
-            yield f"Result of {event.name} ({event.outcome})", _fenced(event.text)
+            yield (
+                tr("Result of {name} ({outcome})", name=event.name, outcome=event.outcome),
+                _fenced(event.text),
+            )
         case TurnEnded() | ReplyRequested() if text := event.reply.without(event.reply.remarks):
             yield agent, _quoted(text)
         case SessionForked():
-            yield "Fork", f"Forked here from {_inline(event.parent)}."
+            yield tr("Fork"), tr("Forked here from {parent}.", parent=_inline(event.parent))
         case Compacted():
-            yield "Compaction", _quoted(event.text)
+            yield tr("Compaction"), _quoted(event.text)
 
 
 def _inline(text: str) -> str:

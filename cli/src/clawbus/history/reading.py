@@ -11,6 +11,7 @@ from clawbus_common.events.codec import Record, UnreadableEvent
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.work import WorkBegan
 from clawbus_common.history.lineage import history_of
+from clawbus_common.text.i18n import tr
 
 
 async def session_records(log: Log, key: str, until: int | None = None) -> AsyncGenerator[Record]:
@@ -25,7 +26,9 @@ async def session_records(log: Log, key: str, until: int | None = None) -> Async
 
 async def require_session(log: Log, key: str) -> None:
     if not await _exists(log, key):
-        raise ClawbusError(f"There is no session {key!r}. `clawbus sessions list` shows the keys.")
+        raise ClawbusError(
+            tr("There is no session {key!r}. `clawbus sessions list` shows the keys.", key=key)
+        )
 
 
 async def _exists(log: Log, key: str) -> bool:

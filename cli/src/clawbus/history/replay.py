@@ -19,6 +19,7 @@ from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.history.lineage import history_of
 from clawbus_common.history.spilling import scratch_database
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import new_replay
 
 if TYPE_CHECKING:
@@ -119,17 +120,36 @@ async def report(replays: AsyncIterable["Replay"], *, strict: bool, as_json: boo
     if as_json:
         print_json(results)
     else:
-        print(harmless("\n".join(verdicts)) or "There are no sessions yet.")
+        print(harmless("\n".join(verdicts)) or tr("There are no sessions yet."))
     return passed
 
 
 def _verdict(replay: "Replay") -> str:
-    difference = indent(replay.difference or "", "    ")
+    key, difference = replay.key, indent(replay.difference or "", "    ")
     if replay.damage:
-        before = f"\n  Before that, today's code differs.\n{difference}" if difference else ""
-        return f"{replay.key}: the log is NOT intact. {replay.damage}{before}"
+        verdict = tr("{key}: the log is NOT intact. {damage}", key=key, damage=replay.damage)
+        return (
+            tr(
+                "{verdict}\n  Before that, today's code differs.\n{difference}",
+                verdict=verdict,
+                difference=difference,
+            )
+            if difference
+            else verdict
+        )
     today = (
-        f"Today's code DIFFERS.\n{difference}" if difference else "Today's code decides and prompts the same."
+        tr("Today's code DIFFERS.\n{difference}", difference=difference)
+        if difference
+        else tr("Today's code decides and prompts the same.")
     )
-    redacted = f" ({replay.redacted} redacted)" if replay.redacted else ""
-    return f"{replay.key}: {replay.events} events{redacted}, and the log is intact. {today}"
+    if replay.redacted:
+        return tr(
+            "{key}: {events} events ({redacted} redacted), and the log is intact. {today}",
+            key=key,
+            events=replay.events,
+            redacted=replay.redacted,
+            today=today,
+        )
+    return tr(
+        "{key}: {events} events, and the log is intact. {today}", key=key, events=replay.events, today=today
+    )

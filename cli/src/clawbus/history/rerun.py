@@ -12,6 +12,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.history.comparison import Comparison, TurnComparison, TurnRun
 from clawbus_common.history.forks import rerun
+from clawbus_common.text.i18n import tr
 
 
 async def print_rerun(
@@ -19,17 +20,24 @@ async def print_rerun(
 ) -> bool:
     """Whether every turn ran. Answers that differ are no failure."""
     if model is not None and not all(config.current.models_named(model)[0].partition("/")):
-        raise ClawbusError(f"{model[:80]!r} is not a model. Write provider/id, or an alias.")
+        raise ClawbusError(tr("{model!r} is not a model. Write provider/id, or an alias.", model=model[:80]))
     if not as_json:
-        note("Asking the model again for each recorded turn. No tool runs, and nothing is delivered.")
+        note(tr("Asking the model again for each recorded turn. No tool runs, and nothing is delivered."))
     comparison = await rerun(log, key, model=model, todays_workspace=todays_workspace)
     if as_json:
         print_json(_in_camel_case(comparison.model_dump(mode="json")))
     else:
         print(harmless(_report(comparison)), flush=True)
     if comparison.stopped:
-        count = f"{len(comparison.turns)} of {comparison.recorded_turns}"
-        note(f"The rerun stopped in turn {count}. {comparison.stopped}")
+        done, total = len(comparison.turns), comparison.recorded_turns
+        note(
+            tr(
+                "The rerun stopped in turn {done} of {total}. {stopped}",
+                done=done,
+                total=total,
+                stopped=comparison.stopped,
+            )
+        )
     return not comparison.stopped
 
 
@@ -41,31 +49,44 @@ def _in_camel_case(value: Any) -> Any:
 
 def _report(comparison: Comparison) -> str:
     turns = comparison.turns
-    totals = (
-        f"Same answer in {sum(turn.same_answer for turn in turns)} of {len(turns)}, "
-        f"same tool calls in {sum(turn.same_tools for turn in turns)} of {len(turns)}.\n"
-        f"  before  {_figures([turn.before for turn in turns])}\n"
-        f"  after   {_figures([turn.after for turn in turns])}\n"
-        f"The rerun is the session {comparison.key}"
+    totals = tr(
+        "Same answer in {answers} of {total}, same tool calls in {calls} of {total}.\n"
+        "  before  {before}\n  after   {after}\nThe rerun is the session {key}",
+        answers=sum(turn.same_answer for turn in turns),
+        calls=sum(turn.same_tools for turn in turns),
+        total=len(turns),
+        before=_figures([turn.before for turn in turns]),
+        after=_figures([turn.after for turn in turns]),
+        key=comparison.key,
     )
     return "\n\n".join([*(_turn(number, turn) for number, turn in enumerate(turns, 1)), totals])
 
 
 def _turn(number: int, turn: TurnComparison) -> str:
-    lines = [f"Turn {number} (event {turn.seq}): {one_line(turn.question)}"]
-    for name, run in (("before", turn.before), ("after", turn.after)):
-        lines.append(f"  {name:6}  {run.model or 'no model'}: {_figures([run])}")
+    lines = [
+        tr(
+            "Turn {number} (event {seq}): {question}",
+            number=number,
+            seq=turn.seq,
+            question=one_line(turn.question),
+        )
+    ]
+    for name, run in ((tr("before"), turn.before), (tr("after"), turn.after)):
+        lines.append(f"  {name:6}  {run.model or tr('no model')}: {_figures([run])}")
         lines += (f"    > {one_line(f'{call.name} {call.arguments}')}" for call in run.tools)
-        repeats = name == "after" and turn.same_answer
-        lines.append(indent("(the same answer)" if repeats else run.answer or "(no answer)", "    "))
+        repeats = run is turn.after and turn.same_answer
+        lines.append(indent(tr("(the same answer)") if repeats else run.answer or tr("(no answer)"), "    "))
     return "\n".join(lines)
 
 
 def _figures(runs: Sequence[TurnRun]) -> str:
     prices = [run.usd for run in runs]
-    cost = "price unknown" if None in prices else f"${sum(filter(None, prices)):.6f}"
-    return (
-        f"{cost}, {sum(run.input_tokens for run in runs):,} tokens in, "
-        f"{sum(run.output_tokens for run in runs):,} out, {sum(run.seconds for run in runs):.1f} s "
-        f"({sum(run.model_seconds for run in runs):.1f} s in the model)"
+    cost = tr("price unknown") if None in prices else f"${sum(filter(None, prices)):.6f}"
+    return tr(
+        "{cost}, {read:,} tokens in, {written:,} out, {seconds:.1f} s ({model_seconds:.1f} s in the model)",
+        cost=cost,
+        read=sum(run.input_tokens for run in runs),
+        written=sum(run.output_tokens for run in runs),
+        seconds=sum(run.seconds for run in runs),
+        model_seconds=sum(run.model_seconds for run in runs),
     )

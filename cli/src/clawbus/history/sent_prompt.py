@@ -12,6 +12,7 @@ from clawbus_common.events.session import ModelRequested
 from clawbus_common.history.lineage import history_of
 from clawbus_common.history.prompt_changes import changes_between, shared_messages, text_of
 from clawbus_common.history.sent_requests import SentRequests, with_images
+from clawbus_common.text.i18n import tr
 
 
 async def print_prompt(log: Log, key: str, at: int | None, *, diff: bool, as_json: bool) -> None:
@@ -26,9 +27,13 @@ async def print_prompt(log: Log, key: str, at: int | None, *, diff: bool, as_jso
                 previous_seq, seq = seq, record.seq
     prompt = sent.latest()
     if prompt is None:
-        raise ClawbusError(f"{key} has no model request{'' if at is None else f' up to event {at}'}.")
+        raise ClawbusError(
+            tr("{key} has no model request.", key=key)
+            if at is None
+            else tr("{key} has no model request up to event {at}.", key=key, at=at)
+        )
     if sent.redacted:
-        note("This request is redacted: it held text from a session that has since been forgotten.")
+        note(tr("This request is redacted: it held text from a session that has since been forgotten."))
     previous = (sent.previous() if diff else None) or Prompt(prompt.model, [], ())
     if as_json:
         shown = (await with_images(prompt, log.blobs)).as_json() | (
@@ -43,27 +48,39 @@ async def print_prompt(log: Log, key: str, at: int | None, *, diff: bool, as_jso
             }
         print_json(shown)
     elif diff and previous_seq:
-        print(f"The request at event {seq}, against the one at event {previous_seq}.")
+        print(
+            tr(
+                "The request at event {seq}, against the one at event {previous_seq}.",
+                seq=seq,
+                previous_seq=previous_seq,
+            )
+        )
         print(harmless("\n".join((_cache_verdict(previous, prompt), "", *changes_between(previous, prompt)))))
     else:
         if diff:
-            print(f"The request at event {seq} is the session's first, so all of it is new.")
+            print(tr("The request at event {seq} is the session's first, so all of it is new.", seq=seq))
         _print_whole(prompt)
 
 
 def _print_whole(prompt: Prompt) -> None:
-    tools = ", ".join(tool["function"]["name"] for tool in prompt.tools)
-    print(harmless(f"Model: {prompt.model}\nTools: {tools or 'none'}"))
+    tools = ", ".join(tool["function"]["name"] for tool in prompt.tools) or tr("none")
+    print(harmless(tr("Model: {model}\nTools: {tools}", model=prompt.model, tools=tools)))
     for message in prompt.messages:
         print(harmless(f"\n--- {message['role']} ---\n{text_of(message)}"))
 
 
 def _cache_verdict(old: Prompt, new: Prompt) -> str:
     if old.model != new.model:
-        return "It went to another model, whose cache does not hold the earlier request."
+        return tr("It went to another model, whose cache does not hold the earlier request.")
     if list(old.tools) != list(new.tools):
-        return "The tools differ. They stand first, so a provider's cache misses from the start."
+        return tr("The tools differ. They stand first, so a provider's cache misses from the start.")
     shared = shared_messages(old, new)
     if shared == len(old.messages):
-        return f"It starts with all {shared} earlier messages, so a provider's cache can cover those."
-    return f"Message {shared + 1} is the first that differs, so a provider's cache misses from there."
+        return tr(
+            "It starts with all {shared} earlier messages, so a provider's cache can cover those.",
+            shared=shared,
+        )
+    return tr(
+        "Message {number} is the first that differs, so a provider's cache misses from there.",
+        number=shared + 1,
+    )

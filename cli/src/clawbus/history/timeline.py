@@ -15,6 +15,7 @@ from clawbus_common.events.messages import (
     attachments_of,
 )
 from clawbus_common.history import imported
+from clawbus_common.text.i18n import tr
 
 # The lines around these already say what they would.
 PLUMBING = (
@@ -42,12 +43,12 @@ def line(record: Record, zone: tzinfo) -> str:
 
 def speaker(message: MessageAccepted) -> str:
     if isinstance(message, WorkReport | DelegatedTask):
-        return f"Agent {message.sender.id}"
+        return tr("Agent {id}", id=message.sender.id)
     if occasion := as_input(message).options.occasion:
-        return {"job": "Schedule", "heartbeat": "Heartbeat", "hook": "Hook"}[occasion.kind]
+        return {"job": tr("Schedule"), "heartbeat": tr("Heartbeat"), "hook": tr("Hook")}[occasion.kind]
     if isinstance(message, Aside):
-        return "Schedule"
-    return message.sender.name or ("Owner" if as_input(message).from_owner else message.sender.id)
+        return tr("Schedule")
+    return message.sender.name or (tr("Owner") if as_input(message).from_owner else message.sender.id)
 
 
 def _summary(event: Event) -> str:
@@ -59,22 +60,41 @@ def _summary(event: Event) -> str:
         case MessageReceived() | ReplyReady() | steering.CommandAnswered():
             return event.text
         case session.TurnStarted():
-            return f"{event.id}, in a fresh conversation" if event.fresh else event.id
+            return tr("{event_id}, in a fresh conversation", event_id=event.id) if event.fresh else event.id
         case forks.SessionForked():
-            return f"A rerun of {event.parent}" if event.rerun else f"From {event.parent} at event {event.at}"
+            return (
+                tr("A rerun of {parent}", parent=event.parent)
+                if event.rerun
+                else tr("From {parent} at event {at}", parent=event.parent, at=event.at)
+            )
         case imports.HistoryImported():
-            return f"{len(event.new):,} messages. {imported.as_text(event)}"
+            return tr("{count:,} messages. {text}", count=len(event.new), text=imported.as_text(event))
         case session.SettingsChanged():
-            return ", then ".join(model.ref for model in event.settings.models)
+            return tr(", then ").join(model.ref for model in event.settings.models)
         case session.PromptChanged():
-            return f"{len(event.system):,} characters and {len(event.tools)} tools"
+            return tr(
+                "{count:,} characters and {tools} tools", count=len(event.system), tools=len(event.tools)
+            )
         case session.ModelRequested():
-            purpose = {"answer": "", "flush": ", to save notes", "summary": ", to summarise"}[event.purpose]
-            return f"{event.id} {event.model}{purpose}"
+            request = f"{event.id} {event.model}"
+            return {
+                "answer": request,
+                "flush": tr("{request}, to save notes", request=request),
+                "summary": tr("{request}, to summarise", request=request),
+            }[event.purpose]
         case session.ModelResponded():
             usage = event.usage
-            cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
-            tokens = f"[{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out]"
+            read, cached, written = usage.input_tokens, usage.cache_read_tokens, usage.output_tokens
+            tokens = (
+                tr(
+                    "[{read:,} tokens in ({cached:,} cached), {written:,} out]",
+                    read=read,
+                    cached=cached,
+                    written=written,
+                )
+                if cached
+                else tr("[{read:,} tokens in, {written:,} out]", read=read, written=written)
+            )
             return " ".join([tokens, event.text, *(f"{call.name}({call.arguments})" for call in event.calls)])
         case session.ModelFailed():
             return f"{event.model}: {event.reason}"
@@ -82,7 +102,7 @@ def _summary(event: Event) -> str:
             return f"{event.name} {event.outcome}: {event.text}"
         case session.TurnEnded() | steering.ReplyRequested():
             return (
-                f"Failed ({event.reply.failure}): {event.reply.text}"
+                tr("Failed ({failure}): {text}", failure=event.reply.failure, text=event.reply.text)
                 if event.reply.failure
                 else event.reply.text
             )
@@ -95,7 +115,11 @@ def _summary(event: Event) -> str:
         case history.Compacted():
             return event.text
         case history.ResultsPruned():
-            return f"Long results before event {event.before} were {'removed' if event.cleared else 'cut'}"
+            return (
+                tr("Long results before event {before} were removed", before=event.before)
+                if event.cleared
+                else tr("Long results before event {before} were cut", before=event.before)
+            )
     return " ".join(
         str(value)
         for value in event.model_dump(mode="json", exclude={"type"}, exclude_defaults=True).values()

@@ -9,6 +9,7 @@ from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 Result = TypeVar("Result")
 
@@ -20,6 +21,8 @@ def with_log(action: Callable[[LiveConfig, Log], Awaitable[Result]]) -> Result:
             async with open_log(config, "cli") as log:
                 return await action(config, log)
         except BUS_ERRORS as error:
-            raise ClawbusError(f"The gateway's event log stopped answering ({cause_of(error)}).") from None
+            raise ClawbusError(
+                tr("The gateway's event log stopped answering ({error}).", error=cause_of(error))
+            ) from None
 
     return asyncio.run(attached())

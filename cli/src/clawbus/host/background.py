@@ -12,6 +12,7 @@ from clawbus.output import note
 from clawbus.watcher import WATCHER
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 LAUNCH_SECONDS = 30
 READY_SECONDS = 180
@@ -34,7 +35,9 @@ def stop(home: Home) -> bool:
     """Returns once the gateway has ended; false if none was running."""
     running = processes(home)
     if 0 in running:
-        raise ClawbusError(f"The gateway for {home.root} runs in another container or host. Stop it there.")
+        raise ClawbusError(
+            tr("The gateway for {home} runs in another container or host. Stop it there.", home=home.root)
+        )
     if service := installed_service(home):
         # A service that is not loaded, or a manager out of reach, is no reason to leave the gateway running.
         with suppress(ManagerRefused):
@@ -50,7 +53,11 @@ def stop(home: Home) -> bool:
             time.sleep(POLL_SECONDS)
     if left:
         raise ClawbusError(
-            f"Process {left[-1]} does not end, even when killed. Check the disk under {home.root}."
+            tr(
+                "Process {pid} does not end, even when killed. Check the disk under {home}.",
+                pid=left[-1],
+                home=home.root,
+            )
         )
     return bool(running)
 
@@ -72,10 +79,15 @@ def _launch(home: Home) -> None:
         try:
             if not service.runs_this_installation():
                 install(service)
-                note(f"{service.file} named another installation of Clawbus, and now names this one.")
+                note(
+                    tr(
+                        "{file} named another installation of Clawbus, and now names this one.",
+                        file=service.file,
+                    )
+                )
             service.start()
         except ManagerRefused as error:
-            note(f"{error}\nStarting the gateway without {service.manager}.")
+            note(tr("{error}\nStarting the gateway without {manager}.", error=error, manager=service.manager))
         else:
             return
     subprocess.Popen(
@@ -95,14 +107,21 @@ def _wait_until_ready(home: Home) -> None:
         alive, waited = bool(processes(home)), time.monotonic() - began
         if cause := last_failure(home):
             stop(home)
-            raise ClawbusError(f"The gateway could not start. {cause}")
+            raise ClawbusError(tr("The gateway could not start. {cause}", cause=cause))
         if not alive and seen:
-            raise ClawbusError("The gateway was stopped before it was ready. `clawbus logs` may say more.")
+            raise ClawbusError(
+                tr("The gateway was stopped before it was ready. `clawbus logs` may say more.")
+            )
         if not alive and waited > LAUNCH_SECONDS:
-            raise ClawbusError(f"The gateway was never launched. To see why, run `{' '.join(WATCHER)}`.")
+            raise ClawbusError(
+                tr("The gateway was never launched. To see why, run `{watcher}`.", watcher=" ".join(WATCHER))
+            )
         if waited > READY_SECONDS:
             raise ClawbusError(
-                f"The gateway is still starting after {READY_SECONDS} s. `clawbus logs` says why."
+                tr(
+                    "The gateway is still starting after {ready_seconds} s. `clawbus logs` says why.",
+                    ready_seconds=READY_SECONDS,
+                )
             )
         seen |= alive
         time.sleep(POLL_SECONDS)

@@ -26,6 +26,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.disk import disk_space
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
@@ -169,7 +170,7 @@ class Broker:
         os.write(self._lock.fileno(), f"{self._process.pid}\n".encode())
         while "Server is ready" not in (said := self._output_file.read_text(errors="replace")):
             if self._process.poll() is not None:
-                raise ClawbusError(f"nats-server could not start. It said:\n{said[-1000:]}")
+                raise ClawbusError(tr("nats-server could not start. It said:\n{said}", said=said[-1000:]))
             if disk_space(self._home.log, low_below=1).low:
                 return  # A full disk would swallow that line.
             await asyncio.sleep(0.01)

@@ -12,10 +12,11 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 from clawbus_common.runtime.service import readiness
+from clawbus_common.text.i18n import tr, translatable
 
 State = Literal["running", "starting", "restarting", "stopped"]
 
-READ_THE_LOG = (
+READ_THE_LOG = translatable(
     "It is started again by itself. If this lasts, read `clawbus logs` and run `clawbus gateway restart`."
 )
 
@@ -55,12 +56,12 @@ def status_of(home: Home) -> GatewayStatus:
         status.url = gateway_url(config)
     except ClawbusError as error:
         fix = (
-            "`clawbus doctor --fix` mends what it can."
+            tr("`clawbus doctor --fix` mends what it can.")
             if home.config_file.exists()
-            else "Run `clawbus init`."
+            else tr("Run `clawbus init`.")
         )
         if status.state == "running":
-            fix += " The gateway goes on with the last good config, but could not start again."
+            fix += " " + tr("The gateway goes on with the last good config, but could not start again.")
         status.problems.append(GatewayProblem(str(error), fix))
         failure = None if failure == str(error) else failure
     else:
@@ -68,13 +69,19 @@ def status_of(home: Home) -> GatewayStatus:
 
     if status.state == "starting":
         status.problems.append(
-            GatewayProblem("It is not ready yet.", "Wait, or watch `clawbus logs --follow`.")
+            GatewayProblem(tr("It is not ready yet."), tr("Wait, or watch `clawbus logs --follow`."))
         )
     elif status.state == "restarting":
-        status.problems.append(GatewayProblem(f"It ended. {failure or ''}".strip(), READ_THE_LOG))
+        status.problems.append(
+            GatewayProblem(tr("It ended. {failure}", failure=failure or "").strip(), tr(READ_THE_LOG))
+        )
     elif status.state == "stopped":
-        problem = "No gateway is running." + (f" It last ended like this: {failure}" if failure else "")
-        status.problems.append(GatewayProblem(problem, "Start it with `clawbus gateway start`."))
+        problem = (
+            tr("No gateway is running. It last ended like this: {failure}", failure=failure)
+            if failure
+            else tr("No gateway is running.")
+        )
+        status.problems.append(GatewayProblem(problem, tr("Start it with `clawbus gateway start`.")))
     return status
 
 
@@ -85,11 +92,13 @@ def _look_at_services(config: LiveConfig, status: GatewayStatus) -> None:
             status.services = with_log(lambda _, log: readiness(log))
     except ClawbusError as error:
         if status.state == "running" and not outside:
-            status.problems.append(GatewayProblem("The broker does not answer.", READ_THE_LOG))
+            status.problems.append(GatewayProblem(tr("The broker does not answer."), tr(READ_THE_LOG)))
         else:
-            status.problems.append(GatewayProblem(str(error), "Then run `clawbus gateway start`."))
+            status.problems.append(GatewayProblem(str(error), tr("Then run `clawbus gateway start`.")))
     if status.state == "stopped" and any(status.services.values()):
         status.state = "running"  # One by one, as under Compose.
     if status.state == "running":
         silent = [name for name, ready in status.services.items() if not ready]
-        status.problems += [GatewayProblem(f"{name} does not answer.", READ_THE_LOG) for name in silent]
+        status.problems += [
+            GatewayProblem(tr("{name} does not answer.", name=name), tr(READ_THE_LOG)) for name in silent
+        ]

@@ -11,6 +11,7 @@ from clawbus_common.bus.connection import open_log, outside_url
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 
 class GatewayRunning(ClawbusError):
@@ -23,7 +24,9 @@ async def offline_log(config: LiveConfig, *, syncs: bool = True) -> AsyncIterato
     home = config.home
     home.run.mkdir(mode=0o700, exist_ok=True)
     async with AsyncExitStack() as stack:
-        refusal = f"A gateway is running for {home.root}. Stop it first, with `clawbus gateway stop`."
+        refusal = tr(
+            "A gateway is running for {home}. Stop it first, with `clawbus gateway stop`.", home=home.root
+        )
         stack.enter_context(sole_use(home, GatewayRunning(refusal)))
         if not outside_url(config):
             prepare_bus_token(home)

@@ -13,6 +13,7 @@ from clawbus.watcher import WATCHER
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 IS_MAC = sys.platform == "darwin"
 IS_ROOT = os.geteuid() == 0
@@ -81,8 +82,8 @@ class Systemd:
                 _call("loginctl", "--no-ask-password", "enable-linger")
             except ManagerRefused:
                 fix = f"sudo loginctl enable-linger {getpass.getuser()}"
-                return f"It runs only while you are logged in. To have it run from boot: `{fix}`."
-        return "It starts at boot."
+                return tr("It runs only while you are logged in. To have it run from boot: `{fix}`.", fix=fix)
+        return tr("It starts at boot.")
 
     def remove(self) -> None:
         with suppress(ManagerRefused):
@@ -133,7 +134,7 @@ class Launchd:
 
     def enable(self) -> str:
         _call("launchctl", "enable", self._target)
-        return "It starts at boot." if IS_ROOT else "It starts when you log in."
+        return tr("It starts at boot.") if IS_ROOT else tr("It starts when you log in.")
 
     def remove(self) -> None:
         self.file.unlink()
@@ -196,8 +197,14 @@ def _call(*command: str) -> None:
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=3 * STOP_SECONDS, check=False
         )
     except FileNotFoundError:
-        raise ManagerRefused(f"This machine has no {command[0]}.") from None
+        raise ManagerRefused(tr("This machine has no {command}.", command=command[0])) from None
     except subprocess.TimeoutExpired:
-        raise ManagerRefused(f"`{shown}` did not finish.") from None
+        raise ManagerRefused(tr("`{shown}` did not finish.", shown=shown)) from None
     if result.returncode:
-        raise ManagerRefused(f"`{shown}` failed: {result.stderr.decode(errors='replace').strip()}")
+        raise ManagerRefused(
+            tr(
+                "`{shown}` failed: {stderr}",
+                shown=shown,
+                stderr=result.stderr.decode(errors="replace").strip(),
+            )
+        )

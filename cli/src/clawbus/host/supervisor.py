@@ -26,6 +26,7 @@ from clawbus_common.config.loading import STARTING_ENVIRONMENT
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.footprint import return_memory
 from clawbus_common.runtime.service import Service, connect
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.redaction import RedactingFormatter
 
 logger = logging.getLogger("clawbus")
@@ -60,8 +61,12 @@ def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
         claim(home, "ready")
 
     if not claim(home, "gateway"):
-        raise ClawbusError(f"A gateway is already running for {home.root}. `clawbus gateway stop` ends it.")
-    busy = ClawbusError(f"A backup, restore or import is using {home.root}. Wait for it to end.")
+        raise ClawbusError(
+            tr("A gateway is already running for {home}. `clawbus gateway stop` ends it.", home=home.root)
+        )
+    busy = ClawbusError(
+        tr("A backup, restore or import is using {home}. Wait for it to end.", home=home.root)
+    )
     with _anew_if_rewound(), sole_use(home, busy):
         broker = None if outside_url(config) else Broker(home)
         with _silenced() if watched else nullcontext():
@@ -134,7 +139,7 @@ def _until_signalled(config: LiveConfig, work: Coroutine[Any, Any, None]) -> Non
             raise cause from None
         logger.exception("Crashed.")
         raise ClawbusError(
-            config.redactor.text(f"It crashed with {cause!r}. `clawbus logs` says where.")
+            config.redactor.text(tr("It crashed with {cause!r}. `clawbus logs` says where.", cause=cause))
         ) from None
     logger.info("Stopped.")
 

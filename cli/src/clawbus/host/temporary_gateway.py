@@ -28,7 +28,7 @@ def gateway_for_now(config: LiveConfig) -> Iterator[None]:
     output_file = config.home.run / "temporary-gateway.out"
     with output_file.open("wb") as output:
         gateway = start_tied(
-            [sys.executable, "-P", "-m", "clawbus", "gateway", "run"],
+            [sys.executable, "-P", "-m", "clawbus", "gateway", "run", "--watched"],
             stdout=output,
             stderr=output,
         )
@@ -37,7 +37,7 @@ def gateway_for_now(config: LiveConfig) -> Iterator[None]:
     try:
         while not _serving():
             if gateway.poll() is not None:
-                raise ClawbusError(output_file.read_text(errors="replace").rpartition("Error: ")[2].strip())
+                raise ClawbusError(output_file.read_text(errors="replace").strip())
             time.sleep(0.1)
         yield
     finally:

@@ -21,6 +21,7 @@ from clawbus_common.config.source import Key, dotted, read_text, read_tree
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,15 @@ def plan_config(source: OpenClawHome, home: Home, import_record: ImportRecord) -
     job_store = at(tree, "cron").pop("store", None)
     main_key = str(at(tree, "session").pop("mainKey", None) or "").strip().lower() or "main"
     if main_key != "main":
-        source.report.converted.append(f"Each agent's session {main_key} (session.mainKey) is now main.")
+        source.report.converted.append(
+            tr("Each agent's session {main_key} (session.mainKey) is now main.", main_key=main_key)
+        )
     _convert(tree, source, variables, layout)
     if is_first and not is_unused and GATEWAY_TOKEN_VARIABLE in stored:
         # The clients of a home in use have its token.
         ours_auth = at(ours, "gateway", "auth")
         if "token" not in ours_auth and at(tree, "gateway", "auth").pop("token", None):
-            source.report.behaviour.append("The HTTP port keeps this home's token, and not OpenClaw's.")
+            source.report.behaviour.append(tr("The HTTP port keeps this home's token, and not OpenClaw's."))
     if is_unused:
         before = _only_replaced(before, tree)
     import_record.config = copy.deepcopy(tree)
@@ -84,12 +87,19 @@ def plan_config(source: OpenClawHome, home: Home, import_record: ImportRecord) -
     for change in changes:
         merging.apply(ours, *copy.deepcopy(change))
     if merge.kept:
-        source.report.problems.append(f"This home's own values were kept for: {', '.join(merge.kept)}.")
+        source.report.problems.append(
+            tr("This home's own values were kept for: {kept}.", kept=", ".join(merge.kept))
+        )
     if not isinstance(config := checked(ours, variables.environment, home), Config):
-        lines = "".join(f"\n  {dotted(key)}: {problem}" for key, problem in config)
+        lines = "".join(f"\n  {dotted(key)}: {problem}" for key, problem, _ in config)
         raise ClawbusError(
-            f"Nothing was changed, because OpenClaw's config does not fit with {home.config_file}:{lines}\n"
-            "Mend that, or import into an empty home by setting CLAWBUS_HOME."
+            tr(
+                "Nothing was changed, because OpenClaw's config does not fit with "
+                "{config_file}:{lines}\nMend that, or import into an empty home by setting "
+                "CLAWBUS_HOME.",
+                config_file=home.config_file,
+                lines=lines,
+            )
         )
     if owners:
         config.pin(owners)
@@ -129,8 +139,11 @@ def _owners_to_keep(
     apply_pin(old, home)
     if old.owners and isinstance(new, Config) and new.owners - old.owners:
         source.report.problems.append(
-            f"This home keeps its owner, and not OpenClaw's, {', '.join(sorted(new.owners))}. "
-            "To change that, set commands.ownerAllowFrom."
+            tr(
+                "This home keeps its owner, and not OpenClaw's, {owners}. To change that, set "
+                "commands.ownerAllowFrom.",
+                owners=", ".join(sorted(new.owners)),
+            )
         )
     return old.named_owners
 

@@ -21,6 +21,7 @@ from clawbus.openclaw_import.transcripts.writer import AlreadyImported, SessionW
 from clawbus_common.access.session_keys import key_for, split
 from clawbus_common.bus.log import Conflict, Log
 from clawbus_common.config.schema import Config
+from clawbus_common.text.i18n import tr, translatable
 
 MOST_NAMED_KEYS = 5
 
@@ -63,7 +64,12 @@ async def import_conversations(
             try:
                 await run.take(session)
             except Conflict:
-                problems.append(f"{key_of(session)} was in use. Run the import again for the rest of it.")
+                problems.append(
+                    tr(
+                        "{session} was in use. Run the import again for the rest of it.",
+                        session=key_of(session),
+                    )
+                )
         on_progress(len(sessions), len(sessions))
     return run.report()
 
@@ -124,27 +130,34 @@ class _Run:
     def report(self) -> ConversationReport:
         earlier, places = self._earlier, self._places
         remarks = {
-            "Other people shared the main session. Their messages and the answers to them are now in "
-            "sessions of their own": self._guests,
-            "These sessions were already in use here, and keep their history. What OpenClaw has of them "
-            "was added for search": [key for key in self._added if earlier[key].went_on],
-            "These sessions were forgotten here, and are not brought back": [
+            translatable(
+                "Other people shared the main session. Their messages and the answers to them are now in "
+                "sessions of their own: {keys}."
+            ): self._guests,
+            translatable(
+                "These sessions were already in use here, and keep their history. What OpenClaw has of them "
+                "was added for search: {keys}."
+            ): [key for key in self._added if earlier[key].went_on],
+            translatable("These sessions were forgotten here, and are not brought back: {keys}."): [
                 key for key in places if earlier[key].forgotten
             ],
-            "These sessions had a model of their own. To go on with it, send /model and its name there": [
+            translatable(
+                "These sessions had a model of their own. To go on with it, send /model and its name there: {keys}."
+            ): [
                 f"{key} ({model})"
                 for key, session in self._latest.items()
                 if key in self._added and (model := session.chosen_model)
             ],
-            "It is not known whose these sessions are, so no agent can search them": [
+            translatable("It is not known whose these sessions are, so no agent can search them: {keys}."): [
                 key for key in self._added if places[key].audience == NOBODY
             ],
         }
-        notes = [f"{remark}: {_listed(sorted(keys))}." for remark, keys in remarks.items() if keys]
+        notes = [tr(remark, keys=_listed(sorted(keys))) for remark, keys in remarks.items() if keys]
         problems = list(dict.fromkeys(self._problems))
         return ConversationReport(len(self._added), sum(self._added.values()), problems, notes)
 
 
 def _listed(keys: list[str]) -> str:
     more = len(keys) - MOST_NAMED_KEYS
-    return ", ".join(keys[:MOST_NAMED_KEYS]) + (f" and {more:,} more" if more > 0 else "")
+    names = ", ".join(keys[:MOST_NAMED_KEYS])
+    return tr("{names} and {more:,} more", names=names, more=more) if more > 0 else names

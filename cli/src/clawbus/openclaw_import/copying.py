@@ -17,6 +17,7 @@ from clawbus_common.access.audiences import SHARED
 from clawbus_common.config.schema import Config
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import LARGEST_PROMPT_FILE, PROMPT_FILES, read_file
 
 SYSTEM_PROMPT = "SYSTEM_PROMPT.md"
@@ -64,7 +65,9 @@ class Copier:
             try:
                 self._bring(item)
             except OSError as error:
-                self._report.problems.append(f"Cannot copy {item.file}: {error.strerror}.")
+                self._report.problems.append(
+                    tr("Cannot copy {file}: {cause}.", file=item.file, cause=error.strerror)
+                )
             on_progress(done, len(items))
         if not self._report.dry_run:
             self._end_interviews(items)
@@ -80,7 +83,11 @@ class Copier:
             if item.target == item.top / SYSTEM_PROMPT and (prompt := self._text(item)):
                 self._add(items, PlannedFile(item.file, item.top / "AGENTS.md", item.top, prompt.encode()))
                 self._report.converted.append(
-                    f"{item.file} is now the end of {item.top / 'AGENTS.md'}, which the prompt holds."
+                    tr(
+                        "{file} is now the end of {path}, which the prompt holds.",
+                        file=item.file,
+                        path=item.top / "AGENTS.md",
+                    )
                 )
         return list(items.values())
 
@@ -97,12 +104,16 @@ class Copier:
             joined = f"{own.rstrip()}\n\n{more}".lstrip()
             items[place] = replace(first, content=joined.encode(), link=None)
             if item.file.name != SYSTEM_PROMPT:
-                self._report.converted.append(f"{item.file} is now the end of {first.target}.")
+                self._report.converted.append(
+                    tr("{file} is now the end of {target}.", file=item.file, target=first.target)
+                )
             return
         names = (f"{item.target.name}{BESIDE}{f'-{n}' if n > 1 else ''}" for n in itertools.count(1))
         target = next(each for each in map(item.target.with_name, names) if _place(each) not in items)
         items[_place(target)] = replace(item, target=target)
-        self._report.problems.append(f"Two files would be {item.target}. One is {target.name}.")
+        self._report.problems.append(
+            tr("Two files would be {target}. One is {name}.", target=item.target, name=target.name)
+        )
 
     def _text(self, item: PlannedFile) -> str | None:
         return self._source.text(item.file) if item.content is None else item.content.decode()
@@ -114,7 +125,9 @@ class Copier:
             try:
                 children = sorted(path.iterdir())
             except OSError as error:
-                self._report.problems.append(f"Cannot read {path}: {error.strerror}.")
+                self._report.problems.append(
+                    tr("Cannot read {path}: {cause}.", path=path, cause=error.strerror)
+                )
                 return
             for child in children:
                 if child not in self._whole:
@@ -126,12 +139,21 @@ class Copier:
             originals = [each.folder / name for each in self._moves if each.agent_id == self._writer]
             if any(_is_same(original, file) for original in originals):
                 self._report.converted.append(
-                    f"{move.agent_id} reads the one {SHARED}/, in the place of its copy."
+                    tr(
+                        "{agent_id} reads the one {shared}/, in the place of its copy.",
+                        agent_id=move.agent_id,
+                        shared=SHARED,
+                    )
                 )
                 return None
             name = OLD_COPIES / name.relative_to(SHARED)
             self._report.problems.append(
-                f"{file} differs from the shared memory of {self._writer}. It is kept as {move.target / name}."
+                tr(
+                    "{file} differs from the shared memory of {writer}. It is kept as {path}.",
+                    file=file,
+                    writer=self._writer,
+                    path=move.target / name,
+                )
             )
         target, link = move.target / name, None
         if file.is_symlink():
@@ -142,7 +164,9 @@ class Copier:
                 return PlannedFile(real, target, move.target)
             link = os.path.relpath(moved, target.parent) if moved else str(real)
             if not moved and not {"node_modules", ".venv", "venv"} & set(name.parts):
-                self._report.problems.append(f"{target} is a link to {real}, which was not copied.")
+                self._report.problems.append(
+                    tr("{target} is a link to {real}, which was not copied.", target=target, real=real)
+                )
         return PlannedFile(file, target, move.target, link=link)
 
     def _bring(self, item: PlannedFile) -> None:
@@ -153,7 +177,14 @@ class Copier:
             return
         folder = target.parent.resolve()
         if folder.is_relative_to(self._source.root) or not folder.is_relative_to(item.top.resolve()):
-            self._report.problems.append(f"Did not copy {item.file}: {target.parent} leads to {folder}.")
+            self._report.problems.append(
+                tr(
+                    "Did not copy {file}: {parent} leads to {folder}.",
+                    file=item.file,
+                    parent=target.parent,
+                    folder=folder,
+                )
+            )
             return
         present = _digest(target) if os.path.lexists(target) else None
         if present is not None and present != digest and ".git" in target.parts:
@@ -163,7 +194,11 @@ class Copier:
             if present not in (None, before) and not _is_template(target):
                 target = target.with_name(f"{target.name}{BESIDE}")
                 self._report.problems.append(
-                    f"{item.target} differs, and was kept. OpenClaw's is {target.name}."
+                    tr(
+                        "{target} differs, and was kept. OpenClaw's is {name}.",
+                        target=item.target,
+                        name=target.name,
+                    )
                 )
             self._check_text(item)
             if not self._report.dry_run:
@@ -179,14 +214,14 @@ class Copier:
             text = item.file.read_text(encoding="utf-8")
         except UnicodeDecodeError:
             self._report.problems.append(
-                f"{item.target} is not UTF-8 text, so agents cannot read it. Save it so."
+                tr("{target} is not UTF-8 text, so agents cannot read it. Save it so.", target=item.target)
             )
             return
         if item.target.name in (*PROMPT_FILES, "SKILL.md") and (
             ".openclaw/" in text or ".openclaw\\" in text
         ):
             self._report.problems.append(
-                f"{item.target} names paths in .openclaw, which agents cannot reach."
+                tr("{target} names paths in .openclaw, which agents cannot reach.", target=item.target)
             )
 
     def _end_interviews(self, items: list[PlannedFile]) -> None:

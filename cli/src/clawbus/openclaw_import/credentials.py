@@ -8,6 +8,7 @@ from clawbus.openclaw_import.source import OpenClawHome
 from clawbus.openclaw_import.variables import NAME, Variables
 from clawbus_common.config.loading import SECRET_NAME
 from clawbus_common.config.source import VARIABLE, Key, dotted
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import key_variable
 
 BY_SUBSCRIPTION = {
@@ -89,7 +90,12 @@ class Credentials:
                 settings["apiKey"] = f"${{{name}}}"
             if used.setdefault(provider, settings.get("apiKey", f"${{{name}}}")) != f"${{{name}}}":
                 self._source.report.behaviour.append(
-                    f"A provider has one key here. A further one for {provider} is kept, unused, as {name}."
+                    tr(
+                        "A provider has one key here. A further one for {provider} is kept, "
+                        "unused, as {name}.",
+                        provider=provider,
+                        name=name,
+                    )
                 )
 
     def _rank(self, found: tuple[str, Tree]) -> int:
@@ -108,14 +114,26 @@ class Credentials:
             if row.get("state_key") == "authProfiles.store":
                 yield (
                     "the shared",
-                    source.parse(row.get("value_json"), f"The auth store in {source.database}"),
+                    source.parse(
+                        row.get("value_json"), tr("The auth store in {database}", database=source.database)
+                    ),
                 )
         for row in source.rows(source.database, "auth_profile_stores"):
-            yield "the shared", source.parse(row.get("store_json"), f"The auth store in {source.database}")
+            yield (
+                "the shared",
+                source.parse(
+                    row.get("store_json"), tr("The auth store in {database}", database=source.database)
+                ),
+            )
         for folder in sorted(source.root.glob("agents/*/agent"), key=lambda f: (f.parent.name != "main", f)):
             owner, database = f"{folder.parent.name}'s", folder / "openclaw-agent.sqlite"
             for row in source.rows(database, "auth_profile_store"):
-                yield owner, source.parse(row.get("store_json"), f"The auth store in {database}")
+                yield (
+                    owner,
+                    source.parse(
+                        row.get("store_json"), tr("The auth store in {database}", database=database)
+                    ),
+                )
             yield owner, source.json(folder / "auth-profiles.json")
             yield f"{owner} older", source.json(folder / "auth.json")
         self.logins.update(at(source.json(source.root / "credentials/oauth.json")))
@@ -135,17 +153,26 @@ class Credentials:
             vault = at(self._vaults, str(reference.get("provider", "default")))
             value = self._file(str(vault.get("path")), place)
             if value and vault.get("mode") != "singleValue":
-                value = source.parse(value, f"The file of secrets for {place}")
+                value = source.parse(value, tr("The file of secrets for {place}", place=place))
                 for part in name.split("/")[1:]:
                     value = at(value).get(part.replace("~1", "/").replace("~0", "~"))
         if isinstance(value, str):
             return value
-        cause = "comes from a command, which the import does not run" if kind == "exec" else "was not found"
-        source.report.problems.append(f"The secret for {place} {cause}. Put it in .env, and name it there.")
+        source.report.problems.append(
+            tr(
+                "The secret for {place} comes from a command, which the import does not run. Put "
+                "it in .env, and name it there.",
+                place=place,
+            )
+            if kind == "exec"
+            else tr("The secret for {place} was not found. Put it in .env, and name it there.", place=place)
+        )
         return None
 
     def _file(self, written: str, place: str) -> str | None:
         file = self._source.locate(written)
         if file is None:
-            self._source.report.problems.append(f"{place} names the file {written}, which is not here.")
+            self._source.report.problems.append(
+                tr("{place} names the file {written}, which is not here.", place=place, written=written)
+            )
         return (self._source.text(file) or "").strip() if file else None

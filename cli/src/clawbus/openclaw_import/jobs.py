@@ -15,6 +15,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.events.schedules import Creator, Job, JobAdded, JobRemoved, Schedule
+from clawbus_common.text.i18n import tr
 from clawbus_router.public import (
     LONGEST_JOB_NAME,
     chat_for,
@@ -45,7 +46,7 @@ async def import_jobs(
         name = " ".join(str(stored.get("name") or stored.get("id")).split())[:LONGEST_JOB_NAME]
         job_id = subjects.token(f"openclaw {stored.get('id') or stored.get('jobId') or stored}")[:8]
         if stored.get("declarationKey"):
-            report.unsupported.append(f"OpenClaw's own job {name!r}.")
+            report.unsupported.append(tr("OpenClaw's own job {name!r}.", name=name))
             continue
         if job_id in known:
             continue
@@ -53,17 +54,21 @@ async def import_jobs(
         try:
             job = _job(source, config, stored, job_id, name)
         except (ClawbusError, ValueError, TypeError, OverflowError) as error:
-            left_out.append(LeftOut(name, str(error).rstrip("."), stored))
+            left_out.append(LeftOut(name, str(error).rstrip(".。"), stored))
             continue
         job = job.model_copy(update={"text": with_new_paths(job.text)})
         if stored.get("enabled") is False:
-            left_out.append(LeftOut(name, "it is switched off", stored, job))
+            left_out.append(LeftOut(name, tr("it is switched off"), stored, job))
             continue
         if reason := why_paused(config, job):
-            report.problems.append(f"The job {name!r} is paused: {reason}")
+            report.problems.append(tr("The job {name!r} is paused: {reason}", name=name, reason=reason))
         if job.to and job.to.channel == "telegram" and not config.channels.account_of(job.to):
             report.problems.append(
-                f"The job {name!r} needs the bot {job.to.account}, which is not switched on."
+                tr(
+                    "The job {name!r} needs the bot {account}, which is not switched on.",
+                    name=name,
+                    account=job.to.account,
+                )
             )
         if log:
             key = job.creator.session_key
@@ -79,7 +84,8 @@ def _stored(source: OpenClawHome, store: str | None) -> list[Tree]:
     found: list[Any] = []
     for row in source.rows(source.database, "cron_jobs"):
         job = source.parse(
-            row.get("job_json"), f"The job {row.get('name') or row.get('job_id')!r} in cron_jobs"
+            row.get("job_json"),
+            tr("The job {name!r} in cron_jobs", name=row.get("name") or row.get("job_id")),
         )
         if isinstance(job, dict):
             own = {"id": row.get("job_id"), "declarationKey": row.get("declaration_key")}
@@ -90,7 +96,9 @@ def _stored(source: OpenClawHome, store: str | None) -> list[Tree]:
         if isinstance(job, dict):
             found.append(job)
         else:
-            source.report.problems.append(f"Job {number} in {file} is damaged, and was left out.")
+            source.report.problems.append(
+                tr("Job {number} in {file} is damaged, and was left out.", number=number, file=file)
+            )
     return found
 
 
@@ -98,9 +106,9 @@ def _job(source: OpenClawHome, config: Config, stored: Tree, job_id: str, name: 
     payload = at(stored, "payload")
     text = payload.get("message") or payload.get("text")
     if not isinstance(text, str) or not text.strip():
-        raise ValueError(f"it holds no message (its kind is {payload.get('kind')})")
+        raise ValueError(tr("it holds no message (its kind is {kind})", kind=payload.get("kind")))
     if stored.get("trigger"):
-        raise ValueError("it runs only when a script says so, which Clawbus cannot do")
+        raise ValueError(tr("it runs only when a script says so, which Clawbus cannot do"))
     schedule = _schedule(stored, datetime.now(UTC))
     agent_id = agent_id_for(stored.get("agentId") or config.agents.default.id)
     in_main = stored.get("sessionTarget", "main" if "text" in payload else "isolated") == "main"
@@ -134,7 +142,7 @@ def _schedule(stored: Tree, now: datetime) -> Schedule:
         text = _moment(moment).isoformat() if str(moment).isdecimal() else str(moment)
         once = parse_schedule(text, None, None, str(written.get("tz") or "UTC"), now)
         return once.model_copy(update={"zone": zone})
-    raise ValueError(f"Clawbus has no schedule of the kind {written.get('kind')}")
+    raise ValueError(tr("Clawbus has no schedule of the kind {kind}", kind=written.get("kind")))
 
 
 def _moment(milliseconds: Any) -> datetime:
@@ -159,7 +167,7 @@ def _chat(
     is_ours = delivery.get("channel") in (None, "last", "telegram") and delivery.get("mode") != "webhook"
     if not is_ours or (to and not CHAT.fullmatch(to)):
         source.report.problems.append(
-            f"The job {name!r} cannot deliver where it did, so it reports to the owner."
+            tr("The job {name!r} cannot deliver where it did, so it reports to the owner.", name=name)
         )
         to = ""
     return chat_for(config, agent_id, to or None, bots.get(account.lower()))

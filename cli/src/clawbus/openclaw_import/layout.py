@@ -11,6 +11,7 @@ from clawbus.openclaw_import.shapes import Tree, agents_in, at, made
 from clawbus.openclaw_import.source import STATE_FOLDER, OpenClawHome, slashed
 from clawbus_common.config.schema import Config
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 MARKS_OF_AN_AGENT = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "SYSTEM_PROMPT.md", "MEMORY.md", "memory.md")
 NOTES = ("*.md", "memory", "skills")
@@ -54,8 +55,12 @@ class Layout:
         for name in [name for name in known if name not in written]:
             tree["agents"]["list"].append({"id": name})
             self.source.report.converted.append(
-                f"The folder {known[name][0]} is now the agent {name}. To let another hand it work, name it in "
-                "that one's subagents.allowAgents."
+                tr(
+                    "The folder {folder} is now the agent {name}. To let another hand it work, "
+                    "name it in that one's subagents.allowAgents.",
+                    folder=known[name][0],
+                    name=name,
+                )
             )
         holders: dict[Path, Tree] = {}
         in_use: dict[str, Path | None] = {}
@@ -114,7 +119,9 @@ class Layout:
         if path and (moved := target_of(path, self.moves(config))):
             return str(moved)
         if path is None or path == root:
-            self.source.report.problems.append(f"The config still names {written}, which has no copy here.")
+            self.source.report.problems.append(
+                tr("The config still names {written}, which has no copy here.", written=written)
+            )
             return written
         if not path.is_relative_to(root):
             return str(path)
@@ -135,10 +142,28 @@ class Layout:
         if not (folder and folder.is_dir()):
             folder = next((each.resolve() for each in usual if each.is_dir()), None)
             if written and not STATE_FOLDER.search(slashed(str(written))):
-                instead = f"{folder} was taken instead" if folder else "it starts with a new one"
+                outcome = (
+                    tr(
+                        "The workspace of {name}, {written}, is not on this machine, so {folder} "
+                        "was taken instead.",
+                        name=name,
+                        written=written,
+                        folder=folder,
+                    )
+                    if folder
+                    else tr(
+                        "The workspace of {name}, {written}, is not on this machine, so it starts "
+                        "with a new one.",
+                        name=name,
+                        written=written,
+                    )
+                )
                 self.source.report.problems.append(
-                    f"The workspace of {name}, {written}, is not on this machine, so {instead}. "
-                    f"To bring it, copy it to {usual[0]} and import again."
+                    tr(
+                        "{outcome} To bring it, copy it to {usual} and import again.",
+                        outcome=outcome,
+                        usual=usual[0],
+                    )
                 )
         return folder
 
@@ -153,15 +178,19 @@ class Layout:
                     spare.setdefault(name, []).append(each.resolve())
                 elif _has_marks(each):
                     report.problems.append(
-                        f"{each} belongs to no agent in the config, and was not copied. "
-                        "To bring it, add that agent to OpenClaw's config and import again."
+                        tr(
+                            "{folder} belongs to no agent in the config, and was not copied. To "
+                            "bring it, add that agent to OpenClaw's config and import again.",
+                            folder=each,
+                        )
                     )
         for name, folder in in_use.items():
             # One that the config gives to another agent is that agent's alone.
             further = [each for each in spare.get(name, []) if each not in taken]
             self.workspaces[name] = self._parts(name, [folder, *further] if folder else further)
             report.converted += [
-                f"The folder {each} is now part of the workspace of {name}." for each in further
+                tr("The folder {folder} is now part of the workspace of {name}.", folder=each, name=name)
+                for each in further
             ]
             for state in sorted(root.glob("agents/*")):
                 if agent_named(state.name, in_use) == name:
@@ -177,7 +206,12 @@ class Layout:
             parts.append((each, NOTES if is_vast else ()))
             if is_vast:
                 self.source.report.behaviour.append(
-                    f"The workspace of {name} is all of {each}, so only its notes and skills were copied."
+                    tr(
+                        "The workspace of {name} is all of {folder}, so only its notes and skills "
+                        "were copied.",
+                        name=name,
+                        folder=each,
+                    )
                 )
         return parts
 
@@ -206,7 +240,9 @@ class Layout:
                         {"folder": STYLES} if is_styles else {}
                     )
                 self.others.append(FolderMove(folder.resolve(), self.home.root / place))
-                self.source.report.converted.append(f"{folder} is now {place}/, which all agents share.")
+                self.source.report.converted.append(
+                    tr("{folder} is now {place}/, which all agents share.", folder=folder, place=place)
+                )
 
 
 def agent_named(folder: str, ids: Collection[str]) -> str | None:

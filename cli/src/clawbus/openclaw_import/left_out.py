@@ -11,6 +11,7 @@ from clawbus_common.events.base import OWNER
 from clawbus_common.events.schedules import Job
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 FILE = "imported/jobs-left-out.md"
 
@@ -28,8 +29,10 @@ def keep(jobs: list[LeftOut], home: Home, report: ImportReport) -> None:
     if not jobs:
         return
     file = home.root / FILE
-    report.problems += (f"Left out the job {each.name!r}: {each.reason}." for each in jobs)
-    report.problems.append(f"{file} keeps the text of the jobs that were left out.")
+    report.problems += (
+        tr("Left out the job {name!r}: {reason}.", name=each.name, reason=each.reason) for each in jobs
+    )
+    report.problems.append(tr("{file} keeps the text of the jobs that were left out.", file=file))
     if report.dry_run:
         return
     file.parent.mkdir(mode=0o700, exist_ok=True)
@@ -39,11 +42,14 @@ def keep(jobs: list[LeftOut], home: Home, report: ImportReport) -> None:
 
 
 def _section(each: LeftOut) -> str:
-    parts = [f"## {each.name}", f"Left out: {each.reason}."]
+    parts = [f"## {each.name}", tr("Left out: {reason}.", reason=each.reason)]
     # The command makes the owner's job, and a guest's must not run with the owner's memory.
     if each.job and each.job.creator.audience == OWNER:
-        parts += ["To switch it on:", f"````sh\n{_command(each.job)}\n````"]
-    parts += ["As OpenClaw had it:", indent(json.dumps(each.stored, ensure_ascii=False, indent=2), "    ")]
+        parts += [tr("To switch it on:"), f"````sh\n{_command(each.job)}\n````"]
+    parts += [
+        tr("As OpenClaw had it:"),
+        indent(json.dumps(each.stored, ensure_ascii=False, indent=2), "    "),
+    ]
     return "\n\n".join(parts) + "\n"
 
 

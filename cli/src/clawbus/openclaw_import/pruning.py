@@ -12,22 +12,30 @@ from clawbus_common.config.editing import literal
 from clawbus_common.config.ignored import remove_ignored
 from clawbus_common.config.problems import meaning_problems, shape_problems
 from clawbus_common.config.schema import Config
-from clawbus_common.config.source import Key, dotted, expand
+from clawbus_common.config.source import ConfigFault, FaultKind, Key, dotted, expand
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
-UNKNOWN = "unknown key"
 ACCOUNTS = ("channels", "telegram", "accounts")
 
 
-def checked(tree: Tree, environment: Mapping[str, str], home: Home) -> Config | list[tuple[Key, str]]:
+def checked(tree: Tree, environment: Mapping[str, str], home: Home) -> Config | list[ConfigFault]:
     tree = copy.deepcopy(tree)
     remove_ignored(tree)
     unset: dict[Key, str] = {}
     data = expand(tree, environment, unset)
     if unset:
         return [
-            (key, f"${{{name}}} is not set. Add {name}=... to {home.env_file}, and import again.")
+            ConfigFault(
+                key,
+                tr(
+                    "${{{name}}} is not set. Add {name}=... to {env_file}, and import again.",
+                    name=name,
+                    env_file=home.env_file,
+                ),
+                "unset_variable",
+            )
             for key, name in unset.items()
         ]
     try:
@@ -41,49 +49,68 @@ def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: Import
     """One fault at a time, since taking out an item of a list moves the others."""
     idle = [dotted(key) for key in remove_ignored(tree) if key not in (("$schema",), ("meta",), ("wizard",))]
     while not isinstance(found := checked(tree, environment, home), Config):
-        key, problem = found[0]
+        key, problem, kind = fault = found[0]
         if key[:3] == ACCOUNTS and key[4:5] == ("groups",) and len(_existing(tree, key)) < 5:
             # The account has its groups from the top level.
             key = (*key[:2], *key[4:])
         place = _existing(tree, key)
-        if place and _repaired(tree, key, place, problem, report):
+        if place and _repaired(tree, key, place, fault, report):
             continue
-        if not place or (place != key and key[0] == "agents" and "required" not in problem):
-            raise ClawbusError(f"Nothing was imported. Mend {dotted(key)} in OpenClaw's config: {problem}")
-        whole = _with_dependents(place, problem)
+        if not place or (place != key and key[0] == "agents" and kind != "missing_key"):
+            raise ClawbusError(
+                tr(
+                    "Nothing was imported. Mend {key} in OpenClaw's config: {problem}",
+                    key=dotted(key),
+                    problem=problem,
+                )
+            )
+        whole = _with_dependents(place, kind)
         del _value(tree, whole[:-1])[whole[-1]]
-        if problem.startswith(UNKNOWN) and whole == key:
+        if kind == "unknown_key" and whole == key:
             idle.append(dotted(key))
         else:
-            report.problems.append(f"Left out {dotted(whole)}, because of {dotted(key)}: {problem}")
+            report.problems.append(
+                tr(
+                    "Left out {key}, because of {other_key}: {problem}",
+                    key=dotted(whole),
+                    other_key=dotted(key),
+                    problem=problem,
+                )
+            )
     if idle:
-        report.unsupported.append(f"Settings that have no counterpart here: {', '.join(idle)}.")
+        report.unsupported.append(tr("Settings that have no counterpart here: {idle}.", idle=", ".join(idle)))
     return found
 
 
-def _repaired(tree: Tree, key: Key, place: Key, problem: str, report: ImportReport) -> bool:
+def _repaired(tree: Tree, key: Key, place: Key, fault: ConfigFault, report: ImportReport) -> bool:
     """Where leaving the key out would not be the safe thing, or would not help."""
-    value = _value(tree, place)
+    value, problem = _value(tree, place), fault.message
     if (
-        "} is not set" in problem
+        fault.kind == "unset_variable"
         and isinstance(value, str)
         and key[-1] in ("systemPrompt", "prompt", "description", "comment")
     ):
         # OpenClaw leaves an unset variable as it is written.
         _value(tree, place[:-1])[place[-1]] = literal(value.replace("$${", "${"))
         return True
-    if problem.startswith(UNKNOWN) or "} is not set" in problem:
+    if fault.kind in ("unknown_key", "unset_variable"):
         return False
     account = _value(tree, _existing(tree, key[:-1]))
     if key[0] == "channels" and key[-1] == "botToken" and account.get("enabled") is not False:
         account["enabled"] = False
-        report.problems.append(f"The bot {dotted(key[:-1])} is switched off: {problem}")
-    elif key[0] == "channels" and key[-1] == "allowFrom" and problem.startswith("dmPolicy"):
+        report.problems.append(
+            tr("The bot {key} is switched off: {problem}", key=dotted(key[:-1]), problem=problem)
+        )
+    elif key[0] == "channels" and key[-1] == "allowFrom" and fault.kind == "open_policy":
         account["dmPolicy"] = "pairing"
-        report.problems.append(f"{dotted(key[:-1])} now pairs strangers: {problem}")
+        report.problems.append(
+            tr("{key} now pairs strangers: {problem}", key=dotted(key[:-1]), problem=problem)
+        )
     elif key[-2:] == ("heartbeat", "target"):
         account["target"] = "none"
-        report.unsupported.append(f"{dotted(key)} names another channel, so that heartbeat sends nothing.")
+        report.unsupported.append(
+            tr("{key} names another channel, so that heartbeat sends nothing.", key=dotted(key))
+        )
     elif key[0] == "channels" and key[-1] in ("allowFrom", "groupAllowFrom") and not isinstance(value, list):
         account[key[-1]] = [value] if isinstance(value, str | int) else []
     else:
@@ -91,12 +118,12 @@ def _repaired(tree: Tree, key: Key, place: Key, problem: str, report: ImportRepo
     return True
 
 
-def _with_dependents(key: Key, problem: str) -> Key:
+def _with_dependents(key: Key, kind: FaultKind) -> Key:
     """A binding without one of its conditions would match more, and a command without an argument do else."""
     match key:
         case ("bindings", _, "match" | "agentId", *_):
             return key[:2]
-        case ("mcp", "servers", _, _, *_) if not problem.startswith(UNKNOWN):
+        case ("mcp", "servers", _, _, *_) if kind != "unknown_key":
             return key[:3]
         case ("models", "providers", _, "baseUrl"):
             return key[:3]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from clawbus_common.text.i18n import tr
+
 
 @dataclass
 class ImportReport:
@@ -28,26 +30,47 @@ class ImportReport:
 
     def text(self) -> str:
         came = [
-            f"Agents: {_named(self.agents)}",
-            f"Telegram bots: {_named(self.bots)}; bindings: {self.bindings}; paired people: {self.paired_people}",
-            f"Owner: {_named(self.owners)}",
-            f"New secrets and variables in .env: {_named(self.secrets)}",
-            f"New or updated files: {self.files:,}; skills among them: {self.skills}",
-            f"New jobs: {self.jobs}",
-            f"Conversations: {self.sessions:,}, with {self.messages:,} new messages",
+            tr("Agents: {agents}", agents=_named(self.agents)),
+            tr(
+                "Telegram bots: {bots}; bindings: {bindings}; paired people: {paired_people}",
+                bots=_named(self.bots),
+                bindings=self.bindings,
+                paired_people=self.paired_people,
+            ),
+            tr("Owner: {owners}", owners=_named(self.owners)),
+            tr("New secrets and variables in .env: {secrets}", secrets=_named(self.secrets)),
+            tr(
+                "New or updated files: {files:,}; skills among them: {skills}",
+                files=self.files,
+                skills=self.skills,
+            ),
+            tr("New jobs: {jobs}", jobs=self.jobs),
+            tr(
+                "Conversations: {sessions:,}, with {messages:,} new messages",
+                sessions=self.sessions,
+                messages=self.messages,
+            ),
         ]
         sections = {
-            "Would come over" if self.dry_run else "Came over": came,
-            "Converted": self.converted,
-            "Not supported, and left out": self.unsupported,
-            "What works differently": self.behaviour,
-            "Needs your attention": self.problems,
-            "Switching": self.switching,
+            tr("Would come over") if self.dry_run else tr("Came over"): came,
+            tr("Converted"): self.converted,
+            tr("Not supported, and left out"): self.unsupported,
+            tr("What works differently"): self.behaviour,
+            tr("Needs your attention"): self.problems,
+            tr("Switching"): self.switching,
         }
-        head = "Dry run: nothing was written. It would import" if self.dry_run else "Imported"
+        head = (
+            tr(
+                "Dry run: nothing was written. It would import {source} into {home}.",
+                source=self.source,
+                home=self.home,
+            )
+            if self.dry_run
+            else tr("Imported {source} into {home}.", source=self.source, home=self.home)
+        )
         blocks = ("\n  - ".join((title, *dict.fromkeys(lines))) for title, lines in sections.items() if lines)
-        return "\n\n".join((f"{head} {self.source} into {self.home}.", *blocks))
+        return "\n\n".join((head, *blocks))
 
 
 def _named(names: list[str]) -> str:
-    return ", ".join(names) or "none"
+    return ", ".join(names) or tr("none")

@@ -12,6 +12,7 @@ from clawbus_common.config.ignored import sections_at
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.channels import DEFAULT_ACCOUNT
 from clawbus_common.config.source import VARIABLE
+from clawbus_common.text.i18n import tr
 
 
 def agent_id_for(written: Any) -> str:
@@ -29,7 +30,7 @@ def reshape(tree: Tree, source: OpenClawHome) -> None:
         agent["id"] = agent_id_for(agent.get("id", ""))
         if seen.setdefault(agent["id"], agent) is not agent:
             agents[:] = [other for other in agents if other is not agent]
-            report.problems.append(f"Left out a second agent with the id {agent['id']}.")
+            report.problems.append(tr("Left out a second agent with the id {id}.", id=agent["id"]))
         if name := at(agent, "identity").pop("name", None):
             agent.setdefault("name", name)
     _bindings(tree, source)
@@ -41,10 +42,12 @@ def reshape(tree: Tree, source: OpenClawHome) -> None:
         made(tree, "tools", "web", "search").setdefault("apiKey", key)
     for channel in at(tree, "channels").keys() - {"telegram", "defaults"}:
         del tree["channels"][channel]
-        report.unsupported.append(f"The channel {channel}. Clawbus has Telegram, voice terminals and HTTP.")
+        report.unsupported.append(
+            tr("The channel {channel}. Clawbus has Telegram, voice terminals and HTTP.", channel=channel)
+        )
     if tree.pop("hooks", None):
         report.unsupported.append(
-            "OpenClaw's hooks. Clawbus has webhooks of its own: see docs/how-to/schedules.md."
+            tr("OpenClaw's hooks. Clawbus has webhooks of its own: see docs/how-to/schedules.md.")
         )
     for holder in ("channels.telegram", "channels.telegram.accounts.*"):
         for _, account in sections_at(tree, holder.split("."), ()):
@@ -57,7 +60,9 @@ def _bindings(tree: Tree, source: OpenClawHome) -> None:
     for binding in filter(None, map(at, listed(tree.pop("bindings", None)))):
         channel = at(binding, "match").get("channel", "*")
         if binding.pop("type", "route") != "route" or str(channel).lower() not in ("telegram", "*"):
-            source.report.unsupported.append(f"A binding of {binding.get('agentId')} on {channel}.")
+            source.report.unsupported.append(
+                tr("A binding of {agent_id} on {channel}.", agent_id=binding.get("agentId"), channel=channel)
+            )
         else:
             kept.append(binding | {"agentId": agent_id_for(binding.get("agentId", ""))})
     if kept:
@@ -72,8 +77,11 @@ def fill_tokens(tree: Tree, theirs: Mapping[str, str], source: OpenClawHome) -> 
     if secret := (password or token) if mode == "password" else (token or password):
         auth["token"] = secret
     if mode not in (None, "token") or not secret:
-        how = "Your password is the token" if password else "It is CLAWBUS_GATEWAY_TOKEN in .env"
-        source.report.behaviour.append(f"The HTTP port always asks for a token. {how}.")
+        source.report.behaviour.append(
+            tr("The HTTP port always asks for a token. Your password is the token.")
+            if password
+            else tr("The HTTP port always asks for a token. It is CLAWBUS_GATEWAY_TOKEN in .env.")
+        )
     if "TELEGRAM_BOT_TOKEN" in theirs:
         telegram = made(tree, "channels", "telegram")
         accounts = at(telegram, "accounts")
@@ -93,7 +101,9 @@ def choose_models(tree: Tree, environment: Mapping[str, str], source: OpenClawHo
         if not isinstance(name, str) or not name.strip():
             return None
         if unset := [found for _, found in VARIABLE.findall(name) if found not in environment]:
-            source.report.problems.append(f"Left out the model {name}: {unset[0]} is not set.")
+            source.report.problems.append(
+                tr("Left out the model {name}: {unset} is not set.", name=name, unset=unset[0])
+            )
             return None
         if all(name.partition("/")) or "${" in name or name.lower() in aliases:
             return name
@@ -102,7 +112,7 @@ def choose_models(tree: Tree, environment: Mapping[str, str], source: OpenClawHo
         for start, provider in (("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "google")):
             if name.startswith(start):
                 return f"{provider}/{name}"
-        source.report.problems.append(f"Left out the model {name}: write it as provider/id.")
+        source.report.problems.append(tr("Left out the model {name}: write it as provider/id.", name=name))
         return None
 
     for holder in (defaults, *agents_in(tree)):
@@ -119,7 +129,9 @@ def choose_models(tree: Tree, environment: Mapping[str, str], source: OpenClawHo
     ):
         with_key = models_with_keys(environment)
         chosen = made(defaults, "model")["primary"] = (*refs, *with_key, *MODEL_FOR_KEY.values())[0]
-        source.report.problems.append(f"The config names no default model, so it is now {chosen}.")
+        source.report.problems.append(
+            tr("The config names no default model, so it is now {chosen}.", chosen=chosen)
+        )
 
 
 def add_people(tree: Tree, config: Config, source: OpenClawHome) -> None:
@@ -137,10 +149,13 @@ def add_people(tree: Tree, config: Config, source: OpenClawHome) -> None:
     if everyone and not config.owners:
         made(tree, "commands")["ownerAllowFrom"] = [f"telegram:{everyone[0]}"]
     if (everyone or config.owners) and not config.commands.owner_allow_from:
-        which = "in allowFrom" if config.owners else "who paired"
+        who = (
+            tr("The config names no owner, so it is the first person in allowFrom.")
+            if config.owners
+            else tr("The config names no owner, so it is the first person who paired.")
+        )
         source.report.behaviour.append(
-            f"The config names no owner, so it is the first person {which}. "
-            "If that is not you, set commands.ownerAllowFrom before you start the gateway."
+            tr("{who} If that is not you, set commands.ownerAllowFrom before you start the gateway.", who=who)
         )
 
 
@@ -159,5 +174,7 @@ def _paired(source: OpenClawHome, usual_account: str | None) -> dict[str, list[s
         if found := re.fullmatch(r"(?:tg:|telegram:)?([0-9]+)", str(entry).strip()):
             paired.setdefault(str(account or DEFAULT_ACCOUNT).lower(), []).append(found[1])
         else:
-            source.report.problems.append(f"Left out the paired person {entry}, which is no numeric id.")
+            source.report.problems.append(
+                tr("Left out the paired person {entry}, which is no numeric id.", entry=entry)
+            )
     return paired

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from clawbus_common.text.i18n import tr
+
 Tree = dict[str, Any]
 
 
@@ -34,15 +36,15 @@ def to_our_shape(tree: Tree) -> list[str]:
     changes = _list_agents(tree) + _choose_default(tree)
     if isinstance(at(tree, "memory").get("search"), dict):
         _move_search(tree, made(tree, "agents", "defaults"))
-        changes.append("memory.search is now agents.defaults.memorySearch.")
+        changes.append(tr("memory.search is now agents.defaults.memorySearch."))
     for agent in agents_in(tree):
         if isinstance(at(agent, "memory").get("search"), dict):
             _move_search(agent, agent)
-            changes.append(f"memory.search of the agent {agent.get('id')} is now memorySearch.")
+            changes.append(tr("memory.search of the agent {id} is now memorySearch.", id=agent.get("id")))
     for holder in (tree, *agents_in(tree)):
         if "timeoutSeconds" in (commands := at(holder, "tools", "exec")):
             commands.setdefault("timeoutSec", commands.pop("timeoutSeconds"))
-            changes.append("tools.exec.timeoutSeconds is now timeoutSec.")
+            changes.append(tr("tools.exec.timeoutSeconds is now timeoutSec."))
     return changes
 
 
@@ -61,14 +63,14 @@ def _list_agents(tree: Tree) -> list[str]:
             same.update(agent | same)
         else:
             agents.setdefault("list", []).append(agent)
-    return ["agents.entries is now agents.list."]
+    return [tr("agents.entries is now agents.list.")]
 
 
 def _choose_default(tree: Tree) -> list[str]:
     changes = []
     if at(tree, "agents").pop("ownership", None):
         changes.append(
-            "agents.ownership is gone: a message that no binding matches goes to the default agent."
+            tr("agents.ownership is gone: a message that no binding matches goes to the default agent.")
         )
     if chosen := at(at(tree, "agents", "defaults").pop("systemAgent", None)).get("agentId"):
         agents = agents_in(tree)
@@ -76,7 +78,9 @@ def _choose_default(tree: Tree) -> list[str]:
             for agent in agents:
                 if str(agent.get("id")).lower() == str(chosen).lower():
                     agent["default"] = True
-        changes.append(f"agents.defaults.systemAgent is now `default: true` on the agent {chosen}.")
+        changes.append(
+            tr("agents.defaults.systemAgent is now `default: true` on the agent {chosen}.", chosen=chosen)
+        )
     return changes
 
 

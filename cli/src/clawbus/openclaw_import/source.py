@@ -16,6 +16,7 @@ from clawbus.openclaw_import.shapes import Tree
 from clawbus.openclaw_import.transcripts.databases import has_table, open_database
 from clawbus_common.config.source import read_tree
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 CONFIG_NAMES = ("openclaw.json", "clawdbot.json", "moltbot.json")
 STATE_FOLDER = re.compile(r"(?:^|/)\.(?:openclaw|clawdbot|moltbot)(?:-[^/]+)?(?:/|$)", re.IGNORECASE)
@@ -26,12 +27,16 @@ DRIVE = re.compile(r"([A-Za-z]):/")
 def find_root(given: Path) -> Path:
     given = given.expanduser().resolve()
     if not os.path.exists(given):  # noqa: PTH110 - `Path.exists` raises where a parent cannot be read
-        raise ClawbusError(f"There is no folder {given}. Give OpenClaw's state folder, such as ~/.openclaw.")
+        raise ClawbusError(
+            tr("There is no folder {given}. Give OpenClaw's state folder, such as ~/.openclaw.", given=given)
+        )
     candidates = [given.parent] if given.name in CONFIG_NAMES else [given, given / ".openclaw"]
     for root in candidates:
         if any((root / name).exists() for name in CONFIG_NAMES) or any(root.glob("agents/*/sessions")):
             return root.resolve()
-    raise ClawbusError(f"{given} holds no openclaw.json. Give OpenClaw's state folder, such as ~/.openclaw.")
+    raise ClawbusError(
+        tr("{given} holds no openclaw.json. Give OpenClaw's state folder, such as ~/.openclaw.", given=given)
+    )
 
 
 def slashed(written: str) -> str:
@@ -51,7 +56,7 @@ class OpenClawHome:
         file = next((self.root / name for name in CONFIG_NAMES if (self.root / name).exists()), None)
         tree = read_tree(file, []) if file else {}
         if not isinstance(tree, dict):
-            raise ClawbusError(f"{file} must hold one object, written {{ ... }}.")
+            raise ClawbusError(tr("{file} must hold one object, written {{ ... }}.", file=file))
         return tree
 
     def locate(self, written: str) -> Path | None:
@@ -77,9 +82,11 @@ class OpenClawHome:
         except FileNotFoundError:
             return None
         except UnicodeDecodeError:
-            self.report.problems.append(f"{file} is not UTF-8 text. Save it as UTF-8, and import again.")
+            self.report.problems.append(
+                tr("{file} is not UTF-8 text. Save it as UTF-8, and import again.", file=file)
+            )
         except OSError as error:
-            self.report.problems.append(f"Cannot read {file}: {error.strerror}.")
+            self.report.problems.append(tr("Cannot read {file}: {cause}.", file=file, cause=error.strerror))
         return None
 
     def json(self, file: Path) -> Any:
@@ -92,7 +99,7 @@ class OpenClawHome:
                 return parser(text)
             except (ValueError, TypeError, AttributeError, RecursionError):
                 continue
-        self.report.problems.append(f"{name} is damaged (it is not JSON), and was left out.")
+        self.report.problems.append(tr("{name} is damaged (it is not JSON), and was left out.", name=name))
         return None
 
     def rows(self, file: Path, table: str) -> Iterator[Tree]:
@@ -103,4 +110,11 @@ class OpenClawHome:
                 if has_table(connection, table):
                     yield from map(dict, connection.execute(f"SELECT * FROM {table}"))
         except (OSError, sqlite3.Error) as error:
-            self.report.problems.append(f"Cannot read all of the table {table} in {file}: {error}.")
+            self.report.problems.append(
+                tr(
+                    "Cannot read all of the table {table} in {file}: {error}.",
+                    table=table,
+                    file=file,
+                    error=error,
+                )
+            )

@@ -19,6 +19,7 @@ from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 Progress = Callable[[str, int, int], None]
 """Gets a step's name, how much of it is done, and how much there is."""
@@ -27,7 +28,13 @@ Progress = Callable[[str, int, int], None]
 async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: Progress) -> ImportReport:
     root = find_root(given)
     if home.root.is_relative_to(root):
-        raise ClawbusError(f"The home {home.root} lies in {root}, which must not change. Set CLAWBUS_HOME.")
+        raise ClawbusError(
+            tr(
+                "The home {home} lies in {root}, which must not change. Set CLAWBUS_HOME.",
+                home=home.root,
+                root=root,
+            )
+        )
     if not dry_run:
         _refuse_while_running(home)
     report = ImportReport(str(root), str(home.root), dry_run)
@@ -40,11 +47,11 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
     report.switching = advice.switching(config)
     copier = Copier(source, home, config, plan.layout.moves(config), import_record)
     if dry_run:
-        copier.copy(partial(on_progress, "Files"))
+        copier.copy(partial(on_progress, tr("Files")))
         await _fill_log(source, plan, None, on_progress)
         if home.log.exists():
             report.behaviour.append(
-                "A dry run counts every job and conversation, those that came before too."
+                tr("A dry run counts every job and conversation, those that came before too.")
             )
         return report
 
@@ -52,7 +59,7 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
     plan.save(home)
     import_record.save(home, root)
     try:
-        copier.copy(partial(on_progress, "Files"))
+        copier.copy(partial(on_progress, tr("Files")))
     finally:
         # The ledger must not outlast the files that it lists.
         folders = {home.root, *(config.workspace(home, agent) for agent in config.agents.all)}
@@ -63,7 +70,9 @@ async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: P
         async with offline_log(prepare_home(home)) as log:
             await _fill_log(source, plan, log, on_progress)
     except BUS_ERRORS as error:
-        raise ClawbusError(f"The event log stopped answering ({cause_of(error)}). Import again.") from None
+        raise ClawbusError(
+            tr("The event log stopped answering ({error}). Import again.", error=cause_of(error))
+        ) from None
     return report
 
 
@@ -72,7 +81,7 @@ async def _fill_log(source: OpenClawHome, plan: ConfigPlan, log: Log | None, on_
     jobs = await import_jobs(source, plan.job_store, config, log, partial(plan.layout.in_text, config=config))
     left_out.keep(jobs, plan.layout.home, report)
     history = await import_conversations(
-        source.root, config, log, partial(on_progress, "Conversations"), plan.main_key
+        source.root, config, log, partial(on_progress, tr("Conversations")), plan.main_key
     )
     report.sessions, report.messages = history.sessions, history.messages
     report.problems += history.problems
@@ -88,6 +97,9 @@ def _refuse_while_running(home: Home) -> None:
         return
     except BlockingIOError:
         raise ClawbusError(
-            f"Nothing was imported, because a gateway or another import is running for {home.root}. "
-            "Stop it with `clawbus gateway stop`, and import again."
+            tr(
+                "Nothing was imported, because a gateway or another import is running for {home}. "
+                "Stop it with `clawbus gateway stop`, and import again.",
+                home=home.root,
+            )
         ) from None

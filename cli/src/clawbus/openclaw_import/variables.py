@@ -18,6 +18,7 @@ from clawbus_common.config.loading import (
     STARTING_ENVIRONMENT,
 )
 from clawbus_common.config.source import VARIABLE, Key, dotted
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import key_variable
 
 NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
@@ -54,7 +55,9 @@ class Variables:
             name: value for name, value in (block | at(block, "vars")).items() if isinstance(value, str)
         }
         if at(block, "shellEnv").get("enabled"):
-            self._source.report.unsupported.append("env.shellEnv: put the variables that you need in .env.")
+            self._source.report.unsupported.append(
+                tr("env.shellEnv: put the variables that you need in .env.")
+            )
         self.theirs = inline | in_env_file(self._source.text(self._source.root / ".env"))
         for name, value in self.theirs.items():
             if value and re.fullmatch(r"\w+", name, re.ASCII) and not NOT_OURS.fullmatch(name):
@@ -75,7 +78,9 @@ class Variables:
     def _save(self, place: str, name: str, value: str) -> str:
         if name in self._stored:
             if self._stored[name] != value:
-                self._source.report.problems.append(f"{name} in .env differs from OpenClaw's, and was kept.")
+                self._source.report.problems.append(
+                    tr("{name} in .env differs from OpenClaw's, and was kept.", name=name)
+                )
         elif place not in self._import_record.variables or place != name:
             self.new[name] = value
         self._import_record.variables[place] = name

@@ -18,6 +18,7 @@ from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import SendDeferred, SendRefused
 from clawbus_common.runtime.service import is_ready
+from clawbus_common.text.i18n import tr
 
 CHANNEL = "telegram"
 RECENT_EVENTS = 100_000
@@ -62,20 +63,34 @@ async def gather_status(config: LiveConfig) -> list[AccountStatus]:
     except NoGateway as error:
         accounts |= {a: _status(a, Health(state="stopped", cause=str(error))) for a in telegram.bots}
     except BUS_ERRORS as error:
-        raise ClawbusError(f"The gateway's event log stopped answering ({cause_of(error)}).") from None
+        raise ClawbusError(
+            tr("The gateway's event log stopped answering ({error}).", error=cause_of(error))
+        ) from None
     return list(accounts.values())
 
 
 def lines_of(account: AccountStatus) -> Iterator[str]:
     name = f" ({account.name})" if account.name else ""
-    since = f" since {account.since.astimezone():%Y-%m-%d %H:%M}" if account.since else ""
-    yield f"{account.channel} {account.account_id}{name}: {account.state}{since}"
+    heading = f"{account.channel} {account.account_id}{name}: {account.state}"
+    yield (
+        tr("{heading} since {since:%Y-%m-%d %H:%M}", heading=heading, since=account.since.astimezone())
+        if account.since
+        else heading
+    )
     if account.cause:
         yield account.cause
-    for label, replies in (("undeliverable", account.undeliverable), ("waiting", account.waiting)):
+    for label, replies in ((tr("undeliverable"), account.undeliverable), (tr("waiting"), account.waiting)):
         for reply in replies:
-            place = f"{reply.chat}, topic {reply.topic}" if reply.topic else reply.chat
-            yield f"{label}: {reply.time.astimezone():%Y-%m-%d %H:%M}, to chat {place}. {reply.reason}"
+            place = (
+                tr("{chat}, topic {topic}", chat=reply.chat, topic=reply.topic) if reply.topic else reply.chat
+            )
+            yield tr(
+                "{label}: {time:%Y-%m-%d %H:%M}, to chat {place}. {reason}",
+                label=label,
+                time=reply.time.astimezone(),
+                place=place,
+                reason=reply.reason,
+            )
 
 
 def _status(account: str, health: Health) -> AccountStatus:

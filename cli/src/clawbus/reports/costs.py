@@ -8,9 +8,18 @@ from clawbus_common.bus.log import Log
 from clawbus_common.contracts.costs import COSTS, CostRequest, Spent, dollars
 from clawbus_common.contracts.memory import CATCH_UP_SECONDS
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_runner.public import explain_last_turn
 
 SHOWN_ROWS = 10
+GROUP_HEADINGS = {
+    "day": translatable("By day"),
+    "agent": translatable("By agent"),
+    "model": translatable("By model"),
+    "person": translatable("By person"),
+    "session": translatable("By session"),
+    "task": translatable("By task"),
+}
 
 
 def _as_json(spent: Spent) -> dict[str, object]:
@@ -35,17 +44,19 @@ async def print_costs(log: Log, wanted: CostRequest, *, as_json: bool) -> None:
         groups = {to_camel(f"by_{group}"): list(map(_as_json, rows)) for group, rows in report.by.items()}
         print_json(_total_as_json(report.total) | groups)
         return
-    print(f"Total for {report.total.calls:,} calls: {report.total.in_words()}")
+    print(tr("Total for {calls:,} calls: {total}", calls=report.total.calls, total=report.total.in_words()))
     for group, rows in report.by.items():
         shown = rows[-SHOWN_ROWS:] if group == "day" else rows[:SHOWN_ROWS]
-        more = f" ({len(shown)} shown; --json has more)" if len(rows) > len(shown) else ""
-        _print_rows(f"By {group}{more}", [(row.name, row.in_words()) for row in shown])
+        heading = tr(GROUP_HEADINGS.get(group, group))
+        if len(rows) > len(shown):
+            heading = tr("{heading} ({count} shown; --json has more)", heading=heading, count=len(shown))
+        _print_rows(heading, [(row.name, row.in_words()) for row in shown])
 
 
 async def print_explanation(log: Log, key: str, at: int | None, *, as_json: bool) -> None:
     turn = await explain_last_turn(session_records(log, key, at))
     if turn.cause is None:
-        raise ClawbusError(f"{key} has no answered model call to explain.")
+        raise ClawbusError(tr("{key} has no answered model call to explain.", key=key))
     report = await COSTS.call(log, CostRequest(cause=turn.cause), timeout=CATCH_UP_SECONDS)
     own = next((row for row in report.by["session"] if row.name == key), None)
     others = [row for row in report.by["session"] if row is not own]
@@ -62,14 +73,16 @@ async def print_explanation(log: Log, key: str, at: int | None, *, as_json: bool
         return
     print(
         harmless(
-            f"{' '.join(turn.message.split())[:80]}\n{report.total.calls:,} calls: {report.total.in_words()}"
+            " ".join(turn.message.split())[:80]
+            + "\n"
+            + tr("{calls:,} calls: {total}", calls=report.total.calls, total=report.total.in_words())
         )
     )
     _print_rows(
         key,
         [
-            (name, f"{size:>9,} tokens  {'unknown' if usd is None else dollars(usd)}")
+            (name, f"{size:>9,} tokens  " + (tr("unknown") if usd is None else dollars(usd)))
             for name, size, usd in parts
         ],
     )
-    _print_rows("Sub-agents and colleagues", [(row.name, row.in_words()) for row in others])
+    _print_rows(tr("Sub-agents and colleagues"), [(row.name, row.in_words()) for row in others])

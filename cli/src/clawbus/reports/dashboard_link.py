@@ -9,6 +9,7 @@ from clawbus.output import note
 from clawbus_bridge.public import new_dashboard_link
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.text.i18n import tr
 
 LOOPBACK = "127.0.0.1"
 EVERY_ADDRESS = ("0.0.0.0", "")
@@ -20,14 +21,21 @@ async def offer_link(config: LiveConfig, log: Log, *, open_browser: bool) -> Non
     if published := config.environment.get("CLAWBUS_PUBLISHED"):
         # In a container, what counts is where Compose publishes the port.
         host, _, port = published.rpartition(":")
-        name = "this machine's address"
+        name = tr("this machine's address")
     url = f"http://{LOOPBACK if host in EVERY_ADDRESS else host}:{port}/dashboard/#/sign-in/{link.code}"
     print(url, flush=True)
-    note(f"The link signs in one browser, within {link.minutes} minutes.")
+    note(tr("The link signs in one browser, within {minutes} minutes.", minutes=link.minutes))
     if host in EVERY_ADDRESS:
-        note(f"On another device, put {name} in place of {LOOPBACK}.")
+        note(tr("On another device, put {name} in place of {loopback}.", name=name, loopback=LOOPBACK))
     elif host == LOOPBACK and not _has_desktop():
-        note(f"From another computer, first forward the port: ssh -L {port}:{LOOPBACK}:{port} <this machine>")
+        note(
+            tr(
+                "From another computer, first forward the port: ssh -L {port}:{loopback}:{port} <this "
+                "machine>",
+                port=port,
+                loopback=LOOPBACK,
+            )
+        )
     if open_browser and _has_desktop():
         webbrowser.open(url)
 

@@ -17,6 +17,7 @@ from clawbus_common.history.backup import layout
 from clawbus_common.history.backup.layout import BackupHeader, BackupTrailer, BlobLabel
 from clawbus_common.history.backup.recognising import DAMAGE, LARGEST_READ, BoundedGzip, is_backup
 from clawbus_common.home.disk import size_text
+from clawbus_common.text.i18n import tr
 
 MOST_ERASED_EVENTS = 10**8
 SUBJECT = re.compile(r"(in|session|out|control)(\.[^\s.*>]+)+")
@@ -60,16 +61,16 @@ def check(file: Path, room: int) -> tuple[BackupHeader, BackupTrailer]:
 
 def read(file: Path, room: int) -> Generator[BackupItem]:
     if not is_backup(file):
-        raise BadBackup(f"{file} is not a Clawbus backup, or its start is damaged.")
+        raise BadBackup(tr("{file} is not a Clawbus backup, or its start is damaged.", file=file))
     try:
         with BoundedGzip(file) as zipped, tarfile.TarFile(fileobj=zipped, encoding="utf-8") as archive:
             yield from _Reader(file, archive, room).items()
             # gzip compares its checksum at the very end.
             if zipped.read(2 * tarfile.RECORDSIZE).strip(b"\0") or zipped.read(1):
-                raise ValueError("something follows its end")
+                raise ValueError(tr("something follows its end"))
     except DAMAGE as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-        raise BadBackup(f"{file} is damaged or incomplete: {cause}.") from None
+        raise BadBackup(tr("{file} is damaged or incomplete: {cause}.", file=file, cause=cause)) from None
 
 
 class _Reader:
@@ -100,30 +101,41 @@ class _Reader:
                 yield self._closing(opening, BackupTrailer.model_validate_json(self._bytes(member)))
                 return
             else:
-                raise ValueError(f"{member.name[:200]!r} does not belong in it")
-        raise ValueError("its end is missing")
+                raise ValueError(tr("{name!r} does not belong in it", name=member.name[:200]))
+        raise ValueError(tr("its end is missing"))
 
     def _members(self) -> Iterator[tarfile.TarInfo]:
         total = 0
         while member := self._archive.next():
             self._archive.members.clear()  # type: ignore[attr-defined]
             if member.size < 0 or member.issparse():
-                raise ValueError(f"{member.name[:200]!r} has no true size")
+                raise ValueError(tr("{name!r} has no true size", name=member.name[:200]))
             if (total := total + member.size) > self._room:
-                raise BadBackup(f"{self._file} holds more than the {size_text(self._room)} that are free.")
+                raise BadBackup(
+                    tr(
+                        "{file} holds more than the {room} that are free.",
+                        file=self._file,
+                        room=size_text(self._room),
+                    )
+                )
             yield member
 
     def _bytes(self, member: tarfile.TarInfo) -> bytes:
         content = self._archive.extractfile(member) if member.isreg() else None
         if content is None or member.size > LARGEST_READ:
-            raise ValueError(f"{member.name!r} is not what its name says")
+            raise ValueError(tr("{name!r} is not what its name says", name=member.name))
         return content.read()
 
     def _opening(self, data: Any) -> BackupHeader:
         if isinstance(data, dict) and data.get("format") != layout.FORMAT:
             raise BadBackup(
-                f"{self._file} has format {data.get('format')!r}, and this release reads {layout.FORMAT}. "
-                "Restore it with the release that made it, or a newer one."
+                tr(
+                    "{file} has format {format!r}, and this release reads {readable}. Restore it "
+                    "with the release that made it, or a newer one.",
+                    file=self._file,
+                    format=data.get("format"),
+                    readable=layout.FORMAT,
+                )
             )
         return BackupHeader.model_validate(data)
 
@@ -131,27 +143,27 @@ class _Reader:
         place = layout.checked_place(member.name.removeprefix(layout.HOME))
         parent = place.rpartition("/")[0]
         if member.type not in (tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE):
-            raise ValueError(f"{place!r} is not a file, a folder or a symlink")
+            raise ValueError(tr("{place!r} is not a file, a folder or a symlink", place=place))
         if self._kinds.get(parent) != tarfile.DIRTYPE if parent else place.lower() in layout.LEFT_OUT:
-            raise ValueError(f"{place!r} is not in one of its folders")
+            raise ValueError(tr("{place!r} is not in one of its folders", place=place))
         if not abs(member.mtime) < 2**40 or (member.issym() and not member.linkname):
-            raise ValueError(f"{place!r} has a bad header")
+            raise ValueError(tr("{place!r} has a bad header", place=place))
         self._kinds[place] = member.type
         return BackupFile(place, member, self._archive.extractfile(member) if member.isreg() else None)
 
     def _event(self, event: StoredEvent) -> StoredEvent:
         # A subject is published to, and must not be one on which the broker takes orders.
         if event.seq <= self._last_seq or not SUBJECT.fullmatch(event.subject):
-            raise ValueError(f"event {event.seq} is out of place")
+            raise ValueError(tr("event {seq} is out of place", seq=event.seq))
         self._events, self._last_seq = self._events + 1, event.seq
         return event
 
     def _closing(self, opening: BackupHeader, end: BackupTrailer) -> BackupTrailer:
         reached = max([self._last_seq, *(consumer.done for consumer in opening.consumers)])
         if (end.events, end.blobs) != (self._events, self._blobs):
-            raise ValueError("events or blobs are missing")
+            raise ValueError(tr("events or blobs are missing"))
         if not reached <= end.last_seq <= end.events + MOST_ERASED_EVENTS:
-            raise ValueError("its sequences do not fit")
+            raise ValueError(tr("its sequences do not fit"))
         if self._kinds.get("clawbus.json") != tarfile.REGTYPE:
-            raise ValueError("it holds no config")
+            raise ValueError(tr("it holds no config"))
         return end

@@ -19,6 +19,7 @@ from clawbus_common.history.backup.layout import STAGING, BackupHeader, BackupTr
 from clawbus_common.home import durable
 from clawbus_common.home.disk import disk_space
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 HOLD_NO_DATA = frozenset({"run", "logs", "lost+found", ".DS_Store", STAGING})
 
@@ -40,7 +41,10 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Bac
             config = LiveConfig(staging)
         except ConfigError as error:
             raise ClawbusError(
-                f"Nothing was restored. If a variable is missing, export it and restore again.\n{error}"
+                tr(
+                    "Nothing was restored. If a variable is missing, export it and restore again.\n{error}",
+                    error=error,
+                )
             ) from None
         try:
             # One sync at the end does for a million events.
@@ -48,7 +52,9 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Bac
                 with closing(read(file, room)) as items:
                     await refill(log, opening, items)
         except BUS_ERRORS as error:
-            raise ClawbusError(f"Nothing was restored. The broker said: {cause_of(error)}.") from None
+            raise ClawbusError(
+                tr("Nothing was restored. The broker said: {error}.", error=cause_of(error))
+            ) from None
         _check_empty(home, file)
         durable.sync_file_systems([staging.root])
         _move_in(staging, home)
@@ -60,8 +66,12 @@ def _check_empty(home: Home, file: Path) -> None:
     entries = home.root.iterdir() if home.root.exists() else ()
     if names := sorted(entry.name for entry in entries if entry.name not in HOLD_NO_DATA and entry != file):
         raise ClawbusError(
-            f"{home.root} is not empty: it holds {', '.join(names[:5])}. Nothing was restored. "
-            "Move it aside, or set CLAWBUS_HOME to a new folder."
+            tr(
+                "{home} is not empty: it holds {names}. Nothing was restored. Move it aside, or "
+                "set CLAWBUS_HOME to a new folder.",
+                home=home.root,
+                names=", ".join(names[:5]),
+            )
         )
 
 
@@ -75,7 +85,7 @@ def _staging(home: Home) -> Iterator[Home]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise ClawbusError(f"Another restore into {home.root} is running.") from None
+            raise ClawbusError(tr("Another restore into {home} is running.", home=home.root)) from None
         remove(staging)
         staging.mkdir(mode=0o700)
         try:

@@ -12,6 +12,7 @@ from clawbus_common.config.editing import literal
 from clawbus_common.errors import ClawbusError
 from clawbus_common.history.backup.layout import HOME_RELATIVE_KEYS, BackupHeader
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 
 def unpack(items: Iterable[BackupItem], opening: BackupHeader, staging: Path, home: Home) -> None:
@@ -69,7 +70,7 @@ def _moved(target: str, opening: BackupHeader, home: Home) -> str:
 def adapt_config(opening: BackupHeader, staging: Home, home: Home, *, own_broker: bool) -> None:
     """Comments stay, and so does each value that is still right."""
     if staging.config_file.is_symlink():
-        raise ClawbusError("The backup holds no config.")
+        raise ClawbusError(tr("The backup holds no config."))
     draft = ConfigDocument(staging.config_file)
     for path in opening.paths:
         place = path.place or ""

@@ -10,10 +10,17 @@ from typing import Any
 from clawbus.settings.validation import refuse_new_mistakes
 from clawbus_common.config.editing import ConfigEdit, editing
 from clawbus_common.config.keys import SchemaNode, find_key, unknown_key, value_at
-from clawbus_common.config.loading import STARTING_ENVIRONMENT, InvalidConfig, Loaded, environment_with
+from clawbus_common.config.loading import (
+    STARTING_ENVIRONMENT,
+    InvalidConfig,
+    Loaded,
+    environment_with,
+    no_effect_warning,
+)
 from clawbus_common.config.ownership import HOW_TO_CHANGE, lapse_warnings
 from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, parse
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 SECRET_KEYS = ("apiKey", "botToken", "token")
 NEED_RESTART: tuple[Key, ...] = (
@@ -44,7 +51,11 @@ def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
     with _changing(home, name, is_unset=True) as (edit, key, node, notes):
         is_short = key[-1] == "primary" and isinstance(edit.get(key[:-1]), str)
         if not edit.remove(key[:-1] if is_short else key):
-            raise ConfigError(f"{dotted(key)} is not set in the config.") if node else unknown_key(key)
+            raise (
+                ConfigError(tr("{key} is not set in the config.", key=dotted(key)))
+                if node
+                else unknown_key(key)
+            )
     return dotted(key), notes
 
 
@@ -68,28 +79,30 @@ def _changing(
             or (_overlap(problem.key, key) and (problem.key, problem.message) not in before)
         ]
         if caused:
-            raise InvalidConfig(home, caused, "Nothing was changed, because with the change ")
-        notes += [f"Still wrong: {problem.shown_in(home)}" for problem in after]
+            raise InvalidConfig(home, caused, after_change=True)
+        notes += [tr("Still wrong: {problem}", problem=problem.shown_in(home)) for problem in after]
         if not after:
             kept_fallbacks = fallbacks is not None and fallbacks == edit.get((*key, "fallbacks"))
             refuse_new_mistakes(
                 edit, home, earlier, () if is_removal else (*key, "primary") if kept_fallbacks else key
             )
             notes += _about_the_owner(key, earlier, edit.loaded())
-            notes += [
-                line for line in edit.loaded().warnings if f"{dotted(key)}.".startswith(f"{line.split()[0]}.")
-            ]
+            notes += [no_effect_warning(each) for each in edit.loaded().ignored if key[: len(each)] == each]
         if any(_overlap(key, other) for other in NEED_RESTART):
-            notes.append("A running gateway needs `clawbus gateway restart` for this.")
+            notes.append(tr("A running gateway needs `clawbus gateway restart` for this."))
 
 
 def _about_the_owner(key: Key, before: Loaded | None, after: Loaded) -> Iterator[str]:
     config = after.config
     owners = ", ".join(sorted(config.owners))
     if before and before.config.owners != config.owners:
-        yield from [f"The owner is now {owners}."] if owners else lapse_warnings(config)
+        yield from [tr("The owner is now {owners}.", owners=owners)] if owners else lapse_warnings(config)
     elif owners and not config.commands.owner_allow_from and {"allowFrom", "ownerAllowFrom"} & set(key):
-        yield f"The owner is still {owners}. To name another: {HOW_TO_CHANGE}"
+        yield tr(
+            "The owner is still {owners}. To name another: {how_to_change}",
+            owners=owners,
+            how_to_change=HOW_TO_CHANGE,
+        )
 
 
 def _overlap(one: Key, other: Key) -> bool:
@@ -106,7 +119,10 @@ def _value(text: str, node: SchemaNode | None) -> Any:
     except (ValueError, RecursionError):
         if text.lstrip().startswith(("{", "[")):
             raise ConfigError(
-                "The value is not valid JSON5. Put all of it in single quotes, and each text in it in double ones."
+                tr(
+                    "The value is not valid JSON5. Put all of it in single quotes, and each text "
+                    "in it in double ones."
+                )
             ) from None
         return text
     return value
@@ -122,7 +138,14 @@ def _without_secrets(
     elif node and key[-1] in SECRET_KEYS and value and isinstance(value, str) and not VARIABLE.search(value):
         variable = _variable_for(home, edit, key)
         edit.set_variable(variable, value)
-        notes.append(f"{dotted(key)} is saved as {variable} in {home.env_file}.")
+        notes.append(
+            tr(
+                "{key} is saved as {variable} in {env_file}.",
+                key=dotted(key),
+                variable=variable,
+                env_file=home.env_file,
+            )
+        )
         return f"${{{variable}}}"
     return value
 

@@ -3,6 +3,8 @@
 from collections.abc import Container
 from dataclasses import dataclass, field
 
+from clawbus_common.text.i18n import translatable
+
 OLLAMA_URL = "http://127.0.0.1:11434"
 OLLAMA_WINDOW = 32_768
 """Ollama sets memory aside for the whole window, and the usual guess of 128,000 is too much at home."""
@@ -11,7 +13,7 @@ OLLAMA_WINDOW = 32_768
 @dataclass(frozen=True)
 class Preset:
     label: str
-    label_zh: str
+
     provider: str
     model: str | None = None
     """`None` where only the user can know it."""
@@ -22,34 +24,28 @@ class Preset:
 
 
 PRESETS = {
-    "anthropic": Preset("Anthropic", "Anthropic", "anthropic", "claude-sonnet-5-5", "console.anthropic.com"),
-    "openai": Preset("OpenAI", "OpenAI", "openai", "gpt-5.4-mini", "platform.openai.com"),
-    "gemini": Preset("Gemini", "Gemini", "gemini", "gemini-3.8-flash", "aistudio.google.com"),
-    "deepseek": Preset(
-        "DeepSeek", "DeepSeek（深度求索）", "deepseek", "deepseek-flash", "platform.deepseek.com"
-    ),
+    "anthropic": Preset("Anthropic", "anthropic", "claude-sonnet-5-5", "console.anthropic.com"),
+    "openai": Preset("OpenAI", "openai", "gpt-5.4-mini", "platform.openai.com"),
+    "gemini": Preset("Gemini", "gemini", "gemini-3.8-flash", "aistudio.google.com"),
+    "deepseek": Preset(translatable("DeepSeek"), "deepseek", "deepseek-flash", "platform.deepseek.com"),
     "qwen": Preset(
-        "Qwen",
-        "Qwen（通义千问）",
+        translatable("Qwen"),
         "dashscope",
         "qwen3.7-plus",
         "Alibaba Cloud Model Studio",
         {"china": None, "international": "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"},
     ),
     "kimi": Preset(
-        "Kimi",
-        "Kimi（月之暗面）",
+        translatable("Kimi"),
         "moonshot",
         "kimi-k3",
         "platform.moonshot.cn, platform.moonshot.ai",
         {"china": "https://api.moonshot.cn/v1", "international": None},
     ),
-    "openrouter": Preset("OpenRouter", "OpenRouter", "openrouter", "openai/gpt-5.4-mini", "openrouter.ai"),
-    "ollama": Preset("Ollama", "Ollama", "ollama"),
-    "custom": Preset("Another OpenAI-compatible address", "其他兼容 OpenAI 的地址", "custom"),
-    "local": Preset(
-        "A small model on this machine (no key, 4 GB)", "本机小模型（无需密钥，约 4 GB）", "local"
-    ),
+    "openrouter": Preset("OpenRouter", "openrouter", "openai/gpt-5.4-mini", "openrouter.ai"),
+    "ollama": Preset("Ollama", "ollama"),
+    "custom": Preset(translatable("Another OpenAI-compatible address"), "custom"),
+    "local": Preset(translatable("A small model on this machine (no key, 4 GB)"), "local"),
 }
 
 MODEL_FOR_KEY = {

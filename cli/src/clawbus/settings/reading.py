@@ -13,6 +13,7 @@ from clawbus_common.config.loading import (
 )
 from clawbus_common.config.source import VARIABLE, ConfigError, Key, dotted, expand
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.redaction import MARK, Redactor
 
 HOLDS_SECRETS = ("headers", "env")
@@ -30,7 +31,7 @@ def read_setting(home: Home, name: str, *, show_secrets: bool) -> Any:
     key = find_key(name, tree)[0] if name else ()
     if (value := value_at(tree, key)) is None:
         if key == ("commands", "ownerAllowFrom"):
-            note("While it is not set, `clawbus doctor` shows who the owner is.")
+            note(tr("While it is not set, `clawbus doctor` shows who the owner is."))
         parent = value_at(tree, key[:-1])
         # A written null, which lifts a limit, is not the default.
         return None if not key or (isinstance(parent, dict) and key[-1] in parent) else _default(name, tree)
@@ -38,7 +39,7 @@ def read_setting(home: Home, name: str, *, show_secrets: bool) -> Any:
         return value
     shown = value_at(_hidden(tree, (), Redactor([*secrets_in(environment), *secrets_in(tree)])), key)
     if shown != value:
-        note("Add --show-secrets to see what is hidden.")
+        note(tr("Add --show-secrets to see what is hidden."))
     return shown
 
 
@@ -48,13 +49,15 @@ def _default(name: str, tree: Any) -> Any:
         raise unknown_key(key)
     for entries, source in INHERITS.items():
         if key[: len(entries)] == entries and len(key) > len(entries) + 1:
-            raise ConfigError(f"{dotted(key)} is not set. For what it may inherit, see {source}.")
+            raise ConfigError(
+                tr("{key} is not set. For what it may inherit, see {source}.", key=dotted(key), source=source)
+            )
     parent = next(
         (key[:depth] for depth in range(1, len(key) + 1) if _is_missing_entry(tree, key[:depth])), None
     )
     if parent or node.default is None:
-        raise ConfigError(f"{dotted(parent or key)} is not set.")
-    note(f"{dotted(key)} is not set, so this is its default.")
+        raise ConfigError(tr("{key} is not set.", key=dotted(parent or key)))
+    note(tr("{key} is not set, so this is its default.", key=dotted(key)))
     return node.default
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from clawbus_common.config.ignored import IGNORED, sections_at
 from clawbus_common.config.schema import Config
 from clawbus_common.config.source import Key, dotted
+from clawbus_common.text.i18n import tr
 
 Tree = dict[str, Any]
 
@@ -31,7 +32,7 @@ def _lone_agent(tree: Tree) -> Iterator[str]:
     if isinstance(entry.get("id"), str) and _add_agent(tree, entry):
         for name in entry:
             del tree[name]
-        yield f"Moved the agent {entry['id']} into agents.list."
+        yield tr("Moved the agent {id} into agents.list.", id=entry["id"])
 
 
 def _agents_by_id(tree: Tree) -> Iterator[str]:
@@ -40,7 +41,7 @@ def _agents_by_id(tree: Tree) -> Iterator[str]:
             misspelt = get_close_matches(name, ("defaults", "entries", "list"), cutoff=0.8)
             if isinstance(entry, dict) and not misspelt and _add_agent(tree, {"id": name, **entry}):
                 del agents[name]
-                yield f"Moved agents.{name} into agents.list."
+                yield tr("Moved agents.{name} into agents.list.", name=name)
 
 
 def _add_agent(tree: Tree, entry: Tree) -> bool:
@@ -67,7 +68,7 @@ def _agents_bindings(tree: Tree) -> Iterator[str]:
         for match in matches:
             if (binding := {"agentId": agent["id"], "match": match}) not in tree["bindings"]:
                 tree["bindings"].append(binding)
-        yield f"Moved the bindings of {agent['id']} into the top-level bindings."
+        yield tr("Moved the bindings of {id} into the top-level bindings.", id=agent["id"])
 
 
 def _matches(written: Any) -> list[Tree] | None:
@@ -102,8 +103,12 @@ def _placeholders(tree: Tree) -> Iterator[str]:
     if all(PLACEHOLDER.fullmatch(str(person)) for _, people in lists for person in people):
         for key, people in lists:
             yield (
-                f"Took the placeholder {people[0]} out of {dotted(key)}. "
-                "Put your numeric id there, or write to the bot and pair."
+                tr(
+                    "Took the placeholder {placeholder} out of {key}. Put your numeric id there, "
+                    "or write to the bot and pair.",
+                    placeholder=people[0],
+                    key=dotted(key),
+                )
             )
             people.clear()
 
@@ -121,7 +126,7 @@ def _providers(tree: Tree) -> Iterator[str]:
             continue
         if _absorb(tree, {"models": {"providers": providers}}):
             del tree[name]
-            yield f"Moved {name} to {place}."
+            yield tr("Moved {name} to {place}.", name=name, place=place)
 
 
 def _provider_keys(tree: Tree) -> Iterator[str]:
@@ -133,12 +138,12 @@ def _provider_keys(tree: Tree) -> Iterator[str]:
             continue
         if any(isinstance(model, str) for model in models):
             models[:] = [{"id": model} if isinstance(model, str) else model for model in models]
-            yield f"Wrote each of {dotted(key)}.models as {{ id }}."
+            yield tr("Wrote each of {key}.models as {{ id }}.", key=dotted(key))
         if isinstance(provider.get("model"), str):
             model_id = provider.pop("model")
             if all(model.get("id") != model_id for _, model in _at(models, "*")):
                 provider["models"] = [*models, {"id": model_id}]
-            yield f"Moved {dotted(key)}.model into its models."
+            yield tr("Moved {key}.model into its models.", key=dotted(key))
 
 
 def _rename(key: Key, section: Tree, wrong: str, right: str) -> Iterator[str]:
@@ -146,7 +151,7 @@ def _rename(key: Key, section: Tree, wrong: str, right: str) -> Iterator[str]:
         members = [(right if name == wrong else name, value) for name, value in section.items()]
         section.clear()
         section.update(members)
-        yield f"Renamed {dotted((*key, wrong))} to {right}."
+        yield tr("Renamed {key} to {name}.", key=dotted((*key, wrong)), name=right)
 
 
 def _absorb(section: Tree, more: Tree) -> bool:

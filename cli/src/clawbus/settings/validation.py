@@ -19,6 +19,7 @@ from clawbus_common.config.sections.base import overlaid
 from clawbus_common.config.sections.models import ModelChoice
 from clawbus_common.config.source import Key
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import (
     OWN_PROVIDER,
     OWN_VARIABLES,
@@ -64,7 +65,7 @@ def refuse_new_mistakes(edit: ConfigEdit, home: Home, before: Loaded | None, key
         for place, text in found
         if (key and place[: len(key)] == key) or (before and (_unindexed(place), text) not in old)
     ]:
-        raise InvalidConfig(home, new, "Nothing was changed, because with the change ")
+        raise InvalidConfig(home, new, after_change=True)
 
 
 def validated(home: Home) -> list[str]:
@@ -133,21 +134,23 @@ def models_by_key(config: Config) -> Iterator[tuple[Key, str]]:
 
 def _model_mistake(name: str, config: Config, environment: Mapping[str, str]) -> str | None:
     if name.startswith("tier/"):
-        return None if name in TIERS else f"the tiers are {', '.join(TIERS)}."
+        return None if name in TIERS else tr("the tiers are {tiers}.", tiers=", ".join(TIERS))
     ref = through_openrouter(config.model_ref(name), config.models, environment)
     provider, _, model_id = ref.partition("/")
     if not (provider and model_id):
         aliases = [extra.alias for extra in config.agents.defaults.models.values() if extra.alias]
         whole = [each for each in config.known_models if each.endswith(f"/{name}")]
-        return f"{name!r} is neither provider/id nor an alias.{_meant(whole or get_close_matches(name, aliases))}"
+        return tr("{name!r} is neither provider/id nor an alias.", name=name) + _meant(
+            whole or get_close_matches(name, aliases)
+        )
     if wrong := misspelling(ref, config.models):
         return wrong
     if config.models.lookup(ref)[0].base_url:
         return None
     if provider in WELL_KNOWN:
         if provider != "openrouter" and model_id.startswith(f"{provider}/"):
-            return f"the provider is named twice.{_meant([model_id])}"
-        return "a model's id has no spaces." if " " in model_id else None
+            return tr("the provider is named twice.") + _meant([model_id])
+        return tr("a model's id has no spaces.") if " " in model_id else None
 
     if error := why_no_route(ref, config.models):
         ours = [*(each for each, known in config.models.providers.items() if known.base_url), *WELL_KNOWN]
@@ -160,7 +163,7 @@ def _model_mistake(name: str, config: Config, environment: Mapping[str, str]) ->
 
 
 def _meant(names: list[str]) -> str:
-    return f" Did you mean {names[0]}?" if names else ""
+    return tr(" Did you mean {name}?", name=names[0]) if names else ""
 
 
 def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
@@ -175,7 +178,7 @@ def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
             if grant.prefix.strip() == "*" or re.fullmatch(r"[\w ./-]+[ :]\*", grant.prefix):
                 yield (
                     (*key, "prefix"),
-                    "a prefix takes no *. It covers every command that starts with its words.",
+                    tr("a prefix takes no *. It covers every command that starts with its words."),
                 )
             for number, written in enumerate(grant.folders):
                 folder = granted_folder(written, home)
@@ -184,17 +187,20 @@ def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
                 elif "*" in written and not folder.exists():
                     yield (
                         (*key, "folders", number),
-                        "a folder's name takes no *. It covers all that is inside.",
+                        tr("a folder's name takes no *. It covers all that is inside."),
                     )
             for number, name in enumerate(grant.env):
                 if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                     # Not quoted, since it may be the secret itself.
-                    yield (*key, "env", number), "write a variable's name alone, with no $, = or *."
+                    yield (*key, "env", number), tr("write a variable's name alone, with no $, = or *.")
                 elif name.startswith(OWN_VARIABLES):
-                    yield (*key, "env", number), f"{name} opens Clawbus itself, and no command gets it."
+                    yield (
+                        (*key, "env", number),
+                        tr("{name} opens Clawbus itself, and no command gets it.", name=name),
+                    )
             # Only where every command asks does it mean something to run confined without asking.
             if not (always_asks or grant.model_dump(exclude_defaults=True, exclude={"prefix"})):
-                yield key, "it grants nothing. Add network, folders, env, gitCredentials or unconfined."
+                yield key, tr("it grants nothing. Add network, folders, env, gitCredentials or unconfined.")
 
 
 def _unindexed(key: Key) -> Key:

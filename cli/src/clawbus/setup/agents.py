@@ -17,6 +17,7 @@ from clawbus_common.config.sections.base import AgentId
 from clawbus_common.config.sections.channels import DEFAULT_ACCOUNT
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import make_workspace, prepare_workspace
 
 BOT_TOKEN = re.compile(r"\d+:[\w-]+", re.ASCII)
@@ -36,7 +37,11 @@ def add_agent(
             list_agent(edit, before.config, entry)
         elif bot_token is None or name or model:
             raise ClawbusError(
-                f"There is already an agent {agent_id!r}. Choose another id, or give it a bot with --bot-token alone."
+                tr(
+                    "There is already an agent {agent_id!r}. Choose another id, or give it a bot "
+                    "with --bot-token alone.",
+                    agent_id=agent_id,
+                )
             )
         if bot_token is not None:
             add_bot(edit, before, agent_id, bot_token.strip())
@@ -63,7 +68,7 @@ def remove_agent(home: Home, agent_id: str) -> tuple[Config, Config, Agent]:
         if not (agent := before.agents.find(agent_id)):
             raise ClawbusError(before.agents.unknown(agent_id))
         if len(before.agents.all) == 1:
-            raise ClawbusError(f"{agent.id} is the only agent. Add another one first.")
+            raise ClawbusError(tr("{agent_id} is the only agent. Add another one first.", agent_id=agent.id))
         edit.remove(edit.agent_key(agent.id))
         for index, binding in reversed(list(enumerate(before.bindings))):
             if binding.agent_id == agent.id:
@@ -87,14 +92,19 @@ def _checked_id(agent_id: str) -> str:
         return TypeAdapter(AgentId).validate_python(agent_id)
     except ValidationError:
         raise ClawbusError(
-            f"{agent_id[:80]!r} cannot be an id, which has up to 64 ASCII letters, digits, - and _. "
-            "Give any other name with --name."
+            tr(
+                "{agent_id!r} cannot be an id, which has up to 64 ASCII letters, digits, - and _. "
+                "Give any other name with --name.",
+                agent_id=agent_id[:80],
+            )
         ) from None
 
 
 def check_token(token: str) -> None:
     if not BOT_TOKEN.fullmatch(token):
-        raise ClawbusError("That is not a bot token. Copy the one from @BotFather, such as 123456:ABC-def.")
+        raise ClawbusError(
+            tr("That is not a bot token. Copy the one from @BotFather, such as 123456:ABC-def.")
+        )
 
 
 def add_bot(edit: ConfigEdit, before: Loaded, agent_id: str, token: str) -> None:
@@ -102,10 +112,15 @@ def add_bot(edit: ConfigEdit, before: Loaded, agent_id: str, token: str) -> None
     check_token(token)
     if agent_id in telegram.accounts and before.config.agents.find(agent_id):
         raise ClawbusError(
-            f"{agent_id} has a bot. Its token is channels.telegram.accounts.{agent_id}.botToken."
+            tr(
+                "{agent_id} has a bot. Its token is channels.telegram.accounts.{agent_id}.botToken.",
+                agent_id=agent_id,
+            )
         )
     if agent_id == DEFAULT_ACCOUNT or agent_id in telegram.accounts:
-        raise ClawbusError(f"The Telegram account name {agent_id!r} is taken. Choose another id.")
+        raise ClawbusError(
+            tr("The Telegram account name {agent_id!r} is taken. Choose another id.", agent_id=agent_id)
+        )
     variable = variable_for(agent_id, token, before.environment)
     edit.set_variable(variable, token)
     edit.set((*ACCOUNTS, agent_id), {"botToken": f"${{{variable}}}"})

@@ -17,6 +17,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import GATEWAY_TOKEN_VARIABLE, read_environment
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import DEFAULT_MODEL, FALLBACK_MODEL, prepare_workspace
 
 LOCAL_MODELS = {"primary": f"local/{DEFAULT_MODEL}", "fallbacks": [f"local/{FALLBACK_MODEL}"]}
@@ -90,7 +91,19 @@ def _model_from(environment: Mapping[str, str], home: Home) -> Mapping[str, obje
         if variable in environment:
             # The gateway may later be started from a shell that lacks the key.
             save_secret(home, variable, environment[variable])
-            note(f"Found {variable}, so the model is {ref}. The key is saved in {home.env_file}.")
+            note(
+                tr(
+                    "Found {variable}, so the model is {ref}. The key is saved in {env_file}.",
+                    variable=variable,
+                    ref=ref,
+                    env_file=home.env_file,
+                )
+            )
             return {"primary": ref}
-    note(f"Found no provider's key, so the model will run on this machine: {LOCAL_MODELS['primary']}.")
+    note(
+        tr(
+            "Found no provider's key, so the model will run on this machine: {primary}.",
+            primary=LOCAL_MODELS["primary"],
+        )
+    )
     return LOCAL_MODELS

@@ -11,6 +11,7 @@ from clawbus_common.config.sections.memory import ProjectName
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 FILES = ("project_memory.md", "tasks.md", "architecture.md", "decisions.md", "progress.md", "risks.md")
 
@@ -25,7 +26,7 @@ def make_project(home: Home, name: str, agent_ids: Sequence[str] = ()) -> str:
         name = TypeAdapter[str](ProjectName).validate_python(name)
     except ValidationError:
         raise ClawbusError(
-            f"{name[:80]!r} cannot name a project. Use up to 64 letters, digits, - and _."
+            tr("{name!r} cannot name a project. Use up to 64 letters, digits, - and _.", name=name[:80])
         ) from None
     with editing(home) as edit:
         config = edit.loaded().config

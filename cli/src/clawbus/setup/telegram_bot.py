@@ -14,6 +14,7 @@ from clawbus_common.config.source import Key
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_telegram.public import CallFailed, bot_username, uses_proxy
 
 TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
@@ -54,9 +55,9 @@ def add_telegram(home: Home, wanted: BotRequest) -> AddedBot:
             hint = (
                 ""
                 if uses_proxy(bot, loaded.environment) or was_answered(failure)
-                else " To use a proxy, add --proxy."
+                else tr(" To use a proxy, add --proxy.")
             )
-            raise ClawbusError(f"Nothing was saved. {failure}{hint}") from None
+            raise ClawbusError(tr("Nothing was saved. {failure}{hint}", failure=failure, hint=hint)) from None
     owners = sorted(loaded.config.owners)
     return AddedBot(account, f"@{username}", owners, None if owners else owners_link(home, username))
 
@@ -64,7 +65,9 @@ def add_telegram(home: Home, wanted: BotRequest) -> AddedBot:
 def owner_id(given: str | None, option: str = "--owner") -> str | None:
     owner = given and given.strip().lower().removeprefix("telegram:").removeprefix("tg:")
     if owner is not None and not re.fullmatch(r"[1-9][0-9]{0,18}", owner):
-        raise ClawbusError(f"{option} takes your numeric Telegram id. Leave it out to get a link instead.")
+        raise ClawbusError(
+            tr("{option} takes your numeric Telegram id. Leave it out to get a link instead.", option=option)
+        )
     return owner
 
 
@@ -78,7 +81,7 @@ def put_bot(edit: ConfigEdit, home: Home, wanted: BotRequest) -> str:
     if wanted.token:
         _save_token(edit, home, account, wanted.token, replace=wanted.replace)
     elif account not in edit.loaded().config.channels.telegram.bots:
-        raise ClawbusError("Give the token from @BotFather with --token, or pipe it to `--token -`.")
+        raise ClawbusError(tr("Give the token from @BotFather with --token, or pipe it to `--token -`."))
     place = _place_of(edit, account)
     for key in (TELEGRAM, place):
         if edit.get((*key, "enabled")) is False:
@@ -116,8 +119,11 @@ def _save_token(edit: ConfigEdit, home: Home, account: str, token: str, *, repla
     old = telegram.bots[account].bot_token if account in telegram.bots else None
     if old and old.partition(":")[0] != token.partition(":")[0] and not replace:
         raise ClawbusError(
-            f"The account {account} has another bot. `clawbus channels add telegram` takes its place "
-            "with --replace, or gives this one to an agent with --agent."
+            tr(
+                "The account {account} has another bot. `clawbus channels add telegram` takes its "
+                "place with --replace, or gives this one to an agent with --agent.",
+                account=account,
+            )
         )
     variable = named[1] if named else TOKEN_VARIABLE if account == DEFAULT_ACCOUNT else None
     # The shell's value would win over the one in .env, and a variable that is in use may be another bot's.

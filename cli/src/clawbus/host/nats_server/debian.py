@@ -16,6 +16,7 @@ from tempfile import TemporaryFile
 from clawbus.host.nats_server.finding import PROGRAM
 from clawbus_common.bus.nats_versions import OLDEST, RELEASE
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 SUITES = {RELEASE: "forky", OLDEST: "trixie"}
 """Where each version was last seen. A suite may have moved on to a later one."""
@@ -78,7 +79,7 @@ def download(
             continue
         if program := next(files.glob(f"usr/*bin/{PROGRAM}"), None):
             return program
-    raise failures[0] if failures else ClawbusError(f"the package holds no {PROGRAM}")
+    raise failures[0] if failures else ClawbusError(tr("the package holds no {program}", program=PROGRAM))
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Apt:
             if process.returncode:
                 complaints.seek(0)
                 said = complaints.read().decode(errors="replace").splitlines()
-                cause = next((line[3:] for line in said if line.startswith("E: ")), "apt-get failed")
+                cause = next((line[3:] for line in said if line.startswith("E: ")), tr("apt-get failed"))
                 raise ClawbusError(cause)
         return lines
 

@@ -14,6 +14,7 @@ import httpx2
 from clawbus.host.nats_server.finding import PROGRAM
 from clawbus_common.bus.nats_versions import RELEASE
 from clawbus_common.errors import ClawbusError, cause_of
+from clawbus_common.text.i18n import tr
 
 RELEASES = "https://github.com/nats-io/nats-server/releases/download"
 MIRROR_VARIABLE = "CLAWBUS_NATS_MIRROR"
@@ -32,7 +33,7 @@ def download(folder: Path, environment: Mapping[str, str], on_progress: Callable
     """Returns the program, within `folder`. `on_progress` gets the share that is done."""
     build = f"{sys.platform}-{ARCHITECTURES.get(platform.machine(), platform.machine())}"
     if build not in SHA256:
-        raise ClawbusError(f"Clawbus knows no build for {build}")
+        raise ClawbusError(tr("Clawbus knows no build for {build}", build=build))
     name = f"{PROGRAM}-v{RELEASE}-{build}"
     url = f"{environment.get(MIRROR_VARIABLE, RELEASES).rstrip('/')}/v{RELEASE}/{name}.tar.gz"
     archive, program = folder / "archive", folder / PROGRAM
@@ -41,11 +42,17 @@ def download(folder: Path, environment: Mapping[str, str], on_progress: Callable
     try:
         digest = _fetch(url, archive, on_progress)
     except httpx2.HTTPStatusError as error:
-        raise ClawbusError(f"{error.request.url.host} answered {error.response.status_code}") from None
+        raise ClawbusError(
+            tr(
+                "{host} answered {status_code}",
+                host=error.request.url.host,
+                status_code=error.response.status_code,
+            )
+        ) from None
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise ClawbusError(cause_of(error)) from None
     if digest != SHA256[build]:
-        raise ClawbusError("the file does not match its checksum, and was thrown away")
+        raise ClawbusError(tr("the file does not match its checksum, and was thrown away"))
     with tarfile.open(archive) as files, program.open("wb") as target:
         member = files.extractfile(f"{name}/{PROGRAM}")
         assert member

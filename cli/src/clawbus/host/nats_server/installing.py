@@ -15,6 +15,7 @@ from clawbus_common.config.loading import read_environment
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 Download = Callable[[Path, Mapping[str, str], Callable[[float], None]], Path]
 
@@ -36,19 +37,51 @@ def install(oldest: Version, environment: Mapping[str, str]) -> Server:
     with _cache_locked():
         # Another start may have done it meanwhile.
         if not find(oldest):
-            note(f"Clawbus needs {PROGRAM} {oldest} or newer, and is downloading one into {cache_folder()}.")
+            note(
+                tr(
+                    "Clawbus needs {program} {oldest} or newer, and is downloading one into {folder}.",
+                    program=PROGRAM,
+                    oldest=oldest,
+                    folder=cache_folder(),
+                )
+            )
             _download(RELEASE, environment, failures)
         if not find(oldest) and oldest == OLDEST:
             _download(OLDEST, environment, failures)
     if server := find(oldest):
         return server
-    why = "" if oldest == OLDEST else ", since such a one has written this home's log"
-    tried = "".join(f"\n  {failure}" for failure in failures)
-    raise ClawbusError(
-        f"Clawbus needs {PROGRAM} {oldest} or newer{why}, and could not download one.{tried}\n"
-        f"Check the network, or set HTTPS_PROXY, {github.MIRROR_VARIABLE} or {debian.MIRROR_VARIABLE}. "
-        "Or install nats-server on the PATH yourself: https://nats.io/download/"
+    heading = (
+        tr(
+            "Clawbus needs {program} {oldest} or newer, and could not download one.",
+            program=PROGRAM,
+            oldest=oldest,
+        )
+        if oldest == OLDEST
+        else tr(
+            "Clawbus needs {program} {oldest} or newer, since such a one has written this home's "
+            "log, and could not download one.",
+            program=PROGRAM,
+            oldest=oldest,
+        )
     )
+    tried = "\n  ".join([heading, *failures])
+    raise ClawbusError(
+        tr(
+            "{tried}\nCheck the network, or set HTTPS_PROXY, {nats_mirror} or {debian_mirror}. Or "
+            "install nats-server on the PATH yourself: https://nats.io/download/",
+            tried=tried,
+            nats_mirror=github.MIRROR_VARIABLE,
+            debian_mirror=debian.MIRROR_VARIABLE,
+        )
+    )
+
+
+def download_version(version: Version, environment: Mapping[str, str]) -> list[str]:
+    """Puts this very version into the cache, unless it is there. Returns why each source that was tried failed."""
+    failures: list[str] = []
+    with _cache_locked():
+        _download(version, environment, failures)
+    return failures
 
 
 def install_exactly(version: Version, environment: Mapping[str, str]) -> Server:
@@ -69,8 +102,13 @@ def _cache_locked() -> Iterator[None]:
             yield
     except OSError as error:
         raise ClawbusError(
-            f"Cannot keep {PROGRAM} in {cache_folder()}: {error.strerror}. "
-            "Make room there, or set XDG_CACHE_HOME to another folder."
+            tr(
+                "Cannot keep {program} in {folder}: {cause}. Make room there, or set "
+                "XDG_CACHE_HOME to another folder.",
+                program=PROGRAM,
+                folder=cache_folder(),
+                cause=error.strerror,
+            )
         ) from None
 
 
@@ -79,7 +117,7 @@ def _sources(version: Version, environment: Mapping[str, str]) -> list[tuple[str
     from clawbus.host.nats_server import debian, github  # Slow to import, and seldom needed.
 
     suite = debian.SUITES[version]
-    sources: list[tuple[str, Download]] = [("its makers", github.download)] if version == RELEASE else []
+    sources: list[tuple[str, Download]] = [(tr("its makers"), github.download)] if version == RELEASE else []
     if debian.has_apt():
         is_first = debian.is_debian() and github.MIRROR_VARIABLE not in environment
         sources.insert(0 if is_first else 1, (f"Debian {suite}", partial(debian.download, suite)))
@@ -96,19 +134,21 @@ def _download(version: Version, environment: Mapping[str, str], failures: list[s
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(exist_ok=True)
         try:
-            with _progress_bar(f"{PROGRAM} from {name}") as on_progress:
+            with _progress_bar(tr("{program} from {name}", program=PROGRAM, name=name)) as on_progress:
                 server = _keep(download(scratch, environment, on_progress))
             if server.version != version:
-                failures.append(f"From {name}: it is {server.version}")
+                failures.append(tr("From {name}: it is {version}", name=name, version=server.version))
         except ClawbusError as error:
-            failures.append(f"From {name}: {error}")
+            failures.append(tr("From {name}: {error}", name=name, error=error))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _keep(program: Path) -> Server:
     if not (server := server_at(program)):
-        raise ClawbusError(f"the program does not run here, or {cache_folder()} allows no programs")
+        raise ClawbusError(
+            tr("the program does not run here, or {folder} allows no programs", folder=cache_folder())
+        )
     durable.make_folder(folder := cache_folder() / str(server.version))
     durable.replace(program, folder / PROGRAM)
     return server._replace(program=folder / PROGRAM)

@@ -13,6 +13,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.imports import ImportedMessage
 from clawbus_common.events.request_format import portable_id
 from clawbus_common.events.session import Json, ToolCall
+from clawbus_common.text.i18n import tr
 
 # 2026.3 puts these before a chat message's text, after any lines about system events or media.
 METADATA = re.compile(
@@ -43,11 +44,20 @@ def read_transcript(transcript: Transcript, problems: list[str]) -> Iterator[Tra
     try:
         yield from _with_results(_lines(transcript, damaged))
     except OSError as error:
-        problems.append(f"{transcript.place.rpartition(',')[0]} cannot be read: {error.strerror}.")
+        problems.append(tr("{name} cannot be read: {cause}.", name=transcript.name, cause=error.strerror))
     damaged.sort()
-    problems += (f"{transcript.place} {row} is damaged, and left out." for row in damaged[:MOST_NAMED_ROWS])
+    problems += (
+        tr("{location} is damaged, and left out.", location=transcript.location(row))
+        for row in damaged[:MOST_NAMED_ROWS]
+    )
     if (more := len(damaged) - MOST_NAMED_ROWS) > 0:
-        problems.append(f"{transcript.place} {damaged[MOST_NAMED_ROWS]} is the first of {more:,} more.")
+        problems.append(
+            tr(
+                "{location} is the first of {more:,} more.",
+                location=transcript.location(damaged[MOST_NAMED_ROWS]),
+                more=more,
+            )
+        )
 
 
 def _entry(data: bytes) -> Json:

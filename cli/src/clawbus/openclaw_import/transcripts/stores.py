@@ -14,6 +14,7 @@ import zstandard
 
 from clawbus.openclaw_import.transcripts.databases import open_database
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
 
 FILE_NAME = re.compile(r"(?P<id>.+?)(-topic-(?P<topic>\d+))?\.jsonl(\.reset\..+)?")
 LARGEST_ROW = 256 * 1024 * 1024
@@ -24,10 +25,19 @@ Rows = Iterator[tuple[int, bytes]]
 @dataclass(frozen=True)
 class Transcript:
     id: str
-    place: str
-    """With a row's number after it, this names that row for the user."""
+    name: str
+    """The file, as the user is told it."""
     rows: Callable[[], Rows]
     topic: str | None = None
+    in_database: bool = False
+
+    def location(self, row: int) -> str:
+        """Names a row for the user."""
+        return (
+            tr("{name}, row {row}", name=self.name, row=row)
+            if self.in_database
+            else tr("{name}, line {row}", name=self.name, row=row)
+        )
 
 
 @dataclass
@@ -66,7 +76,13 @@ def stored_sessions(source: Path, stack: ExitStack, problems: list[str]) -> Iter
             try:
                 sessions = _in_database(stack.enter_context(open_database(file)), folder.name.lower(), name)
             except (OSError, sqlite3.Error) as error:
-                problems.append(f"{name} cannot be read ({error}), so its conversations are left out.")
+                problems.append(
+                    tr(
+                        "{name} cannot be read ({error}), so its conversations are left out.",
+                        name=name,
+                        error=error,
+                    )
+                )
         yield from sessions
         # An upgrade can leave the old files behind, and then the database is the newer.
         keys, ids = {each.key for each in sessions}, {t.id for each in sessions for t in each.transcripts}
@@ -80,7 +96,7 @@ def _in_files(source: Path, folder: Path, problems: list[str]) -> Iterator[Store
     agent_id, index_file = folder.name.lower(), folder / "sessions" / "sessions.json"
     files = {
         file.name: Transcript(
-            named["id"], f"{file.relative_to(source).as_posix()}, line", partial(_lines, file), named["topic"]
+            named["id"], file.relative_to(source).as_posix(), partial(_lines, file), named["topic"]
         )
         for file in sorted(index_file.parent.glob("*.jsonl*"))
         if (named := FILE_NAME.fullmatch(file.name))
@@ -93,18 +109,26 @@ def _in_files(source: Path, folder: Path, problems: list[str]) -> Iterator[Store
         pass
     except (OSError, ValueError, TypeError) as error:
         problems.append(
-            f"{index_name} cannot be read ({error}). Its transcripts can be searched, but will not go on."
+            tr(
+                "{index_name} cannot be read ({error}). Its transcripts can be searched, but will not go on.",
+                index_name=index_name,
+                error=error,
+            )
         )
     indexed = set()
     for key, entry in index.items():
         if not isinstance(entry, dict):
-            problems.append(f"{index_name}: the entry of {key} is damaged.")
+            problems.append(
+                tr("{index_name}: the entry of {key} is damaged.", index_name=index_name, key=key)
+            )
             continue
         # The path is another machine's, and this class takes both kinds of slash.
         name = PureWindowsPath(str(entry.get("sessionFile"))).name
         if not (found := name if name in files else by_id.get(str(entry.get("sessionId")))):
             if entry.get("totalTokens"):
-                problems.append(f"{index_name}: the transcript of {key} is missing.")
+                problems.append(
+                    tr("{index_name}: the transcript of {key} is missing.", index_name=index_name, key=key)
+                )
         # A job's run has a second key for the job's own transcript.
         elif found not in indexed or ":run:" not in key:
             indexed.add(found)
@@ -129,7 +153,14 @@ def _in_database(database: sqlite3.Connection, agent_id: str, name: str) -> list
 
     def take(session_id: str) -> list[Transcript]:
         rows = partial(_rows, database, sorted(places.pop(session_id, ())))
-        return [Transcript(str(session_id), f"{name}, transcript {session_id}, row", rows)]
+        return [
+            Transcript(
+                str(session_id),
+                tr("{name}, transcript {session_id}", name=name, session_id=session_id),
+                rows,
+                in_database=True,
+            )
+        ]
 
     sessions: dict[str, StoredSession] = {}
     current: dict[str, list[Transcript]] = {}

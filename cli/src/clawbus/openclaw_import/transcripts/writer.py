@@ -16,6 +16,7 @@ from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.imports import HistoryImported, ImportedMessage
 from clawbus_common.events.session import Image
 from clawbus_common.runtime.images import for_model
+from clawbus_common.text.i18n import tr
 
 BATCH_BYTES = LARGEST_INLINE_EVENT * 3 // 4
 BYTES_AROUND_A_MESSAGE = 260
@@ -156,7 +157,11 @@ class SessionWriter:
             except (ValueError, ClawbusError):
                 when = f"{message.time:%Y-%m-%d %H:%M} UTC"
                 self._problems.append(
-                    f"{self.place.key}: a picture of {when} cannot be read, and is left out."
+                    tr(
+                        "{key}: a picture of {when} cannot be read, and is left out.",
+                        key=self.place.key,
+                        when=when,
+                    )
                 )
                 continue
             if self._log:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from clawbus.output import harmless, note
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 T = TypeVar("T")
 YES = ("y", "yes", "是", "好")
@@ -23,11 +24,8 @@ class Dialogue:
     language: str
     can_ask: bool
 
-    def words(self, english: str, chinese: str) -> str:
-        return chinese if self.language == "zh" else english
-
-    def say(self, english: str, chinese: str) -> None:
-        print(harmless(self.words(english, chinese)), flush=True)
+    def say(self, text: str) -> None:
+        print(harmless(text), flush=True)
 
     def ask(self, question: str, default: str | None, parse: Callable[[str], T]) -> T:
         """Asks until `parse` raises no `BadAnswer`."""
@@ -53,24 +51,22 @@ class Dialogue:
         def parse(answer: str) -> str:
             if answer.lower() not in spellings:
                 last = len(labels)
-                raise BadAnswer(
-                    self.words(f"Type a number from 1 to {last}.", f"请输入 1 到 {last} 的数字。")
-                )
+                raise BadAnswer(tr("Type a number from 1 to {last}.", last=last))
             return spellings[answer.lower()]
 
-        return self.ask(self.words("Choice", "请选择"), str(list(labels).index(default) + 1), parse)
+        return self.ask(tr("Choice"), str(list(labels).index(default) + 1), parse)
 
     def confirm(self, question: str, *, default: bool) -> bool:
         while self.can_ask and (answer := _plain(input(f"\n{question} [{'Y/n' if default else 'y/N'}]: "))):
             if answer.lower() in YES + NO:
                 return answer.lower() in YES
-            note(self.words("Type y or n.", "请输入 y 或 n。"))
+            note(tr("Type y or n."))
         return default
 
     def secret(self, question: str) -> str:
         if not self.can_ask:
             return ""
-        return as_pasted(getpass.getpass(question + self.words(" (not shown): ", "（输入不显示）: ")))
+        return as_pasted(getpass.getpass(tr("{question} (not shown): ", question=question)))
 
 
 def as_pasted(secret: str) -> str:

@@ -14,38 +14,28 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.models import Provider
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_common.text.redaction import Redactor
 from clawbus_runner.public import DEFAULT_MODEL, Cause, Refusal, key_variable, try_keys
 
 KEEP = "keep"
 KEY = re.compile(r"[!-~]{1,4096}")
-UNUSABLE = ("The model cannot be used.", "无法使用这个模型。")
-HEADLINES: dict[Cause, tuple[str, str]] = {
-    "key": ("The key was refused.", "密钥未通过验证。"),
-    "key_limit": (
-        "The key is at its limit.",
-        "这个密钥已达到自身的消费上限，请在服务商控制台调高，或换一个密钥。",
-    ),
-    "credit": ("The account has no credit.", "账户余额不足，请充值。"),
-    "quota": ("The quota is used up.", "套餐配额已用完，请等待恢复、升级套餐或换一个模型。"),
-    "region": (
-        "This region is blocked.",
-        "服务商不向当前地区提供服务，请设置代理（HTTPS_PROXY）或换一家服务商。",
-    ),
-    "account": ("The account cannot be used.", "账户已停用或尚未完成认证，请到服务商控制台处理。"),
-    "permission": ("The key lacks permission.", "这个密钥无权使用该模型，请在服务商控制台检查权限。"),
-    "model": (UNUSABLE[0], "无法使用这个模型：它不存在或已下线，请检查模型名。"),
-    "tools": (UNUSABLE[0], "这个模型不支持工具调用，请换一个模型。"),
-    "address": ("The address is wrong.", "这个地址上没有模型接口，请检查地址（通常以 /v1 结尾）。"),
-    "firewall": (
-        "The request was blocked.",
-        "请求被防火墙拦截，请检查地址；若是地区限制，请设置代理（HTTPS_PROXY）。",
-    ),
-    "certificate": ("The connection is not trusted.", "无法验证服务器证书，请检查地址和本机时间。"),
-    "proxy": ("The proxy failed.", "无法通过代理连接，请检查 HTTPS_PROXY。"),
-    "network": ("The provider did not answer.", "服务商没有响应，请检查网络、代理和地址。"),
-    "busy": ("The provider is busy.", "请求过于频繁，请稍后再试。"),
-    "outage": ("The provider did not answer.", "服务商没有响应。"),
+UNUSABLE = translatable("The model cannot be used.")
+HEADLINES: dict[Cause, str] = {
+    "key": translatable("The key was refused."),
+    "key_limit": translatable("The key is at its limit."),
+    "credit": translatable("The account has no credit."),
+    "quota": translatable("The quota is used up."),
+    "region": translatable("This region is blocked."),
+    "account": translatable("The account cannot be used."),
+    "permission": translatable("The key lacks permission."),
+    "address": translatable("The address is wrong."),
+    "firewall": translatable("The request was blocked."),
+    "certificate": translatable("The connection is not trusted."),
+    "proxy": translatable("The proxy failed."),
+    "network": translatable("The provider did not answer."),
+    "busy": translatable("The provider is busy."),
+    "outage": translatable("The provider did not answer."),
 }
 
 
@@ -55,7 +45,9 @@ def choose_model(
     """`None` keeps the home's model, or leaves a new home's to the keys in the environment."""
     name = flags.provider or ("custom" if flags.base_url and not dialogue.can_ask else None)
     if not (name or dialogue.can_ask) and (flags.model or flags.api_key or flags.region):
-        raise ClawbusError(f"Say whose model or key it is, with --provider {'|'.join(PRESETS)}.")
+        raise ClawbusError(
+            tr("Say whose model or key it is, with --provider {names}.", names="|".join(PRESETS))
+        )
     while (name := name or _ask_provider(dialogue, existing)) != KEEP:
         if name == "local":
             return _local(existing, flags)
@@ -70,15 +62,15 @@ def choose_model(
 def _ask_provider(dialogue: Dialogue, existing: ExistingHome) -> str:
     if not dialogue.can_ask:
         return KEEP
-    labels = {name: dialogue.words(preset.label, preset.label_zh) for name, preset in PRESETS.items()}
+    labels = {name: tr(preset.label) for name, preset in PRESETS.items()}
     found = [name for name, preset in PRESETS.items() if _known_key(existing, preset.provider)]
     for name in found:
-        labels[name] += dialogue.words(" (a key was found)", "（已找到密钥）")
+        labels[name] = tr("{labels} (a key was found)", labels=labels[name])
     default = found[0] if found else "local"
     if not existing.is_new:
         model = next(iter(existing.config.model_chain(existing.config.agents.default)), "")
-        labels[KEEP], default = dialogue.words(f"Keep {model}", f"保持 {model}"), KEEP
-    return dialogue.choose(dialogue.words("Whose model should answer?", "使用哪家的模型？"), labels, default)
+        labels[KEEP], default = tr("Keep {model}", model=model), KEEP
+    return dialogue.choose(tr("Whose model should answer?"), labels, default)
 
 
 def _known_key(existing: ExistingHome, provider: str) -> str | None:
@@ -88,9 +80,13 @@ def _known_key(existing: ExistingHome, provider: str) -> str | None:
 
 def _local(existing: ExistingHome, flags: Flags) -> ChosenModel:
     if flags.api_key or flags.base_url:
-        raise ClawbusError("The local model takes no key or address. For a server, use --provider custom.")
+        raise ClawbusError(
+            tr("The local model takes no key or address. For a server, use --provider custom.")
+        )
     if "local" in existing.config.models.providers:
-        raise ClawbusError("models.providers.local hides the local model. Give that provider another name.")
+        raise ClawbusError(
+            tr("models.providers.local hides the local model. Give that provider another name.")
+        )
     return ChosenModel("local", (flags.model or DEFAULT_MODEL).removeprefix("local/"))
 
 
@@ -98,21 +94,13 @@ def _details(dialogue: Dialogue, existing: ExistingHome, name: str, flags: Flags
     def address(text: str) -> str:
         if not re.fullmatch(r"https?://[^\s/@?#]+[^\s?#]*", text) or "@" in text:
             raise BadAnswer(
-                dialogue.words(
-                    "Give the address (--base-url) like http://192.168.1.5:8000/v1, with no key in it.",
-                    "请填写地址（--base-url），形如 http://192.168.1.5:8000/v1，其中不要带密钥。",
-                )
+                tr("Give the address (--base-url) like http://192.168.1.5:8000/v1, with no key in it.")
             )
         return text.rstrip("/").removesuffix("/chat/completions")
 
     def model_id(text: str) -> str:
         if not re.fullmatch(r"\S{1,200}", text):
-            raise BadAnswer(
-                dialogue.words(
-                    "Give the model's name (--model) as the provider lists it.",
-                    "请按服务商列出的写法填写模型名（--model）。",
-                )
-            )
+            raise BadAnswer(tr("Give the model's name (--model) as the provider lists it."))
         # OpenRouter has models of its own, such as openrouter/auto.
         return text if name == "openrouter" and text.count("/") == 1 else text.removeprefix(f"{provider}/")
 
@@ -122,7 +110,7 @@ def _details(dialogue: Dialogue, existing: ExistingHome, name: str, flags: Flags
         url: str | None = address(flags.base_url)
     elif not preset.keys_at:
         usual = saved_url or (OLLAMA_URL if name == "ollama" else None)
-        url = dialogue.ask(dialogue.words("Address", "接口地址"), usual, address)
+        url = dialogue.ask(tr("Address"), usual, address)
     elif preset.regions and (flags.region or not saved_url):
         url = preset.regions[flags.region or _ask_region(dialogue, existing, preset)]
     else:
@@ -133,18 +121,18 @@ def _details(dialogue: Dialogue, existing: ExistingHome, name: str, flags: Flags
     # Someone who comes back with a new key keeps the model that they chose.
     in_use = existing.config.agents.defaults.model.primary or ""
     offered = in_use.partition("/")[2] if in_use.startswith(f"{provider}/") else preset.model
-    return ChosenModel(provider, dialogue.ask(dialogue.words("Model", "模型"), offered, model_id), url)
+    return ChosenModel(provider, dialogue.ask(tr("Model"), offered, model_id), url)
 
 
 def _ask_region(dialogue: Dialogue, existing: ExistingHome, preset: Preset) -> str:
     labels = {
-        "china": dialogue.words("Mainland China", "中国大陆站"),
-        "international": dialogue.words("International", "国际站"),
+        "china": tr("Mainland China"),
+        "international": tr("International"),
     }
     default = "china" if dialogue.language == "zh" else "international"
     if not existing.is_new and _known_key(existing, preset.provider):
         default = next(region for region, url in preset.regions.items() if url is None)
-    return dialogue.choose(dialogue.words("Where was the key issued?", "密钥来自哪个站点？"), labels, default)
+    return dialogue.choose(tr("Where was the key issued?"), labels, default)
 
 
 def _name_for(listed: Mapping[str, Provider], url: str | None) -> str:
@@ -165,22 +153,23 @@ def _with_key(
     """`None` goes back to the list of providers."""
     known = _known_key(existing, chosen.provider)
     if not key and known:
-        key = (
-            dialogue.secret(dialogue.words("API key, or Enter for the one found", "API 密钥，回车沿用已有的"))
-            or known
-        )
+        key = dialogue.secret(tr("API key, or Enter for the one found")) or known
     elif not key and preset.provider == "custom":
-        key = dialogue.secret(dialogue.words("API key, or Enter if it needs none", "API 密钥，不需要则回车"))
+        key = dialogue.secret(tr("API key, or Enter if it needs none"))
     elif not key and preset.keys_at:
         if not dialogue.can_ask:
-            raise ClawbusError(f"Give the key with --api-key, or in {key_variable(preset.provider)}.")
-        dialogue.say(f"Keys come from {preset.keys_at}.", f"密钥可在 {preset.keys_at} 申请。")
+            raise ClawbusError(
+                tr("Give the key with --api-key, or in {variable}.", variable=key_variable(preset.provider))
+            )
+        dialogue.say(tr("Keys come from {keys_at}.", keys_at=preset.keys_at))
         if not (key := _ask_key(dialogue)):
             return None
     while refusal := _try(dialogue, existing, chosen := replace(chosen, key=key or None), check=check):
-        problem = f"{dialogue.words(*HEADLINES.get(refusal.cause, UNUSABLE))} {_detail(refusal)}".strip()
+        problem = f"{tr(HEADLINES.get(refusal.cause, UNUSABLE))} {_detail(refusal)}".strip()
         if not dialogue.can_ask:
-            raise ClawbusError(f"Nothing was saved. {problem} To save it untried, add --no-check.")
+            raise ClawbusError(
+                tr("Nothing was saved. {problem} To save it untried, add --no-check.", problem=problem)
+            )
         note(problem)
         if refusal.cause == "key":
             if not (key := _ask_key(dialogue)):
@@ -198,30 +187,30 @@ def _detail(refusal: Refusal) -> str:
 
 
 def _ask_key(dialogue: Dialogue) -> str:
-    return dialogue.secret(dialogue.words("API key, or Enter to go back", "API 密钥，回车返回上一步"))
+    return dialogue.secret(tr("API key, or Enter to go back"))
 
 
 def _ask_next_step(dialogue: Dialogue, refusal: Refusal) -> str:
     labels = {
-        "back": dialogue.words("Choose the provider and model again", "重新选择服务商和模型"),
-        "retry": dialogue.words("Try again", "再试一次"),
-        "save": dialogue.words("Save it anyway", "仍然保存"),
+        "back": tr("Choose the provider and model again"),
+        "retry": tr("Try again"),
+        "save": tr("Save it anyway"),
     }
-    return dialogue.choose(dialogue.words("What now?", "接下来？"), labels, "back")
+    return dialogue.choose(tr("What now?"), labels, "back")
 
 
 def _try(dialogue: Dialogue, existing: ExistingHome, chosen: ChosenModel, *, check: bool) -> Refusal | None:
     if chosen.key and not KEY.fullmatch(chosen.key):
-        hint = dialogue.words("A key has no spaces, and only ASCII.", "密钥不含空格和中文字符。")
+        hint = tr("A key has no spaces, and only ASCII.")
         if not check and not dialogue.can_ask:
-            raise ClawbusError(f"That is not a key. {hint}")
+            raise ClawbusError(tr("That is not a key. {hint}", hint=hint))
         return Refusal("key", hint, hint)
     if not check:
         return None
-    dialogue.say(f"Trying {chosen.ref}…", f"正在测试 {chosen.ref}…")
+    dialogue.say(tr("Trying {ref}…", ref=chosen.ref))
     refusal = asyncio.run(try_keys(_Unsaved(existing, chosen), [chosen.ref]))[chosen.ref]
     if not refusal:
-        dialogue.say("It answers.", "测试通过。")
+        dialogue.say(tr("It answers."))
     return refusal
 
 

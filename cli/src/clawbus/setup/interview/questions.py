@@ -3,7 +3,6 @@
 import math
 from contextlib import suppress
 from dataclasses import astuple
-from functools import partial
 from zoneinfo import available_timezones
 
 from clawbus.language import locale_language
@@ -17,6 +16,7 @@ from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.base import zone_named
 from clawbus_common.config.source import Key
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 NO_LIMIT = ("none", "不限")
 CHINA = ("beijing", "asia/beijing", "china", "北京", "北京时间", "上海", "中国")
@@ -38,9 +38,9 @@ def gather(dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: b
     # First, so that a slip in a flag costs no answers and no request.
     settings: dict[Key, object] = {}
     if flags.timezone is not None:
-        settings["agents", "defaults", "userTimezone"] = _zone(dialogue, flags.timezone)
+        settings["agents", "defaults", "userTimezone"] = _zone(flags.timezone)
     if flags.budget is not None:
-        settings["budget", "dailyUsd"] = _dollars(dialogue, flags.budget)
+        settings["budget", "dailyUsd"] = _dollars(flags.budget)
 
     if ask_all and not flags.language:
         dialogue.language = dialogue.choose(
@@ -48,8 +48,7 @@ def gather(dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: b
         )
     if ask_all:
         dialogue.say(
-            "\nEnter takes what is in brackets. Nothing is saved until the end, so Ctrl-C is safe.",
-            "\n直接回车即采用方括号中的值。全部答完才会保存，随时可按 Ctrl-C 退出。",
+            tr("\nEnter takes what is in brackets. Nothing is saved until the end, so Ctrl-C is safe.")
         )
     about_model = any((flags.provider, flags.model, flags.api_key, flags.base_url, flags.region))
     model = choose_model(dialogue, existing, flags, check=check) if ask_all or about_model else None
@@ -74,16 +73,11 @@ def gather(dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: b
 
 def _ask_team(dialogue: Dialogue, existing: ExistingHome) -> str:
     labels = {
-        "solo": dialogue.words("One assistant", "一个智能体")
-        if existing.is_new
-        else dialogue.words("Keep the agents as they are", "保持现有的智能体"),
-        "trio": dialogue.words("Three: a companion, work and study", "三人组：生活、工作、学习"),
-        "seven": dialogue.words(
-            "Seven: a front desk, two leads, planning, research, coding and QA",
-            "七人团队：前台、CEO、协调、规划、调研、编程、测试",
-        ),
+        "solo": tr("One assistant") if existing.is_new else tr("Keep the agents as they are"),
+        "trio": tr("Three: a companion, work and study"),
+        "seven": tr("Seven: a front desk, two leads, planning, research, coding and QA"),
     }
-    return dialogue.choose(dialogue.words("Which team?", "需要什么样的团队？"), labels, "solo")
+    return dialogue.choose(tr("Which team?"), labels, "solo")
 
 
 def _ask_zone(dialogue: Dialogue, existing: ExistingHome) -> dict[Key, object]:
@@ -93,14 +87,14 @@ def _ask_zone(dialogue: Dialogue, existing: ExistingHome) -> dict[Key, object]:
         now = zone_named(str(existing.config.timezone)).key
     print()
     zone = dialogue.ask(
-        dialogue.words("Time zone, for reminders and budgets", "时区（用于提醒和预算）"),
+        tr("Time zone, for reminders and budgets"),
         now,
-        partial(_zone, dialogue),
+        _zone,
     )
     return {("agents", "defaults", "userTimezone"): zone} if existing.is_new or zone != now else {}
 
 
-def _zone(dialogue: Dialogue, answer: str) -> str:
+def _zone(answer: str) -> str:
     """Takes a zone's name in any case, or only its city."""
     wanted = answer.strip().lower().replace(" ", "_")
     zones = sorted(available_timezones() - {"localtime"})
@@ -108,12 +102,7 @@ def _zone(dialogue: Dialogue, answer: str) -> str:
     spellings |= {zone.lower(): zone for zone in zones} | dict.fromkeys(CHINA, "Asia/Shanghai")
     # Etc/GMT+8 is eight hours behind GMT, the opposite of what anyone who types GMT+8 means.
     if wanted not in spellings or wanted.startswith(("gmt+", "gmt-")):
-        raise BadAnswer(
-            dialogue.words(
-                "That is not a time zone. Write one such as Asia/Shanghai or Europe/Berlin.",
-                "没有这个时区。请写成 Asia/Shanghai 或 Europe/Berlin 这样的形式。",
-            )
-        )
+        raise BadAnswer(tr("That is not a time zone. Write one such as Asia/Shanghai or Europe/Berlin."))
     return spellings[wanted]
 
 
@@ -121,33 +110,27 @@ def _ask_budget(dialogue: Dialogue, existing: ExistingHome) -> dict[Key, object]
     now = existing.config.budget.daily_usd
     print()
     dollars = dialogue.ask(
-        dialogue.words("The most to spend in a day, in US dollars", "每天最多花多少美元"),
-        dialogue.words(*NO_LIMIT) if now is None else str(now).removesuffix(".0"),
-        partial(_dollars, dialogue),
+        tr("The most to spend in a day, in US dollars"),
+        tr("none") if now is None else str(now).removesuffix(".0"),
+        _dollars,
     )
     return {} if dollars == now else {("budget", "dailyUsd"): dollars}
 
 
-def _dollars(dialogue: Dialogue, answer: str) -> float | None:
-    if answer.strip().lower() in NO_LIMIT:
+def _dollars(answer: str) -> float | None:
+    if answer.strip().lower() in (*NO_LIMIT, tr("none")):
         return None
     with suppress(ValueError):
         dollars = float(answer.strip().strip("$").removesuffix("美元"))
         if math.isfinite(dollars) and dollars >= 0:
             return int(dollars) if dollars.is_integer() else dollars
-    raise BadAnswer(
-        dialogue.words(
-            "A budget is a number of dollars, such as 2.5, or `none` for no limit.",
-            "预算请填美元金额，如 2.5；不设上限请填“不限”。",
-        )
-    )
+    raise BadAnswer(tr("A budget is a number of dollars, such as 2.5, or `none` for no limit."))
 
 
 def _ask_desktop(dialogue: Dialogue, existing: ExistingHome) -> bool:
     folder = desktop_folder()
-    question = dialogue.words(
-        f"May tasks from voice terminals and MCP clients put their files in {folder}?",
-        f"允许语音终端和 MCP 客户端的任务把文件放到 {folder} 吗？",
+    question = tr(
+        "May tasks from voice terminals and MCP clients put their files in {folder}?", folder=folder
     )
     # On a second run, Enter must not turn an earlier no into a yes.
     return dialogue.confirm(question, default=existing.is_new)

@@ -16,6 +16,7 @@ from clawbus.setup.telegram_bot import owners_link, put_bot
 from clawbus_common.config.editing import ConfigEdit, literal
 from clawbus_common.config.loading import STARTING_ENVIRONMENT, load
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import key_variable
 
 
@@ -89,48 +90,38 @@ def _report(dialogue: Dialogue, home: Home, answers: Answers) -> None:
     model = config.model_chain(config.agents.default)[0]
     if dialogue.can_ask:
         print()
-    dialogue.say(f"{home.root} is ready, with the model {model}.", f"{home.root} 已就绪，模型是 {model}。")
+    dialogue.say(tr("{home} is ready, with the model {model}.", home=home.root, model=model))
     if answers.model and answers.model.ref != model:
         agent, ref = config.agents.default.id, answers.model.ref
         dialogue.say(
-            f"{agent} keeps a model of its own. The default one is now {ref}.",
-            f"{agent} 仍使用单独指定的模型。默认模型已改为 {ref}。",
+            tr("{agent} keeps a model of its own. The default one is now {ref}.", agent=agent, ref=ref)
         )
     if answers.bot or (answers.model and answers.model.key):
-        dialogue.say(f"Keys and tokens are in {home.env_file}.", f"密钥和令牌保存在 {home.env_file}。")
+        dialogue.say(tr("Keys and tokens are in {env_file}.", env_file=home.env_file))
     if answers.team:
         _report_team(dialogue, answers.team)
     if answers.desktop:
         dialogue.say(
-            f"Tasks may put their files in {answers.desktop} (terminals.outputDirs).",
-            f"任务生成的文件可以放到 {answers.desktop}（terminals.outputDirs）。",
+            tr("Tasks may put their files in {desktop} (terminals.outputDirs).", desktop=answers.desktop)
         )
     elif not config.terminals.output_dirs:
-        dialogue.say(
-            "To let tasks from terminals put files on the desktop: `clawbus init --desktop`.",
-            "要让终端任务把文件放到桌面：`clawbus init --desktop`。",
-        )
+        dialogue.say(tr("To let tasks from terminals put files on the desktop: `clawbus init --desktop`."))
     if answers.bot and not config.owners:
         dialogue.say(
-            "To become the bot's owner, open this link within a day and press Start. Show it to nobody else.",
-            "请在一天内打开下面的链接并点击“开始”，成为机器人的主人。不要把链接给别人。",
+            tr(
+                "To become the bot's owner, open this link within a day and press Start. Show it to "
+                "nobody else."
+            )
         )
         print(harmless(f"  {owners_link(home, answers.bot.username)}"))
     dialogue.say(
-        "`clawbus start` opens a chat. `clawbus gateway start` keeps Clawbus running, as a bot needs.",
-        "运行 `clawbus start` 开始聊天；`clawbus gateway start` 让 Clawbus 在后台运行，机器人需要它。",
+        tr("`clawbus start` opens a chat. `clawbus gateway start` keeps Clawbus running, as a bot needs.")
     )
 
 
 def _report_team(dialogue: Dialogue, team: str) -> None:
     members = ", ".join(role.id for role in TEAMS[team])
-    dialogue.say(f"The team is {members}.", f"团队成员：{members}。")
-    dialogue.say(
-        "Each role uses a tier, which is the default model until you set it in models.tiers.",
-        "每个角色使用一个模型档位；在 models.tiers 中设置之前，各档位都是默认模型。",
-    )
+    dialogue.say(tr("The team is {members}.", members=members))
+    dialogue.say(tr("Each role uses a tier, which is the default model until you set it in models.tiers."))
     if team == "trio":
-        dialogue.say(
-            "To give one its own Telegram bot: `clawbus channels add telegram --agent work`.",
-            "给某个成员单独配一个 Telegram 机器人：`clawbus channels add telegram --agent work`。",
-        )
+        dialogue.say(tr("To give one its own Telegram bot: `clawbus channels add telegram --agent work`."))

@@ -11,6 +11,7 @@ from clawbus_common.config.editing import ConfigEdit, editing
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import local_profile, prepare_workspace
 
 PROJECT = "team"
@@ -38,7 +39,11 @@ def install_team(home: Home, team: str, language: str | None) -> list[str]:
         notes += _write_files(home, config, team)
     except OSError as error:
         raise ClawbusError(
-            f"Cannot write {error.filename}: {error.strerror}. Put that right, and run this again."
+            tr(
+                "Cannot write {filename}: {cause}. Put that right, and run this again.",
+                filename=error.filename,
+                cause=error.strerror,
+            )
         ) from None
     return [*notes, *_cautions(config, team)]
 
@@ -56,9 +61,13 @@ def _add_role(edit: ConfigEdit, before: Config, role: Role, language: str) -> It
         if name not in written:
             edit.set((*key, name), value)
     if kept := [name for name in ("model", "tools") if written.get(name, settings[name]) != settings[name]]:
-        yield f"{role.id} keeps its own {' and '.join(kept)}."
+        yield tr("{role_id} keeps its own {kept}.", role_id=role.id, kept=tr(" and ").join(kept))
     if role.deny and "tools" not in written:
-        yield f"{role.id} now leaves {' and '.join(role.deny)} to its colleagues; see its tools.deny."
+        yield tr(
+            "{role_id} now leaves {deny} to its colleagues; see its tools.deny.",
+            role_id=role.id,
+            deny=tr(" and ").join(role.deny),
+        )
     # A list of its own takes the place of the default one, so it starts from that.
     allowed = before.subagents(agent).allow_agents
     if missing := [target for target in role.delegates_to if not {target, "*"} & set(allowed)]:
@@ -73,13 +82,17 @@ def _let_talk(edit: ConfigEdit, before: Config, roles: Sequence[Role]) -> Iterat
     if edit.get((*key, "enabled")) is None:
         edit.set((*key, "enabled"), True)
     elif not between.enabled:
-        yield "tools.agentToAgent.enabled stays false, so work and study cannot write to main."
+        yield tr("tools.agentToAgent.enabled stays false, so work and study cannot write to main.")
     # An empty list lets everyone talk. That stays where it is in force, and is never brought into force.
     if between.allow or not between.enabled:
         for role in roles:
             edit.append((*key, "allow"), role.id)
     if (visibility := before.tools.sessions.visibility) != "all":
-        yield f'tools.sessions.visibility stays "{visibility}". Set it to "all" to let the three write to each other.'
+        yield tr(
+            'tools.sessions.visibility stays "{visibility}". Set it to "all" to let the three '
+            "write to each other.",
+            visibility=visibility,
+        )
 
 
 def _write_files(home: Home, config: Config, team: str) -> list[str]:
@@ -101,9 +114,18 @@ def _write_files(home: Home, config: Config, team: str) -> list[str]:
 
 def _cautions(config: Config, team: str) -> Iterator[str]:
     if config.agents.default.id != "main":
-        yield f"{config.agents.default.id} stays the default agent. Reach the team with `clawbus chat --agent main`."
+        yield tr(
+            "{default_id} stays the default agent. Reach the team with `clawbus chat --agent main`.",
+            default_id=config.agents.default.id,
+        )
     if team == "trio" and config.shared_writer.id != "main":
-        yield f"{config.shared_writer.id} stays the writer of shared memory; see memory.sharedWriter."
+        yield tr(
+            "{shared_writer_id} stays the writer of shared memory; see memory.sharedWriter.",
+            shared_writer_id=config.shared_writer.id,
+        )
     provider, _, model = config.models_named("tier/low")[0].partition("/")
     if provider == "local" and not local_profile(model).tools:
-        yield f"{model} is too small for tools, so it cannot hand out work. Name larger models in models.tiers."
+        yield tr(
+            "{model} is too small for tools, so it cannot hand out work. Name larger models in models.tiers.",
+            model=model,
+        )

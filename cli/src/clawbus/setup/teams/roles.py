@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from clawbus_common.text.i18n import translatable, translate
+
 HISTORY_LIMIT = 20
 NOTES = ("group:fs", "group:memory")
 DELEGATION_TOOLS = ("sessions_spawn", "subagents")
@@ -13,8 +15,7 @@ SPECIALISTS = ("planner", "research", "coding", "qa")
 class Role:
     id: str
     tier: Literal["low", "mid", "high"]
-    en: str
-    zh: str
+    description: str
     allow: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
     """For main, which must keep the tools that the owner adds, such as those of MCP servers."""
@@ -22,7 +23,7 @@ class Role:
 
     def settings(self, language: str) -> dict[str, Any]:
         return {
-            "description": self.zh if language == "zh" else self.en,
+            "description": translate(language, self.description),
             "model": f"tier/{self.tier}",
             "historyLimit": HISTORY_LIMIT,
             "tools": {"allow": list(self.allow)} if self.allow else {"deny": list(self.deny)},
@@ -33,66 +34,58 @@ SEVEN = (
     Role(
         "main",
         "low",
-        "Talks with the user, and grades each request.",
-        "与用户对话，给每个请求分级。",
+        translatable("Talks with the user, and grades each request."),
         deny=("group:runtime", "group:web"),
         delegates_to=("ceo", *SPECIALISTS),
     ),
     Role(
         "ceo",
         "mid",
-        "Takes complex work that needs several specialists, and returns it checked.",
-        "承接需要多位专员的复杂任务，验收后交回。",
+        translatable("Takes complex work that needs several specialists, and returns it checked."),
         allow=(*NOTES, *DELEGATION_TOOLS),
         delegates_to=("coordinator",),
     ),
     Role(
         "coordinator",
         "low",
-        "Splits decided work among the specialists, and gathers the results.",
-        "把定下的工作分给专员，并汇总结果。",
+        translatable("Splits decided work among the specialists, and gathers the results."),
         allow=(*NOTES, *DELEGATION_TOOLS),
         delegates_to=SPECIALISTS,
     ),
-    Role("planner", "mid", "Plans and architecture.", "方案与架构。", allow=NOTES),
+    Role("planner", "mid", translatable("Plans and architecture."), allow=NOTES),
     Role(
         "research",
         "high",
-        "Searches the web and compares options.",
-        "上网查资料，比较选项。",
+        translatable("Searches the web and compares options."),
         allow=(*NOTES, "group:web"),
     ),
     Role(
         "coding",
         "high",
-        "Writes code and runs commands.",
-        "写代码，运行命令。",
+        translatable("Writes code and runs commands."),
         allow=(*NOTES, "group:runtime"),
     ),
-    Role("qa", "mid", "Checks and tests finished work.", "检查并测试成果。", allow=(*NOTES, "group:runtime")),
+    Role("qa", "mid", translatable("Checks and tests finished work."), allow=(*NOTES, "group:runtime")),
 )
 
 TRIO = (
     Role(
         "main",
         "mid",
-        "Reviews work, and alone writes shared memory and the decision log.",
-        "审查成果；共享记忆和决策日志只由它来写。",
+        translatable("Reviews work, and alone writes shared memory and the decision log."),
         deny=("group:runtime",),
         delegates_to=("work", "study"),
     ),
     Role(
         "work",
         "high",
-        "Working tasks, code, commands and automation.",
-        "工作任务、代码、命令和自动化。",
+        translatable("Working tasks, code, commands and automation."),
         allow=(*NOTES, "group:runtime", "group:web", "sessions_send", "message", "cron"),
     ),
     Role(
         "study",
         "mid",
-        "Study plans, lessons and exercises.",
-        "学习计划、讲解和练习。",
+        translatable("Study plans, lessons and exercises."),
         allow=(*NOTES, "group:web", "sessions_send", "message", "cron"),
     ),
 )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
+from clawbus_common.text.i18n import tr
 from clawbus_runner.public import read_file
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -23,7 +24,11 @@ def give_role(workspace: Path, team: str, role: str, language: str) -> list[str]
             offer = workspace / f"{template.stem}.{team}.md"
             durable.create(offer, text)
             left.append(
-                f"{path} is your own, and stays. The team's text is in {offer.name}, to merge by hand."
+                tr(
+                    "{path} is your own, and stays. The team's text is in {name}, to merge by hand.",
+                    path=path,
+                    name=offer.name,
+                )
             )
     return left
 

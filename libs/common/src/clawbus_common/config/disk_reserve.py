@@ -2,6 +2,7 @@
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.disk import MEGABYTE, DiskFull, disk_space
+from clawbus_common.text.i18n import tr
 
 
 def require_room(config: LiveConfig, size: int = 0) -> None:
@@ -10,6 +11,10 @@ def require_room(config: LiveConfig, size: int = 0) -> None:
     space = disk_space(config.home.log, reserve * MEGABYTE + size)
     if space.low:
         raise DiskFull(
-            f"The disk is full: {space}, and {reserve} MB are kept for work that has begun (log.reserveMb). "
-            "New messages are taken again as soon as there is room."
+            tr(
+                "The disk is full: {space}, and {reserve} MB are kept for work that has begun "
+                "(log.reserveMb). New messages are taken again as soon as there is room.",
+                space=space,
+                reserve=reserve,
+            )
         )

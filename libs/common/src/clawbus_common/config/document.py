@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from clawbus_common.config import json5_text
 from clawbus_common.config.json5_positions import keys_in, line_at
 from clawbus_common.config.source import ConfigError, Key, dotted, parse, read_tree
+from clawbus_common.text.i18n import tr
 
 INCLUDE = "$include"
 
@@ -58,13 +59,19 @@ class ConfigDocument:
         parents, name = self._layers(key[:-1]), key[-1]
         parent = self._raw(parents[-1]) if parents else None
         if isinstance(name, int):
-            raise ConfigError(f"The config has no {dotted(key)}.")
+            raise ConfigError(tr("The config has no {key}.", key=dotted(key)))
         if parent is None:
             self.set(key[:-1], {name: value})
         elif isinstance(parent, dict):
             self._write(parents[-1], json5_text.add, name, value)
         else:
-            raise ConfigError(f"Cannot set {dotted(key)}, because {dotted(key[:-1])} is not an object.")
+            raise ConfigError(
+                tr(
+                    "Cannot set {key}, because {other_key} is not an object.",
+                    key=dotted(key),
+                    other_key=dotted(key[:-1]),
+                )
+            )
 
     def append(self, key: Key, value: Any) -> bool:
         """Makes the list if need be. False if an equal item was there."""
@@ -72,7 +79,7 @@ class ConfigDocument:
         if items is None:
             self.set(key, [value])
         elif not isinstance(items, list):
-            raise ConfigError(f"Cannot add to {dotted(key)}, because it is not a list.")
+            raise ConfigError(tr("Cannot add to {key}, because it is not a list.", key=dotted(key)))
         elif value in items:
             return False
         else:
@@ -93,8 +100,11 @@ class ConfigDocument:
     def _write(self, location: Location, change: Any, *arguments: Any) -> None:
         if self._uses[location.file] > 1:
             raise ConfigError(
-                f"{location.file} is included in several places, and a change would hold for all of them. "
-                "Edit it by hand, or give each place its own file."
+                tr(
+                    "{file} is included in several places, and a change would hold for all of "
+                    "them. Edit it by hand, or give each place its own file.",
+                    file=location.file,
+                )
             )
         self.texts[location.file] = change(self.texts[location.file], location.key, *arguments)
         self._data.pop(location.file, None)
@@ -151,7 +161,7 @@ class ConfigDocument:
 
     def _raw(self, location: Location) -> Any:
         if location.file not in self.texts:
-            raise ConfigError(f"Add the $include of {location.file} by hand.")
+            raise ConfigError(tr("Add the $include of {file} by hand.", file=location.file))
         if location.file not in self._data:
             self._data[location.file] = parse(self.texts[location.file].removeprefix("\ufeff"))
         value = self._data[location.file]

@@ -27,17 +27,12 @@ from clawbus_common.config.ownership import pin_owner
 from clawbus_common.config.source import VARIABLE, ConfigError, Key
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 
 def set_value(home: Home, key: Key, value: Any) -> None:
     with editing(home) as edit:
         edit.set(key, value)
-
-
-def agent_key(home: Home, agent_id: str) -> Key:
-    """The key holds a list index, so to change what lies under it, use `editing` and stay under its lock."""
-    with editing(home) as edit:
-        return edit.agent_key(agent_id)
 
 
 def literal(value: Any) -> Any:
@@ -59,7 +54,12 @@ def editing(home: Home, *, checked: bool = True) -> Iterator["ConfigEdit"]:
     Without `checked` the caller judges the result, so that a broken config can be repaired a step at a time.
     """
     if not home.config_file.exists():
-        raise ConfigError(f"There is no config at {home.config_file}. Make one with `clawbus init`.")
+        raise ConfigError(
+            tr(
+                "There is no config at {config_file}. Make one with `clawbus init`.",
+                config_file=home.config_file,
+            )
+        )
     home.run.mkdir(mode=0o700, exist_ok=True)
     with (home.run / "config.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -89,8 +89,7 @@ class ConfigEdit(ConfigDocument):
         try:
             return check(self._home, self.get(()), environment, [], lambda: self)
         except InvalidConfig as error:
-            lead = "Nothing was changed, because with the change " if self.changed else ""
-            raise InvalidConfig(self._home, error.problems, lead) from None
+            raise InvalidConfig(self._home, error.problems, after_change=bool(self.changed)) from None
 
     def problems(self) -> list[ConfigProblem]:
         try:
@@ -133,7 +132,7 @@ class ConfigEdit(ConfigDocument):
     def _replace(self, file: Path) -> None:
         def new(old: BinaryIO | None) -> bytes:
             if (old.read() if old else b"") != self.original[file].encode():
-                raise ConfigError(f"Something else saved {file} just now. Try again.")
+                raise ConfigError(tr("Something else saved {file} just now. Try again.", file=file))
             return self.texts[file].encode()
 
         real = file.resolve()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clawbus_common.config.source import ConfigError, Key, dotted
+from clawbus_common.text.i18n import tr
 
 SCHEMA_FILE = Path(__file__).with_name("clawbus.schema.json")
 PART = re.compile(r"""\.?(?:\["([^"]+)"\]|\['([^']+)'\]|\[([^][]+)\]|([^][.]+))""")
@@ -69,7 +70,9 @@ def published() -> SchemaNode:
 def find_key(text: str, tree: Any) -> tuple[Key, SchemaNode | None]:
     """Reads `agents.list[0].model`. In a list, an entry's id serves as its index. A misspelt key has no node."""
     if not text or PART.sub("", text):
-        raise ConfigError(f'{text!r} is not a key. Write one such as agents.list[0].model or a["b.c"].')
+        raise ConfigError(
+            tr('{text!r} is not a key. Write one such as agents.list[0].model or a["b.c"].', text=text)
+        )
     key: Key = ()
     node: SchemaNode | None = published()
     for found in PART.finditer(text):
@@ -96,10 +99,15 @@ def unknown_key(key: Key) -> ConfigError:
         node, depth = child, depth + 1
     known = list(node.members)
     if close := get_close_matches(str(key[depth]), known, n=1):
-        fix = f"Did you mean {dotted((*key[:depth], close[0], *key[depth + 1 :]))}?"
+        fix = tr("Did you mean {key}?", key=dotted((*key[:depth], close[0], *key[depth + 1 :])))
     else:
-        fix = f"{dotted(key[:depth]) or 'The config'} has {', '.join(known) or 'no keys under it'}."
-    return ConfigError(f"There is no key {dotted(key)}. {fix}")
+        holder = dotted(key[:depth]) or tr("The config")
+        fix = (
+            tr("{holder} has {known}.", holder=holder, known=", ".join(known))
+            if known
+            else tr("{holder} has no keys under it.", holder=holder)
+        )
+    return ConfigError(tr("There is no key {key}. {fix}", key=dotted(key), fix=fix))
 
 
 def _index(key: Key, items: list[Any], part: str) -> int:
@@ -107,5 +115,11 @@ def _index(key: Key, items: list[Any], part: str) -> int:
         return int(part)
     ids = [str(item.get("id", "")).lower() if isinstance(item, dict) else "" for item in items]
     if part.lower() not in ids:
-        raise ConfigError(f"{dotted(key)} is a list with no entry {part!r}. Give an index, such as [0].")
+        raise ConfigError(
+            tr(
+                "{key} is a list with no entry {part!r}. Give an index, such as [0].",
+                key=dotted(key),
+                part=part,
+            )
+        )
     return ids.index(part.lower())

@@ -1,6 +1,7 @@
 """The config as it is on disk now, or else the last good one."""
 
 import logging
+import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,12 +11,10 @@ from clawbus_common.config.ownership import lapse_warnings, pin_file, pin_owner
 from clawbus_common.config.schema import Config
 from clawbus_common.config.source import ConfigError
 from clawbus_common.home.paths import Home
+from clawbus_common.home.stamps import Stamp, stamp_of
 from clawbus_common.text.redaction import Redactor
 
 logger = logging.getLogger(__name__)
-
-FILE_CLOCK_LAG_NS = 20_000_000
-"""The kernel dates a file by a clock that is up to one timer tick behind the real one."""
 
 
 class LiveConfig:
@@ -25,23 +24,21 @@ class LiveConfig:
         self.problem: str | None = None
         """Why the files on disk are not the config in use."""
         self._secrets: set[str] = set()
+        self._reloading_threads: set[int] = set()
         self._load()
 
     @property
     def current(self) -> Config:
+        """The config, which is read again first if one of its files has changed."""
         if (changed := _stamps(self._files) != self._stamps) or self._in_doubt:
+            # Wording a fault asks for the language, and so comes back here.
+            if (thread := threading.get_ident()) in self._reloading_threads:
+                return self._loaded.config
+            self._reloading_threads.add(thread)
             try:
-                before = self._loaded.config
-                self._load()
-                if not changed and self._loaded.config == before:
-                    return self._loaded.config
-                logger.info("Reloaded the config.")
-                for warning in lapse_warnings(self._loaded.config):
-                    logger.warning("%s", warning)
-            except ConfigError as error:
-                if changed or self.problem != str(error):
-                    logger.error("Keeping the last good config. %s", error)
-                self.problem = str(error)
+                self._reload(changed)
+            finally:
+                self._reloading_threads.discard(thread)
         return self._loaded.config
 
     @property
@@ -57,6 +54,20 @@ class LiveConfig:
         file = self.home.bus_token_file
         return file.read_text().strip() if file.exists() else None
 
+    def _reload(self, changed: bool) -> None:
+        before = self._loaded.config
+        try:
+            self._load()
+        except ConfigError as error:
+            if changed or self.problem != str(error):
+                logger.error("Keeping the last good config. %s", error)
+            self.problem = str(error)
+            return
+        if changed or self._loaded.config != before:
+            logger.info("Reloaded the config.")
+            for warning in lapse_warnings(self._loaded.config):
+                logger.warning("%s", warning)
+
     def _load(self) -> None:
         began = time.time_ns()
         self._files = [self.home.config_file, self.home.env_file, pin_file(self.home).path]
@@ -67,22 +78,12 @@ class LiveConfig:
             self._files = list(dict.fromkeys(self._files))
             self._stamps = _stamps(self._files)
             # A file that may have been saved while we read it is read again next time.
-            self._in_doubt: bool = any(
-                stamp and began - FILE_CLOCK_LAG_NS <= stamp[0] <= time.time_ns() for stamp in self._stamps
-            )
+            self._in_doubt: bool = any(stamp and not stamp.is_settled(began) for stamp in self._stamps)
         self.problem = None
         # A key that was just replaced may still be valid, so it stays hidden.
         self._secrets |= self._loaded.secrets | {self.bus_token or ""}
         self.redactor = Redactor(self._secrets)
 
 
-def _stamps(files: list[Path]) -> list[tuple[int, int, int] | None]:
-    return [_stamp(file) for file in files]
-
-
-def _stamp(file: Path) -> tuple[int, int, int] | None:
-    try:
-        status = file.stat()
-    except OSError:
-        return None
-    return status.st_ctime_ns, status.st_size, status.st_ino
+def _stamps(files: list[Path]) -> list[Stamp | None]:
+    return [stamp_of(file) for file in files]

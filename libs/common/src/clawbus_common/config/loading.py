@@ -12,8 +12,18 @@ from dotenv import dotenv_values
 
 from clawbus_common.config.document import ConfigDocument
 from clawbus_common.config.ignored import remove_ignored, sections_at
-from clawbus_common.config.source import ConfigError, Key, dotted, expand, read_text, read_tree
+from clawbus_common.config.source import (
+    ConfigError,
+    ConfigFault,
+    FaultKind,
+    Key,
+    dotted,
+    expand,
+    read_text,
+    read_tree,
+)
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.redaction import Redactor
 
 if TYPE_CHECKING:
@@ -38,6 +48,8 @@ class Loaded:
     environment: Mapping[str, str]
     secrets: frozenset[str]
     warnings: tuple[str, ...]
+    ignored: tuple[Key, ...]
+    """OpenClaw's keys that it holds, which have no effect."""
 
 
 @dataclass(frozen=True)
@@ -46,15 +58,23 @@ class ConfigProblem:
     line: int
     key: Key
     message: str
+    kind: FaultKind = "other"
 
     def shown_in(self, home: Home) -> str:
         return f"{self.file.relative_to(home.root)}:{self.line}: {dotted(self.key)}: {self.message}"
 
 
 class InvalidConfig(ConfigError):
-    def __init__(self, home: Home, problems: list[ConfigProblem], lead: str = "") -> None:
+    def __init__(self, home: Home, problems: list[ConfigProblem], *, after_change: bool = False) -> None:
         lines = "".join(f"\n  {problem.shown_in(home)}" for problem in problems)
-        super().__init__(f"{lead}{home.config_file} is not valid:{lines}")
+        if after_change:
+            heading = tr(
+                "Nothing was changed, because with the change {config_file} is not valid:",
+                config_file=home.config_file,
+            )
+        else:
+            heading = tr("{config_file} is not valid:", config_file=home.config_file)
+        super().__init__(heading + lines)
         self.problems = problems
 
 
@@ -73,7 +93,12 @@ def environment_with(env_text: str) -> dict[str, str]:
 def read_config(home: Home, files: list[Path]) -> Any:
     """The tree as written, with its includes."""
     if not home.config_file.exists():
-        raise ConfigError(f"There is no config at {home.config_file}. Make one with `clawbus init`.")
+        raise ConfigError(
+            tr(
+                "There is no config at {config_file}. Make one with `clawbus init`.",
+                config_file=home.config_file,
+            )
+        )
     return read_tree(home.config_file, files)
 
 
@@ -105,13 +130,20 @@ def check(
     from clawbus_common.config.schema import Config
 
     if not isinstance(tree, dict):
-        raise ConfigError(f"{home.config_file} must hold one object, written {{ ... }}.")
+        raise ConfigError(
+            tr("{config_file} must hold one object, written {{ ... }}.", config_file=home.config_file)
+        )
     secrets = set(secrets_in(environment)) | set(secrets_in(expand(tree, environment, {})))
     ignored = [key for key in remove_ignored(tree) if key != ("$schema",)]
     unset: dict[Key, str] = {}
     data = expand(tree, environment, unset)
     problems = [
-        (key, f"${{{name}}} is not set. Add {name}=... to {home.env_file}.") for key, name in unset.items()
+        ConfigFault(
+            key,
+            tr("${{{name}}} is not set. Add {name}=... to {env_file}.", name=name, env_file=home.env_file),
+            "unset_variable",
+        )
+        for key, name in unset.items()
     ]
     secrets |= _read_token_files(data, home, files, problems)
     fill_from_environment(data, environment)
@@ -121,16 +153,23 @@ def check(
         found = list(meaning_problems(config, home))
     except ValidationError as error:
         found = list(shape_problems(error))
-    problems += [problem for problem in found if problem[0] not in unset]
+    problems += [problem for problem in found if problem.key not in unset]
     if problems:
         written, redactor = draft(), Redactor(secrets)
-        located = [ConfigProblem(*written.locate(key), key, redactor.text(text)) for key, text in problems]
+        located = [
+            ConfigProblem(*written.locate(key), key, redactor.text(text), kind)
+            for key, text, kind in problems
+        ]
         raise InvalidConfig(home, list(dict.fromkeys(located)))
-    warnings = (*(f"{dotted(key)} has no effect in Clawbus." for key in ignored), *lapse_warnings(config))
-    return Loaded(config, environment, frozenset(secrets), warnings)
+    warnings = (*map(no_effect_warning, ignored), *lapse_warnings(config))
+    return Loaded(config, environment, frozenset(secrets), warnings, tuple(ignored))
 
 
-def _read_token_files(data: Any, home: Home, files: list[Path], problems: list[tuple[Key, str]]) -> set[str]:
+def no_effect_warning(key: Key) -> str:
+    return tr("{key} has no effect in Clawbus.", key=dotted(key))
+
+
+def _read_token_files(data: Any, home: Home, files: list[Path], problems: list[ConfigFault]) -> set[str]:
     """Puts each Telegram account's `tokenFile` in the place of its `botToken`, and returns the tokens."""
     tokens = set()
     for pattern in ("channels.telegram", "channels.telegram.accounts.*"):
@@ -141,7 +180,7 @@ def _read_token_files(data: Any, home: Home, files: list[Path], problems: list[t
                     account["botToken"] = read_text(file).strip()
                     tokens.add(account["botToken"])
                 except ConfigError as error:
-                    problems.append(((*key, "tokenFile"), str(error)))
+                    problems.append(ConfigFault((*key, "tokenFile"), str(error)))
     return tokens
 
 

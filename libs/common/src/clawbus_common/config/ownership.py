@@ -11,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from clawbus_common.home.paths import Home
 from clawbus_common.home.state_file import StateFile
+from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
     from clawbus_common.config.schema import Config
@@ -71,6 +72,10 @@ def lapse_warnings(config: "Config") -> list[str]:
     if config.named_owners or not config.pinned_owners:
         return []
     return [
-        f"Nobody on Telegram is the owner, because {', '.join(config.pinned_owners)} is in no allowFrom "
-        f"any more. List them again, or name another: {HOW_TO_CHANGE}"
+        tr(
+            "Nobody on Telegram is the owner, because {pinned_owners} is in no allowFrom any more. "
+            "List them again, or name another: {how_to_change}",
+            pinned_owners=", ".join(config.pinned_owners),
+            how_to_change=HOW_TO_CHANGE,
+        )
     ]

@@ -6,46 +6,68 @@ from difflib import get_close_matches
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from clawbus_common.config.schema import TIERS, Config
-from clawbus_common.config.source import Key, dotted
+from clawbus_common.config.source import ConfigFault, Key, dotted
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr, translatable
 
 RENAMED = {"token": "botToken", "entries": "list", "providers": "models.providers"}
-NO_MODEL = "no model is set. Name one as provider/id, or let `clawbus doctor --fix` choose."
-MENDABLE = "Try `clawbus doctor --fix`."
 ACCESS_POINTS = ("terminals", "xiaozhi", "accessPoints")
 
 
-def shape_problems(error: ValidationError) -> Iterator[tuple[Key, str]]:
+PYDANTIC_MESSAGES = {
+    "greater_than": translatable("Input should be greater than {gt}"),
+    "greater_than_equal": translatable("Input should be greater than or equal to {ge}"),
+    "less_than_equal": translatable("Input should be less than or equal to {le}"),
+    "literal_error": translatable("Input should be {expected}"),
+    "int_parsing": translatable("Input should be a valid integer, unable to parse string as an integer"),
+    "float_parsing": translatable("Input should be a valid number, unable to parse string as a number"),
+    "bool_parsing": translatable("Input should be a valid boolean, unable to interpret input"),
+}
+"""Pydantic's commonest messages by their type, so that they can be translated."""
+
+
+def shape_problems(error: ValidationError) -> Iterator[ConfigFault]:
     # The values stay out of the messages, since one may be a secret.
     for problem in error.errors(include_input=False):
         key = tuple(part for part in problem["loc"] if part != "[key]")
         match problem["type"]:
             case "extra_forbidden":
-                yield key, _unknown_key(key)
+                yield ConfigFault(key, _unknown_key(key), "unknown_key")
             case "missing":
-                yield key, "this key is required. Add it."
+                yield ConfigFault(key, tr("this key is required. Add it."), "missing_key")
             case "model_type" | "dict_type":
-                yield key, "it must be an object, written { ... }."
+                yield ConfigFault(key, tr("it must be an object, written { ... }."))
             case "list_type" | "tuple_type":
-                yield key, "it must be a list, written [ ... ]."
+                yield ConfigFault(key, tr("it must be a list, written [ ... ]."))
             case "string_type":
-                yield key, 'it must be text, written "...".'
+                yield ConfigFault(key, tr('it must be text, written "...".'))
             case _:
-                yield key, problem["msg"].removeprefix("Value error, ") + "."
+                yield ConfigFault(key, tr("{cause}.", cause=_cause_of(problem)))
+
+
+def _cause_of(problem: ErrorDetails) -> str:
+    context = problem.get("ctx", {})
+    if problem["type"] == "value_error":
+        return str(context["error"])
+    if problem["type"] not in PYDANTIC_MESSAGES:
+        return problem["msg"]
+    values = {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in context.items()}
+    return tr(PYDANTIC_MESSAGES[problem["type"]], **values)
 
 
 def _unknown_key(key: Key) -> str:
     known = _keys_at(key[:-1])
     name = str(key[-1])
     if (meant := RENAMED.get(name)) and meant.split(".")[0] in known:
-        return f"unknown key. Did you mean {meant!r}? {MENDABLE}"
+        return tr("unknown key. Did you mean {meant!r}? Try `clawbus doctor --fix`.", meant=meant)
     if close := get_close_matches(name, known, n=1):
-        return f"unknown key. Did you mean {close[0]!r}?"
+        return tr("unknown key. Did you mean {close!r}?", close=close[0])
     if key[:-1] == ("agents",):
-        return f"unknown key. An agent is an entry of agents.list. {MENDABLE}"
-    return f"unknown key. Remove it, or use one of: {', '.join(known)}."
+        return tr("unknown key. An agent is an entry of agents.list. Try `clawbus doctor --fix`.")
+    return tr("unknown key. Remove it, or use one of: {known}.", known=", ".join(known))
 
 
 def _keys_at(key: Key) -> list[str]:
@@ -63,7 +85,7 @@ def _section_in(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
-def meaning_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
+def meaning_problems(config: Config, home: Home) -> Iterator[ConfigFault]:
     """Faults that no single key shows."""
     yield from _agent_problems(config, home)
     yield from _telegram_problems(config)
@@ -72,7 +94,7 @@ def meaning_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
     yield from _access_point_problems(config)
     for key, agent_id in _agents_named(config):
         if not config.agents.find(agent_id):
-            yield key, config.agents.unknown(agent_id)
+            yield ConfigFault(key, config.agents.unknown(agent_id))
 
 
 def _agents_named(config: Config) -> Iterator[tuple[Key, str]]:
@@ -94,45 +116,65 @@ def _agents_named(config: Config) -> Iterator[tuple[Key, str]]:
         yield from ((("projects", name), agent_id) for agent_id in (*project.agents, *project.readers))
 
 
-def _agent_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
+def _agent_problems(config: Config, home: Home) -> Iterator[ConfigFault]:
     for agent_id, count in Counter(agent.id for agent in config.agents.all).items():
         if count > 1:
-            yield ("agents", "list"), f"{count} agents have the id {agent_id!r}. Rename one."
+            yield ConfigFault(
+                ("agents", "list"),
+                tr("{count} agents have the id {agent_id!r}. Rename one.", count=count, agent_id=agent_id),
+            )
     for index, agent in enumerate(config.agents.all):
         own: Key = ("agents", "list", index)
         model_key: Key = (*own, "model") if agent.model.primary else ("agents", "defaults", "model")
         chain = config.model_chain(agent)
         if not chain:
-            yield model_key, NO_MODEL
+            yield ConfigFault(
+                model_key,
+                tr("no model is set. Name one as provider/id, or let `clawbus doctor --fix` choose."),
+                "no_model",
+            )
         for ref in chain:
             if not all(ref.partition("/")):
-                yield model_key, f"{ref!r} must be provider/id, such as deepseek/deepseek-flash."
+                yield ConfigFault(
+                    model_key, tr("{ref!r} must be provider/id, such as deepseek/deepseek-flash.", ref=ref)
+                )
         workspace = config.workspace(home, agent)
         if home.root.is_relative_to(workspace):
             key = (*own, "workspace") if agent.workspace else ("agents", "defaults", "workspace")
-            yield key, f"{workspace} holds the Clawbus home, with its keys and log. Choose another folder."
+            yield ConfigFault(
+                key,
+                tr(
+                    "{workspace} holds the Clawbus home, with its keys and log. Choose another folder.",
+                    workspace=workspace,
+                ),
+            )
         for other in config.agents.all:
             if config.workspace(home, other) in workspace.parents:
-                yield (
+                yield ConfigFault(
                     (*own, "workspace"),
-                    f"it lies inside the workspace of {other.id}, which could read it. Move it.",
+                    tr(
+                        "it lies inside the workspace of {other_id}, which could read it. Move it.",
+                        other_id=other.id,
+                    ),
                 )
 
 
-def _team_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
+def _team_problems(config: Config, home: Home) -> Iterator[ConfigFault]:
     used: list[tuple[Key, str]] = [(("pipelines", name), name) for name in config.pipelines]
     used += [(("bindings", i, "pipeline"), b.pipeline) for i, b in enumerate(config.bindings) if b.pipeline]
     for key, name in used:
         try:
             config.plan(name)
         except ValueError as error:
-            yield key, f"{error}."
+            yield ConfigFault(key, f"{error}.")
     for tier, choice in config.models.tiers.items():
         if any(name.startswith("tier/") for name in (choice.primary or "", *(choice.fallbacks or []))):
-            yield ("models", "tiers", tier), "a tier names models, not other tiers."
+            yield ConfigFault(("models", "tiers", tier), tr("a tier names models, not other tiers."))
     for index, agent in enumerate(config.agents.all):
         if (name := agent.model.primary or "").startswith("tier/") and name not in TIERS:
-            yield ("agents", "list", index, "model"), f"the tiers are {', '.join(TIERS)}."
+            yield ConfigFault(
+                ("agents", "list", index, "model"), tr("the tiers are {tiers}.", tiers=", ".join(TIERS))
+            )
     taken = {
         home.run,
         home.log,
@@ -144,26 +186,35 @@ def _team_problems(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
     taken |= {config.workspace(home, agent) for agent in config.agents.all}
     for name, project in config.projects.items():
         if project.folder and any(path.is_relative_to(home.root / project.folder) for path in taken):
-            yield ("projects", name, "folder"), "Clawbus keeps other things there. Choose another name."
+            yield ConfigFault(
+                ("projects", name, "folder"), tr("Clawbus keeps other things there. Choose another name.")
+            )
 
 
-def _hook_problems(config: Config) -> Iterator[tuple[Key, str]]:
-    telegram, taken = config.channels.telegram, {config.gateway.auth.token: "the gateway"}
+def _hook_problems(config: Config) -> Iterator[ConfigFault]:
+    telegram, taken = config.channels.telegram, {config.gateway.auth.token: tr("the gateway")}
     for name, hook in config.hooks.items():
         if (holder := taken.setdefault(hook.token, f"hooks.{name}")) != f"hooks.{name}":
-            yield ("hooks", name, "token"), f"{holder} has the same token. Each hook needs its own."
+            yield ConfigFault(
+                ("hooks", name, "token"),
+                tr("{holder} has the same token. Each hook needs its own.", holder=holder),
+            )
         if (hook.to or hook.account_id) and (hook.account_id or telegram.default_bot) not in telegram.bots:
-            yield ("hooks", name), "there is no such Telegram account to send from. Check accountId."
+            yield ConfigFault(
+                ("hooks", name), tr("there is no such Telegram account to send from. Check accountId.")
+            )
 
 
-def _access_point_problems(config: Config) -> Iterator[tuple[Key, str]]:
+def _access_point_problems(config: Config) -> Iterator[ConfigFault]:
     urls = [point.url for point in config.terminals.xiaozhi.access_points]
     for index, url in enumerate(urls):
         if url in urls[:index]:
-            yield (*ACCESS_POINTS, index, "url"), "it is listed twice, and each would displace the other."
+            yield ConfigFault(
+                (*ACCESS_POINTS, index, "url"), tr("it is listed twice, and each would displace the other.")
+            )
 
 
-def _telegram_problems(config: Config) -> Iterator[tuple[Key, str]]:
+def _telegram_problems(config: Config) -> Iterator[ConfigFault]:
     telegram = config.channels.telegram
     tokens: dict[str, Key] = {}
     for account_id, bot in telegram.bots.items():
@@ -173,13 +224,22 @@ def _telegram_problems(config: Config) -> Iterator[tuple[Key, str]]:
             *(("accounts", account_id) if account_id in telegram.accounts else ()),
         )
         if not bot.bot_token:
-            yield (*key, "botToken"), "this account has no token. Add it, or set enabled: false."
+            yield ConfigFault(
+                (*key, "botToken"), tr("this account has no token. Add it, or set enabled: false.")
+            )
         elif (first := tokens.setdefault(bot.bot_token, key)) != key:
-            yield (*key, "botToken"), f"{dotted(first)} has the same token. Each account needs its own bot."
+            yield ConfigFault(
+                (*key, "botToken"),
+                tr("{key} has the same token. Each account needs its own bot.", key=dotted(first)),
+            )
         if bot.dm_policy == "open" and "*" not in bot.allow_from:
-            yield (*key, "allowFrom"), 'dmPolicy "open" lets anyone in; confirm that by adding "*" here.'
+            yield ConfigFault(
+                (*key, "allowFrom"),
+                tr('dmPolicy "open" lets anyone in; confirm that by adding "*" here.'),
+                "open_policy",
+            )
         for group_id, group in bot.groups.items():
             for topic_id, topic in group.topics.items():
                 if topic.agent_id and not config.agents.find(topic.agent_id):
                     place = (*key, "groups", group_id, "topics", topic_id, "agentId")
-                    yield place, config.agents.unknown(topic.agent_id)
+                    yield ConfigFault(place, config.agents.unknown(topic.agent_id))

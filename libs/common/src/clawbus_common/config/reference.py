@@ -11,10 +11,16 @@ REFERENCE_FILE = Path("docs/reference/config-reference.md")
 INTRODUCTION = """\
 # Config reference
 
-Every key of `clawbus.json`. [Configuration](configuration.md) explains the file and how to change it.
-`[]` stands for an entry of a list, and `<name>` for a name that you choose.
+This page lists every key of `clawbus.json`, with its type and default. [Configuration](configuration.md) explains the
+file and how to change it. A dot in a key means nesting, so you set `gateway.port` and `budget.dailyUsd` like this:
 
-This page and the JSON Schema are made from the config's models by `python -m clawbus_common.config.reference`.
+```json5
+{ gateway: { port: 18790 }, budget: { dailyUsd: 5 } }
+```
+
+In a key, `[]` stands for an entry of a list, and `<name>` for a name that you choose.
+
+This page and the JSON Schema are generated from the config's models by `python -m clawbus_common.config.reference`.
 """
 TYPE_NAMES = {"string": "text", "array": "list", "boolean": "true or false"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤"}

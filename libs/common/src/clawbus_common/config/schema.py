@@ -26,6 +26,7 @@ from clawbus_common.config.sections.tools import Tools
 from clawbus_common.events.base import OWNER, Address, Audience
 from clawbus_common.events.messages import Pipeline as Plan
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 
 TIERS = ("tier/low", "tier/mid", "tier/high")
 
@@ -33,7 +34,7 @@ TIERS = ("tier/low", "tier/mid", "tier/high")
 def _only_token(mode: object) -> object:
     if mode != "token":
         raise ValueError(
-            'Clawbus always asks for a token. Set this to "token", and put a password under `token`'
+            tr('Clawbus always asks for a token. Set this to "token", and put a password under `token`')
         )
     return mode
 

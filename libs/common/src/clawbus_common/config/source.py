@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import json5
 
 from clawbus_common.config.json5_positions import keys_in, line_at
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 LARGEST_FILE = 2 * 1024 * 1024
 DEEPEST_INCLUDE = 10
@@ -18,8 +19,19 @@ VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
 Key = tuple[str | int, ...]
 
 
+FaultKind = Literal["unknown_key", "missing_key", "unset_variable", "no_model", "open_policy", "other"]
+
+
 class ConfigError(ClawbusError):
-    pass
+    """The config cannot be read, is not valid, or cannot be changed as asked."""
+
+
+class ConfigFault(NamedTuple):
+    """One thing that is wrong with a config. Code that repairs it goes by `kind`."""
+
+    key: Key
+    message: str
+    kind: FaultKind = "other"
 
 
 def dotted(key: Key) -> str:
@@ -33,12 +45,12 @@ def dotted(key: Key) -> str:
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > LARGEST_FILE:
-            raise ConfigError(f"{path} is larger than 2 MB.")
+            raise ConfigError(tr("{path} is larger than 2 MB.", path=path))
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise ConfigError(tr("{path} is not UTF-8 text. Save it as UTF-8.", path=path)) from None
     except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+        raise ConfigError(tr("Cannot read {path}: {cause}.", path=path, cause=error.strerror)) from None
 
 
 def read_tree(path: Path, files: list[Path], parents: tuple[Path, ...] = ()) -> Any:
@@ -48,7 +60,7 @@ def read_tree(path: Path, files: list[Path], parents: tuple[Path, ...] = ()) -> 
     try:
         return _with_includes(_parsed(path, text), files, (*parents, path), ())
     except RecursionError:
-        raise ConfigError(f"{path} is not valid JSON5: it is nested too deeply.") from None
+        raise ConfigError(tr("{path} is not valid JSON5: it is nested too deeply.", path=path)) from None
 
 
 def parse(text: str) -> Any:
@@ -66,31 +78,43 @@ def _parsed(path: Path, text: str) -> Any:
         data = parse(text)
     except ValueError as error:
         cause = str(error).replace("<string>:", "line ")
-        raise ConfigError(f"{path} is not valid JSON5: {cause}. {_syntax_fix(text, cause)}") from None
+        raise ConfigError(
+            tr(
+                "{path} is not valid JSON5: {cause}. {fix}",
+                path=path,
+                cause=cause,
+                fix=_syntax_fix(text, cause),
+            )
+        ) from None
     seen: dict[Key, int] = {}
     for key, position in keys_in(text):
         if seen.setdefault(key, position) != position:
             raise ConfigError(
-                f'{path}:{line_at(text, position)}: Duplicate key "{dotted(key)}". '
-                f"Merge it into the one on line {line_at(text, seen[key])}."
+                tr(
+                    '{path}:{line}: Duplicate key "{key}". Merge it into the one on line {first_line}.',
+                    path=path,
+                    line=line_at(text, position),
+                    key=dotted(key),
+                    first_line=line_at(text, seen[key]),
+                )
             )
     return data
 
 
 def _syntax_fix(text: str, cause: str) -> str:
     if not text.strip():
-        return "Write { } in it, or delete it and run `clawbus init`."
+        return tr("Write { } in it, or delete it and run `clawbus init`.")
     if re.match(r"""\s*["']?[\w$]+["']?\s*:""", text):
-        return "Put { before it and } after it."
+        return tr("Put { before it and } after it.")
     if re.search("[“”‘’，：｛｝［］【】]", cause):
-        return 'That is a full-width or curly mark. Type a plain one: " , : { } [ ]'
+        return tr('That is a full-width or curly mark. Type a plain one: " , : { } [ ]')
     if "end of input" in cause:
-        return "Close each {, [ and quote."
+        return tr("Close each {, [ and quote.")
     if '"`"' in cause:
-        return "Remove the backticks that were copied with it."
+        return tr("Remove the backticks that were copied with it.")
     if '"#"' in cause:
-        return "Start a comment with //."
-    return "Look just before it for a missing comma, quote or bracket, or a \\ that should be \\\\."
+        return tr("Start a comment with //.")
+    return tr("Look just before it for a missing comma, quote or bracket, or a \\ that should be \\\\.")
 
 
 def _with_includes(data: Any, files: list[Path], chain: tuple[Path, ...], at: Key) -> Any:
@@ -113,24 +137,26 @@ def _with_includes(data: Any, files: list[Path], chain: tuple[Path, ...], at: Ke
         except ValueError as error:
             text = read_text(chain[-1])
             line = line_at(text, dict(keys_in(text)).get((*at, "$include"), 0))
-            raise ConfigError(f"{chain[-1]}:{line}: $include {error}.") from None
+            raise ConfigError(f"{chain[-1]}:{line}: {error}.") from None
         merged = _merge(merged, read_tree(path, files, chain))
     return _merge(merged, own) if own else merged
 
 
 def _included_path(name: Any, chain: tuple[Path, ...], files: list[Path]) -> Path:
     if not isinstance(name, str):
-        raise ValueError("takes a path or a list of paths")
+        raise ValueError(tr("$include takes a path or a list of paths"))
     path = (chain[-1].parent / name).resolve()
     if not path.is_relative_to(chain[0].parent):
-        raise ValueError(f"{name!r} leaves the config's folder. Move the file into it")
+        raise ValueError(tr("$include {name!r} leaves the config's folder. Move the file into it", name=name))
     if path in chain:
-        raise ValueError(f"{name!r} includes itself")
+        raise ValueError(tr("$include {name!r} includes itself", name=name))
     if len(chain) > DEEPEST_INCLUDE:
-        raise ValueError(f"is nested more than {DEEPEST_INCLUDE} deep")
+        raise ValueError(
+            tr("$include is nested more than {deepest_include} deep", deepest_include=DEEPEST_INCLUDE)
+        )
     if not path.exists():
         files.append(path)
-        raise ValueError(f"{path}: No such file. Make it, or correct the path")
+        raise ValueError(tr("$include {path}: No such file. Make it, or correct the path", path=path))
     return path
 
 

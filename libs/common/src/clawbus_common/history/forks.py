@@ -25,6 +25,7 @@ from clawbus_common.history.comparison import Comparison, compare
 from clawbus_common.history.lineage import history_of
 from clawbus_common.history.recorded_turns import ReceivedMessage, RecordedTurn, RecordedTurns
 from clawbus_common.runtime.service import is_ready
+from clawbus_common.text.i18n import tr
 
 __all__ = ["Comparison", "comparison_of", "fork", "rerun"]
 
@@ -56,8 +57,14 @@ async def fork(log: Log, key: str, at: int | None) -> str:
         raise _unknown(key)
     if cut is None or (at is not None and at > head):
         raise ClawbusError(
-            f"There is no event {at} to fork at: this session's events go from {first.seq} to "
-            f"{await log.head(subjects.session(key))}. `clawbus events --session {key}` lists them."
+            tr(
+                "There is no event {at} to fork at: this session's events go from {first} to "
+                "{last}. `clawbus events --session {key}` lists them.",
+                at=at,
+                first=first.seq,
+                last=await log.head(subjects.session(key)),
+                key=key,
+            )
         )
     return await _begin(log, key, cut.seq, audience, None, head)
 
@@ -65,14 +72,16 @@ async def fork(log: Log, key: str, at: int | None) -> str:
 async def rerun(log: Log, key: str, *, model: str | None, todays_workspace: bool) -> Comparison:
     """Sends one turn at a time, so a caller who goes away pays for no further one."""
     if model is not None and not 0 < len(model.strip()) <= LONGEST_MODEL_NAME:
-        raise ClawbusError("Name the model as provider/id, or by an alias.")
+        raise ClawbusError(tr("Name the model as provider/id, or by an alias."))
     head, recorded = await log.head(), await _recorded(log, key)
     wanted = [turn for turn in recorded.turns if turn.can_rerun]
     if not wanted:
-        raise ClawbusError(f"The session {key!r} has no finished turn in which a model was asked.")
+        raise ClawbusError(
+            tr("The session {key!r} has no finished turn in which a model was asked.", key=key)
+        )
     if not await is_ready(log, "agent-runner"):
         raise ClawbusError(
-            "No agent runner is up, and a rerun needs one. `clawbus gateway status` says more."
+            tr("No agent runner is up, and a rerun needs one. `clawbus gateway status` says more.")
         )
     results = {digest: tuple(seqs) for digest, seqs in recorded.results.items()}
     how = Rerun(model=model, todays_workspace=todays_workspace, results=results)
@@ -91,7 +100,7 @@ async def comparison_of(log: Log, key: str) -> Comparison:
     async with aclosing(log.read(subjects.session(key))) as records:
         first = await anext(records, None)
     if not (first and isinstance(forked := first.event, SessionForked) and forked.rerun):
-        raise ClawbusError(f"The session {key[:200]!r} is not a rerun.")
+        raise ClawbusError(tr("The session {key!r} is not a rerun.", key=key[:200]))
     recorded = (await _recorded(log, forked.parent)).turns
     before = {t.started.seq: t for t in recorded if t.can_rerun and t.end and t.end[0].seq < first.seq}
     pairs = [
@@ -103,7 +112,7 @@ async def comparison_of(log: Log, key: str) -> Comparison:
         and message.original.started in before
     ]
     if not pairs:
-        raise ClawbusError("No turn of this rerun has ended.")
+        raise ClawbusError(tr("No turn of this rerun has ended."))
     return await _comparison(log, key, forked.parent, forked.rerun, pairs, len(before))
 
 
@@ -129,7 +138,9 @@ def _why_stopped(turn: RecordedTurn) -> str | None:
 
 
 def _unknown(key: str) -> ClawbusError:
-    return ClawbusError(f"There is no session {key[:200]!r}. `clawbus sessions list` shows the keys.")
+    return ClawbusError(
+        tr("There is no session {key!r}. `clawbus sessions list` shows the keys.", key=key[:200])
+    )
 
 
 async def _recorded(log: Log, key: str) -> RecordedTurns:
@@ -238,7 +249,7 @@ class _Run:
         async with aclosing(self._log.read(self._subject, after=self._read_to)) as records:
             async for record in records:
                 if isinstance(record.event, SessionForgotten):
-                    raise ClawbusError("The session was forgotten while it was being rerun.")
+                    raise ClawbusError(tr("The session was forgotten while it was being rerun."))
                 self._read_to = record.seq
                 self._turns.add(record)
                 if isinstance(record.event, ReplyForwarded) and self._turns.turns:

@@ -6,12 +6,15 @@ from itertools import islice
 
 from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
 
 
 def text_of(message: Json) -> str:
     """The message's words and calls, with a mention of each picture."""
     content = message["content"]
-    parts = [content] if isinstance(content, str) else [part.get("text", "[a picture]") for part in content]
+    parts = (
+        [content] if isinstance(content, str) else [part.get("text", tr("[a picture]")) for part in content]
+    )
     calls = (call["function"] for call in message.get("tool_calls", ()))
     return "\n".join(filter(None, (*parts, *(f"{call['name']}({call['arguments']})" for call in calls))))
 
@@ -28,7 +31,7 @@ def changed_lines(old: str, new: str) -> list[str]:
 
 
 def changes_between(old: Prompt, new: Prompt) -> list[str]:
-    model = [] if old.model == new.model else ["The model changed:", f"- {old.model}", f"+ {new.model}"]
+    model = [] if old.model == new.model else [tr("The model changed:"), f"- {old.model}", f"+ {new.model}"]
     return [*model, *_tool_changes(old, new), *_message_changes(old.messages, new.messages)]
 
 
@@ -36,13 +39,16 @@ def _tool_changes(old: Prompt, new: Prompt) -> list[str]:
     if list(old.tools) == list(new.tools):
         return []
     before, after = ({tool["function"]["name"]: tool for tool in prompt.tools} for prompt in (old, new))
-    lines = [f"The tool {name} was removed." for name in before if name not in after]
+    lines = [tr("The tool {name} was removed.", name=name) for name in before if name not in after]
     for name, tool in after.items():
         if name not in before:
-            lines.append(f"The tool {name} was added.")
+            lines.append(tr("The tool {name} was added.", name=name))
         elif tool != before[name]:
-            lines += [f"The tool {name} changed:", *changed_lines(_spelled(before[name]), _spelled(tool))]
-    return lines or ["The tools are in another order."]
+            lines += [
+                tr("The tool {name} changed:", name=name),
+                *changed_lines(_spelled(before[name]), _spelled(tool)),
+            ]
+    return lines or [tr("The tools are in another order.")]
 
 
 def _message_changes(old: list[Json], new: list[Json]) -> list[str]:
@@ -54,19 +60,26 @@ def _message_changes(old: list[Json], new: list[Json]) -> list[str]:
         while old_start < old_end and start < end and old[old_start]["role"] == new[start]["role"]:
             before, after = old[old_start], new[start]
             show = _spelled if text_of(before) == text_of(after) else text_of
-            lines.append(f"Message {start + 1} ({after['role']}) changed:")
+            lines.append(tr("Message {number} ({role}) changed:", number=start + 1, role=after["role"]))
             lines += changed_lines(show(before), show(after))
             old_start, start = old_start + 1, start + 1
         for index in range(old_start, old_end):
-            lines += _whole(old, index, "was removed", "-")
+            lines += _whole(
+                tr("Message {number} ({role}) was removed:", number=index + 1, role=old[index]["role"]),
+                old[index],
+                "-",
+            )
         for index in range(start, end):
-            lines += _whole(new, index, "was added", "+")
+            lines += _whole(
+                tr("Message {number} ({role}) was added:", number=index + 1, role=new[index]["role"]),
+                new[index],
+                "+",
+            )
     return lines
 
 
-def _whole(messages: list[Json], index: int, fate: str, sign: str) -> list[str]:
-    text = (f"{sign} {line}" for line in text_of(messages[index]).split("\n"))
-    return [f"Message {index + 1} ({messages[index]['role']}) {fate}:", *text]
+def _whole(heading: str, message: Json, sign: str) -> list[str]:
+    return [heading, *(f"{sign} {line}" for line in text_of(message).split("\n"))]
 
 
 def _spelled(value: Json) -> str:

@@ -8,6 +8,7 @@ from clawbus_common.events.codec import Record, UnreadableEvent
 from clawbus_common.events.request_format import CARRIERS, Prompt, Source, identity_of, render, unpack
 from clawbus_common.events.session import Json, ModelRequested, Referenced, Written
 from clawbus_common.history.spilling import SpillingEvents
+from clawbus_common.text.i18n import tr
 
 
 async def with_images(prompt: Prompt, blobs: Blobs) -> Prompt:
@@ -67,5 +68,7 @@ class SentRequests:
         prompt = render(request.model, sources, request.tools_seq, self._events.__getitem__)
         redacted = prompt.digest() != request.digest
         if redacted and self._stand_ins.isdisjoint(map(identity_of, sources)):
-            raise UnreadableEvent(f"Model request {request.id} no longer matches its digest.")
+            raise UnreadableEvent(
+                tr("Model request {request_id} no longer matches its digest.", request_id=request.id)
+            )
         return prompt, redacted

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 MEGABYTE = 10**6
 LOW_BYTES = 1000 * MEGABYTE
@@ -22,7 +23,7 @@ class DiskSpace:
     low: bool
 
     def __str__(self) -> str:
-        return f"{size_text(self.free)} free on the disk of {self.path}"
+        return tr("{free} free on the disk of {path}", free=size_text(self.free), path=self.path)
 
 
 def disk_space(path: Path, low_below: int = LOW_BYTES) -> DiskSpace:

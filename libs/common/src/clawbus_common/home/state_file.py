@@ -18,6 +18,7 @@ from clawbus_common.home import durable
 logger = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
+TEMPORARY_NAME = ".draft"
 
 
 class StateFile(Generic[Item]):
@@ -44,13 +45,12 @@ class StateFile(Generic[Item]):
             before = self.read()
             items = list(before)
             yield items
-            draft = self.path.with_name(".draft")
-            if not items:
+            if not items or items != before:
                 # A kill may have left one, with text that is now to go.
-                draft.unlink(missing_ok=True)
+                self.path.with_name(TEMPORARY_NAME).unlink(missing_ok=True)
+            if not items:
                 durable.remove(self.path)
             elif items != before:
-                draft.write_bytes(self._items.dump_json(items))
-                durable.replace(draft, self.path)
+                durable.write_in(folder, self.path.name, self._items.dump_json(items), None, TEMPORARY_NAME)
         finally:
             os.close(folder)

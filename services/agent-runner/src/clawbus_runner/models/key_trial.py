@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.text.i18n import tr
 from clawbus_runner.models.quirks import Cause
 
 if TYPE_CHECKING:
@@ -61,7 +62,9 @@ async def _try(adapter: "LiteLLM", ref: str) -> Refusal | None:
         async with asyncio.timeout(PATIENCE_SECONDS):
             await adapter.complete(prompt, ANSWER_TOKENS, agent_id="", on_text=None)
     except TimeoutError:
-        return Refusal("outage", f"{ref} did not answer in {PATIENCE_SECONDS} seconds.")
+        return Refusal(
+            "outage", tr("{ref} did not answer in {seconds} seconds.", ref=ref, seconds=PATIENCE_SECONDS)
+        )
     except ProviderFault as fault:
         # A model that spent its few tokens on thinking has still accepted the key.
         if fault.cause != "out_of_tokens":

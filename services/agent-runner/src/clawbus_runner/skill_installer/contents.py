@@ -13,11 +13,12 @@ from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_runner.skills.manifest import FILE_NAMES
 
 LARGEST = 50 * 1024 * 1024
 MOST_FILES = 2000
-TOO_LARGE = "The skill is larger than 50 MB, so it was refused."
+TOO_LARGE = translatable("The skill is larger than 50 MB, so it was refused.")
 # What other tools leave in a folder, and no part of the skill.
 IGNORED_NAMES = {".git", ".clawhub", ".clawdhub", "__pycache__", "__MACOSX", ".DS_Store"}
 
@@ -51,10 +52,10 @@ def from_zip(data: bytes, path: str | None = None) -> Contents:
                 zipfile.ZIP_STORED,
                 zipfile.ZIP_DEFLATED,
             }:
-                raise NotImplementedError("its compression is not the usual one")
+                raise NotImplementedError(tr("its compression is not the usual one"))
             return _read(entries, path)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise ClawbusError(f"The skill's archive cannot be unpacked: {error}.") from None
+        raise ClawbusError(tr("The skill's archive cannot be unpacked: {error}.", error=error)) from None
 
 
 def from_folder(folder: Path, path: str | None = None) -> Contents:
@@ -83,11 +84,19 @@ def skill_folder(names: Iterable[str], path: str | None) -> PurePosixPath:
     outermost = sorted(each for each in matching if not matching.intersection(each.parents))
     if not outermost:
         raise ClawbusError(
-            f"There is no SKILL.md {f'under {path}' if path else 'in it'}, so it is not a skill."
+            tr("There is no SKILL.md under {path}, so it is not a skill.", path=path)
+            if path
+            else tr("There is no SKILL.md in it, so it is not a skill.")
         )
     if len(outermost) > 1:
         listed = ", ".join(map(str, outermost[:40]))
-        raise ClawbusError(f"It holds {len(outermost)} skills. Choose one with --path: {listed}")
+        raise ClawbusError(
+            tr(
+                "It holds {count} skills. Choose one with --path: {listed}",
+                count=len(outermost),
+                listed=listed,
+            )
+        )
     return outermost[0]
 
 
@@ -99,7 +108,7 @@ def _inside(name: str) -> str:
     path = PurePosixPath(name.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts or not path.parts or path.parts[0].endswith(":"):
         raise ClawbusError(
-            f"The archive names {name[:200]!r}, which is outside its folder, so it was refused."
+            tr("The archive names {name!r}, which is outside its folder, so it was refused.", name=name[:200])
         )
     return str(path)
 
@@ -113,13 +122,17 @@ def _read(entries: list[SourceFile], path: str | None) -> Contents:
         if folder not in file.parents or IGNORED_NAMES.intersection(file.parts):
             continue
         if stat.S_IFMT(entry.mode) not in (0, stat.S_IFREG):
-            raise ClawbusError(f"{entry.name!r} is a symlink or a special file, so the skill was refused.")
+            raise ClawbusError(
+                tr("{name!r} is a symlink or a special file, so the skill was refused.", name=entry.name)
+            )
         if len(contents) == MOST_FILES:
-            raise ClawbusError(f"The skill has more than {MOST_FILES} files, so it was refused.")
+            raise ClawbusError(
+                tr("The skill has more than {most_files} files, so it was refused.", most_files=MOST_FILES)
+            )
         with entry.open() as opened:
             data = opened.read(room + 1)
         if (room := room - len(data)) < 0:
-            raise ClawbusError(TOO_LARGE)
+            raise ClawbusError(tr(TOO_LARGE))
         # The hub's archives carry no modes, so a script is known by its first line.
         name = unicodedata.normalize("NFC", str(file.relative_to(folder)))
         contents[name] = SkillFile(data, bool(entry.mode & stat.S_IXUSR) or data.startswith(b"#!"))

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from tempfile import TemporaryDirectory
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE, Contents, from_zip, skill_folder
 
 GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@[\w.-]+:.+|[^-].*\.git/?")
@@ -21,7 +22,7 @@ def fetch(
 ) -> tuple[Contents, str, str]:
     """The skill's files, its folder in the repository and the commit."""
     if not shutil.which("git"):
-        raise ClawbusError("Installing from a git URL needs git on PATH.")
+        raise ClawbusError(tr("Installing from a git URL needs git on PATH."))
     environment = {
         name: value
         for name, value in os.environ.items()
@@ -41,9 +42,17 @@ def fetch(
             try:
                 done = subprocess.run(command, env=environment, capture_output=True, timeout=PATIENCE_SECONDS)
             except subprocess.TimeoutExpired:
-                raise ClawbusError(f"{url} took too long. Check the network, or set HTTPS_PROXY.") from None
+                raise ClawbusError(
+                    tr("{url} took too long. Check the network, or set HTTPS_PROXY.", url=url)
+                ) from None
             if done.returncode:
-                raise ClawbusError(f"Cannot get {url}. {done.stderr.decode(errors='replace').strip()}")
+                raise ClawbusError(
+                    tr(
+                        "Cannot get {url}. {stderr}",
+                        url=url,
+                        stderr=done.stderr.decode(errors="replace").strip(),
+                    )
+                )
             return done.stdout
 
         git("init", "--quiet", "--bare")
@@ -53,6 +62,6 @@ def fetch(
         folder = "/".join(skill_folder(sizes, path).parts)
         own = (size for name, size in sizes.items() if not folder or name.startswith(f"{folder}/"))
         if sum(int(size) for size in own if size.isdigit()) > LARGEST:
-            raise ClawbusError(TOO_LARGE)
+            raise ClawbusError(tr(TOO_LARGE))
         contents = from_zip(git("archive", "--format=zip", f"FETCH_HEAD:{folder}"))
         return contents, folder, git("rev-parse", "--short=12", "FETCH_HEAD").decode().strip()

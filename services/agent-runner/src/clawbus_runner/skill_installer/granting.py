@@ -6,6 +6,7 @@ from typing import Protocol
 from clawbus_common.config.editing import editing, literal
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.sandbox.grants import as_config, describe
 from clawbus_runner.skill_installer.needs import grants_for, keys_for
 from clawbus_runner.skill_installer.sources import Package
@@ -37,22 +38,34 @@ def offer(
     settled = record.granted if answer else record.granted + record.offered
     new = [grant for grant, each in zip(needed, written, strict=True) if each not in settled]
     if new:
-        whom = f"the agent {store.agent_id}" if store.agent_id else "every agent"
-        terminal.tell(f"To run unattended, {record.name} needs these grants, which would hold for {whom}:")
+        terminal.tell(
+            tr(
+                "To run unattended, {name} needs these grants, which would hold for the agent {agent_id}:",
+                name=record.name,
+                agent_id=store.agent_id,
+            )
+            if store.agent_id
+            else tr(
+                "To run unattended, {name} needs these grants, which would hold for every agent:",
+                name=record.name,
+            )
+        )
         for grant in new:
             terminal.tell(f"  {describe(grant)}")
         if answer is None and terminal.can_ask:
-            answer = terminal.confirm("Grant them?")
+            answer = terminal.confirm(tr("Grant them?"))
             if answer:
                 _ask_for_keys(config, package, terminal)
         if answer is not None:
             record.offered = written
         if answer:
-            terminal.tell("Granted.")
+            terminal.tell(tr("Granted."))
         else:
             agent = f" --agent {store.agent_id}" if store.agent_id else ""
             later = f"clawbus skills update {record.folder}{agent} --grant"
-            terminal.tell(f"Not granted, so such commands will ask first. To grant them, run `{later}`.")
+            terminal.tell(
+                tr("Not granted, so such commands will ask first. To grant them, run `{later}`.", later=later)
+            )
     accepted = [literal(as_config(grant)) for grant in new] if answer else []
     settle(config.home, store, record, [each for each in written if each in record.granted + accepted])
 
@@ -83,7 +96,9 @@ def _ask_for_keys(config: LiveConfig, package: Package, terminal: Terminal) -> N
         *configured_variables(entry_for(config.current, package.name, gates), gates),
     }
     for name in keys_for(package, config):
-        question = f"{name} (saved in {config.home.env_file}; Enter skips it)"
+        question = tr(
+            "{name} (saved in {env_file}; Enter skips it)", name=name, env_file=config.home.env_file
+        )
         if name not in known and (key := terminal.ask_secret(question)):
             with editing(config.home) as edit:
                 edit.set_variable(name, key)

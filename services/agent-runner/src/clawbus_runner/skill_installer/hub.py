@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE
 from clawbus_runner.web.client import web_client, why_unreachable
 
@@ -98,8 +99,11 @@ class Hub:
         owner = owner or (listing.owner and listing.owner.handle) or None
         moderation = listing.moderation or Moderation()
         if moderation.is_malware_blocked or moderation.is_suspicious or moderation.verdict in FLAGS:
-            flag = "malware" if moderation.is_malware_blocked else "suspicious"
-            raise ClawbusError(f"The hub has flagged {slug} as {flag}, so it was refused.")
+            raise ClawbusError(
+                tr("The hub has flagged {slug} as malware, so it was refused.", slug=slug)
+                if moderation.is_malware_blocked
+                else tr("The hub has flagged {slug} as suspicious, so it was refused.", slug=slug)
+            )
         if version:
             # The listing's verdict is about the newest version.
             path = f"skills/{quote(slug)}/versions/{quote(version, safe='')}"
@@ -107,9 +111,17 @@ class Hub:
         else:
             found = listing.latest_version
         if not found:
-            raise ClawbusError(f"The hub has no archive of {slug}. Install it from its git URL.")
+            raise ClawbusError(
+                tr("The hub has no archive of {slug}. Install it from its git URL.", slug=slug)
+            )
         if found.security and found.security.status in FLAGS:
-            raise ClawbusError(f"The hub has flagged version {version} of {slug}, so it was refused.")
+            raise ClawbusError(
+                tr(
+                    "The hub has flagged version {version} of {slug}, so it was refused.",
+                    version=version,
+                    slug=slug,
+                )
+            )
         archive = self._get("download", slug=slug, version=found.version, ownerHandle=owner)
         return HubResult.model_validate(
             {"slug": slug, "ownerHandle": owner, "version": found.version}
@@ -119,14 +131,18 @@ class Hub:
         try:
             return shape.model_validate_json(self._get(path, **query))
         except ValidationError:
-            raise ClawbusError(f"{self._url} does not answer as ClawHub does. Check skills.hubUrl.") from None
+            raise ClawbusError(
+                tr("{url} does not answer as ClawHub does. Check skills.hubUrl.", url=self._url)
+            ) from None
 
     def _get(self, path: str, **query: Any) -> bytes:
         try:
             url = httpx2.URL(f"{self._url}/api/v1/{path}", params={k: v for k, v in query.items() if v})
             return asyncio.run(self._receive(url))
         except httpx2.InvalidURL as error:
-            raise ClawbusError(f"Cannot ask {self._url}: {error}. Check skills.hubUrl.") from None
+            raise ClawbusError(
+                tr("Cannot ask {url}: {error}. Check skills.hubUrl.", url=self._url, error=error)
+            ) from None
         except httpx2.HTTPError as error:
             raise ClawbusError(why_unreachable(error, url, self._environment)) from None
 
@@ -144,18 +160,21 @@ async def _body(response: httpx2.Response) -> bytes:
     async for chunk in response.aiter_bytes():
         body += chunk
         if len(body) > LARGEST:
-            raise ClawbusError(TOO_LARGE)
+            raise ClawbusError(tr(TOO_LARGE))
     match response.status_code:
         case 200:
             return bytes(body)
         case 404:
-            problem = "has no such skill or version. Find one with `clawbus skills search`."
+            problem = tr("The hub has no such skill or version. Find one with `clawbus skills search`.")
         case 409 if b"AMBIGUOUS" in body:
-            problem = (
-                "has several skills of that name. Write @owner/name, as `clawbus skills search` shows it."
+            problem = tr(
+                "The hub has several skills of that name. Write @owner/name, as `clawbus "
+                "skills search` shows it."
             )
         case 429:
-            problem = f"is busy. Try again in {response.headers.get('retry-after', '60')} seconds."
+            seconds = response.headers.get("retry-after", "60")
+            problem = tr("The hub is busy. Try again in {seconds} seconds.", seconds=seconds)
         case status:
-            problem = f"answered {status}: {' '.join(body[:300].decode(errors='replace').split())}"
-    raise ClawbusError(f"The hub {problem}")
+            said = " ".join(body[:300].decode(errors="replace").split())
+            problem = tr("The hub answered {status}: {said}", status=status, said=said)
+    raise ClawbusError(problem)

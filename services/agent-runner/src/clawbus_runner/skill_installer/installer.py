@@ -10,6 +10,7 @@ from clawbus_common.config.editing import editing, literal
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 from clawbus_runner.skill_installer.granting import Terminal, offer, settle
 from clawbus_runner.skill_installer.hub import hub_url
 from clawbus_runner.skill_installer.sources import Package, fetch, source_for
@@ -37,12 +38,26 @@ class Installer:
         with self._locked():
             old, namesake = self._store.find(package.folder_name), self._store.find(package.name)
             if namesake and namesake.folder != package.folder_name:
-                raise ClawbusError(f"{namesake.folder} is also called {package.name}. Remove it first.")
+                raise ClawbusError(
+                    tr(
+                        "{folder} is also called {name}. Remove it first.",
+                        folder=namesake.folder,
+                        name=package.name,
+                    )
+                )
             old = old if old and old.folder == package.folder_name else None
             folder = self._store.root / package.folder_name
             if not force and (folder.exists() or folder.is_symlink()):
-                update = f"Run `clawbus skills update {old.folder}`, or replace" if old else "Replace"
-                raise ClawbusError(f"{folder} is already there. {update} it with --force.")
+                raise ClawbusError(
+                    tr(
+                        "{folder} is already there. Run `clawbus skills update {other_folder}`, or "
+                        "replace it with --force.",
+                        folder=folder,
+                        other_folder=old.folder,
+                    )
+                    if old
+                    else tr("{folder} is already there. Replace it with --force.", folder=folder)
+                )
             if old and old.source != package.source:
                 # What the owner gave to one author's skill does not pass to another's.
                 settle(self._config.home, self._store, old, [])
@@ -60,8 +75,12 @@ class Installer:
             is_new = digests_of(package.contents) != record.digests
             if is_new and edits and not force:
                 raise ClawbusError(
-                    f"{record.name} has local edits ({', '.join(edits[:10])}), so it was not updated. "
-                    "--force updates it and keeps a copy of them."
+                    tr(
+                        "{name} has local edits ({edits}), so it was not updated. --force updates "
+                        "it and keeps a copy of them.",
+                        name=record.name,
+                        edits=", ".join(edits[:10]),
+                    )
                 )
             replaced = is_new or bool(force and edits) or not (self._store.root / record.folder).exists()
             if replaced:
@@ -104,15 +123,26 @@ class Installer:
         home, agents = self._config.home, self._config.current.agents.all
         for agent_id in (None, *(agent.id for agent in agents)):
             if SkillStore(home, agent_id).find(name):
-                fix = f"{agent_id}. Add --agent {agent_id}" if agent_id else "all agents. Leave out --agent"
-                raise ClawbusError(f"{name} is installed for {fix}.")
+                raise ClawbusError(
+                    tr(
+                        "{name} is installed for {agent_id}. Add --agent {agent_id}.",
+                        name=name,
+                        agent_id=agent_id,
+                    )
+                    if agent_id
+                    else tr("{name} is installed for all agents. Leave out --agent.", name=name)
+                )
         for skill in (skill for agent in agents for skill in skills_for(self._config, agent)):
             if skill.name == name:
                 raise ClawbusError(
-                    f"{name} was not put there by `skills install`; it is the folder {skill.folder}. "
-                    f"To switch it off, set skills.entries.{name}.enabled to false."
+                    tr(
+                        "{name} was not put there by `skills install`; it is the folder {folder}. "
+                        "To switch it off, set skills.entries.{name}.enabled to false.",
+                        name=name,
+                        folder=skill.folder,
+                    )
                 )
-        raise ClawbusError(f"No skill {name!r} is installed. See `clawbus skills list`.")
+        raise ClawbusError(tr("No skill {name!r} is installed. See `clawbus skills list`.", name=name))
 
     def _outcome(self, record: InstallRecord, status: str) -> Outcome:
         agents, folder = self._config.current.agents, self._store.root / record.folder
@@ -131,7 +161,7 @@ class Installer:
 
     def _mention_backup(self, backup: Path | None) -> None:
         if backup:
-            self._terminal.tell(f"The copy with your edits is kept in {backup}.")
+            self._terminal.tell(tr("The copy with your edits is kept in {backup}.", backup=backup))
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 from clawbus_runner.skill_installer import git
 from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE, Contents, from_folder, from_zip
 from clawbus_runner.skill_installer.hub import DEFAULT_URL, REFERENCE, Hub
@@ -50,7 +51,9 @@ def source_for(text: str, hub: str, version: str | None, path: str | None) -> Sk
         text = f"@{page[1]}/{page[2]}"
     if git.GIT_URL.fullmatch(text) and not is_here:
         if re.match(r"https?://[^/]*@", text):
-            raise ClawbusError("That URL holds credentials, which would be saved. Use ssh or a git helper.")
+            raise ClawbusError(
+                tr("That URL holds credentials, which would be saved. Use ssh or a git helper.")
+            )
         url, _, ref = text.partition("#")
         if page := git.PAGE_OF_A_FOLDER.fullmatch(url):
             url, ref, path = page[1], page[2], path or unquote(page[3])
@@ -71,7 +74,12 @@ def fetch(source: SkillSource, environment: Mapping[str, str]) -> Package:
     match source.kind:
         case "hub":
             if not (wanted := REFERENCE.fullmatch(source.reference or "")):
-                raise ClawbusError(f"{source.reference!r} does not name a skill and a version on the hub.")
+                raise ClawbusError(
+                    tr(
+                        "{reference!r} does not name a skill and a version on the hub.",
+                        reference=source.reference,
+                    )
+                )
             hub = Hub(source.location, environment)
             found, archive = hub.download(wanted["slug"], wanted["owner"], wanted["version"])
             # With its owner, so that an update cannot come from someone else who has taken the name.
@@ -85,10 +93,12 @@ def fetch(source: SkillSource, environment: Mapping[str, str]) -> Package:
     try:
         manifest, body = parse(next(contents[file].data for file in FILE_NAMES if file in contents))
     except BrokenSkill as error:
-        raise ClawbusError(f"The skill from {source} is broken: {error}.") from None
+        raise ClawbusError(
+            tr("The skill from {source} is broken: {error}.", source=source, error=error)
+        ) from None
     folder_name = re.sub(r"\W+", "-", slug or manifest.name or name).strip("-").lower()[:64]
     if not folder_name:
-        raise ClawbusError(f"The skill from {source} needs a name with a letter in it.")
+        raise ClawbusError(tr("The skill from {source} needs a name with a letter in it.", source=source))
     return Package(source, version, contents, manifest, body, folder_name)
 
 
@@ -96,7 +106,12 @@ def _from_this_machine(location: Path, path: str | None) -> Contents:
     if location.is_dir():
         return from_folder(location, path)
     if not location.is_file():
-        raise ClawbusError(f"There is no folder {location}. Give a name on the hub, a git URL or a folder.")
+        raise ClawbusError(
+            tr(
+                "There is no folder {location}. Give a name on the hub, a git URL or a folder.",
+                location=location,
+            )
+        )
     if location.stat().st_size > LARGEST:
-        raise ClawbusError(TOO_LARGE)
+        raise ClawbusError(tr(TOO_LARGE))
     return from_zip(location.read_bytes(), path)

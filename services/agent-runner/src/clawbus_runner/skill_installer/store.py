@@ -15,6 +15,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.skill_installer.contents import Contents, entries_in
 from clawbus_runner.skill_installer.sources import SkillSource
 from clawbus_runner.skills.discovery import installed_root
@@ -106,5 +107,7 @@ def _read_record(file: Path) -> InstallRecord:
     except ValidationError:
         record = None
     if not record or record.folder != file.stem:
-        raise ClawbusError(f"{file} is damaged. Delete it, and install that skill again with --force.")
+        raise ClawbusError(
+            tr("{file} is damaged. Delete it, and install that skill again with --force.", file=file)
+        )
     return record

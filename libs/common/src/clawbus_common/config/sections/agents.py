@@ -15,6 +15,7 @@ from clawbus_common.config.sections.teams import Subagents
 from clawbus_common.config.sections.tools import AgentTools
 from clawbus_common.events.session import Thinking
 from clawbus_common.events.steering import Verbosity
+from clawbus_common.text.i18n import tr
 
 
 class MemoryFlush(Section):
@@ -138,4 +139,8 @@ class Agents(Section):
         return next((agent for agent in self.all if agent.id == agent_id.lower()), None)
 
     def unknown(self, agent_id: str) -> str:
-        return f"There is no agent {agent_id[:80]!r}. The agents are: {', '.join(a.id for a in self.all)}."
+        return tr(
+            "There is no agent {agent_id!r}. The agents are: {known}.",
+            agent_id=agent_id[:80],
+            known=", ".join(a.id for a in self.all),
+        )

@@ -14,6 +14,8 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from clawbus_common.text.i18n import tr
+
 
 class Section(BaseModel):
     # People write Telegram ids with quotes and without.
@@ -38,13 +40,15 @@ def overlaid(base: S, own: S) -> S:
 
 def _agent_id(value: str) -> str:
     if not (value.isascii() and value.replace("-", "").replace("_", "").isalnum() and len(value) <= 64):
-        raise ValueError("an agent's id has up to 64 letters, digits, - and _; put other names under `name`")
+        raise ValueError(
+            tr("an agent's id has up to 64 letters, digits, - and _; put other names under `name`")
+        )
     return value.lower()
 
 
 def _http_url(value: str) -> str:
     if not value.startswith(("http://", "https://")):
-        raise ValueError("it must start with http:// or https://")
+        raise ValueError(tr("it must start with http:// or https://"))
     return value.rstrip("/")
 
 
@@ -53,7 +57,7 @@ def _seconds(value: object) -> object:
         return value
     match = re.fullmatch(r"(\d+(?:\.\d+)?) *(ms|s|m|h|d)", value.strip())
     if not match:
-        raise ValueError('write a number and its unit, such as "30s", "5m" or "2h"')
+        raise ValueError(tr('write a number and its unit, such as "30s", "5m" or "2h"'))
     return float(match[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
 
 
@@ -61,7 +65,7 @@ def zone_named(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError("it is not a time zone; write one such as Asia/Shanghai") from None
+        raise ValueError(tr("it is not a time zone; write one such as Asia/Shanghai")) from None
 
 
 TimeZone = Annotated[str, AfterValidator(lambda name: zone_named(name).key)]

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, Posit
 from clawbus_common.config.sections.base import AgentId, HttpUrl, Section, Trimmed
 from clawbus_common.events.base import Address
 from clawbus_common.events.messages import QueueMode
+from clawbus_common.text.i18n import tr
 
 DEFAULT_ACCOUNT = "default"
 
@@ -17,14 +18,14 @@ DEFAULT_ACCOUNT = "default"
 def _telegram_id(value: str) -> str:
     bare = value.lower().removeprefix("telegram:").removeprefix("tg:").strip()
     if bare != "*" and not bare.lstrip("-").isdecimal():
-        raise ValueError("write the person's numeric Telegram id: a name can pass to someone else")
+        raise ValueError(tr("write the person's numeric Telegram id: a name can pass to someone else"))
     return bare
 
 
 def _person(value: str) -> str:
     channel, _, person = value.lower().rpartition(":")
     if person == "*":
-        raise ValueError("name one person, such as telegram:42")
+        raise ValueError(tr("name one person, such as telegram:42"))
     if channel in ("", "tg", "telegram"):
         return f"telegram:{_telegram_id(person)}"
     return f"{channel}:{person}"
@@ -34,7 +35,7 @@ def _pattern(value: str) -> str:
     try:
         re.compile(value, re.ASCII)
     except (re.error, ValueError) as error:
-        raise ValueError(f"it is not a regular expression ({error})") from None
+        raise ValueError(tr("it is not a regular expression ({error})", error=error)) from None
     return value
 
 
@@ -44,10 +45,10 @@ def proxy_url(value: str) -> str:
     scheme = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}.get(url.scheme, url.scheme)
     if scheme not in ("http", "socks4", "socks5") or not url.hostname or not re.search(r":\d+$", url.netloc):
         raise ValueError(
-            "write http://host:port or socks5://host:port, with any user:password@ before the host"
+            tr("write http://host:port or socks5://host:port, with any user:password@ before the host")
         )
     if not url.port:
-        raise ValueError("the port cannot be 0")
+        raise ValueError(tr("the port cannot be 0"))
     return f"{scheme}://{url.netloc}"
 
 
@@ -252,7 +253,7 @@ class Reset(Section):
     @model_validator(mode="after")
     def _idle_needs_minutes(self) -> Self:
         if self.mode == "idle" and not self.idle_minutes:
-            raise ValueError('the mode "idle" needs idleMinutes')
+            raise ValueError(tr('the mode "idle" needs idleMinutes'))
         return self
 
 

@@ -7,12 +7,13 @@ from pydantic import PositiveFloat
 
 from clawbus_common.config.sections.base import AgentId, Section, Trimmed
 from clawbus_common.config.sections.channels import Person
+from clawbus_common.text.i18n import tr
 
 
 def mac_address(value: str) -> str:
     digits = re.sub(r"[:-]", "", value.strip().lower())
     if not re.fullmatch(r"[0-9a-f]{12}", digits):
-        raise ValueError("write the device's MAC address, such as 3c:84:27:c8:1a:5e")
+        raise ValueError(tr("write the device's MAC address, such as 3c:84:27:c8:1a:5e"))
     return bytes.fromhex(digits).hex(":")
 
 

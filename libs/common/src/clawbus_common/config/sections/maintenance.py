@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, PositiveIn
 
 from clawbus_common.config.sections.base import Section, Trimmed
 from clawbus_common.home.disk import LOW_BYTES, MEGABYTE, RESERVE_MB
+from clawbus_common.text.i18n import tr
 
 DAY = 86400
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
@@ -18,7 +19,7 @@ def period_seconds(value: object) -> float:
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([smhdwy])", str(value).strip())
     seconds = float(match[1]) * UNITS[match[2]] if match else 0
     if not 1 <= seconds <= 100 * UNITS["y"]:
-        raise ValueError('write a time from 1s to 100y with its unit, such as "12h", "90d", "8w" or "1y"')
+        raise ValueError(tr('write a time from 1s to 100y with its unit, such as "12h", "90d", "8w" or "1y"'))
     return seconds
 
 
@@ -33,7 +34,7 @@ def _cron(expression: str) -> str:
     try:
         next(CronSim(expression, datetime.now(UTC)))
     except (CronSimError, StopIteration):
-        raise ValueError('write a cron expression that comes due, such as "0 3 * * *"') from None
+        raise ValueError(tr('write a cron expression that comes due, such as "0 3 * * *"')) from None
     return expression
 
 
@@ -53,7 +54,7 @@ class Backup(Section):
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:
         if self.every and self.cron:
-            raise ValueError("set `every` or `cron`, and not both")
+            raise ValueError(tr("set `every` or `cron`, and not both"))
         return self
 
 

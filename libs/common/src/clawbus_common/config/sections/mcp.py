@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from clawbus_common.config.sections.base import Section, Trimmed
+from clawbus_common.text.i18n import tr
 
 
 def _endpoint(value: str) -> str:
     # Unlike a base URL, it keeps a trailing slash: to a server, /mcp/ is not /mcp.
     if not value.startswith(("http://", "https://")):
-        raise ValueError("it must start with http:// or https://")
+        raise ValueError(tr("it must start with http:// or https://"))
     return value
 
 
@@ -74,10 +75,11 @@ class McpServer(Section):
         if not self.enabled:
             return self
         if bool(self.command) == bool(self.url):
-            raise ValueError("give either `command`, for a program to run, or `url`, for a remote server")
+            raise ValueError(tr("give either `command`, for a program to run, or `url`, for a remote server"))
         named = self.transport or self.type
         if named and (named == "stdio") != bool(self.command):
-            raise ValueError(f"the transport {named} needs `{'url' if self.command else 'command'}`")
+            key = "url" if self.command else "command"
+            raise ValueError(tr("the transport {named} needs `{key}`", named=named, key=key))
         return self
 
 

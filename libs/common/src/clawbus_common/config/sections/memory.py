@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from clawbus_common.config.sections.base import AgentId, Section, Trimmed
+from clawbus_common.text.i18n import tr
 
 
 def _folder_name(name: str) -> str:
     if len(name) > 64 or not name.replace("-", "").replace("_", "").isalnum():
-        raise ValueError("a project's name has up to 64 letters, digits, - and _")
+        raise ValueError(tr("a project's name has up to 64 letters, digits, - and _"))
     return name
 
 

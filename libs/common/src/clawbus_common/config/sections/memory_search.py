@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from clawbus_common.config.sections.base import HttpUrl, Section, Trimmed
+from clawbus_common.text.i18n import tr
 
 MOST_RESULTS = 200
 USUAL_RESULTS = 20
@@ -31,7 +32,7 @@ class Hybrid(Section):
     @model_validator(mode="after")
     def _some_weight(self) -> Self:
         if not self.vector_weight + self.text_weight:
-            raise ValueError("vectorWeight and textWeight cannot both be 0")
+            raise ValueError(tr("vectorWeight and textWeight cannot both be 0"))
         return self
 
     @property

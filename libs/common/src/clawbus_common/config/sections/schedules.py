@@ -7,13 +7,14 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_v
 
 from clawbus_common.config.sections.base import AgentId, Seconds, Section, Trimmed, zone_named
 from clawbus_common.events.base import Address
+from clawbus_common.text.i18n import tr
 
 CHAT = re.compile(r"(?:telegram:|tg:)?(-?[0-9]{1,20})(?::(?:topic:)?([0-9]{1,20}))?", re.IGNORECASE)
 
 
 def chat_name(value: str) -> str:
     if not CHAT.fullmatch(value):
-        raise ValueError("write a chat's numeric id, such as telegram:42 or telegram:-100123:topic:31")
+        raise ValueError(tr("write a chat's numeric id, such as telegram:42 or telegram:-100123:topic:31"))
     return value
 
 
@@ -32,7 +33,7 @@ def telegram_address(account: str, chat: str, thread: str | None = None) -> Addr
 
 def _time_of_day(value: str) -> str:
     if not re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00", value):
-        raise ValueError('write a time of day, such as "08:00"')
+        raise ValueError(tr('write a time of day, such as "08:00"'))
     return value.zfill(5)
 
 
@@ -42,7 +43,7 @@ def _zone(value: str) -> str:
 
 def _hook_name(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", value):
-        raise ValueError("a hook's name has up to 64 letters, digits, - and _")
+        raise ValueError(tr("a hook's name has up to 64 letters, digits, - and _"))
     return value
 
 
@@ -78,7 +79,7 @@ class ActiveHours(Section):
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
         if self.start == self.end:
-            raise ValueError('start and end are the same; to switch the heartbeat off, set every: "0m"')
+            raise ValueError(tr('start and end are the same; to switch the heartbeat off, set every: "0m"'))
         return self
 
 

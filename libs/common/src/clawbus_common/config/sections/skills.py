@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from clawbus_common.config.sections.base import HttpUrl, Section, Trimmed
+from clawbus_common.text.i18n import tr
 
 
 class SkillEntry(Section):
@@ -21,7 +22,7 @@ class SkillEntry(Section):
     @classmethod
     def _not_a_reference(cls, value: Any) -> Any:
         if isinstance(value, dict):
-            raise ValueError('write the key as "${NAME}", and put NAME=... in .env')
+            raise ValueError(tr('write the key as "${NAME}", and put NAME=... in .env'))
         return value
 
 

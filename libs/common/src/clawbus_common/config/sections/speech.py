@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from clawbus_common.config.sections.base import Section, Trimmed
+from clawbus_common.text.i18n import tr
 
 
 def language_code(tag: str) -> str | None:
@@ -16,7 +17,7 @@ def language_code(tag: str) -> str | None:
 
 def _language(tag: str) -> str:
     if not (code := language_code(tag)):
-        raise ValueError('write a language code, such as "zh" or "en"')
+        raise ValueError(tr('write a language code, such as "zh" or "en"'))
     return code
 
 

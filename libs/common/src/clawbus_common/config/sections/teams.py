@@ -9,6 +9,7 @@ from clawbus_common.config.sections.base import AgentId, Section, Trimmed
 from clawbus_common.config.sections.models import ModelChoice
 from clawbus_common.events.messages import Pipeline as Plan
 from clawbus_common.events.messages import PipelineStep
+from clawbus_common.text.i18n import tr
 
 DEFAULT_RUN_SECONDS = 2 * 3600
 LONGEST_RUN_SECONDS = 30 * 86400
@@ -79,7 +80,7 @@ class Step(Section):
     @model_validator(mode="after")
     def _one_performer(self) -> Self:
         if bool(self.agent_id) == bool(self.pipeline):
-            raise ValueError("a step has either agentId or pipeline")
+            raise ValueError(tr("a step has either agentId or pipeline"))
         return self
 
 
@@ -101,11 +102,19 @@ def plan_of(pipelines: Mapping[str, Pipeline], name: str, step_seconds: float) -
     def steps_of(chain: tuple[str, ...]) -> list[PipelineStep]:
         if chain[-1] in chain[:-1]:
             raise ValueError(
-                f"its steps form a cycle: {' → '.join(chain)}. To repeat work, use a step with review: true"
+                tr(
+                    "its steps form a cycle: {chain}. To repeat work, use a step with review: true",
+                    chain=" → ".join(chain),
+                )
             )
         if chain[-1] not in pipelines:
+            names = ", ".join(pipelines) or tr("none")
             raise ValueError(
-                f"there is no pipeline {chain[-1][:60]!r}. The pipelines are: {', '.join(pipelines) or 'none'}"
+                tr(
+                    "there is no pipeline {chain!r}. The pipelines are: {names}",
+                    chain=chain[-1][:60],
+                    names=names,
+                )
             )
         steps = []
         for step in pipelines[chain[-1]].steps:
@@ -115,10 +124,10 @@ def plan_of(pipelines: Mapping[str, Pipeline], name: str, step_seconds: float) -
             else:
                 steps += steps_of((*chain, step.pipeline or ""))
             if len(steps) > 50:
-                raise ValueError("it has more than 50 steps")
+                raise ValueError(tr("it has more than 50 steps"))
         return steps
 
     steps = steps_of((name,))
     if steps[0].most_returns is not None:
-        raise ValueError("its first step is a review, but there is nothing to review yet")
+        raise ValueError(tr("its first step is a review, but there is nothing to review yet"))
     return Plan(name=name, steps=tuple(steps), step_seconds=step_seconds)

@@ -9,11 +9,12 @@ from clawbus_common.config.sections.base import AgentId, Section, Trimmed
 from clawbus_common.config.sections.channels import Person
 from clawbus_common.config.sections.devices import Device, mac_address
 from clawbus_common.config.sections.speech import Speech
+from clawbus_common.text.i18n import tr
 
 
 def _socket_url(value: str) -> str:
     if not (value.startswith(("ws://", "wss://")) and urlsplit(value).hostname):
-        raise ValueError("it must start with wss:// or ws://, as the xiaozhi console shows it")
+        raise ValueError(tr("it must start with wss:// or ws://, as the xiaozhi console shows it"))
     return value
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, IPvAnyNetwork
 
 from clawbus_common.config.sections.base import HttpUrl, Section, Trimmed
+from clawbus_common.text.i18n import tr
 
 BROWSER = (
     "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/537.36 (KHTML, like Gecko) "
@@ -19,7 +20,7 @@ UNIQUE_LOCAL_RANGE = ip_network("fc00::/7")
 
 def _host(value: str) -> str:
     if "://" in value:
-        raise ValueError("name only the host, such as nas.lan, nas.lan:8080 or *.example.com")
+        raise ValueError(tr("name only the host, such as nas.lan, nas.lan:8080 or *.example.com"))
     return value
 
 

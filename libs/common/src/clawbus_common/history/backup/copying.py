@@ -12,6 +12,7 @@ from typing import IO, cast
 
 from clawbus_common.history.backup.layout import GONE, HOME, LEFT_OUT, too_deep
 from clawbus_common.home.files import DIRECTORY
+from clawbus_common.text.i18n import tr
 
 TRIES_FOR_A_CHANGING_FILE = 3
 REPLACED_MEANWHILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
@@ -59,7 +60,7 @@ class FileCopier:
 
     def _visit(self, folder: int | None, name: str, place: str, path: Path) -> None:
         if too_deep(place):
-            self.missed[path] = "its path is too long"
+            self.missed[path] = tr("its path is too long")
             return
         try:
             status = os.lstat(name, dir_fd=folder)
@@ -70,11 +71,11 @@ class FileCopier:
             elif stat.S_ISLNK(status.st_mode):
                 self._put(place, status, tarfile.SYMTYPE, link=os.readlink(name, dir_fd=folder))
                 if folder is None and not Path(os.path.realpath(path)).is_relative_to(self._root):
-                    self.missed[path] = "it is a symlink, and only the link was saved"
+                    self.missed[path] = tr("it is a symlink, and only the link was saved")
             elif stat.S_ISREG(status.st_mode) and not self._skip(path):
                 self._file(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), place)
         except PermissionError:
-            self.missed[path] = "it may not be read"
+            self.missed[path] = tr("it may not be read")
         except OSError as error:
             if error.errno not in REPLACED_MEANWHILE:
                 raise

@@ -17,6 +17,7 @@ from pydantic import AfterValidator, Field
 
 from clawbus_common.bus.batches import StoredEvent
 from clawbus_common.events.base import Frozen
+from clawbus_common.text.i18n import tr
 
 FORMAT = 1
 OPENING = "clawbus-backup.json"
@@ -42,7 +43,7 @@ def checked_place(place: str) -> str:
     """A path below the home, written in the only way that it can be."""
     parts = place.split("/")
     if "\0" in place or {"", ".", ".."}.intersection(parts) or too_deep(place):
-        raise ValueError(f"{place[:200]!r} is not a path inside a home")
+        raise ValueError(tr("{place!r} is not a path inside a home", place=place[:200]))
     return place
 
 
@@ -107,5 +108,5 @@ def unpacked(data: bytes) -> Iterator[StoredEvent]:
         body = start + subject_size
         at = body + size
         if at > len(data):
-            raise ValueError(f"event {seq} is cut short")
+            raise ValueError(tr("event {seq} is cut short", seq=seq))
         yield StoredEvent(seq, data[start:body].decode(), data[body:at])

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawbus_common.history.backup import layout
+from clawbus_common.text.i18n import tr
 
 LARGEST_READ = 256 << 20
 DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, struct.error, ValueError, RecursionError)
@@ -19,7 +20,7 @@ class BoundedGzip(gzip.GzipFile):
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= LARGEST_READ:
-            raise ValueError("a part of it is too large")
+            raise ValueError(tr("a part of it is too large"))
         return super().read(size)
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from clawbus_common.access.audiences import folders_for
 from clawbus_common.bus.blobs import MissingBlob
 from clawbus_common.bus.log import BUS_ERRORS, Log
+from clawbus_common.bus.streams import durable_consumers
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
@@ -28,6 +29,7 @@ from clawbus_common.history.backup.paths import BackupPaths
 from clawbus_common.history.backup.recognising import is_backup
 from clawbus_common.history.backup.temp_files import DRAFT_SUFFIX, remove_abandoned_drafts, temp_file_for
 from clawbus_common.home import durable
+from clawbus_common.text.i18n import tr
 
 EVENTS_PER_MEMBER_BYTES = 1 << 20
 MOST_PASSES = 20
@@ -56,10 +58,14 @@ async def write_backup(config: LiveConfig, log: Log, file: Path) -> BackupResult
             with suppress(_ErasedMeanwhile):
                 return await _write(config, log, file)
     except BUS_ERRORS as error:
-        raise ClawbusError(f"No backup was made: the log stopped answering ({cause_of(error)}).") from None
+        raise ClawbusError(
+            tr("No backup was made: the log stopped answering ({error}).", error=cause_of(error))
+        ) from None
     except OSError as error:
-        raise ClawbusError(f"Cannot write the backup {file}: {error.strerror or error}.") from None
-    raise ClawbusError("No backup was made, because sessions kept being erased. Try again.")
+        raise ClawbusError(
+            tr("Cannot write the backup {file}: {cause}.", file=file, cause=error.strerror or error)
+        ) from None
+    raise ClawbusError(tr("No backup was made, because sessions kept being erased. Try again."))
 
 
 def _check_target(config: LiveConfig, file: Path) -> None:
@@ -70,9 +76,13 @@ def _check_target(config: LiveConfig, file: Path) -> None:
         reached += folders.roots("write") + folders.roots("read")
     for folder in reached:
         if file.is_relative_to(folder):
-            raise ClawbusError(f"A backup holds your keys, and agents can read {folder}. Put it elsewhere.")
+            raise ClawbusError(
+                tr("A backup holds your keys, and agents can read {folder}. Put it elsewhere.", folder=folder)
+            )
     if file.exists() and not (file.is_file() and (file.stat().st_size == 0 or is_backup(file))):
-        raise ClawbusError(f"{file} exists and is not a backup, so it stays. Choose another name.")
+        raise ClawbusError(
+            tr("{file} exists and is not a backup, so it stays. Choose another name.", file=file)
+        )
 
 
 async def _write(config: LiveConfig, log: Log, file: Path) -> BackupResult:
@@ -103,25 +113,26 @@ async def _write(config: LiveConfig, log: Log, file: Path) -> BackupResult:
             await filling.run(opening)
         raw.flush()
         await asyncio.to_thread(durable.replace, draft, file)
-    warnings = [f"{path} is not in the backup: {why}." for path, why in files.missed.items()]
+    warnings = [
+        tr("{path} is not in the backup: {why}.", path=path, why=why) for path, why in files.missed.items()
+    ]
     if not filling.settled:
-        warnings.append("Tools never paused, so what they wrote in the backup's last moment may be missing.")
+        warnings.append(
+            tr("Tools never paused, so what they wrote in the backup's last moment may be missing.")
+        )
     return BackupResult(file, file.stat().st_size, filling.events, files.count, tuple(warnings))
 
 
 async def _progress(log: Log) -> tuple[ConsumerPosition, ...]:
     return tuple(
         ConsumerPosition(
-            name=info.name,
-            subject=info.config.filter_subject or subjects.EVERYTHING,
-            ack_wait=info.config.ack_wait or 0,
-            at_once=info.config.max_ack_pending or -1,
-            done=max(
-                info.ack_floor.stream_seq if info.ack_floor else 0, (info.config.opt_start_seq or 1) - 1
-            ),
+            name=each.name,
+            subject=each.subject or subjects.EVERYTHING,
+            ack_wait=each.ack_wait or 0,
+            at_once=each.at_once or -1,
+            done=max(each.acknowledged, each.start - 1),
         )
-        for info in await log.jetstream.consumers_info(subjects.STREAM)
-        if info.config.durable_name
+        for each in await durable_consumers(log)
     )
 
 
