@@ -8,7 +8,7 @@ import pytest
 
 from clawbus.commands.setup import ProviderName
 from clawbus.settings.presets import MODEL_FOR_KEY, PRESETS
-from clawbus.setup.interview.dialogue import BadAnswer, Dialogue
+from clawbus.setup.interview.dialogue import BadAnswer
 from clawbus.setup.interview.questions import _dollars, _zone
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
@@ -235,12 +235,11 @@ def test_every_preset_has_a_flag_and_a_price_so_that_budgets_hold():
 
 
 def test_zones_and_budgets_are_read_as_people_write_them():
-    talk = Dialogue("en", can_ask=False)
-    assert [_zone(talk, text) for text in ("new york", "utc")] == ["America/New_York", "UTC"]
-    assert [_dollars(talk, text) for text in ("5美元", "0.5", "不限")] == [5, 0.5, None]
+    assert [_zone(text) for text in ("new york", "utc")] == ["America/New_York", "UTC"]
+    assert [_dollars(text) for text in ("5美元", "0.5", "不限")] == [5, 0.5, None]
     for parse, text in ((_zone, "GMT+8"), (_zone, "../etc"), (_dollars, "nan"), (_dollars, "inf")):
         with pytest.raises(BadAnswer):
-            parse(talk, text)
+            parse(text)
 
 
 async def test_ctrl_c_in_the_chat_stops_the_turn_and_the_chat_goes_on(gateway):

@@ -1,11 +1,9 @@
 """A conversation in the terminal."""
 
-import asyncio
-import sys
 import uuid
 from collections.abc import Callable
 
-from clawbus.output import harmless, note
+from clawbus.output import note
 from clawbus_common.access import session_keys
 from clawbus_common.bus.connection import outside_url
 from clawbus_common.bus.log import Log
@@ -21,7 +19,6 @@ from clawbus_common.runtime.tracing import Tracer, within
 from clawbus_common.text.i18n import tr
 
 RECENT_EVENTS = 20_000
-SHOWN_MISSED = 20
 
 
 class Conversation:
@@ -101,36 +98,3 @@ class Conversation:
                 return
             except ClawbusError as error:
                 note(tr("Skipping {ref}: {error}", ref=ref, error=error))
-
-
-async def talk(
-    config: LiveConfig, log: Log, message: str | None, agent_id: str | None, session: str | None
-) -> None:
-    conversation = Conversation(config, log, agent_id, session)
-    try:
-        for text in (await conversation.missed())[-SHOWN_MISSED:]:
-            note(tr("[While you were away] {text}", text=text))
-        await asyncio.to_thread(conversation.fetch_local_model)
-        if message is not None:
-            await _answer_once(conversation, message)
-        elif sys.stdin.isatty():
-            from clawbus.chat.interactive import converse
-
-            await converse(conversation)
-        else:
-            for line in filter(str.strip, (await asyncio.to_thread(sys.stdin.read)).splitlines()):
-                await _answer_once(conversation, line)
-    finally:
-        conversation.tracer.shutdown()
-
-
-async def _answer_once(conversation: Conversation, text: str) -> None:
-    def show_tool(progress: Progress) -> None:
-        if progress.done:
-            note(progress.text)
-
-    reply = await conversation.say(text, show_tool, live=False)
-    if reply.failure:
-        raise ClawbusError(harmless(reply.text))
-    print(harmless(reply.text), flush=True)
-    conversation.mention_model(reply)

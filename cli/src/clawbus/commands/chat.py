@@ -15,7 +15,7 @@ SessionOption = Annotated[
 
 def chat(message: MessageOption = None, agent: AgentOption = None, session: SessionOption = None) -> None:
     """Talk to an agent."""
-    from clawbus.chat.conversation import talk
+    from clawbus.chat.modes import run_chat
     from clawbus.host.attach import with_log
 
-    with_log(lambda config, log: talk(config, log, message, agent, session))
+    with_log(lambda config, log: run_chat(config, log, message, agent, session))

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from clawbus.host.process_locks import holder
 from clawbus.host.service_managers import STOP_SECONDS, ManagerRefused, install, installed_service
+from clawbus.host.watcher import WATCHER
 from clawbus.output import note
-from clawbus.watcher import WATCHER
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr

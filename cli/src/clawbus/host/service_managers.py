@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from clawbus.watcher import WATCHER
+from clawbus.host.watcher import WATCHER
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.paths import Home

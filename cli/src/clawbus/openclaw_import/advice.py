@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from clawbus.openclaw_import.credentials import BY_SUBSCRIPTION
 from clawbus.openclaw_import.shapes import Tree, at
-from clawbus.settings.presets import MODEL_FOR_KEY
+from clawbus.settings.presets import BY_SUBSCRIPTION, MODEL_FOR_KEY
 from clawbus_common.config.schema import Config
 from clawbus_common.text.i18n import tr
 from clawbus_runner.public import key_variable, through_openrouter, why_no_route

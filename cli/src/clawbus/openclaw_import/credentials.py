@@ -6,23 +6,12 @@ from typing import Any
 from clawbus.openclaw_import.shapes import Tree, at, listed, made
 from clawbus.openclaw_import.source import OpenClawHome
 from clawbus.openclaw_import.variables import NAME, Variables
+from clawbus.settings.presets import BY_SUBSCRIPTION
 from clawbus_common.config.loading import SECRET_NAME
 from clawbus_common.config.source import VARIABLE, Key, dotted
 from clawbus_common.text.i18n import tr
 from clawbus_runner.public import key_variable
 
-BY_SUBSCRIPTION = {
-    "openai-codex": "openai",
-    "codex": "openai",
-    "codex-cli": "openai",
-    "github-copilot": "openai",
-    "claude-cli": "anthropic",
-    "google-gemini-cli": "gemini",
-    "google-antigravity": "gemini",
-    "qwen-portal": "dashscope",
-    "minimax-portal": "minimax",
-}
-"""Providers that only take a login, each with the one that sells the like for a key."""
 KEY_FIELDS = ("keyRef", "tokenRef", "key", "token", "apiKey")
 
 

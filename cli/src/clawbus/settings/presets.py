@@ -48,6 +48,18 @@ PRESETS = {
     "local": Preset(translatable("A small model on this machine (no key, 4 GB)"), "local"),
 }
 
+BY_SUBSCRIPTION = {
+    "openai-codex": "openai",
+    "codex": "openai",
+    "codex-cli": "openai",
+    "github-copilot": "openai",
+    "claude-cli": "anthropic",
+    "google-gemini-cli": "gemini",
+    "google-antigravity": "gemini",
+    "qwen-portal": "dashscope",
+    "minimax-portal": "minimax",
+}
+"""Providers that only take a login, each with the one that sells the like for a key."""
 MODEL_FOR_KEY = {
     f"{preset.provider.upper()}_API_KEY": f"{preset.provider}/{preset.model}"
     for preset in PRESETS.values()

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-from clawbus.openclaw_import.credentials import BY_SUBSCRIPTION
-from clawbus.settings.presets import PRESETS
+from clawbus.settings.presets import BY_SUBSCRIPTION, PRESETS
 from clawbus_common.config.document import ConfigDocument
 from clawbus_common.config.editing import ConfigEdit, editing
 from clawbus_common.config.loading import ConfigProblem, InvalidConfig, Loaded, load
