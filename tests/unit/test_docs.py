@@ -138,10 +138,14 @@ def test_a_readme_repeats_the_headline_figures_of_the_benchmarks(readme):
     assert headline_figures_of(ROOT / readme) == headline_figures_of(ROOT / "docs/internals/benchmarks.md")
 
 
-def test_the_internals_name_only_files_and_events_that_exist():
-    page = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/internals/*.md"))
+def test_the_manual_names_only_source_files_that_exist():
+    text = "".join(page.read_text(encoding="utf-8") for page in MANUAL)
     sources = [file for part in ("libs", "services", "cli", "tests") for file in (ROOT / part).rglob("*.py")]
-    files = set(re.findall(r"`([\w/]+\.py)`", page))
+    files = set(re.findall(r"`([\w/]+\.py)`", text)) - {"mcp_pipe.py"}  # That one is xiaozhi's.
     assert files and {name for name in files if not any(file.match(name) for file in sources)} == set()
+
+
+def test_the_internals_name_only_events_that_exist():
+    page = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/internals/*.md"))
     events = set(re.findall(r"`([a-z]+\.(?:\w+ed|began|set|ready))`", page))
     assert events and events - {event.model_fields["type"].default for event in get_args(Event)} == set()
