@@ -19,7 +19,7 @@ def report(result: Result) -> None:
     evidence = result.evidence
     chats, shown = evidence.chats, [each.text for chat in evidence.chats for each in chat.shown]
     kinds = Counter(kind for chat in chats for kind in chat.sent.values())
-    struck = Counter(f"{each.blow} {each.target}" for each in evidence.faults if each.began)
+    struck = Counter(f"{each.kind} {each.target}" for each in evidence.faults if each.began)
     outcomes = Counter(outcome for chat in chats for outcome in chat.outcomes.values())
     lines = {
         "broker": str(result.server.version),

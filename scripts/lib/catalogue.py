@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 
+import typer
 from babel.messages import Catalog, Message
 from babel.messages.extract import extract_from_file
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po, write_po
-from clawbus.commands.help_texts import help_texts
+from clawbus.commands.help_texts import help_messages
+from clawbus.main import app
 
 from clawbus_common.text.i18n import DOMAIN, LANGUAGES, LOCALE_FOLDER
 
@@ -37,7 +39,7 @@ def _occurrences() -> Iterator[tuple[Path, MessageId]]:
         if file.suffix in EXTRACTORS:
             for _, message, _, _ in extract_from_file(EXTRACTORS[file.suffix], file, KEYWORDS):
                 yield file, message
-    for text in help_texts():
+    for text in help_messages(typer.main.get_command(app)):
         yield ROOT / "cli/src/clawbus/commands", text
 
 
