@@ -11,9 +11,9 @@ from babel.messages import Catalog, Message
 from babel.messages.extract import extract_from_file
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po, write_po
+
 from clawbus.commands.help_texts import help_messages
 from clawbus.main import app
-
 from clawbus_common.text.i18n import DOMAIN, LANGUAGES, LOCALE_FOLDER
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -15,7 +15,7 @@ from tests.fakes.provider import Failure, Reply, call
 from tests.integration.memory.disk import holding
 from tests.support.harness import until
 from tests.support.tasks import REPORT, REQUEST, files_in, final_status, over_http, terminals, use
-from tests.system.teams.scripts import following, hire, init_team
+from tests.system.teams.scripts import following, init_team, spawn_agents
 
 
 @pytest.fixture
@@ -129,7 +129,7 @@ async def test_a_team_delivers_what_its_members_wrote(gateway, desktop, run):
     progress = call("write", path="projects/team/progress.md", content="note")
     gateway.provider.script = following(
         {
-            "main": [hire("research", task="AI"), "在做了。", "调研完成。"],
+            "main": [spawn_agents("research", task="AI"), "在做了。", "调研完成。"],
             "research": [findings, progress, "好了"],
         }
     )

@@ -12,7 +12,7 @@ def speaker(request):
     return re.match(r"You are ([\w-]+)", request.system)[1]
 
 
-def hire(*agents, task):
+def spawn_agents(*agents, task):
     return Reply(calls=[("sessions_spawn", {"agentId": agent, "task": task}) for agent in agents])
 
 

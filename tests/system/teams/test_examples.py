@@ -5,7 +5,7 @@ import pytest
 
 from tests.fakes.provider import Failure, Reply, call
 from tests.support.paths import ROOT
-from tests.system.teams.scripts import following, hire, speaker
+from tests.system.teams.scripts import following, spawn_agents, speaker
 
 EXAMPLES = ROOT / "examples"
 
@@ -28,7 +28,12 @@ async def test_an_example_is_a_valid_home_as_it_is(clawbus, name):
 
 async def test_the_supervisor_sends_work_back_before_the_user_sees_it(gateway):
     load_example(gateway, "supervisor")
-    main = [hire("writer", task="A notice"), "Asked.", hire("writer", task="Name the day"), "Asked again."]
+    main = [
+        spawn_agents("writer", task="A notice"),
+        "Asked.",
+        spawn_agents("writer", task="Name the day"),
+        "Asked again.",
+    ]
     writer = [lambda request: "Closed on Friday." if "day" in request.text else "Closed."]
     gateway.provider.script = following({"main": [*main, lambda request: request.text], "writer": writer})
     assert await gateway.ask("Write a notice") == "Closed on Friday."

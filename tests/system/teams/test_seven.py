@@ -10,10 +10,10 @@ from tests.system.teams.scripts import (
     TIERS,
     contents,
     following,
-    hire,
     init_team,
     note,
     prompt_size,
+    spawn_agents,
     speaker,
     step_of,
 )
@@ -27,20 +27,21 @@ def passing_on(name):
 
 
 COMPLEX = {
-    "main": [hire("ceo", task="Build a status page"), WAIT, passing_on("main")],
+    "main": [spawn_agents("ceo", task="Build a status page"), WAIT, passing_on("main")],
     "ceo": [
         Reply(
-            calls=note("projects/team/decisions.md", "Go ahead.").calls + hire("coordinator", task="Go").calls
+            calls=note("projects/team/decisions.md", "Go ahead.").calls
+            + spawn_agents("coordinator", task="Go").calls
         ),
         WAIT,
         passing_on("ceo"),
     ],
     "coordinator": [
-        hire("planner", "research", task="Prepare"),
+        spawn_agents("planner", "research", task="Prepare"),
         WAIT,
-        lambda request: hire("coding", task=" + ".join(sorted(request.said[-2:]))),
+        lambda request: spawn_agents("coding", task=" + ".join(sorted(request.said[-2:]))),
         WAIT,
-        lambda request: hire("qa", task=request.text),
+        lambda request: spawn_agents("qa", task=request.text),
         WAIT,
         note("projects/team/progress.md", "Checked."),
         passing_on("coordinator"),
@@ -117,7 +118,7 @@ async def test_main_answers_a_simple_question_in_one_cheap_call(seven):
 
 async def test_a_medium_task_goes_to_one_specialist(seven):
     outcome = Outcome(seven)
-    main = [hire("planner", task="Lay out the folders"), WAIT, passing_on("main")]
+    main = [spawn_agents("planner", task="Lay out the folders"), WAIT, passing_on("main")]
     seven.provider.script = following(
         {"main": main, "planner": [note("projects/team/tasks.md", "src/"), "done"]}
     )

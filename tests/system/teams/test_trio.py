@@ -1,7 +1,7 @@
 import pytest
 
 from tests.fakes.provider import call
-from tests.system.teams.scripts import TIERS, following, hire, init_team, note, prompt_size, speaker
+from tests.system.teams.scripts import TIERS, following, init_team, note, prompt_size, spawn_agents, speaker
 
 LOG = "memory/shared/decisions.md"
 
@@ -42,7 +42,7 @@ async def test_main_alone_writes_the_decision_log_and_the_others_propose_and_rea
 
 async def test_the_user_sees_a_colleagues_work_only_through_main(gateway):
     await init_team(gateway, "trio")
-    main = [hire("study", task="A plan"), "Asked.", lambda request: f"Reviewed: {request.text}"]
+    main = [spawn_agents("study", task="A plan"), "Asked.", lambda request: f"Reviewed: {request.text}"]
     gateway.provider.script = following({"main": main, "study": ["five stages"]})
     assert await gateway.ask("Plan my Python studies") == "Reviewed: five stages"
 
