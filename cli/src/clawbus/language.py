@@ -43,6 +43,6 @@ def home_language(home: Home) -> str:
 
 
 def locale_language(environment: Mapping[str, str]) -> str:
-    """The language of the system's locale if Clawbus speaks it, or else English."""
+    """Returns the language of the system's locale if Clawbus speaks it, or else English."""
     locale = environment.get("LC_ALL") or environment.get("LANG") or ""
     return next((language for language in LANGUAGES if locale.startswith(language)), "en")

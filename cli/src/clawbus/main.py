@@ -94,6 +94,7 @@ def options(
 
 
 def main() -> None:
+    """Runs the command line, and prints an expected error without a traceback."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

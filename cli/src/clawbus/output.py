@@ -23,14 +23,17 @@ def print_json(value: Any) -> None:
 
 
 def harmless(text: str) -> str:
+    """Removes control characters, so that printed text cannot drive the terminal."""
     return text.translate(CONTROL_CHARACTERS)
 
 
 def note(text: str) -> None:
+    """Prints a line on standard error."""
     print(harmless(text), file=sys.stderr, flush=True)
 
 
 def one_line(text: str) -> str:
+    """Joins text into one line, and cuts it to `LINE_WIDTH`."""
     line = " ".join(harmless(text[: LINE_WIDTH * 4]).split())
     return line if len(line) <= LINE_WIDTH else line[: LINE_WIDTH - 1] + "…"
 

@@ -21,12 +21,12 @@ from clawbus_runner.core.state import State
 from tests.fakes.provider import history_fault
 from tests.fakes.telegram_files import picture
 from tests.support.bare_broker import stored_log
-from tests.support.openclaw_transcripts import START, OpenClawHome, Transcript
+from tests.support.openclaw_transcripts import START, Source, Transcript
 
 
 @pytest.fixture(params=["old", "new"])
 def source(request, tmp_path):
-    return OpenClawHome(tmp_path / "open claw 旧", request.param)
+    return Source(tmp_path / "open claw 旧", request.param)
 
 
 class Target:
@@ -146,7 +146,7 @@ async def test_a_guest_in_the_main_session_takes_only_their_own_chat_along(sourc
 
 
 async def test_a_guest_takes_none_of_the_main_sessions_reminders_along(tmp_path, target):
-    source = OpenClawHome(tmp_path / "source", "old")
+    source = Source(tmp_path / "source", "old")
     talk = source.session("main")
     talk.turn("hello", "hi", sender="43")
     talk.rows[1] = talk.rows[1].replace(
@@ -160,7 +160,7 @@ async def test_a_guest_takes_none_of_the_main_sessions_reminders_along(tmp_path,
 async def test_a_reset_transcript_of_no_chat_is_the_owners_only_if_nobody_else_is_there(
     tmp_path, target, other, audience
 ):
-    source = OpenClawHome(tmp_path / "source", "old")
+    source = Source(tmp_path / "source", "old")
     unnamed = source.session(f"telegram:direct:{other}")
     unnamed.turn("whose is this?", "who knows")
     source.session(f"telegram:direct:{other}").turn("today", "now")
@@ -253,7 +253,7 @@ async def test_damage_is_named_and_the_rest_kept(source, target):
 
 
 async def test_rows_in_a_wal_file_are_read_and_the_folder_stays_as_it_was(tmp_path, target):
-    source = OpenClawHome(tmp_path / "source", "new")
+    source = Source(tmp_path / "source", "new")
     source.session("main").turn("question", "lost")
     (file,) = source.save().rglob("*.sqlite")
     with closing(sqlite3.connect(file)) as running:
@@ -301,7 +301,7 @@ def test_any_transcript_gives_a_history_that_a_provider_accepts(steps):
 
 async def test_the_conversations_in_a_folder_named_after_an_agent_are_that_agents(source, target):
     source.session("main").turn("main's own", "answer")
-    other = OpenClawHome(source.root, source.generation)
+    other = Source(source.root, source.generation)
     other.agent = "main-agent"
     other.session("openresponses-user:ann").turn("in the other folder", "answered there")
     other.save()

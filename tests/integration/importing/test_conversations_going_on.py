@@ -12,12 +12,12 @@ from clawbus_common.events import subjects
 from tests.fakes.telegram_files import picture
 from tests.integration.memory.searching import FAKE_MODEL, Memory
 from tests.support.harness import API_KEY
-from tests.support.openclaw_transcripts import OpenClawHome
+from tests.support.openclaw_transcripts import Source
 
 
 @pytest.fixture
 def source(tmp_path):
-    return OpenClawHome(tmp_path, "new")
+    return Source(tmp_path, "new")
 
 
 async def take(gateway, source):

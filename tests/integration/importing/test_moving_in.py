@@ -4,7 +4,7 @@ import json
 
 from clawbus_common.history.backup.layout import STAGING
 from tests.support.harness import CLAWBUS, Clawbus, until
-from tests.support.openclaw_transcripts import OpenClawHome
+from tests.support.openclaw_transcripts import Source
 
 
 async def kill_when(clawbus, condition, *command):
@@ -16,7 +16,7 @@ async def kill_when(clawbus, condition, *command):
 
 
 async def test_a_home_survives_a_killed_import_and_a_killed_restore(clawbus, telegram, tmp_path):
-    bot, source = telegram.add_bot(), OpenClawHome(tmp_path / "old", "old")
+    bot, source = telegram.add_bot(), Source(tmp_path / "old", "old")
     talk = source.session("home")
     talk.turn("my pin is 1234", "noted", sender="42")
     talk.turn("I like oolong", "good", sender="43")

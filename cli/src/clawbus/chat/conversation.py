@@ -22,6 +22,8 @@ RECENT_EVENTS = 20_000
 
 
 class Conversation:
+    """Sends the owner's messages from the terminal to one session, and waits for the replies."""
+
     def __init__(self, config: LiveConfig, log: Log, agent_id: str | None, session: str | None) -> None:
         in_key, rest = session_keys.split(session or "main")
         session_keys.check_chosen(rest)
@@ -42,6 +44,7 @@ class Conversation:
     async def say(
         self, text: str, on_progress: Callable[[Progress], None] | None = None, *, live: bool = True
     ) -> ReplyReady:
+        """Sends a message, and returns its reply. With `live`, the answer is also streamed to `on_progress`."""
         if not 0 < len(text.strip()) <= LONGEST_TEXT:
             raise ClawbusError(
                 tr("A message must have 1 to {longest_text:,} characters.", longest_text=LONGEST_TEXT)
@@ -62,13 +65,15 @@ class Conversation:
             )
 
     async def earlier_lines(self) -> list[str]:
-        """The prompt's history comes from the log, so that no second copy of it lies on disk."""
+        """Returns the messages typed here before, for the prompt's history. They come from the log, so that no
+        second copy lies on disk.
+        """
         since = max(await self._log.head() - RECENT_EVENTS, 0)
         records = self._log.read(subjects.inbound(self._address), after=since)
         return [record.event.text async for record in records if isinstance(record.event, MessageReceived)]
 
     async def missed(self) -> list[str]:
-        """What schedules and budgets have left here since the last message from this terminal session."""
+        """Returns what schedules and budgets have sent here since the last message from this terminal session."""
         since = await self._log.head(subjects.inbound(self._address))
         events = [
             record.event async for record in self._log.read(subjects.outbound(self._address), after=since)
@@ -76,6 +81,7 @@ class Conversation:
         return [event.text for event in events if isinstance(event, ReplyReady) and not event.in_reply_to]
 
     def mention_model(self, reply: ReplyReady) -> None:
+        """Says which model answered, whenever that changes."""
         if not reply.model or reply.model == self._mentioned_model:
             return
         self._mentioned_model = reply.model
@@ -84,7 +90,10 @@ class Conversation:
             note(tr("For better answers, run `clawbus init`, which asks for a provider and its key."))
 
     def fetch_local_model(self) -> None:
-        """The runner would download it too, but the progress bar belongs where the user is waiting."""
+        """Downloads the agent's local model, if it uses one.
+
+        The runner would download it too, but the progress bar belongs where the user is waiting.
+        """
         config = self._config.current
         if outside_url(self._config) or "local" in config.models.providers:
             return

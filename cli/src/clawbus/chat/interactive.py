@@ -25,6 +25,7 @@ VERDICT_KEYS = {"o": "once", "t": "task", "a": "always"}
 
 
 async def converse(conversation: Conversation) -> None:
+    """Runs the interactive prompt until the user leaves."""
     console = Console(markup=False, highlight=False)
     commands = WordCompleter([f"/{name}" for name in COMMANDS], sentence=True)
     history = InMemoryHistory(await conversation.earlier_lines())
@@ -62,7 +63,9 @@ async def _ask_verdict() -> str:
 
 
 class TurnView:
-    """What is still changing: the draft, and the tools at work. What has ended is printed for good."""
+    """Draws what is still changing in a turn: the draft answer and the running tools. What has ended is printed for
+    good.
+    """
 
     def __init__(self, console: Console) -> None:
         self._console = console

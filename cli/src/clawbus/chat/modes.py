@@ -17,6 +17,7 @@ SHOWN_MISSED = 20
 async def run_chat(
     config: LiveConfig, log: Log, message: str | None, agent_id: str | None, session: str | None
 ) -> None:
+    """Shows missed messages, then sends `message`, or else whatever is typed or piped in."""
     conversation = Conversation(config, log, agent_id, session)
     try:
         for text in (await conversation.missed())[-SHOWN_MISSED:]:

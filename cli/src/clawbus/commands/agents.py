@@ -1,4 +1,4 @@
-"""`clawbus agents`."""
+"""The arguments and output of `clawbus agents`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

@@ -1,4 +1,4 @@
-"""`clawbus backup` and `clawbus restore`."""
+"""The arguments and output of `clawbus backup` and `clawbus restore`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -66,16 +66,16 @@ def restore(
     file, home = file.expanduser().resolve(), Home.from_environment()
     if not file.is_file():
         raise ClawbusError(tr("There is no file {file}.", file=file))
-    opening, end = asyncio.run(restore_home(file, home, own_broker=own_broker))
-    moved = {old: str(home.root / place) for place, old in opening.outside.items()}
+    header, end = asyncio.run(restore_home(file, home, own_broker=own_broker))
+    moved = {old: str(home.root / place) for place, old in header.outside.items()}
     if as_json:
-        print_json({"home": str(home.root), "time": opening.time, "events": end.events, "moved": moved})
+        print_json({"home": str(home.root), "time": header.time, "events": end.events, "moved": moved})
         return
     print(
         tr(
             "Restored {home} as of {time:%Y-%m-%d %H:%M}, with {events} events.",
             home=home.root,
-            time=opening.time.astimezone(),
+            time=header.time.astimezone(),
             events=end.events,
         )
     )

@@ -1,4 +1,4 @@
-"""`clawbus channels`."""
+"""The arguments and output of `clawbus channels`."""
 
 import sys
 from typing import Annotated
@@ -14,11 +14,13 @@ app = typer.Typer(help="Connect Telegram bots, and see how they are.", no_args_i
 
 
 def known_channel(name: str) -> None:
+    """Raises unless a channel has this name."""
     if name.lower() != "telegram":
         raise ClawbusError(tr("There is no channel {name!r}. The only one is telegram.", name=name[:40]))
 
 
 def read_token() -> str:
+    """Reads a bot token from a hidden prompt, or from a pipe."""
     return (
         typer.prompt(tr("The token from @BotFather"), hide_input=True, err=True)
         if sys.stdin.isatty()

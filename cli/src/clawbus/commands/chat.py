@@ -1,4 +1,4 @@
-"""`clawbus chat`."""
+"""The arguments and output of `clawbus chat`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`clawbus config`."""
+"""The arguments and output of `clawbus config`."""
 
 import json
 from typing import Annotated

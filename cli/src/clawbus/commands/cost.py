@@ -1,4 +1,4 @@
-"""`clawbus cost`."""
+"""The arguments and output of `clawbus cost`."""
 
 from datetime import datetime
 from typing import Annotated

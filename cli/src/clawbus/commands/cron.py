@@ -1,4 +1,4 @@
-"""`clawbus cron`."""
+"""The arguments and output of `clawbus cron`."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 

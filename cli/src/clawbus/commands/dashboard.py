@@ -1,4 +1,4 @@
-"""`clawbus dashboard`."""
+"""The arguments and output of `clawbus dashboard`."""
 
 from typing import Annotated
 

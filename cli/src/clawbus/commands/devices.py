@@ -1,4 +1,4 @@
-"""`clawbus devices`."""
+"""The arguments and output of `clawbus devices`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`clawbus doctor`."""
+"""The arguments and output of `clawbus doctor`."""
 
 from typing import Annotated
 

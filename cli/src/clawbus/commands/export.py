@@ -1,4 +1,4 @@
-"""`clawbus export`."""
+"""The arguments and output of `clawbus export`."""
 
 from enum import StrEnum
 from pathlib import Path

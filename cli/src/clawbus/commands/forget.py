@@ -1,4 +1,4 @@
-"""`clawbus forget`."""
+"""The arguments and output of `clawbus forget`."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -86,7 +86,7 @@ def _what_goes(heading: str, found: "Forgotten") -> str:
 
 
 def _as_json(found: "Forgotten") -> dict[str, object]:
-    """`jobs` is there only when some go."""
+    """Returns the JSON form, which has `jobs` only if some are erased."""
     return found.model_dump(exclude_defaults=True)
 
 

@@ -1,4 +1,4 @@
-"""`clawbus fork`."""
+"""The arguments and output of `clawbus fork`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`clawbus gateway`."""
+"""The arguments and output of `clawbus gateway`."""
 
 import os
 from textwrap import indent

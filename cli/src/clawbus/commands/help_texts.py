@@ -21,6 +21,7 @@ def may_show_help(root: Any, arguments: Sequence[str]) -> bool:
 
 
 def translate_help(root: Any) -> None:
+    """Replaces every help text of a command tree with its translation."""
     for each in _with_help(root):
         each.help = "\n\n".join(map(tr, _paragraphs(each.help)))
 

@@ -1,4 +1,4 @@
-"""`clawbus events`, `prompt` and `replay`."""
+"""The arguments and output of `clawbus events`, `prompt` and `replay`."""
 
 from datetime import datetime
 from pathlib import Path

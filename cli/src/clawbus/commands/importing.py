@@ -1,4 +1,4 @@
-"""`clawbus import`."""
+"""The arguments and output of `clawbus import`."""
 
 import sys
 from pathlib import Path
@@ -45,7 +45,7 @@ def openclaw(
 
 
 def _show_progress(step: str, done: int, total: int) -> None:
-    """One line that changes in a terminal, and a line for each tenth elsewhere."""
+    """Shows progress: one line that changes in a terminal, or a line for each tenth elsewhere."""
     if not done or not total:
         return
     line = tr("{step}: {done:,} of {total:,}", step=step, done=done, total=total)

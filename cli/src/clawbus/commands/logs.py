@@ -1,4 +1,4 @@
-"""`clawbus logs`."""
+"""The arguments and output of `clawbus logs`."""
 
 from contextlib import suppress
 from typing import Annotated

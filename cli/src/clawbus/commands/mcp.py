@@ -1,4 +1,4 @@
-"""`clawbus mcp`."""
+"""The arguments and output of `clawbus mcp`."""
 
 from typing import Annotated
 

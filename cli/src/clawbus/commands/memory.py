@@ -1,4 +1,4 @@
-"""`clawbus memory`."""
+"""The arguments and output of `clawbus memory`."""
 
 from typing import TYPE_CHECKING, Annotated
 

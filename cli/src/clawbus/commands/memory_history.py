@@ -1,4 +1,4 @@
-"""`clawbus memory history`."""
+"""The arguments and output of `clawbus memory history`."""
 
 from textwrap import indent
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`clawbus pairing`."""
+"""The arguments and output of `clawbus pairing`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`clawbus projects`."""
+"""The arguments and output of `clawbus projects`."""
 
 import re
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""`clawbus sessions` and `rebuild`."""
+"""The arguments and output of `clawbus sessions` and `rebuild`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +52,10 @@ def list_sessions(
 
 
 def _print_table(sessions: "list[SessionSummary]") -> None:
-    """The key comes last and is never cut or wrapped, since people copy it into other commands."""
+    """Prints the sessions.
+
+    The key comes last and is never cut or wrapped, since people copy it into other commands.
+    """
     width = max(len("AUDIENCE"), *(len(session.audience or "") for session in sessions))
     row = f"{{:16}}  {{:>8}}  {{:>11}}  {{:>10}}  {{:{width}}}  {{}}".format
     updated, messages, read, written, audience, key = tr(

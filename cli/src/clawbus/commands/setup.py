@@ -1,4 +1,4 @@
-"""`clawbus init` and `clawbus start`."""
+"""The arguments and output of `clawbus init` and `clawbus start`."""
 
 import sys
 from typing import Annotated, Literal
@@ -107,9 +107,9 @@ def _secret(option: str, given: str | None) -> str | None:
 
 def start(message: MessageOption = None, agent: AgentOption = None) -> None:
     """Set up if need be, and chat. Unless a gateway is running, one runs for as long as the chat."""
-    from clawbus.host.temporary_gateway import gateway_for_now
+    from clawbus.host.temporary_gateway import temporary_gateway
     from clawbus.setup.new_home import prepare_home
     from clawbus_common.home.paths import Home
 
-    with gateway_for_now(prepare_home(Home.from_environment())):
+    with temporary_gateway(prepare_home(Home.from_environment())):
         chat(message, agent)

@@ -1,4 +1,4 @@
-"""`clawbus skills`."""
+"""The arguments and output of `clawbus skills`."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -214,5 +214,5 @@ def _short(text: str) -> str:
 
 
 def _printable(text: object) -> str:
-    """A folder's name may hold bytes that are not text."""
+    """Makes text safe to print. A folder's name may hold bytes that are not text."""
     return str(text).encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""`clawbus sql`."""
+"""The arguments and output of `clawbus sql`."""
 
 import json
 import sys

@@ -14,6 +14,7 @@ CHANNELS = ("telegram", "xiaozhi", "http", "cli", "task")
 
 
 def check_bindings(config: Config) -> list[Finding]:
+    """Warns of each binding that is shadowed by an earlier one, or names a chat that is never served."""
     warnings, first = [], dict[object, int]()
     for index, binding in enumerate(config.bindings):
         earlier = first.setdefault(_meaning(config, binding.match), index)

@@ -8,10 +8,11 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.text.i18n import tr
 from clawbus_telegram.public import CallFailed, bot_username
 
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
 async def check_bots(config: LiveConfig, *, offline: bool) -> list[Finding]:
+    """Reports each bot's connection and undeliverable replies, and who the owner is."""
     if not (bots := config.current.channels.telegram.bots):
         return [Finding("bots", "ok", tr("No bot is set up."))]
     statuses = [status for status in await gather_status(config) if status.account_id in bots]
@@ -47,7 +48,7 @@ async def _check(config: LiveConfig, status: AccountStatus, offline: bool) -> Fi
 
     bot = config.current.channels.telegram.bots[account]
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             username = await bot_username(bot, config.environment)
         return Finding(
             "bots", "ok", tr("Telegram knows {account} as @{username}.", account=account, username=username)

@@ -21,6 +21,7 @@ NEED_THE_CONFIG = ("models", "keys", "bots", "gateway", "index", "bindings", "te
 
 
 def examine(home: Home, *, offline: bool) -> list[Finding]:
+    """Runs all checks, and returns their findings without secrets. `offline` contacts no other machine."""
     config, findings = _check_config(home)
     checks: dict[str, Callable[[], Iterable[Finding]]] = {
         "config": partial(files.check_env_file, home),
@@ -47,7 +48,7 @@ def examine(home: Home, *, offline: bool) -> list[Finding]:
 
 
 def _run(checks: dict[str, Callable[[], Iterable[Finding]]]) -> list[Finding]:
-    """A check that cannot finish does not stop the others."""
+    """Runs checks in order. A check that cannot finish does not stop the others."""
     findings: list[Finding] = []
     for name, check in checks.items():
         try:
@@ -58,7 +59,7 @@ def _run(checks: dict[str, Callable[[], Iterable[Finding]]]) -> list[Finding]:
 
 
 def _check_alerts(home: Home, config: LiveConfig | None) -> list[Finding]:
-    """What the owner was told of, and the gateway has not seen end."""
+    """Lists the alerts that the owner was sent, and whose cause has not ended."""
 
     def is_of_removed_agent(details: Mapping[str, str | int]) -> bool:
         return bool(config and "agent" in details and not config.current.agents.find(str(details["agent"])))

@@ -21,7 +21,7 @@ ALL_BY_OTHERS, WRITING_BY_OTHERS = 0o077, 0o022
 
 
 def too_open(home: Home) -> Iterator[tuple[Path, int, int]]:
-    """Each path that other users have too many rights to, with its mode and the one that it should have."""
+    """Yields each path that other users have too many rights to, with its mode and the one that it should have."""
     read, has_secrets = list[Path](), True
     with suppress(ConfigError):
         has_secrets = any(secrets_in(read_config(home, read)))
@@ -33,6 +33,7 @@ def too_open(home: Home) -> Iterator[tuple[Path, int, int]]:
 
 
 def check_permissions(home: Home) -> Iterator[Finding]:
+    """Checks that the user can write in the home, and that others cannot read its secrets."""
     if not home.root.exists():
         return
     for path in (home.root, home.run, home.log, home.projections):
@@ -55,6 +56,7 @@ def check_permissions(home: Home) -> Iterator[Finding]:
 
 
 def check_env_file(home: Home) -> Iterator[Finding]:
+    """Warns of lines in `.env` that set nothing, or whose value has curly quotes."""
     text = ""
     with suppress(ConfigError):  # The config's own check names that.
         text = read_text(home.env_file)
@@ -78,6 +80,7 @@ def check_env_file(home: Home) -> Iterator[Finding]:
 
 
 def check_workspaces(config: LiveConfig) -> list[Finding]:
+    """Checks that each agent's workspace and skills can be used."""
     errors, warnings = workspace_problems(config)
     findings = [Finding("workspaces", "error", each) for each in errors]
     if warnings or not errors:

@@ -17,6 +17,7 @@ from clawbus_common.text.i18n import tr
 
 
 async def check_gateway(config: LiveConfig) -> list[Finding]:
+    """Checks the running services, the log's stream and the search index."""
     try:
         async with open_log(config, "doctor") as log:
             down = [name for name, ready in (await readiness(log)).items() if not ready]

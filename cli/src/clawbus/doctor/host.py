@@ -16,6 +16,7 @@ from clawbus_runner.public import landlock_version
 
 
 def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:
+    """Warns if the home's disk is low on space."""
     space = disk_space(home.root, config.current.log.low_disk_bytes if config else LOW_BYTES)
     if space.low:
         yield Finding(
@@ -28,6 +29,7 @@ def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:
 
 
 def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
+    """Checks that commands can be confined on this machine, and warns of agents whose commands are not."""
     if (version := landlock_version()) is None:
         yield Finding(
             "confinement",
@@ -68,6 +70,7 @@ def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
 
 
 def check_broker_program(config: LiveConfig | None) -> Iterator[Finding]:
+    """Checks that a new enough `nats-server` is installed, unless an outside one is used."""
     if config and outside_url(config):
         return
     oldest = oldest_for(config.home.log) if config else OLDEST

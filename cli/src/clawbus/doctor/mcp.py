@@ -8,11 +8,11 @@ from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.text.i18n import tr, trn
 from clawbus_runner.public import probe_mcp_server
 
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
 async def check_mcp(config: LiveConfig, *, offline: bool) -> list[Finding]:
-
+    """Reports how many tools each MCP server offers, or why it does not work."""
     servers = sorted(config.current.mcp.servers.items())
     return await asyncio.gather(*(_check(name, settings, config, offline) for name, settings in servers))
 
@@ -23,7 +23,7 @@ async def _check(name: str, settings: McpServer, config: LiveConfig, offline: bo
         return Finding("mcp", "skipped", tr("The MCP server {name} is switched off.", name=name))
     if offline and not settings.command:
         return Finding("mcp", "skipped", tr("The MCP server {name} was not contacted.", name=name))
-    found = await probe_mcp_server(name, settings, config, PATIENCE_SECONDS)
+    found = await probe_mcp_server(name, settings, config, TIMEOUT_SECONDS)
     if found is None:
         advice = tr("It may be hung, or still be downloading its program.")
         return Finding(
@@ -32,7 +32,7 @@ async def _check(name: str, settings: McpServer, config: LiveConfig, offline: bo
             tr(
                 "The MCP server {name} gave no answer in {seconds} s. {advice}",
                 name=name,
-                seconds=PATIENCE_SECONDS,
+                seconds=TIMEOUT_SECONDS,
                 advice=advice,
             ),
         )

@@ -13,6 +13,7 @@ NOTICE = timedelta(days=30)
 
 
 async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
+    """Checks each configured model's provider and price and, unless `offline`, tries the keys."""
     config = live.current
     findings, first_of_provider, needed = [], dict[str, str](), list[str]()
     in_use = {ref for agent in config.agents.all for ref in config.model_chain(agent)}
@@ -67,7 +68,7 @@ async def check_models(live: LiveConfig, *, offline: bool) -> list[Finding]:
 
 
 def _models_named(config: Config) -> Iterator[str]:
-    """Those that agents answer with come first."""
+    """Yields every model that the config names. Those that agents answer with come first."""
     names = [*config.known_models, config.budget.downgrade_to, config.agents.defaults.compaction.model]
     names += [config.agents.defaults.heartbeat.model, *(hook.model for hook in config.hooks.values())]
     for agent in config.agents.all:

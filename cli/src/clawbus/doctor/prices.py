@@ -11,6 +11,7 @@ STALE_DAYS = 90
 
 
 def check_prices(today: date | None = None, release: str | None = None) -> list[Finding]:
+    """Warns if the price catalogue of this litellm release is old."""
     today, release = today or datetime.now(UTC).date(), release or version("litellm")
     advice = tr("Upgrade Clawbus, or give your models a `cost` in clawbus.json.")
     # A later release has prices that are at least as new.

@@ -1,4 +1,4 @@
-"""`doctor --fix`: mends the config's shape, and closes files to other users."""
+"""`doctor --fix`: repairs the config's shape, and closes files to other users."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,11 +29,14 @@ from clawbus_runner.public import DEFAULT_MODEL
 
 @dataclass
 class Repairs:
+    """What `doctor --fix` did and failed to do, and where the files were saved first."""
+
     done: list[str] = field(default_factory=list)
     failures: list[Finding] = field(default_factory=list)
     backup: Path | None = None
 
     def back_up(self, home: Home, texts: Mapping[Path, str]) -> None:
+        """Saves these files' old texts, unless this run has saved them already."""
         if not self.backup:
             (backups := home.root / "config-backups").mkdir(mode=0o700, exist_ok=True)
             (backups / ".gitignore").write_text("*\n")
@@ -45,6 +48,7 @@ class Repairs:
 
 
 def repair(home: Home) -> Repairs:
+    """Repairs the config where no guess is needed, and closes private files to other users."""
     repairs = Repairs()
     try:
         if _lacks_braces(home):
@@ -80,13 +84,14 @@ def repair(home: Home) -> Repairs:
 
 
 def can_repair(home: Home) -> bool:
+    """Says whether `repair` would change the config's shape."""
     with suppress(ConfigError):
         return bool(_repaired(read_config(home, [])))
     return _lacks_braces(home)
 
 
 def _lacks_braces(home: Home) -> bool:
-    """As when a guide's `"tools": { ... }` is saved by itself."""
+    """Says whether the config only lacks its outer braces, as when a guide's `"tools": { ... }` is saved by itself."""
     with suppress(ConfigError, ValueError, RecursionError):
         return bool(parse(f"{{{read_text(home.config_file)}\n}}"))
     return False
@@ -118,7 +123,7 @@ def _lacks_only_a_model(home: Home) -> bool:
 
 
 def _choose_model(home: Home, repairs: Repairs) -> None:
-    """The one that a new home would get."""
+    """Sets the default model to the one that a new home would get."""
     model = (*models_with_keys(read_environment(home)), f"local/{DEFAULT_MODEL}")[0]
     with editing(home) as edit:
         edit.set(("agents", "defaults", "model", "primary"), model)
@@ -139,7 +144,10 @@ def _repaired(tree: Any) -> list[str]:
 
 
 def _respell(data: Any, node: SchemaNode | None, key: Key = ()) -> Iterator[str]:
-    """Only case, - and _ are corrected. Any other likeness is a guess, and is left to the user."""
+    """Corrects the spelling of keys, and yields what it did.
+
+    Only case, - and _ are corrected. Any other likeness is a guess, and is left to the user.
+    """
     if node and isinstance(data, list):
         for index, item in enumerate(data):
             yield from _respell(item, node.child(index), (*key, index))

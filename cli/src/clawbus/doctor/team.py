@@ -14,6 +14,7 @@ MOST_PAIRS_NAMED = 6
 
 
 def check_team(config: Config) -> list[Finding]:
+    """Reports whether the agents can reach one another."""
     agents = config.agents.all
     apart = [pair for pair in combinations(agents, 2) if not _are_linked(config, *pair)]
     if apart:

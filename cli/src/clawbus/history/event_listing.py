@@ -24,6 +24,8 @@ UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"
 
 @dataclass
 class EventFilter:
+    """The options of `clawbus events` that choose which events are printed."""
+
     agent: str | None
     types: set[str]
     trace: str | None
@@ -33,7 +35,9 @@ class EventFilter:
     """By the subjects of their sessions."""
 
     def passes(self, record: Record) -> bool:
-        """Needs to see every event, since only some of a session's events name its agent."""
+        """Says whether to print an event. Call it for every event, since only some of a session's events name its
+        agent.
+        """
         return (
             (not self.agent or self._agent_of(record) == self.agent.lower())
             and record.event.type in self.types
@@ -51,6 +55,7 @@ class EventFilter:
 
 
 def types_matching(patterns: Sequence[str]) -> set[str]:
+    """Returns the event types that `--type` patterns mean; all of them if there is no pattern."""
     types: set[str] = set()
     for pattern in (each.strip() for given in patterns or ["*"] for each in given.split(",")):
         found = {name for name in TYPES if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}
@@ -68,6 +73,7 @@ def types_matching(patterns: Sequence[str]) -> set[str]:
 
 
 def moment(text: str | None, zone: tzinfo) -> datetime | None:
+    """Reads an ISO time, or an age such as `2h`."""
     if text is None:
         return None
     try:
@@ -88,6 +94,7 @@ def moment(text: str | None, zone: tzinfo) -> datetime | None:
 async def print_events(
     log: Log, key: str | None, wanted: EventFilter, zone: tzinfo, *, follow: bool, as_json: bool
 ) -> None:
+    """Prints one session's events, or the whole log's, a line each."""
     if follow:
         records = log.follow(subjects.session(key) if key else subjects.EVERYTHING)
     else:

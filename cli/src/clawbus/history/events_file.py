@@ -36,6 +36,7 @@ LINE_SEPARATORS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 async def lines(log: Log, key: str) -> AsyncGenerator[str]:
+    """Yields the lines of a session's export."""
     check = ""
     async for entry in _entries(log, key):
         check = check_of(entry, check)
@@ -43,6 +44,7 @@ async def lines(log: Log, key: str) -> AsyncGenerator[str]:
 
 
 def check_of(entry: Json, previous: str) -> str:
+    """Returns a line's checksum, which also covers the previous line's."""
     canonical = json.dumps([previous, entry], sort_keys=True, separators=(",", ":"))
     return sha256(canonical.encode()).hexdigest()[:16]
 
@@ -87,7 +89,7 @@ def _blobs_in(event: Event) -> list[str]:
 
 
 def read(path: Path) -> Iterator[str | Record]:
-    """Each session's key, followed by its events. Raises `UnreadableEvent` at the first fault."""
+    """Yields each session's key, followed by its events. Raises `UnreadableEvent` at the first fault."""
     stored_format = FORMAT
     for number, entry in _checked_entries(path):
         try:

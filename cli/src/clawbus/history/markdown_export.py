@@ -22,6 +22,7 @@ from clawbus_common.text.i18n import tr
 
 
 async def lines(log: Log, key: str, zone: tzinfo) -> AsyncGenerator[str]:
+    """Yields the Markdown of a session and then of each sub-agent."""
     async for member, records in family(log, key):
         name = _inline(member)
         yield (

@@ -15,7 +15,7 @@ from clawbus_common.text.i18n import tr
 
 
 async def session_records(log: Log, key: str, until: int | None = None) -> AsyncGenerator[Record]:
-    """The session's own events, without those that a fork inherits."""
+    """Yields a session's own events up to `until`, without those that a fork inherits."""
     await require_session(log, key)
     async with aclosing(log.read(subjects.session(key))) as records:
         async for record in records:
@@ -25,6 +25,7 @@ async def session_records(log: Log, key: str, until: int | None = None) -> Async
 
 
 async def require_session(log: Log, key: str) -> None:
+    """Raises unless the session exists and has not been forgotten."""
     if not await _exists(log, key):
         raise ClawbusError(
             tr("There is no session {key!r}. `clawbus sessions list` shows the keys.", key=key)
@@ -40,7 +41,7 @@ async def _exists(log: Log, key: str) -> bool:
 
 
 async def family(log: Log, key: str) -> AsyncGenerator[tuple[str, AsyncGenerator[Record]]]:
-    """The key and history of a session, then of each sub-agent that turns up as the histories are read."""
+    """Yields the key and history of a session, then of each sub-agent that turns up as the histories are read."""
     await require_session(log, key)
     waiting, known = deque([key]), {key}
 

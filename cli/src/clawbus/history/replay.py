@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 async def replay_family(log: Log, key: str, zone: tzinfo | None) -> AsyncGenerator["Replay"]:
-    """With a zone, prints the timeline too."""
+    """Replays a session and its sub-agents. With a zone, prints the timeline too."""
     async for member, records in family(log, key):
         if zone:
             _print_heading(member)
@@ -61,6 +61,7 @@ async def _with_inherited(log: Log, rows: Iterable[tuple[int, str, bytes]]) -> A
 
 
 async def replay_file(path: Path, zone: tzinfo | None) -> AsyncGenerator["Replay"]:
+    """Replays each session of an exported file. With a zone, prints the timeline too."""
     replay = None
     try:
         for item in events_file.read(path):

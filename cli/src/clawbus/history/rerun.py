@@ -18,7 +18,7 @@ from clawbus_common.text.i18n import tr
 async def print_rerun(
     config: LiveConfig, log: Log, key: str, *, model: str | None, todays_workspace: bool, as_json: bool
 ) -> bool:
-    """Whether every turn ran. Answers that differ are no failure."""
+    """Reruns a session, prints the comparison, and says whether every turn ran. Answers that differ are no failure."""
     if model is not None and not all(config.current.models_named(model)[0].partition("/")):
         raise ClawbusError(tr("{model!r} is not a model. Write provider/id, or an alias.", model=model[:80]))
     if not as_json:

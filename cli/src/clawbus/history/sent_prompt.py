@@ -16,6 +16,7 @@ from clawbus_common.text.i18n import tr
 
 
 async def print_prompt(log: Log, key: str, at: int | None, *, diff: bool, as_json: bool) -> None:
+    """Prints the session's last model request up to event `at`, or its difference from the one before."""
     await require_session(log, key)
     sent, seq, previous_seq = SentRequests(), None, None
     async with aclosing(history_of(log, subjects.session(key))) as records:

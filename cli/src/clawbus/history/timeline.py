@@ -30,11 +30,13 @@ PLUMBING = (
 
 
 def print_step(record: Record, zone: tzinfo) -> None:
+    """Prints an event's line in a replay's timeline, unless it adds nothing there."""
     if not isinstance(record.event, PLUMBING):
         print(line(record, zone), end="\n\n" if isinstance(record.event, session.TurnEnded) else "\n")
 
 
 def line(record: Record, zone: tzinfo) -> str:
+    """Returns an event's sequence, time, type and summary as one line."""
     summary = one_line(_summary(record.event))
     return (
         f"{record.seq:>6}  {record.time.astimezone(zone):%m-%d %H:%M:%S}  {record.event.type:<18} {summary}"
@@ -42,6 +44,7 @@ def line(record: Record, zone: tzinfo) -> str:
 
 
 def speaker(message: MessageAccepted) -> str:
+    """Names who or what a message came from."""
     if isinstance(message, WorkReport | DelegatedTask):
         return tr("Agent {id}", id=message.sender.id)
     if occasion := as_input(message).options.occasion:

@@ -15,6 +15,8 @@ Result = TypeVar("Result")
 
 
 def with_log(action: Callable[[LiveConfig, Log], Awaitable[Result]]) -> Result:
+    """Connects to the running gateway's log, runs `action`, and returns its result."""
+
     async def attached() -> Result:
         config = LiveConfig(Home.from_environment())
         try:

@@ -63,11 +63,15 @@ def stop(home: Home) -> bool:
 
 
 def processes(home: Home) -> list[int]:
-    """The watcher comes first, so that it does not take the gateway's end for a crash."""
+    """Returns the ids of the running watcher and gateway.
+
+    The watcher comes first, so that it does not take the gateway's end for a crash.
+    """
     return [pid for pid in (holder(home, "watcher"), holder(home, "gateway")) if pid is not None]
 
 
 def last_failure(home: Home) -> str | None:
+    """Returns why the gateway last ended, unless it has been ready since."""
     try:
         return home.gateway_failure.read_text(encoding="utf-8")
     except FileNotFoundError:

@@ -46,6 +46,7 @@ GO_SETTINGS = {
 
 
 def server_config(listen: str, store: Path, token: str, *, syncs: bool = True) -> str:
+    """Returns the text of a `nats-server` config."""
     return (
         f"listen: {json.dumps(listen)}\n"
         f"authorization {{ token: {json.dumps(token)} }}\n"
@@ -59,6 +60,8 @@ def server_config(listen: str, store: Path, token: str, *, syncs: bool = True) -
 
 
 class Broker:
+    """Starts the home's `nats-server`, restarts it when it ends or is stuck, and stops it."""
+
     def __init__(self, home: Home, *, syncs: bool = True) -> None:
         """Without `syncs`, the caller must sync the store once the server has stopped."""
         self._home, self._syncs = home, syncs
@@ -67,6 +70,7 @@ class Broker:
         self._output_file = home.run / "nats.log"
 
     async def start(self) -> None:
+        """Takes the store's lock, writes the server's config and address, and returns once it is ready."""
         home = self._home
         self._lock = await self._take_over_store()
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -144,7 +148,10 @@ class Broker:
         await asyncio.to_thread(self._process.wait)
 
     async def _take_over_store(self) -> TextIO:
-        """The server inherits this lock, so one that outlived a killed gateway shows here, and is ended."""
+        """Takes the store's lock, and returns it.
+
+        The server inherits this lock, so one that outlived a killed gateway shows here, and is ended.
+        """
         lock = (self._home.run / "nats.lock").open("a+")
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -10,7 +10,7 @@ from pathlib import Path
 from clawbus_common.bus.probe import probe
 from clawbus_common.home.disk import MEGABYTE, disk_space
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 LOOKS_BETWEEN_PROBES = 20
 MOST_MISSED_PROBES = 6
 """Where the disk was never seen full, the broker may only be slow."""
@@ -18,11 +18,11 @@ LEAST_ROOM = 2 * MEGABYTE
 
 
 async def wait_for_room(store: Path) -> bool:
-    """Whether there was none at first."""
+    """Waits until the disk has room, and says whether it was full at first."""
     was_full = False
     while disk_space(store, LEAST_ROOM).low:
         was_full = True
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
     return was_full
 
 
@@ -31,7 +31,7 @@ async def until_stuck(url: str, token: str, store: Path) -> None:
     missed = 0
     while missed < MOST_MISSED_PROBES:
         for _ in range(LOOKS_BETWEEN_PROBES):
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             if await wait_for_room(store) and await probe(url, token, store) != "works":
                 return
         if (state := await probe(url, token, store)) == "cannot write":

@@ -23,12 +23,16 @@ READ_THE_LOG = translatable(
 
 @dataclass(frozen=True)
 class GatewayProblem:
+    """Something that is wrong with the gateway, and what to do about it."""
+
     problem: str
     fix: str
 
 
 @dataclass
 class GatewayStatus:
+    """What `clawbus gateway status` reports."""
+
     state: State
     pid: int | None
     watched: bool
@@ -39,11 +43,13 @@ class GatewayStatus:
 
 
 def gateway_url(config: LiveConfig) -> str:
+    """Returns the address at which this machine reaches the HTTP port."""
     host, port = address(config)
     return f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}"
 
 
 def status_of(home: Home) -> GatewayStatus:
+    """Works out the gateway's state from its locks, its config and its services' answers."""
     pid, watched, failure = holder(home, "gateway"), holder(home, "watcher") is not None, last_failure(home)
     status = GatewayStatus("stopped", pid or None, watched)
     if holder(home, "ready") is not None:

@@ -23,13 +23,15 @@ LINE_FORMAT = "%(asctime)s %(levelname)s %(name)s: %(message)s"
 
 
 class LogFile(logging.Handler):
+    """A logging handler that appends to `logs/gateway.log`, and rotates it under a lock."""
+
     def __init__(self, home: Home) -> None:
         super().__init__()
         self._home = home
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            self._append(f"{self.format(_without_quotes(record))}\n".encode(errors="replace"))
+            self._append(f"{self.format(_without_error_text(record))}\n".encode(errors="replace"))
         except Exception:  # A full disk must not fail the code that only wanted to report something.
             self.handleError(record)
 
@@ -45,8 +47,11 @@ class LogFile(logging.Handler):
                 file.write(data)
 
 
-def _without_quotes(record: logging.LogRecord) -> logging.LogRecord:
-    """An unexpected error may quote what someone wrote, and `forget` does not reach this file."""
+def _without_error_text(record: logging.LogRecord) -> logging.LogRecord:
+    """Returns a copy of a log record without the text of unexpected errors.
+
+    An unexpected error may quote what someone wrote, and `forget` does not reach this file.
+    """
     record = copy.copy(record)
     if isinstance(record.args, tuple):
         record.args = tuple(
@@ -56,7 +61,7 @@ def _without_quotes(record: logging.LogRecord) -> logging.LogRecord:
     if record.exc_info and (error := record.exc_info[1]):
         # asyncio's further lines show the task, and with it the error's text.
         record.msg, record.args = record.getMessage().partition("\n")[0], None
-        record.exc_info, record.exc_text = None, "".join(_places(error, set())).rstrip()
+        record.exc_info, record.exc_text = None, "".join(_traceback_lines(error, set())).rstrip()
     return record
 
 
@@ -64,19 +69,19 @@ def _is_expected(error: BaseException) -> bool:
     return isinstance(error, ClawbusError | OSError)
 
 
-def _places(error: BaseException, seen: set[int]) -> Iterator[str]:
+def _traceback_lines(error: BaseException, seen: set[int]) -> Iterator[str]:
     seen.add(id(error))
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for inner in (error.__cause__ or error.__context__, *members):
         if inner and id(inner) not in seen:
-            yield from _places(inner, seen)
+            yield from _traceback_lines(inner, seen)
     yield "Traceback (most recent call last):\n"
     yield from traceback.format_tb(error.__traceback__)
     yield f"{type(error).__name__}: {error}\n" if _is_expected(error) else f"{type(error).__name__}\n"
 
 
 def read_lines(home: Home, last: int, *, follow: bool) -> Iterator[str]:
-    """The last lines, across rotations; with `follow`, then each new one, for ever."""
+    """Yields the last lines, across rotations; with `follow`, then each new one, for ever."""
     place = (0, 0)
     wanted: int | None = last
     while True:

@@ -14,6 +14,7 @@ STREAMS = "jetstream/*/streams"
 
 
 def prepare_store(home: Home, version: Version) -> None:
+    """Makes the log's folder, upgrades one that NATS 2.9 wrote, and notes which server opens it."""
     store = home.log
     durable.make_folder(store, 0o700)
     if is_first := not (store / OPENED_BY).exists():

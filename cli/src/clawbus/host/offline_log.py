@@ -1,4 +1,4 @@
-"""The log of a home whose gateway is stopped."""
+"""Opens the log of a home whose gateway is stopped."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,12 +15,15 @@ from clawbus_common.text.i18n import tr
 
 
 class GatewayRunning(ClawbusError):
-    pass
+    """The log cannot be opened directly, because a gateway has it."""
 
 
 @asynccontextmanager
 async def offline_log(config: LiveConfig, *, syncs: bool = True) -> AsyncIterator[Log]:
-    """No service runs, so nothing acts on what is appended. No gateway can start meanwhile."""
+    """Opens the log with a broker of its own.
+
+    No service runs, so nothing acts on what is appended. No gateway can start meanwhile.
+    """
     home = config.home
     home.run.mkdir(mode=0o700, exist_ok=True)
     async with AsyncExitStack() as stack:

@@ -34,6 +34,6 @@ def ready_home(home: Home) -> LiveConfig:
 
 
 def variables_only_in_shell(home: Home) -> list[str]:
-    """The settings in this shell that `.env` lacks, and that a system service would therefore not get."""
+    """Returns the settings in this shell that `.env` lacks, and that a system service would therefore not get."""
     stored = home.env_file.read_text(encoding="utf-8", errors="replace") if home.env_file.exists() else ""
     return [n for n in os.environ if SETTING.search(n) and not re.search(rf"\b{re.escape(n)}\s*=", stored)]

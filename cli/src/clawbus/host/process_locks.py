@@ -35,7 +35,9 @@ def claim(home: Home, name: Claim) -> bool:
 
 
 def holder(home: Home, name: Claim) -> int | None:
-    """The process's id, which is 0 if it is in another container or on another host."""
+    """Returns the id of the process that holds a lock: None if none does, and 0 if it is in another container or
+    host.
+    """
     question = struct.pack(LAYOUT, *(fcntl.F_WRLCK if field == "type" else 0 for field in FIELDS))
     try:
         with (home.run / f"{name}.claim").open("rb") as file:

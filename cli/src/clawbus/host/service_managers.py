@@ -44,10 +44,12 @@ WantedBy={target}
 
 
 class ManagerRefused(ClawbusError):
-    pass
+    """systemd or launchd is missing, or one of its commands failed."""
 
 
 class Systemd:
+    """A home's systemd unit."""
+
     manager = "systemd"
 
     def __init__(self, home: Home) -> None:
@@ -103,6 +105,8 @@ class Systemd:
 
 
 class Launchd:
+    """A home's launchd job."""
+
     manager = "launchd"
 
     def __init__(self, home: Home) -> None:
@@ -140,7 +144,9 @@ class Launchd:
         self.file.unlink()
 
     def start(self) -> None:
-        """Loading starts it. A job that is loaded but has ended is unloaded first, so its file is read anew."""
+        """Starts the job by loading it. One that is loaded but has ended is unloaded first, so its file is read
+        anew.
+        """
         with suppress(ManagerRefused):
             self.stop()
         _call("launchctl", "bootstrap", self._domain, str(self.file))
@@ -153,6 +159,7 @@ SystemService = Systemd | Launchd
 
 
 def service_for(home: Home) -> SystemService:
+    """Returns the home's service on this system, installed or not."""
     return Launchd(home) if IS_MAC else Systemd(home)
 
 

@@ -49,11 +49,11 @@ SWITCH_SECONDS = 0.0003
 
 
 class _LogRewound(Exception):
-    """This process may hold events that the log no longer has."""
+    """The log lost its end and was recovered, so this process may hold events that it no longer has."""
 
 
 def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
-    """All five services, and the broker too unless the config names one."""
+    """Runs all five services until a signal ends them, and the broker too unless the config names one."""
     home = config.home
 
     def announce() -> None:
@@ -67,20 +67,23 @@ def run_gateway(config: LiveConfig, *, watched: bool = False) -> None:
     busy = ClawbusError(
         tr("A backup, restore or import is using {home}. Wait for it to end.", home=home.root)
     )
-    with _anew_if_rewound(), sole_use(home, busy):
+    with _restart_if_rewound(), sole_use(home, busy):
         broker = None if outside_url(config) else Broker(home)
         with _silenced() if watched else nullcontext():
             _until_signalled(config, _run(config, list(SERVICES), broker, announce))
 
 
 def run_service(config: LiveConfig, name: str) -> None:
-    with _anew_if_rewound():
+    """Runs one service against an outside broker until a signal ends it."""
+    with _restart_if_rewound():
         _until_signalled(config, _run(config, [name], None))
 
 
 @contextmanager
-def _anew_if_rewound() -> Iterator[None]:
-    """A new process in this one's place has no cache, and whoever watches it notices nothing."""
+def _restart_if_rewound() -> Iterator[None]:
+    """Replaces this process with a fresh one after the log was rewound. That drops every cache, and keeps the
+    process id.
+    """
     try:
         yield
     except _LogRewound:
@@ -89,7 +92,10 @@ def _anew_if_rewound() -> Iterator[None]:
 
 @contextmanager
 def _silenced() -> Iterator[None]:
-    """What libraries print is neither bounded nor redacted, so the watcher gets only the cause of the end."""
+    """Discards standard output and error within the block.
+
+    What libraries print is neither bounded nor redacted, so the watcher gets only the cause of the end.
+    """
     watcher = os.dup(sys.stderr.fileno())
     faulthandler.enable(watcher, all_threads=False)
     nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -108,7 +114,7 @@ def _until_signalled(config: LiveConfig, work: Coroutine[Any, Any, None]) -> Non
         def end() -> None:
             if not task.cancelling():
                 task.cancel()
-                loop.call_later(GRACE_SECONDS, _insist, [task], set())
+                loop.call_later(GRACE_SECONDS, _cancel_stragglers, [task], set())
 
         for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(stop) != signal.SIG_IGN or stop != signal.SIGHUP:
@@ -181,7 +187,7 @@ async def _run(
 
 
 async def _check_log(service: Service) -> None:
-    """A cluster may be choosing a leader, so it is asked again."""
+    """Recovers the log if it has lost its end. A cluster may be choosing a leader, so it is asked again."""
     for _ in range(LOG_CHECKS - 1):
         with suppress(*BUS_ERRORS):
             return await recover_if_lost(service.config, service.log)
@@ -196,22 +202,27 @@ async def _watch_log(services: Sequence[Service]) -> None:
 
 
 def _end_together(running: Sequence[asyncio.Task[None]], spared: set[asyncio.Task[Any]]) -> None:
-    """When one fails, another that drops its cancellation must not keep the cause from being told."""
+    """Makes sure that all tasks end once one has failed, even one that drops its cancellation, so that the cause is
+    told.
+    """
 
     def notice(task: asyncio.Task[None]) -> None:
         if not task.cancelled():
-            task.get_loop().call_later(GRACE_SECONDS, _insist, running, spared)
+            task.get_loop().call_later(GRACE_SECONDS, _cancel_stragglers, running, spared)
 
     for task in running:
         task.add_done_callback(notice)
 
 
-def _insist(ending: Sequence[asyncio.Task[None]], spared: set[asyncio.Task[Any]]) -> None:
-    """A failure on the way out can take a cancellation's place, and be retried."""
+def _cancel_stragglers(ending: Sequence[asyncio.Task[None]], spared: set[asyncio.Task[Any]]) -> None:
+    """Cancels all other tasks each second until these have ended.
+
+    A failure on the way out can take a cancellation's place, and be retried.
+    """
     if not all(task.done() for task in ending):
         for straggler in asyncio.all_tasks() - spared:
             straggler.cancel()
-        asyncio.get_running_loop().call_later(1, _insist, ending, spared)
+        asyncio.get_running_loop().call_later(1, _cancel_stragglers, ending, spared)
 
 
 async def _keep_serving(service: Service, serve: Callable[[Service], Awaitable[None]]) -> None:

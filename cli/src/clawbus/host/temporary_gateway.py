@@ -1,4 +1,4 @@
-"""A gateway that lasts as long as one command."""
+"""Runs a gateway that lasts as long as one command."""
 
 import signal
 import sys
@@ -17,7 +17,8 @@ from clawbus_common.runtime.service import missing_for_a_turn
 
 
 @contextmanager
-def gateway_for_now(config: LiveConfig) -> Iterator[None]:
+def temporary_gateway(config: LiveConfig) -> Iterator[None]:
+    """Runs a gateway for the length of the block, unless one is already serving."""
     while holder(config.home, "gateway") is not None and holder(config.home, "ready") is None:
         time.sleep(0.1)  # Another gateway is starting.
     if _serving():

@@ -24,12 +24,15 @@ LONGEST_CAUSE = 4000
 
 
 class Watcher:
+    """Runs the gateway as a child process, and starts it again after a crash."""
+
     def __init__(self, home: Home) -> None:
         self._home = home
         self._gateway: subprocess.Popen[bytes] | None = None
         self._stopping = False
 
     def run(self) -> None:
+        """Returns when the gateway is stopped on purpose, or its config is broken."""
         backoff = Backoff()
         while not self._stopping:
             status, said = self._run_gateway()

@@ -9,7 +9,8 @@ from clawbus_common.text.i18n import tr
 from clawbus_runner.public import key_variable, through_openrouter, why_no_route
 
 
-def silent_models(config: Config, environment: Mapping[str, str], logins: set[str]) -> Iterator[str]:
+def unusable_models(config: Config, environment: Mapping[str, str], logins: set[str]) -> Iterator[str]:
+    """Yields advice on each configured model that will not answer, for want of a key or an address."""
     for named in dict.fromkeys(ref for agent in config.agents.all for ref in config.model_chain(agent)):
         ref = through_openrouter(named, config.models, environment)
         name, _, model_id = ref.partition("/")
@@ -45,6 +46,7 @@ def silent_models(config: Config, environment: Mapping[str, str], logins: set[st
 
 
 def other_defaults(config: Config, tree: Tree) -> Iterator[str]:
+    """Yields the ways in which Clawbus behaves differently by default."""
     budget = config.budget
     if budget.daily_usd is not None and budget.daily_tokens is not None:
         yield (
@@ -79,6 +81,7 @@ def other_defaults(config: Config, tree: Tree) -> Iterator[str]:
 
 
 def switching(config: Config) -> list[str]:
+    """Returns the steps for switching over to Clawbus, and back."""
     return [
         tr("Both want port {port} and the same bots, so run one at a time.", port=config.gateway.port),
         tr(

@@ -26,6 +26,8 @@ from clawbus_common.text.i18n import tr
 
 @dataclass(frozen=True)
 class ConfigPlan:
+    """The changes that an import will make to the config and `.env`, and where its folders go."""
+
     config: Config
     """The home's, once the changes are made."""
     changes: list[tuple[str, Key, Any]]
@@ -36,6 +38,7 @@ class ConfigPlan:
     """What OpenClaw called an agent's main session."""
 
     def save(self, home: Home) -> None:
+        """Writes the variables and the config's changes as one edit."""
         if not home.config_file.exists():
             durable.write(home.config_file, "{}\n")
         with editing(home) as edit:
@@ -126,13 +129,13 @@ def _convert(tree: Tree, source: OpenClawHome, variables: Variables, layout: Lay
     variables.take_from(tree)
     credentials.take_profiles(tree)
     config = prune(tree, variables.environment, home, report)
-    report.problems += advice.silent_models(config, variables.environment, credentials.logins)
+    report.problems += advice.unusable_models(config, variables.environment, credentials.logins)
 
 
 def _owners_to_keep(
     tree: Tree, ours: Tree, variables: Variables, source: OpenClawHome, home: Home
 ) -> tuple[str, ...]:
-    """The home's owner, whom nothing that comes over may displace."""
+    """Returns the home's owner, whom nothing that is imported may displace."""
     old, new = (checked(each, variables.environment, home) for each in (ours, tree))
     if not isinstance(old, Config):
         return ()
@@ -153,7 +156,9 @@ def _without_owner(tree: Any) -> Any:
 
 
 def _guesses_of_init(ours: Tree) -> Tree:
-    """What `init` writes without being told. In a home that never ran, OpenClaw's values are the better ones."""
+    """Returns what `init` writes without being told. In a home that never ran, OpenClaw's values are the better
+    ones.
+    """
     guesses: Tree = {}
     if at(ours, "gateway").get("port") == Gateway().port:
         guesses["gateway"] = {"port": Gateway().port}
@@ -163,7 +168,7 @@ def _guesses_of_init(ours: Tree) -> Tree:
 
 
 def _only_replaced(guesses: Any, tree: Any) -> Any:
-    """A guess that the source has no value for stays."""
+    """Keeps only the guesses that OpenClaw's config has a value for. The others stay in the home."""
     return {
         name: _only_replaced(value, tree[name]) if isinstance(value, dict) and name != "model" else value
         for name, value in guesses.items()

@@ -28,6 +28,8 @@ MOST_NAMED_KEYS = 5
 
 @dataclass
 class ConversationReport:
+    """What importing the conversations added, and what the user should know."""
+
     sessions: int = 0
     messages: int = 0
     """Both count what this run added."""
@@ -42,7 +44,10 @@ async def import_conversations(
     on_progress: Callable[[int, int], None],
     main_key: str = "main",
 ) -> ConversationReport:
-    """Without a log, it only counts. `on_progress` gets the sessions that are done, and their total."""
+    """Appends the messages that the log does not have yet.
+
+    Without a log, it only counts. `on_progress` gets the sessions that are done, and their total.
+    """
     problems: list[str] = []
     with ExitStack() as stack:
         ids = [agent.id for agent in config.agents.all]
@@ -96,6 +101,7 @@ class _Run:
             self._stored |= self._earlier[key].ids
 
     async def take(self, session: StoredSession) -> None:
+        """Imports one stored session, which may fill several of ours."""
         place = destination_of(self._config, session, self._by_key)
         if not session.key and self._has_guests:
             # Nothing says whose it was, so only what its messages show to be someone's is theirs.

@@ -27,6 +27,8 @@ BESIDE = ".from-openclaw"
 
 @dataclass(frozen=True)
 class PlannedFile:
+    """One file or link to copy."""
+
     file: Path
     target: Path
     top: Path
@@ -42,6 +44,8 @@ class PlannedFile:
 
 
 class Copier:
+    """Copies the planned folders into the home, and notes each file in the import record."""
+
     def __init__(
         self,
         source: OpenClawHome,
@@ -60,10 +64,11 @@ class Copier:
         self._whole = {move.folder for move in moves if not move.only} | {source.root, home.root}
 
     def copy(self, on_progress: Callable[[int, int], None]) -> None:
+        """Copies every new or changed file. A dry run only reports them."""
         items = self._plan()
         for done, item in enumerate(items, 1):
             try:
-                self._bring(item)
+                self._copy_file(item)
             except OSError as error:
                 self._report.problems.append(
                     tr("Cannot copy {file}: {cause}.", file=item.file, cause=error.strerror)
@@ -92,7 +97,10 @@ class Copier:
         return list(items.values())
 
     def _add(self, items: dict[Path, PlannedFile], item: PlannedFile) -> None:
-        """Two notes with one target are joined, since the prompt and search would miss one under another name."""
+        """Adds a file to the plan.
+
+        Two notes with one target are joined, since the prompt and search would miss one under another name.
+        """
         first = items.setdefault(place := _place(item.target), item)
         if first == item or (not (first.content or item.content) and _is_same(first.file, item.file)):
             return
@@ -169,7 +177,7 @@ class Copier:
                 )
         return PlannedFile(file, target, move.target, link=link)
 
-    def _bring(self, item: PlannedFile) -> None:
+    def _copy_file(self, item: PlannedFile) -> None:
         target, digest = item.target, item.digest()
         name = os.fsencode(os.path.relpath(target, self._home.root)).decode(errors="backslashreplace")
         before = self._import_record.files.get(name)
@@ -225,7 +233,9 @@ class Copier:
             )
 
     def _end_interviews(self, items: list[PlannedFile]) -> None:
-        """`init` left a first-run interview, which an agent with a past does not need."""
+        """Deletes the untouched BOOTSTRAP.md of each imported workspace: an agent with a past needs no first-run
+        interview.
+        """
         for top in {
             item.top for item in items if item.target.parent == item.top and item.target.name in PROMPT_FILES
         }:
@@ -234,7 +244,10 @@ class Copier:
 
 
 def _place(target: Path) -> Path:
-    """A Mac's disk ignores case, so `memory.md` and `MEMORY.md` are one file there."""
+    """Returns a target as the disk compares it.
+
+    A Mac's disk ignores case, so `memory.md` and `MEMORY.md` are one file there.
+    """
     return Path(str(target).lower()) if sys.platform == "darwin" else target
 
 
@@ -262,7 +275,7 @@ def _digest(file: Path) -> str:
 
 
 def _write(item: PlannedFile, target: Path) -> None:
-    """Whole or not at all."""
+    """Writes a file whole, or not at all."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(".importing")
     draft.unlink(missing_ok=True)

@@ -16,6 +16,8 @@ KEY_FIELDS = ("keyRef", "tokenRef", "key", "token", "apiKey")
 
 
 class Credentials:
+    """Resolves the secrets that OpenClaw's config refers to, and saves its providers' keys in `.env`."""
+
     def __init__(self, source: OpenClawHome, tree: Tree, variables: Variables) -> None:
         self._source = source
         self._variables = variables

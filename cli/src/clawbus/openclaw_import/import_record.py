@@ -11,6 +11,8 @@ from clawbus_common.home.paths import Home
 
 
 class ImportRecord(BaseModel):
+    """The settings, variables and files that were imported from one folder, kept in `state/imports/`."""
+
     config: dict[str, Any] | None = None
     """The converted config, which names its secrets and holds none."""
     variables: dict[str, str] = {}

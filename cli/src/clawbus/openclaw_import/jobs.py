@@ -35,7 +35,10 @@ async def import_jobs(
     log: Log | None,
     with_new_paths: Callable[[str], str],
 ) -> list[LeftOut]:
-    """Without a log, it only counts. A job that came before is not added again, even if it was removed since."""
+    """Adds OpenClaw's jobs to the log, and returns those that were left out.
+
+    Without a log, it only counts. A job that came before is not added again, even if it was removed since.
+    """
     report, known, left_out = source.report, set(), []
     if log:
         async for record in log.read(subjects.JOBS):
@@ -174,7 +177,10 @@ def _chat(
 
 
 def _creator(config: Config, stored: Tree, to: Address | None, agent_id: str) -> Creator:
-    """A job that was asked for in a guest's chat or a group must not run with the owner's memory."""
+    """Says who counts as a job's creator.
+
+    A job that was asked for in a guest's chat or a group must not run with the owner's memory.
+    """
     asked_in = str(stored.get("sessionKey") or at(stored, "owner").get("sessionKey") or "").split(":")
     place = next_turn_in(config, to) if to and to.chat in asked_in else None
     if not (to and place) or place.audience == OWNER:

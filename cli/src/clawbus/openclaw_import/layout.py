@@ -23,6 +23,8 @@ OLD_PATH = re.compile(
 
 @dataclass(frozen=True)
 class FolderMove:
+    """A folder to copy, and its target."""
+
     folder: Path
     target: Path
     only: tuple[str, ...] = ()
@@ -33,6 +35,8 @@ class FolderMove:
 
 @dataclass
 class Layout:
+    """The folders to copy: each agent's workspace, shared projects and skills."""
+
     source: OpenClawHome
     home: Home
     workspaces: dict[str, list[tuple[Path, tuple[str, ...]]]] = field(default_factory=dict)
@@ -106,6 +110,8 @@ class Layout:
                 data[name] = flag + (path.removeprefix(f"{self.home.root}/") if any_path else path)
 
     def in_text(self, text: str, config: Config) -> str:
+        """Points the old paths in a text at their copies."""
+
         def new(found: re.Match[str]) -> str:
             path = slashed(found[0])
             inside = STATE_FOLDER.search(path)
@@ -199,7 +205,7 @@ class Layout:
                         self.workspaces[name].append((state, ("*.md", "memory", "sessions/*.md", *inner)))
 
     def _parts(self, name: str, folders: list[Path]) -> list[tuple[Path, tuple[str, ...]]]:
-        """The strongest first."""
+        """Pairs each of an agent's folders with the patterns to take from it, the strongest first."""
         parts: list[tuple[Path, tuple[str, ...]]] = []
         for each in dict.fromkeys(folders):
             is_vast = self.source.root.is_relative_to(each) or self.home.root.is_relative_to(each)
@@ -216,7 +222,7 @@ class Layout:
         return parts
 
     def _agents_under(self, folder: Path, configured: Collection[str]) -> dict[str, list[Path]]:
-        """The folders of each agent, the one with its very name first."""
+        """Returns the folders of each agent, the one with its very name first."""
         found: dict[str, list[Path]] = {}
         for each in sorted(
             filter(Path.is_dir, folder.glob("[!.]*")), key=lambda it: (it.name not in configured, it)
@@ -228,7 +234,9 @@ class Layout:
         return found
 
     def _share(self, tree: Tree, tops: list[Path]) -> None:
-        """There, any agent could open these. Here, only those that a project names."""
+        """Turns shared folders into projects of all agents. In OpenClaw any agent could open them; here a project
+        must name it.
+        """
         everyone = [agent["id"] for agent in agents_in(tree)]
         for top in tops:
             for folder in filter(Path.is_dir, [*sorted(top.glob("projects/[!.]*")), top / STYLES]):
@@ -246,7 +254,7 @@ class Layout:
 
 
 def agent_named(folder: str, ids: Collection[str]) -> str | None:
-    """The agent that a folder is named after. People write `main-agent` for `main`, and the reverse."""
+    """Returns the agent that a folder is named after. People write `main-agent` for `main`, and the reverse."""
 
     def stem(name: str) -> str:
         return re.sub(r"^agent[-_ ]|[-_ ]agent$", "", name.lower())
@@ -261,6 +269,7 @@ def _has_marks(folder: Path) -> bool:
 
 
 def target_of(path: Path, moves: list[FolderMove]) -> Path | None:
+    """Returns where a path will lie after the import, if it is copied."""
     holders = [move for move in moves if not move.only and path.is_relative_to(move.folder)]
     nearest = max(holders, key=lambda move: len(move.folder.parts), default=None)
     return nearest.target / path.relative_to(nearest.folder) if nearest else None

@@ -18,6 +18,8 @@ FILE = "imported/jobs-left-out.md"
 
 @dataclass(frozen=True)
 class LeftOut:
+    """A job that was not imported, and why."""
+
     name: str
     reason: str
     stored: Tree
@@ -26,6 +28,7 @@ class LeftOut:
 
 
 def keep(jobs: list[LeftOut], home: Home, report: ImportReport) -> None:
+    """Reports the jobs, and writes them to `imported/jobs-left-out.md`."""
     if not jobs:
         return
     file = home.root / FILE

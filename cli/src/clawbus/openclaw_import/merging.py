@@ -11,13 +11,15 @@ GROWING = ("list", "models", "bindings", "allowFrom", "dmAllowFrom", "agents")
 
 
 class Merge:
-    """Three ways: `before` is what the last import brought, so what differs from it in the home is an edit."""
+    """A three-way merge of configs. `before` is what the last import brought, so what differs from it is the user's
+    edit.
+    """
 
     def __init__(self) -> None:
         self.kept: list[str] = []
 
     def changes(self, before: Any, ours: Any, theirs: Any, key: Key = ()) -> Iterator[tuple[str, Key, Any]]:
-        """Each is `set`, `append` or `remove`, with a key in the home's config."""
+        """Yields the changes to the home's config, each a `set`, `append` or `remove` with its key and value."""
         if theirs in (before, ours):
             return
         if isinstance(ours, dict) and isinstance(theirs, dict) and key[-1:] != ("model",):
@@ -41,6 +43,7 @@ class Merge:
 
 
 def apply(tree: Tree, action: str, key: Key, value: Any) -> None:
+    """Makes one of `Merge`'s changes in a tree."""
     holder: Any = tree
     for part in key[:-1]:
         holder = holder[part]

@@ -21,6 +21,7 @@ ACCOUNTS = ("channels", "telegram", "accounts")
 
 
 def checked(tree: Tree, environment: Mapping[str, str], home: Home) -> Config | list[ConfigFault]:
+    """Returns the config that a tree would load as, or else its faults."""
     tree = copy.deepcopy(tree)
     remove_ignored(tree)
     unset: dict[Key, str] = {}
@@ -46,7 +47,10 @@ def checked(tree: Tree, environment: Mapping[str, str], home: Home) -> Config | 
 
 
 def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: ImportReport) -> Config:
-    """One fault at a time, since taking out an item of a list moves the others."""
+    """Repairs or removes what is invalid until the tree loads.
+
+    One fault at a time, since taking out an item of a list moves the others.
+    """
     idle = [dotted(key) for key in remove_ignored(tree) if key not in (("$schema",), ("meta",), ("wizard",))]
     while not isinstance(found := checked(tree, environment, home), Config):
         key, problem, kind = fault = found[0]
@@ -83,7 +87,7 @@ def prune(tree: Tree, environment: Mapping[str, str], home: Home, report: Import
 
 
 def _repaired(tree: Tree, key: Key, place: Key, fault: ConfigFault, report: ImportReport) -> bool:
-    """Where leaving the key out would not be the safe thing, or would not help."""
+    """Repairs a fault where leaving the key out would be unsafe or would not help. Says whether it did."""
     value, problem = _value(tree, place), fault.message
     if (
         fault.kind == "unset_variable"
@@ -119,7 +123,10 @@ def _repaired(tree: Tree, key: Key, place: Key, fault: ConfigFault, report: Impo
 
 
 def _with_dependents(key: Key, kind: FaultKind) -> Key:
-    """A binding without one of its conditions would match more, and a command without an argument do else."""
+    """Returns what must be removed together with a key.
+
+    A binding without one of its conditions would match more, and a command without an argument do else.
+    """
     match key:
         case ("bindings", _, "match" | "agentId", *_):
             return key[:2]
@@ -131,7 +138,7 @@ def _with_dependents(key: Key, kind: FaultKind) -> Key:
 
 
 def _existing(tree: Tree, key: Key) -> Key:
-    """As much of a key as is written. A key that is missing is its holder's fault."""
+    """Returns as much of a key as is written. A missing key is the fault of the object that lacks it."""
     data: Any = tree
     for length, part in enumerate(key):
         if part not in (data if isinstance(data, dict) else range(len(listed(data)))):

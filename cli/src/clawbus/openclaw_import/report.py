@@ -7,6 +7,8 @@ from clawbus_common.text.i18n import tr
 
 @dataclass
 class ImportReport:
+    """What an import brought, converted and left out. `--json` prints these fields."""
+
     source: str
     home: str
     dry_run: bool
@@ -29,6 +31,7 @@ class ImportReport:
     switching: list[str] = field(default_factory=list)
 
     def text(self) -> str:
+        """Returns the report for a person to read."""
         came = [
             tr("Agents: {agents}", agents=_named(self.agents)),
             tr(

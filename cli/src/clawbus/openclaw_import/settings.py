@@ -16,11 +16,12 @@ from clawbus_common.text.i18n import tr
 
 
 def agent_id_for(written: Any) -> str:
-    """OpenClaw takes any text, and names the agent's folder and sessions after this form of it."""
+    """Returns the id that OpenClaw makes of any text, and names the agent's folder and sessions after."""
     return re.sub(r"[^a-z0-9_-]+", "-", str(written).strip().lower()).strip("-")[:64] or "main"
 
 
 def reshape(tree: Tree, source: OpenClawHome) -> None:
+    """Converts the config's shape in place, and drops the channels and hooks that Clawbus does not have."""
     report = source.report
     report.converted += to_our_shape(tree) + repair_shapes(tree)
     # An agent that is only implied gets an entry, since others may be added beside it.
@@ -70,7 +71,7 @@ def _bindings(tree: Tree, source: OpenClawHome) -> None:
 
 
 def fill_tokens(tree: Tree, theirs: Mapping[str, str], source: OpenClawHome) -> None:
-    """OpenClaw finds these in its variables unasked."""
+    """Writes down the gateway's and the bot's token where OpenClaw took them from its variables unasked."""
     auth = made(tree, "gateway", "auth")
     password = auth.pop("password", None) or theirs.get("OPENCLAW_GATEWAY_PASSWORD")
     token, mode = auth.pop("token", None) or theirs.get("OPENCLAW_GATEWAY_TOKEN"), auth.pop("mode", None)
@@ -135,7 +136,7 @@ def choose_models(tree: Tree, environment: Mapping[str, str], source: OpenClawHo
 
 
 def add_people(tree: Tree, config: Config, source: OpenClawHome) -> None:
-    """Those whom pairing let in. Where the config names no owner, it is the first of them."""
+    """Adds the people whom OpenClaw's pairing let in. Where the config names no owner, it is the first of them."""
     everyone: list[str] = []
     paired = _paired(source, config.channels.telegram.default_account)
     for account_id, bot in config.channels.telegram.bots.items():

@@ -8,14 +8,14 @@ Tree = dict[str, Any]
 
 
 def at(tree: Any, *key: str) -> Tree:
-    """The object at a key, or else an empty one that belongs to nothing."""
+    """Returns the object at a key, or else an empty one that is not part of the tree."""
     for part in key:
         tree = tree.get(part) if isinstance(tree, dict) else None
     return tree if isinstance(tree, dict) else {}
 
 
 def made(tree: Tree, *key: str) -> Tree:
-    """The object at a key, which is added if need be."""
+    """Returns the object at a key, which is added if need be."""
     for part in key:
         if not isinstance(tree.get(part), dict):
             tree[part] = {}
@@ -24,6 +24,7 @@ def made(tree: Tree, *key: str) -> Tree:
 
 
 def listed(value: Any) -> list[Any]:
+    """Returns a list as it is, and an empty one for anything else."""
     return value if isinstance(value, list) else []
 
 

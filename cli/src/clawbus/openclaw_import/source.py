@@ -25,6 +25,7 @@ DRIVE = re.compile(r"([A-Za-z]):/")
 
 
 def find_root(given: Path) -> Path:
+    """Returns OpenClaw's state folder, given that folder, its parent or its config file."""
     given = given.expanduser().resolve()
     if not os.path.exists(given):  # noqa: PTH110 - `Path.exists` raises where a parent cannot be read
         raise ClawbusError(
@@ -40,11 +41,14 @@ def find_root(given: Path) -> Path:
 
 
 def slashed(written: str) -> str:
+    """Returns a path of any system with single forward slashes."""
     return re.sub(r"[\\/]+", "/", written.strip())
 
 
 @dataclass(frozen=True)
 class OpenClawHome:
+    """Reads OpenClaw's files and tables. What cannot be read becomes a problem in the report, and counts as absent."""
+
     root: Path
     report: ImportReport
 
@@ -60,7 +64,7 @@ class OpenClawHome:
         return tree
 
     def locate(self, written: str) -> Path | None:
-        """Where a path lies now, though the folder may have been copied here from another machine."""
+        """Finds where a path lies now, though the folder may have been copied here from another machine."""
         path = slashed(written)
         if inside := STATE_FOLDER.search(path):
             places = [self.root / path[inside.end() :]]
@@ -93,6 +97,7 @@ class OpenClawHome:
         return None if (text := self.text(file)) is None else self.parse(text, str(file))
 
     def parse(self, text: Any, name: str) -> Any:
+        """Parses JSON or JSON5. `name` says in the report what was damaged."""
         # The quick parser comes first: the lenient one takes seconds for a long file.
         for parser in (json.loads, json5.loads):
             try:
@@ -103,6 +108,7 @@ class OpenClawHome:
         return None
 
     def rows(self, file: Path, table: str) -> Iterator[Tree]:
+        """Yields the rows of a SQLite table, if the file and the table exist."""
         if not file.is_file():
             return
         try:

@@ -26,6 +26,7 @@ Progress = Callable[[str, int, int], None]
 
 
 async def import_openclaw(given: Path, home: Home, dry_run: bool, on_progress: Progress) -> ImportReport:
+    """Imports the config, then the files, then the jobs and conversations, and returns the report."""
     root = find_root(given)
     if home.root.is_relative_to(root):
         raise ClawbusError(
@@ -89,7 +90,10 @@ async def _fill_log(source: OpenClawHome, plan: ConfigPlan, log: Log | None, on_
 
 
 def _refuse_while_running(home: Home) -> None:
-    """A running gateway would start the bots at once, and act on half a conversation."""
+    """Raises if the home is in use.
+
+    A running gateway would start the bots at once, and act on half a conversation.
+    """
     try:
         with home.gateway_lock.open() as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -27,11 +27,14 @@ RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=:-]{20,}", re.ASCII)
 
 
 def in_env_file(text: str | None) -> dict[str, str]:
+    """Returns the variables that have a value in the text of a `.env` file."""
     values = dotenv_values(stream=io.StringIO(text or ""), interpolate=False)
     return {name: value for name, value in values.items() if value}
 
 
 class Variables:
+    """Collects the variables that an import adds to `.env`."""
+
     def __init__(self, source: OpenClawHome, import_record: ImportRecord, stored: dict[str, str]) -> None:
         """`stored` is the home's `.env`."""
         self._source = source
@@ -43,13 +46,13 @@ class Variables:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What the loader will see."""
+        """The variables that the config's loader will see."""
         return (
             self._stored | self.new | {name: value for name, value in STARTING_ENVIRONMENT.items() if value}
         )
 
     def adopt(self, tree: Tree) -> None:
-        """The source's `.env`, and the config's `env`."""
+        """Takes over the variables of OpenClaw's `.env`, and of its config's `env`."""
         block = at(tree.pop("env", None))
         inline = {
             name: value for name, value in (block | at(block, "vars")).items() if isinstance(value, str)

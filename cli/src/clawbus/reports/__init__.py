@@ -1,1 +1,1 @@
-"""What the commands that only report print."""
+"""Gathers and prints the reports on bots, costs and shared memory, and the dashboard's link."""

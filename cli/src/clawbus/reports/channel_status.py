@@ -26,10 +26,14 @@ MOST_SHOWN = 20
 
 
 class Reported(BaseModel):
+    """A model whose JSON has camelCase keys."""
+
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True)
 
 
 class HeldReply(Reported):
+    """A reply that has not arrived, and why."""
+
     chat: str
     topic: str | None
     time: datetime
@@ -38,6 +42,8 @@ class HeldReply(Reported):
 
 
 class AccountStatus(Reported):
+    """One bot's row of `clawbus channels status`."""
+
     channel: str = CHANNEL
     account_id: str
     state: str
@@ -50,6 +56,7 @@ class AccountStatus(Reported):
 
 
 async def gather_status(config: LiveConfig) -> list[AccountStatus]:
+    """Returns the status of every Telegram account. With no gateway, each enabled one is `stopped`."""
     telegram = config.current.channels.telegram
     accounts = {
         account: _status(account, Health(state="disabled"))
@@ -70,6 +77,7 @@ async def gather_status(config: LiveConfig) -> list[AccountStatus]:
 
 
 def lines_of(account: AccountStatus) -> Iterator[str]:
+    """Yields an account's status for a person to read."""
     name = f" ({account.name})" if account.name else ""
     heading = f"{account.channel} {account.account_id}{name}: {account.state}"
     yield (

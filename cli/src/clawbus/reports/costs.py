@@ -39,6 +39,7 @@ def _print_rows(heading: str, rows: list[tuple[str, str]]) -> None:
 
 
 async def print_costs(log: Log, wanted: CostRequest, *, as_json: bool) -> None:
+    """Prints the total spent, and the largest rows of each grouping."""
     report = await COSTS.call(log, wanted, timeout=CATCH_UP_SECONDS)
     if as_json:
         groups = {to_camel(f"by_{group}"): list(map(_as_json, rows)) for group, rows in report.by.items()}
@@ -54,6 +55,7 @@ async def print_costs(log: Log, wanted: CostRequest, *, as_json: bool) -> None:
 
 
 async def print_explanation(log: Log, key: str, at: int | None, *, as_json: bool) -> None:
+    """Prints what a session's last turn up to `at` cost, by the part of its prompt."""
     turn = await explain_last_turn(session_records(log, key, at))
     if turn.cause is None:
         raise ClawbusError(tr("{key} has no answered model call to explain.", key=key))

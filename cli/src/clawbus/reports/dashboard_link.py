@@ -16,6 +16,7 @@ EVERY_ADDRESS = ("0.0.0.0", "")
 
 
 async def offer_link(config: LiveConfig, log: Log, *, open_browser: bool) -> None:
+    """Prints a sign-in link, says how to reach it from elsewhere, and perhaps opens it."""
     link = await new_dashboard_link(log)
     host, port, name = link.host, str(link.port), socket.gethostname()
     if published := config.environment.get("CLAWBUS_PUBLISHED"):
@@ -41,5 +42,8 @@ async def offer_link(config: LiveConfig, log: Log, *, open_browser: bool) -> Non
 
 
 def _has_desktop() -> bool:
-    """Without one, Python would start a text browser, which cannot show the dashboard."""
+    """Says whether a graphical browser can open.
+
+    Without one, Python would start a text browser, which cannot show the dashboard.
+    """
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

@@ -24,7 +24,7 @@ SUBJECT = re.compile(r"(in|session|out|control)(\.[^\s.*>]+)+")
 
 
 class BadBackup(ClawbusError):
-    pass
+    """The file is no backup, is damaged, or cannot be restored here."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,15 @@ class BackupFile:
 
 @dataclass(frozen=True)
 class DeletedFile:
+    """Something that was deleted while the backup ran."""
+
     place: str
 
 
 @dataclass(frozen=True)
 class BlobCopy:
+    """One blob of the log, with its owner."""
+
     label: BlobLabel
     data: bytes
 
@@ -51,15 +55,19 @@ BackupItem = BackupHeader | list[StoredEvent] | BackupFile | DeletedFile | BlobC
 
 
 def check(file: Path, room: int) -> tuple[BackupHeader, BackupTrailer]:
-    """Raises `BadBackup` unless all of it is sound, and fits into `room` bytes."""
+    """Reads a whole backup, and returns its header and trailer.
+
+    Raises `BadBackup` unless all of it is sound, and fits into `room` bytes.
+    """
     with closing(read(file, room)) as items:
-        opening, end = (item for item in items if isinstance(item, BackupHeader | BackupTrailer))
-    assert isinstance(opening, BackupHeader)
+        header, end = (item for item in items if isinstance(item, BackupHeader | BackupTrailer))
+    assert isinstance(header, BackupHeader)
     assert isinstance(end, BackupTrailer)
-    return opening, end
+    return header, end
 
 
 def read(file: Path, room: int) -> Generator[BackupItem]:
+    """Yields a backup's items in order. Raises `BadBackup` at the first fault, or past `room` bytes."""
     if not is_backup(file):
         raise BadBackup(tr("{file} is not a Clawbus backup, or its start is damaged.", file=file))
     try:
@@ -83,7 +91,7 @@ class _Reader:
 
     def items(self) -> Iterator[BackupItem]:
         members = self._members()
-        yield (opening := self._opening(json.loads(self._bytes(next(members)))))
+        yield (header := self._opening(json.loads(self._bytes(next(members)))))
         for member in members:
             if member.name.startswith(layout.HOME):
                 yield self._entry(member)
@@ -98,7 +106,7 @@ class _Reader:
                 self._blobs += 1
                 yield BlobCopy(BlobLabel.model_validate_json(label), data)
             elif member.name == layout.CLOSING:
-                yield self._closing(opening, BackupTrailer.model_validate_json(self._bytes(member)))
+                yield self._closing(header, BackupTrailer.model_validate_json(self._bytes(member)))
                 return
             else:
                 raise ValueError(tr("{name!r} does not belong in it", name=member.name[:200]))
@@ -158,8 +166,8 @@ class _Reader:
         self._events, self._last_seq = self._events + 1, event.seq
         return event
 
-    def _closing(self, opening: BackupHeader, end: BackupTrailer) -> BackupTrailer:
-        reached = max([self._last_seq, *(consumer.done for consumer in opening.consumers)])
+    def _closing(self, header: BackupHeader, end: BackupTrailer) -> BackupTrailer:
+        reached = max([self._last_seq, *(consumer.done for consumer in header.consumers)])
         if (end.events, end.blobs) != (self._events, self._blobs):
             raise ValueError(tr("events or blobs are missing"))
         if not reached <= end.last_seq <= end.events + MOST_ERASED_EVENTS:

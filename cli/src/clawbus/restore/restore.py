@@ -25,19 +25,20 @@ HOLD_NO_DATA = frozenset({"run", "logs", "lost+found", ".DS_Store", STAGING})
 
 
 async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[BackupHeader, BackupTrailer]:
+    """Restores a backup into an empty home, and returns its header and trailer. A failure leaves the home empty."""
     _check_empty(home, file)
     room = disk_space(home.root).free
-    opening, end = check(file, room)
+    header, end = check(file, room)
     with _staging(home) as staging:
         with closing(read(file, room)) as items:
-            unpack(items, opening, staging.root, home)
+            unpack(items, header, staging.root, home)
         staging.run.mkdir(mode=0o700)
         # Compose has already given its broker this home's token.
-        token = home.bus_token_file.read_text() if home.bus_token_file.exists() else opening.bus_token
+        token = home.bus_token_file.read_text() if home.bus_token_file.exists() else header.bus_token
         if token:
             durable.write(staging.bus_token_file, token)
         try:
-            adapt_config(opening, staging, home, own_broker=own_broker)
+            adapt_config(header, staging, home, own_broker=own_broker)
             config = LiveConfig(staging)
         except ConfigError as error:
             raise ClawbusError(
@@ -50,7 +51,7 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Bac
             # One sync at the end does for a million events.
             async with offline_log(config, syncs=False) as log:
                 with closing(read(file, room)) as items:
-                    await refill(log, opening, items)
+                    await refill(log, header, items)
         except BUS_ERRORS as error:
             raise ClawbusError(
                 tr("Nothing was restored. The broker said: {error}.", error=cause_of(error))
@@ -59,7 +60,7 @@ async def restore_home(file: Path, home: Home, *, own_broker: bool) -> tuple[Bac
         durable.sync_file_systems([staging.root])
         _move_in(staging, home)
     durable.sync_file_systems([home.root])
-    return opening, end
+    return header, end
 
 
 def _check_empty(home: Home, file: Path) -> None:
@@ -77,7 +78,9 @@ def _check_empty(home: Home, file: Path) -> None:
 
 @contextmanager
 def _staging(home: Home) -> Iterator[Home]:
-    """Inside the home, which may be a mount point. A restore that is killed leaves only this."""
+    """Makes the folder in which the home is built. It is inside the home, which may be a mount point. A restore
+    that is killed leaves only this.
+    """
     is_new = not home.root.exists()
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     staging, lock = home.root / STAGING, os.open(home.root, os.O_RDONLY)

@@ -15,7 +15,8 @@ from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
 
 
-def unpack(items: Iterable[BackupItem], opening: BackupHeader, staging: Path, home: Home) -> None:
+def unpack(items: Iterable[BackupItem], header: BackupHeader, staging: Path, home: Home) -> None:
+    """Writes the files, folders and symlinks among a backup's items into `staging`."""
     links: dict[str, str] = {}
     folders: dict[str, tarfile.TarInfo] = {}
     for item in items:
@@ -45,10 +46,11 @@ def unpack(items: Iterable[BackupItem], opening: BackupHeader, staging: Path, ho
     # Last, so that nothing is written through one.
     for place, target in links.items():
         if (path := staging / place).parent.resolve() == path.parent and path.parent.is_dir():
-            path.symlink_to(_moved(target, opening, home))
+            path.symlink_to(_moved(target, header, home))
 
 
 def remove(path: Path) -> None:
+    """Deletes a file, a link or a whole folder, if it is there."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     elif os.path.lexists(path):
@@ -60,27 +62,27 @@ def _describe(path: Path, member: tarfile.TarInfo, least_mode: int) -> None:
     os.utime(path, (member.mtime, member.mtime))
 
 
-def _moved(target: str, opening: BackupHeader, home: Home) -> str:
-    for place, old in {"": opening.home, **opening.outside}.items():
+def _moved(target: str, header: BackupHeader, home: Home) -> str:
+    for place, old in {"": header.home, **header.outside}.items():
         if Path(target).is_relative_to(old):
             return str(home.root / place / Path(target).relative_to(old))
     return target
 
 
-def adapt_config(opening: BackupHeader, staging: Home, home: Home, *, own_broker: bool) -> None:
+def adapt_config(header: BackupHeader, staging: Home, home: Home, *, own_broker: bool) -> None:
     """Comments stay, and so does each value that is still right."""
     if staging.config_file.is_symlink():
         raise ClawbusError(tr("The backup holds no config."))
-    draft = ConfigDocument(staging.config_file)
-    for path in opening.paths:
+    document = ConfigDocument(staging.config_file)
+    for path in header.paths:
         place = path.place or ""
         value = literal(place if path.key[-1] in HOME_RELATIVE_KEYS else str(home.root / place))
-        if isinstance(written := draft.get(path.key), str) and written != value:
-            draft.set(path.key, value)
+        if isinstance(written := document.get(path.key), str) and written != value:
+            document.set(path.key, value)
     if own_broker:
-        draft.remove(("bus",))
-    for file, text in draft.texts.items():
-        if text != draft.original[file]:
+        document.remove(("bus",))
+    for file, text in document.texts.items():
+        if text != document.original[file]:
             mode = file.stat().st_mode
             file.unlink()
             file.touch(mode & 0o777)

@@ -1,1 +1,1 @@
-"""What `clawbus config` does to one key."""
+"""Reads, changes, validates and repairs the config's settings, for the commands that do so."""

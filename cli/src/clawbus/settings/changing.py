@@ -32,6 +32,7 @@ NEED_RESTART: tuple[Key, ...] = (
 
 
 def set_setting(home: Home, name: str, text: str) -> tuple[str, list[str]]:
+    """Sets a key to the value in `text`. Keys and tokens in it go to `.env`."""
     with _changing(home, name) as (edit, key, node, notes):
         value = _value(text, node)
         if node and "fallbacks" in node.members and value_at(edit.get(key), ("fallbacks",)) is not None:
@@ -48,6 +49,7 @@ def set_setting(home: Home, name: str, text: str) -> tuple[str, list[str]]:
 
 
 def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
+    """Removes a key, so that its default holds."""
     with _changing(home, name, is_unset=True) as (edit, key, node, notes):
         is_short = key[-1] == "primary" and isinstance(edit.get(key[:-1]), str)
         if not edit.remove(key[:-1] if is_short else key):
@@ -63,7 +65,10 @@ def unset_setting(home: Home, name: str) -> tuple[str, list[str]]:
 def _changing(
     home: Home, name: str, *, is_unset: bool = False
 ) -> Iterator[tuple[ConfigEdit, Key, SchemaNode | None, list[str]]]:
-    """A valid config must stay valid. A broken one takes any change that is not wrong itself."""
+    """Edits one key, and saves the change if it is allowed.
+
+    A valid config must stay valid. A broken one takes any change that is not wrong itself.
+    """
     with editing(home, checked=False) as edit:
         key, node = find_key(name, edit.get(()))
         before, notes = {(problem.key, problem.message) for problem in edit.problems()}, list[str]()
@@ -110,7 +115,7 @@ def _overlap(one: Key, other: Key) -> bool:
 
 
 def _value(text: str, node: SchemaNode | None) -> Any:
-    """Where only text can stand, 1e5 and true are text."""
+    """Reads a value from the command line. Where only text can stand, 1e5 and true are text."""
     if node and set(node.types) - {"null"} == {"string"} and not re.fullmatch(r'null|".*"', text):
         return text
     try:
@@ -163,7 +168,9 @@ def _put(edit: ConfigEdit, key: Key, value: Any) -> None:
 
 
 def _variable_for(home: Home, edit: ConfigEdit, key: Key) -> str:
-    """The one that only this key names, unless the shell's value would win. Otherwise a new one."""
+    """Chooses the variable for a secret: the one that only this key names, unless the shell's value would win, or a
+    new one.
+    """
     named = VARIABLE.fullmatch(str(edit.get(key)))
     if named and named[2] not in STARTING_ENVIRONMENT and json.dumps(edit.get(())).count(named[0]) == 1:
         return named[2]

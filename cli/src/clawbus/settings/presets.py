@@ -12,6 +12,8 @@ OLLAMA_WINDOW = 32_768
 
 @dataclass(frozen=True)
 class Preset:
+    """A provider that `init` offers, with its usual model."""
+
     label: str
 
     provider: str
@@ -68,4 +70,5 @@ MODEL_FOR_KEY = {
 
 
 def models_with_keys(environment: Container[str]) -> list[str]:
+    """Returns the usual model of each provider whose key is among these variables."""
     return [ref for variable, ref in MODEL_FOR_KEY.items() if variable in environment]

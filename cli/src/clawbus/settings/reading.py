@@ -24,6 +24,7 @@ INHERITS: dict[Key, str] = {
 
 
 def read_setting(home: Home, name: str, *, show_secrets: bool) -> Any:
+    """Returns a key's value or default, or the whole config for an empty name."""
     environment = read_environment(home)
     tree = expand(read_config(home, []), environment, {})
     if isinstance(tree, dict):
@@ -62,7 +63,7 @@ def _default(name: str, tree: Any) -> Any:
 
 
 def _is_missing_entry(tree: Any, key: Key) -> bool:
-    """A provider or a hook that does not exist has no defaults."""
+    """Says whether a key names an entry, such as a provider or a hook, that does not exist and so has no defaults."""
     holder = published()
     for part in key[:-1]:
         holder = holder.child(part) or holder

@@ -27,7 +27,7 @@ def repair_shapes(tree: Tree) -> list[str]:
 
 
 def _lone_agent(tree: Tree) -> Iterator[str]:
-    """An entry of `agents.list` that was pasted at the top."""
+    """Moves an entry of `agents.list` that was pasted at the top."""
     entry = {name: tree[name] for name in AGENT_KEYS if name in tree}
     if isinstance(entry.get("id"), str) and _add_agent(tree, entry):
         for name in entry:
@@ -72,7 +72,7 @@ def _agents_bindings(tree: Tree) -> Iterator[str]:
 
 
 def _matches(written: Any) -> list[Tree] | None:
-    """From `{channel: account}`, `{channel: [accounts]}` or a list of matches."""
+    """Makes bindings' matches from `{channel: account}`, `{channel: [accounts]}` or a list of matches."""
     if isinstance(written, list) and all(isinstance(item, dict) for item in written):
         return [item.get("match", item) for item in written]
     if not isinstance(written, dict):

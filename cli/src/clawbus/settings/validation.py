@@ -47,7 +47,10 @@ def validated_editing(home: Home) -> Iterator[ConfigEdit]:
 
 
 def refuse_new_mistakes(edit: ConfigEdit, home: Home, before: Loaded | None, key: Key = ()) -> None:
-    """Those that were there before do not block a change, unless they stand under its `key`."""
+    """Raises if an edit brings a setting that cannot work.
+
+    Those that were there before do not block a change, unless they stand under its `key`.
+    """
     after = edit.loaded()
     found = list(grant_mistakes(after.config, home))
     # A name that means what it meant is spared the wait for litellm.
@@ -68,9 +71,11 @@ def refuse_new_mistakes(edit: ConfigEdit, home: Home, before: Loaded | None, key
 
 
 def validated(home: Home) -> list[str]:
-    """The config's warnings. Raises `ConfigError` if it does not load, or has a setting that cannot work."""
-    loaded, draft = load(home), ConfigDocument(home.config_file)
-    found = [ConfigProblem(*draft.locate(key), key, text) for key, text in mistakes(loaded, home)]
+    """Checks the config, and returns its warnings. Raises `ConfigError` if it does not load, or has a setting that
+    cannot work.
+    """
+    loaded, document = load(home), ConfigDocument(home.config_file)
+    found = [ConfigProblem(*document.locate(key), key, text) for key, text in mistakes(loaded, home)]
     # Like OpenClaw's other settings that have no effect here, which an import brings along.
     logins = {key for key, name in models_by_key(loaded.config) if name.partition("/")[0] in BY_SUBSCRIPTION}
     if problems := [problem for problem in found if problem.key not in logins]:
@@ -87,18 +92,20 @@ def _meanings(config: Config) -> object:
 
 
 def mistakes(loaded: Loaded, home: Home) -> Iterator[tuple[Key, str]]:
+    """Yields each setting that loads and cannot work, with the reason."""
     yield from model_mistakes(loaded.config, loaded.environment)
     yield from grant_mistakes(loaded.config, home)
 
 
 def model_mistakes(config: Config, environment: Mapping[str, str]) -> Iterator[tuple[Key, str]]:
+    """Yields each model name that no provider serves, with the reason."""
     for key, name in models_by_key(config):
         if mistake := _model_mistake(name, config, environment):
             yield key, mistake
 
 
 def models_by_key(config: Config) -> Iterator[tuple[Key, str]]:
-    """Each name of a model in the config, as it is written."""
+    """Yields each name of a model in the config, as it is written, with its key."""
     defaults, speech = config.agents.defaults, config.terminals.speech
     named: dict[Key, ModelChoice | str | None] = {
         ("agents", "defaults", "compaction", "model"): defaults.compaction.model,
@@ -166,6 +173,7 @@ def _meant(names: list[str]) -> str:
 
 
 def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
+    """Yields each standing grant, or part of one, that cannot do what was meant."""
     holders = [
         ((), config.tools),
         *((("agents", "list", i), a.tools) for i, a in enumerate(config.agents.listed)),

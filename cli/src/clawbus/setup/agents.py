@@ -28,6 +28,7 @@ ACCOUNTS = (*TELEGRAM, "accounts")
 def add_agent(
     home: Home, agent_id: str, *, name: str | None, model: str | None, bot_token: str | None
 ) -> tuple[Config, Agent]:
+    """Adds an agent and its workspace, or only a bot to one that exists. Returns the new config and the agent."""
     agent_id = _checked_id(agent_id)
     with validated_editing(home) as edit:
         before = edit.loaded()
@@ -53,6 +54,7 @@ def add_agent(
 
 
 def list_agent(edit: ConfigEdit, before: Config, entry: dict[str, Any]) -> None:
+    """Appends an entry to `agents.list`."""
     # Listed first, or the newcomer would take the place of a `main` that is only implied.
     if not before.agents.listed:
         edit.agent_key(before.agents.default.id)
@@ -62,7 +64,7 @@ def list_agent(edit: ConfigEdit, before: Config, entry: dict[str, Any]) -> None:
 
 
 def remove_agent(home: Home, agent_id: str) -> tuple[Config, Config, Agent]:
-    """The config before and after, and the agent that has gone."""
+    """Removes an agent and what names it. Returns the config before and after, and the agent."""
     with editing(home) as edit:
         before = edit.loaded().config
         if not (agent := before.agents.find(agent_id)):
@@ -101,6 +103,7 @@ def _checked_id(agent_id: str) -> str:
 
 
 def check_token(token: str) -> None:
+    """Raises unless the text has the form of a bot token."""
     if not BOT_TOKEN.fullmatch(token):
         raise ClawbusError(
             tr("That is not a bot token. Copy the one from @BotFather, such as 123456:ABC-def.")
@@ -108,6 +111,7 @@ def check_token(token: str) -> None:
 
 
 def add_bot(edit: ConfigEdit, before: Loaded, agent_id: str, token: str) -> None:
+    """Adds a Telegram account that is named after an agent and bound to it. The token goes to `.env`."""
     telegram = before.config.channels.telegram
     check_token(token)
     if agent_id in telegram.accounts and before.config.agents.find(agent_id):
@@ -128,7 +132,7 @@ def add_bot(edit: ConfigEdit, before: Loaded, agent_id: str, token: str) -> None
 
 
 def variable_for(agent_id: str, token: str, environment: Mapping[str, str]) -> str:
-    """A name that holds no other token, in .env or in the shell."""
+    """Returns a variable's name for a bot's token that holds no other token, in .env or in the shell."""
     stem = agent_id.upper().replace("-", "_")
     names = (f"TELEGRAM_{stem}{f'_{n}' if n > 1 else ''}_BOT_TOKEN" for n in itertools.count(1))
     return next(name for name in names if environment.get(name, token) == token)

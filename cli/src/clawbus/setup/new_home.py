@@ -24,7 +24,10 @@ LOCAL_MODELS = {"primary": f"local/{DEFAULT_MODEL}", "fallbacks": [f"local/{FALL
 
 
 def prepare_home(home: Home, language: str | None = None, *, model: str | None = None) -> LiveConfig:
-    """`language` and `model` are for a new config. Left out, they follow the environment."""
+    """Makes the home's config, tokens and workspaces where they are missing, and loads the config.
+
+    `language` and `model` are for a new config. Left out, they follow the environment.
+    """
     durable.make_folder(home.root, 0o700)
     prepare_bus_token(home)
     if not home.config_file.exists():
@@ -42,6 +45,7 @@ def prepare_home(home: Home, language: str | None = None, *, model: str | None =
 
 
 def prepare_bus_token(home: Home) -> None:
+    """Writes the broker's token, unless there is one."""
     durable.make_folder(home.run, 0o700)
     # A broker that is given an empty token lets anyone in.
     if not (home.bus_token_file.exists() and home.bus_token_file.read_text().strip("\0 \n")):
@@ -49,12 +53,13 @@ def prepare_bus_token(home: Home) -> None:
 
 
 def desktop_folder() -> str:
-    """Linux names it in the user's language."""
+    """Returns the desktop folder, which Linux names in the user's language."""
     names = ("Desktop", "桌面")
     return f"~/{next((name for name in names if (Path.home() / name).is_dir()), names[0])}"
 
 
 def allow_output(home: Home, folder: str, *, unless_set: bool = False) -> None:
+    """Adds a folder to `terminals.outputDirs`."""
     key = ("terminals", "outputDirs")
     with editing(home) as edit:
         if not (unless_set and edit.get(key) is not None):
@@ -62,6 +67,7 @@ def allow_output(home: Home, folder: str, *, unless_set: bool = False) -> None:
 
 
 def save_secret(home: Home, name: str, value: str) -> None:
+    """Sets a variable in `.env`, even while there is no valid config."""
     home.env_file.touch(mode=0o600)
     dotenv.set_key(
         home.env_file,

@@ -22,6 +22,8 @@ TOKEN_VARIABLE = "TELEGRAM_BOT_TOKEN"
 
 @dataclass(frozen=True)
 class BotRequest:
+    """The options for adding a bot."""
+
     token: str | None = field(repr=False)
     """`None` keeps the account's own."""
     owner: str | None
@@ -33,6 +35,8 @@ class BotRequest:
 
 @dataclass(frozen=True)
 class AddedBot:
+    """A bot that was saved. `link` makes whoever opens it the owner, and is set while there is none."""
+
     account: str
     name: str
     owners: list[str]
@@ -40,6 +44,7 @@ class AddedBot:
 
 
 def add_telegram(home: Home, wanted: BotRequest) -> AddedBot:
+    """Checks a bot's token with Telegram, and then saves the bot."""
     if wanted.token is not None:
         check_token(wanted.token)
     owner_id(wanted.owner)
@@ -63,6 +68,7 @@ def add_telegram(home: Home, wanted: BotRequest) -> AddedBot:
 
 
 def owner_id(given: str | None, option: str = "--owner") -> str | None:
+    """Returns the numeric Telegram id in an option's value, or raises."""
     owner = given and given.strip().lower().removeprefix("telegram:").removeprefix("tg:")
     if owner is not None and not re.fullmatch(r"[1-9][0-9]{0,18}", owner):
         raise ClawbusError(
@@ -72,6 +78,7 @@ def owner_id(given: str | None, option: str = "--owner") -> str | None:
 
 
 def owners_link(home: Home, username: str) -> str:
+    """Makes a link that pairs whoever opens it as the owner."""
     return f"https://t.me/{username}?start={Pairing(home).invite()}"
 
 
@@ -145,4 +152,5 @@ def _proxy_as_saved(edit: ConfigEdit, account: str, proxy: str) -> str:
 
 
 def was_answered(failure: CallFailed) -> bool:
+    """Says whether Telegram itself refused, and was not merely out of reach."""
     return failure.status is not None

@@ -6,5 +6,5 @@ class ClawbusError(Exception):
 
 
 def cause_of(error: BaseException) -> str:
-    """Never empty, though a timeout has no message. `error or ...` would not do: every exception is true."""
+    """Returns an error's message or, if it has none, like a timeout, the name of its type."""
     return str(error) or type(error).__name__

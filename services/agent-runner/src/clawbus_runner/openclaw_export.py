@@ -22,7 +22,7 @@ from clawbus_runner.core.state import State
 
 
 async def lines(log: Log, key: str) -> AsyncGenerator[str]:
-
+    """Yields the transcript's lines."""
     async for entry in _entries(log, key):
         yield json.dumps(entry, ensure_ascii=False, separators=(",", ":"))
 

@@ -84,11 +84,13 @@ def download(
 
 @dataclass(frozen=True)
 class Apt:
+    """Runs apt-get in a private folder."""
+
     folder: Path
     environment: Mapping[str, str]
 
     def run(self, *arguments: str, on_progress: Callable[[float], None] = lambda _: None) -> list[str]:
-        """The lines that apt-get prints."""
+        """Runs apt-get, and returns the lines that it prints."""
         lines = []
         with TemporaryFile() as complaints:
             with subprocess.Popen(
@@ -128,7 +130,7 @@ class Apt:
 
 
 def _mirrors(apt: Apt) -> list[str]:
-    """The one that was asked for, or else the machine's own and then Debian's."""
+    """Returns the mirror that was asked for, or else the machine's own and then Debian's."""
     if chosen := apt.environment.get(MIRROR_VARIABLE):
         return [f"{chosen.rstrip('/')}/debian/"]
     own, lines = (_system().get("VERSION_CODENAME"), "stable", "testing"), []

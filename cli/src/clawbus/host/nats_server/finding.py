@@ -14,6 +14,8 @@ PROGRAM = "nats-server"
 
 
 class Server(NamedTuple):
+    """A `nats-server` program that runs on this machine."""
+
     program: Path
     version: Version
 
@@ -24,7 +26,7 @@ def cache_folder() -> Path:
 
 
 def find(oldest: Version = OLDEST) -> Server | None:
-    """The system's server if it is new enough, or else one from the cache."""
+    """Returns the system's server if it is new enough, or else one from the cache."""
     for programs in (_of_the_system(), _cached()):
         for program in programs:
             if (server := server_at(program)) and server.version >= oldest:
@@ -33,7 +35,10 @@ def find(oldest: Version = OLDEST) -> Server | None:
 
 
 def server_at(program: Path) -> Server | None:
-    """None if it does not run, like a damaged file or a version manager's empty shim."""
+    """Asks a program for its version.
+
+    None if it does not run, like a damaged file or a version manager's empty shim.
+    """
     with suppress(OSError, subprocess.SubprocessError):
         said = subprocess.check_output([program, "--version"], stderr=subprocess.DEVNULL, timeout=60)
         if version := version_in(said.decode(errors="replace")):
@@ -42,6 +47,7 @@ def server_at(program: Path) -> Server | None:
 
 
 def cached(version: Version) -> Server | None:
+    """Returns the cache's server of exactly this version, if there is one."""
     return server_at(cache_folder() / str(version) / PROGRAM)
 
 
@@ -55,7 +61,7 @@ def _of_the_system() -> Iterator[Path]:
 
 
 def _cached() -> list[Path]:
-    """The tested release first, and then the newest."""
+    """Lists the cache's programs: the tested release first, and then the newest."""
     versions = {version for folder in cache_folder().glob("*") if (version := version_in(folder.name))}
     in_order = sorted(versions, key=lambda version: (version == RELEASE, version), reverse=True)
     return [cache_folder() / str(version) / PROGRAM for version in in_order]

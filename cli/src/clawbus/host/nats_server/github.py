@@ -1,4 +1,4 @@
-"""Downloads the server from its makers' releases."""
+"""Downloads the server from its releases on GitHub, or from a mirror of them."""
 
 import hashlib
 import os

@@ -21,7 +21,7 @@ Download = Callable[[Path, Mapping[str, str], Callable[[float], None]], Path]
 
 
 def find_or_install(home: Home) -> Server:
-    """A server that can open this home's log. A download shows its progress on standard error."""
+    """Returns a server that can open this home's log, downloading one if need be, with progress on standard error."""
     oldest = oldest_for(home.log)
     if server := find(oldest):
         return server
@@ -30,7 +30,7 @@ def find_or_install(home: Home) -> Server:
 
 
 def install(oldest: Version, environment: Mapping[str, str]) -> Server:
-    """The tested release if it can be had, or else another that is at least `oldest`."""
+    """Downloads the tested release if it can be had, or else another that is at least `oldest`."""
     from clawbus.host.nats_server import debian, github  # Slow to import, and seldom needed.
 
     failures: list[str] = []
@@ -113,7 +113,10 @@ def _cache_locked() -> Iterator[None]:
 
 
 def _sources(version: Version, environment: Mapping[str, str]) -> list[tuple[str, Download]]:
-    """Debian's users are known to reach Debian's mirror, while GitHub is slow or blocked in places."""
+    """Lists where to download a version from, the best source first.
+
+    Debian's users are known to reach Debian's mirror, while GitHub is slow or blocked in places.
+    """
     from clawbus.host.nats_server import debian, github  # Slow to import, and seldom needed.
 
     suite = debian.SUITES[version]

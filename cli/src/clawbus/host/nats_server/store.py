@@ -10,7 +10,9 @@ OPENED_BY = "server-version"
 
 
 def oldest_for(store: Path) -> Version:
-    """The oldest server for a store. Each minor release may write what an earlier one would misread or drop."""
+    """Returns the oldest server version that may open a store. Each minor release may write what an earlier one
+    would misread or drop.
+    """
     with suppress(FileNotFoundError):
         if opened_by := version_in((store / OPENED_BY).read_text(errors="replace")):
             return max(OLDEST, opened_by._replace(patch=0))

@@ -10,7 +10,10 @@ from pathlib import Path
 
 @contextmanager
 def open_database(file: Path) -> Iterator[sqlite3.Connection]:
-    """Rows are `sqlite3.Row`s. Raises `OSError`, or `sqlite3.Error` at the first query of a damaged file."""
+    """Opens a database for reading.
+
+    Rows are `sqlite3.Row`s. Raises `OSError`, or `sqlite3.Error` at the first query of a damaged file.
+    """
     with ExitStack() as stack:
         wal = file.with_name(f"{file.name}-wal")
         if wal.is_file() and wal.stat().st_size:

@@ -27,12 +27,15 @@ NOBODY = Audience(kind="person", id="openclaw:unknown")
 
 @dataclass(frozen=True)
 class Destination:
+    """The session that imported messages go to, and who may see them."""
+
     key: str
     audience: Audience
     parent: str | None = None
 
 
 def key_of(session: StoredSession) -> str:
+    """Returns the key that an OpenClaw session has here."""
     rest = split(session.key)[1] if session.key else f"archive:{session.transcripts[0].id}"
     if DIRECT.fullmatch(rest) and not rest.startswith(OWNERS_OWN):
         rest = re.sub(r"(^|:)dm:", r"\1direct:", rest, count=1)
@@ -43,7 +46,10 @@ def key_of(session: StoredSession) -> str:
 def destination_of(
     config: Config, session: StoredSession, by_key: Mapping[str, StoredSession]
 ) -> Destination:
-    """A sub-agent has the audience of the session that the work began in."""
+    """Returns a session's key and audience here.
+
+    A sub-agent has the audience of the session that the work began in.
+    """
     key, root, passed = key_of(session), session, set()
     while split(key_of(root))[1].startswith(("subagent:", "acp:")):
         passed.add(root.key)
@@ -90,6 +96,7 @@ def is_shared(session: StoredSession) -> bool:
 
 
 def sender_of(about: Json) -> Sender | None:
+    """Returns the sender in OpenClaw's notes about a message, if they name one."""
     sender = about.get("senderId") or about.get("sender_id")
     return (
         Sender(id=str(sender), name=str(about.get("senderName") or about.get("name") or ""))
@@ -99,7 +106,9 @@ def sender_of(about: Json) -> Sender | None:
 
 
 def chat_of(config: Config, session: StoredSession, about: Json) -> Destination | None:
-    """For a message of a shared session: where the router would put it, if it came from Telegram."""
+    """Returns where the router would put a Telegram message of a shared session, or None if it stays in that
+    session.
+    """
     sender, chat, thread = sender_of(about), None, None
     if about.get("is_group_chat") or about.get("group_subject"):
         if not (label := GROUP_LABEL.search(str(about.get("conversation_label")))):

@@ -28,6 +28,8 @@ DAMAGE = (ValueError, TypeError, KeyError, AttributeError, OverflowError, Recurs
 
 @dataclass(frozen=True, slots=True)
 class TranscriptLine:
+    """One message of a transcript, with its row."""
+
     row: int
     message: ImportedMessage
     pictures: tuple[str, ...] = ()
@@ -39,7 +41,7 @@ class TranscriptLine:
 
 
 def read_transcript(transcript: Transcript, problems: list[str]) -> Iterator[TranscriptLine | None]:
-    """None stands for a reset. It reads the rows twice rather than hold them."""
+    """Yields a transcript's messages, and None for each reset. It reads the rows twice rather than hold them."""
     damaged: list[int] = []
     try:
         yield from _with_results(_lines(transcript, damaged))
@@ -71,7 +73,7 @@ def _entry(data: bytes) -> Json:
 
 
 def _branch(transcript: Transcript, damaged: list[int]) -> tuple[set[int], set[int], dict[str, int]]:
-    """The rows on the way to the last one, those among them that begin anew, and the row of each id."""
+    """Returns the rows on the way to the last one, those among them that begin anew, and the row of each id."""
     parents: dict[int, int | None] = {}
     rows: dict[str, int] = {}
     roots: set[int] = set()
@@ -180,7 +182,10 @@ def _message(row: int, message: Json, basics: Json) -> TranscriptLine | None:
 
 
 def _content(content: Any) -> tuple[str, tuple[str, ...]]:
-    """Reasoning is left out: its signatures are of no use to another request."""
+    """Returns a message's text and pictures.
+
+    Reasoning is left out: its signatures are of no use to another request.
+    """
     if content is None or isinstance(content, str):
         return content or "", ()
     texts = (block["text"] for block in content if block.get("type") == "text")
@@ -250,4 +255,5 @@ def _without_call(line: TranscriptLine) -> TranscriptLine:
 
 
 def changed(line: TranscriptLine, **fields: object) -> TranscriptLine:
+    """Returns a copy of a line with these fields of its message replaced."""
     return replace(line, message=line.message.model_copy(update=fields))

@@ -14,7 +14,10 @@ SYSTEM_EVENTS = re.compile(r"^System(?: \(untrusted\))?: .*\n+", re.M)
 
 
 class Sorter:
-    """What cannot be shown to be someone else's stays in the transcript's own session."""
+    """Sorts a transcript's messages into sessions.
+
+    What cannot be shown to be someone else's stays in the transcript's own session.
+    """
 
     def __init__(self, config: Config, session: StoredSession, own: Destination) -> None:
         self._config = config
@@ -25,6 +28,7 @@ class Sorter:
         """Whose message has no answer yet."""
 
     def sort(self, line: TranscriptLine) -> Iterator[tuple[Destination, TranscriptLine]]:
+        """Yields a message with its destination, or nothing if it is tool work that a guest must not see."""
         message = line.message
         if message.role == "user":
             chat = chat_of(self._config, self._session, line.about) if self._is_shared else None

@@ -24,6 +24,8 @@ Rows = Iterator[tuple[int, bytes]]
 
 @dataclass(frozen=True)
 class Transcript:
+    """One stored transcript, whose rows are read on demand."""
+
     id: str
     name: str
     """The file, as the user is told it."""
@@ -42,6 +44,8 @@ class Transcript:
 
 @dataclass
 class StoredSession:
+    """One of OpenClaw's sessions, with its index entry and its transcripts."""
+
     agent_id: str
     key: str | None
     """None for a transcript that no index names."""
@@ -56,7 +60,7 @@ class StoredSession:
 
     @property
     def chosen_model(self) -> str | None:
-        """What `/model` set. A fallback or a hirer sets the same fields, for a while."""
+        """The model that `/model` set. A fallback or a parent agent sets the same fields, for a while."""
         entry = self.entry
         if (
             not entry.get("modelOverride")
@@ -68,7 +72,7 @@ class StoredSession:
 
 
 def stored_sessions(source: Path, stack: ExitStack, problems: list[str]) -> Iterator[StoredSession]:
-    """The databases stay open until the stack closes."""
+    """Yields every agent's sessions. The databases stay open until the stack closes."""
     for folder in sorted(source.glob("agents/*/")):
         sessions: list[StoredSession] = []
         if (file := folder / "agent" / "openclaw-agent.sqlite").exists():
@@ -183,7 +187,7 @@ def _in_database(database: sqlite3.Connection, agent_id: str, name: str) -> list
 
 
 def _rows(database: sqlite3.Connection, places: list[tuple[int, int]]) -> Rows:
-    """A row that cannot be had is empty, which its reader reports as damaged."""
+    """Yields a transcript's rows. A row that cannot be had is empty, which its reader reports as damaged."""
     query = "SELECT CAST(event_json AS BLOB), CAST(event_zstd AS BLOB) FROM transcript_events WHERE rowid = ?"
     unpacker = zstandard.ZstdDecompressor()
     for seq, rowid in places:

@@ -70,6 +70,7 @@ class SessionWriter:
         self._is_cut = False
 
     async def add(self, line: TranscriptLine) -> None:
+        """Takes the next message, and writes those that no longer fit the context."""
         if self.earlier.forgotten:
             return
         message = await self._with_pictures(line) if line.pictures else line.message
@@ -89,7 +90,10 @@ class SessionWriter:
         self._summary, self._is_cut = "", False
 
     async def finish(self, *, resume: bool) -> None:
-        """What was said here since an earlier import stays the session's history."""
+        """Writes what is held back; with `resume`, as the context to go on from.
+
+        What was said here since an earlier import stays the session's history.
+        """
         if not resume or self.earlier.went_on:
             await self.reset()
             await self._flush()

@@ -11,6 +11,8 @@ from clawbus_common.home.paths import Home
 
 @dataclass(frozen=True)
 class Flags:
+    """The options of `clawbus init`. `None` is one that was not given."""
+
     language: str | None
     provider: str | None
     model: str | None
@@ -30,6 +32,8 @@ class Flags:
 
 @dataclass(frozen=True)
 class ExistingHome:
+    """The home as it is before `init` changes it."""
+
     home: Home
     is_new: bool
     config: Config
@@ -39,6 +43,8 @@ class ExistingHome:
 
 @dataclass(frozen=True)
 class ChosenModel:
+    """The default model to save, with its provider's address and key."""
+
     provider: str
     model_id: str
     base_url: str | None = None
@@ -51,13 +57,15 @@ class ChosenModel:
 
 @dataclass(frozen=True)
 class ChosenBot:
+    """A bot whose token Telegram has accepted."""
+
     wanted: BotRequest
     username: str
 
 
 @dataclass(frozen=True)
 class Answers:
-    """`None` leaves a thing as it is."""
+    """All that `init` is to save. `None` leaves a thing as it is."""
 
     language: str
     model: ChosenModel | None

@@ -16,11 +16,15 @@ NO = ("n", "no", "否", "不")
 
 
 class BadAnswer(ClawbusError):
-    """Never quotes the answer, which may be a key pasted in the wrong place."""
+    """An answer that must be given again. Its message never quotes it, since it may be a key pasted in the wrong
+    place.
+    """
 
 
 @dataclass
 class Dialogue:
+    """Asks questions at the terminal. `language` is the one that `init` speaks, and will save."""
+
     language: str
     can_ask: bool
 
@@ -70,9 +74,10 @@ class Dialogue:
 
 
 def as_pasted(secret: str) -> str:
+    """Strips the spaces, quotes and invisible marks that come with a pasted secret."""
     return secret.strip().strip("\ufeff\u200b\"'“”").strip()
 
 
 def _plain(answer: str) -> str:
-    """A Chinese keyboard may give full-width digits and letters."""
+    """Trims an answer, and normalises the full-width digits and letters that a Chinese keyboard may give."""
     return unicodedata.normalize("NFKC", answer).strip()

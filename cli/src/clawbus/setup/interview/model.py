@@ -42,7 +42,10 @@ HEADLINES: dict[Cause, str] = {
 def choose_model(
     dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: bool
 ) -> ChosenModel | None:
-    """`None` keeps the home's model, or leaves a new home's to the keys in the environment."""
+    """Asks for the model until one works.
+
+    `None` keeps the home's model, or leaves a new home's to the keys in the environment.
+    """
     name = flags.provider or ("custom" if flags.base_url and not dialogue.can_ask else None)
     if not (name or dialogue.can_ask) and (flags.model or flags.api_key or flags.region):
         raise ClawbusError(
@@ -136,7 +139,7 @@ def _ask_region(dialogue: Dialogue, existing: ExistingHome, preset: Preset) -> s
 
 
 def _name_for(listed: Mapping[str, Provider], url: str | None) -> str:
-    """Each address is a provider of its own, so that none gets another's key."""
+    """Names a custom provider. Each address is a provider of its own, so that none gets another's key."""
     names = (f"custom{number if number > 1 else ''}" for number in itertools.count(1))
     return next(name for name in names if name not in listed or listed[name].base_url == url)
 
@@ -150,7 +153,7 @@ def _with_key(
     *,
     check: bool,
 ) -> ChosenModel | None:
-    """`None` goes back to the list of providers."""
+    """Gets a key for the model, and tries it. `None` goes back to the list of providers."""
     known = _known_key(existing, chosen.provider)
     if not key and known:
         key = dialogue.secret(tr("API key, or Enter for the one found")) or known

@@ -23,6 +23,7 @@ CHINA = ("beijing", "asia/beijing", "china", "北京", "北京时间", "上海",
 
 
 def read_existing_home(home: Home) -> ExistingHome:
+    """Reads the home's config, or the defaults if it has none."""
     if home.config_file.exists():
         loaded = load(home)
         return ExistingHome(home, False, loaded.config, loaded.environment)
@@ -33,6 +34,7 @@ def read_existing_home(home: Home) -> ExistingHome:
 
 
 def gather(dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, check: bool) -> Answers:
+    """Asks what the flags leave open, and returns the answers."""
     # Flags on a home that is set up are a change to it, and not a wish to go through everything again.
     ask_all = dialogue.can_ask and (existing.is_new or all(flag is None for flag in astuple(flags)))
     # First, so that a slip in a flag costs no answers and no request.

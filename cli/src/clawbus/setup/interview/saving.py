@@ -21,6 +21,7 @@ from clawbus_runner.public import key_variable
 
 
 def save(dialogue: Dialogue, home: Home, answers: Answers) -> None:
+    """Sets up the home with the answers, and prints what to do next."""
     with _uninterrupted():
         prepare_home(home, answers.language, model=answers.model.ref if answers.model else None)
         with validated_editing(home) as edit:
@@ -43,7 +44,10 @@ def save(dialogue: Dialogue, home: Home, answers: Answers) -> None:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Writing takes a moment, and a Ctrl-C in it would leave half a team."""
+    """Ignores the signals to stop within the block.
+
+    Writing takes a moment, and a Ctrl-C in it would leave half a team.
+    """
     signals = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
     before = [signal.signal(number, signal.SIG_IGN) for number in signals]
     try:

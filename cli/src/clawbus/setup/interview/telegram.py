@@ -19,10 +19,11 @@ from clawbus_telegram.public import CallFailed, bot_username, uses_proxy
 
 
 class Unreachable(ClawbusError):
-    pass
+    """Telegram could not be reached, so a proxy may help where another token would not."""
 
 
 def choose_bot(dialogue: Dialogue, existing: ExistingHome, flags: Flags, *, offer: bool) -> ChosenBot | None:
+    """Asks for a token until one works, or returns None if no bot is wanted."""
     owner = owner_id(flags.telegram_owner, "--telegram-owner")
     wanted = BotRequest(
         flags.telegram_token, owner, None, flags.telegram_proxy, flags.telegram_api_root, False

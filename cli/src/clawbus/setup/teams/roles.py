@@ -13,6 +13,8 @@ SPECIALISTS = ("planner", "research", "coding", "qa")
 
 @dataclass(frozen=True)
 class Role:
+    """One agent of a ready-made team."""
+
     id: str
     tier: Literal["low", "mid", "high"]
     description: str
@@ -22,6 +24,7 @@ class Role:
     delegates_to: tuple[str, ...] = ()
 
     def settings(self, language: str) -> dict[str, Any]:
+        """Returns the role's keys for its entry in `agents.list`."""
         return {
             "description": translate(language, self.description),
             "model": f"tier/{self.tier}",

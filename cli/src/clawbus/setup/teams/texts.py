@@ -34,6 +34,7 @@ def give_role(workspace: Path, team: str, role: str, language: str) -> list[str]
 
 
 def copy_missing(name: str, language: str, folder: Path) -> None:
+    """Copies a folder of templates, except for the files that exist."""
     folder.mkdir(parents=True, exist_ok=True)
     for template in (TEMPLATES / language / name).iterdir():
         durable.create(folder / template.name, template.read_text(encoding="utf-8"))

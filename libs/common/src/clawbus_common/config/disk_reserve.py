@@ -6,7 +6,10 @@ from clawbus_common.text.i18n import tr
 
 
 def require_room(config: LiveConfig, size: int = 0) -> None:
-    """Call it before taking a new message. The reserve lets turns that have begun end, and `forget` work."""
+    """Raises `DiskFull` unless `size` bytes fit above the reserve.
+
+    Call it before taking a new message. The reserve lets turns that have begun end, and `forget` work.
+    """
     reserve = config.current.log.reserve_mb
     space = disk_space(config.home.log, reserve * MEGABYTE + size)
     if space.low:

@@ -13,6 +13,8 @@ INCLUDE = "$include"
 
 
 class Location(NamedTuple):
+    """A key within one of the config's files."""
+
     file: Path
     key: Key
 
@@ -21,6 +23,10 @@ class Location(NamedTuple):
 
 
 class ConfigDocument:
+    """The text of the config and its included files. A change keeps all comments and layout, and writes nothing to
+    disk.
+    """
+
     def __init__(self, config_file: Path) -> None:
         files: list[Path] = []
         read_tree(config_file, files)
@@ -32,7 +38,7 @@ class ConfigDocument:
         self._positions: dict[Path, dict[Key, int]] = {}
 
     def locate(self, key: Key) -> tuple[Path, int]:
-        """The file and line of a key or, if it is not written, of the nearest one above it."""
+        """Returns the file and line of a key or, if it is not written, of the nearest one above it."""
         location, layers = self._root, self._layers(())
         for part in key:
             if not (slots := self._slots(layers, part)):
@@ -46,10 +52,11 @@ class ConfigDocument:
         return location.file, line_at(text, self._positions[location.file].get(location.key, 0))
 
     def get(self, key: Key) -> Any:
-        """The value as written, with its `${VAR}` references, or None."""
+        """Returns the value as written, with its `${VAR}` references, or None."""
         return self._merged(self._layers(key))
 
     def set(self, key: Key, value: Any) -> None:
+        """Sets a key in the file that holds it, and adds any missing objects above it."""
         if layers := self._layers(key):
             self._write(layers[-1], json5_text.replace, value)
             # Objects and lists from earlier files would be merged into the new value.
@@ -87,7 +94,7 @@ class ConfigDocument:
         return True
 
     def remove(self, key: Key) -> bool:
-        """False if there was nothing to remove."""
+        """Removes a key from every file that has it. False if there was nothing to remove."""
         slots = self._slots(self._layers(key[:-1]), key[-1])
         for slot in slots:
             self._write(slot, json5_text.remove)
@@ -111,7 +118,7 @@ class ConfigDocument:
         self._positions.pop(location.file, None)
 
     def _layers(self, key: Key) -> list[Location]:
-        """The places whose values merge into the one at `key`, the strongest last."""
+        """Returns the locations whose values merge into the one at `key`, the strongest last."""
         layers = self._followed([self._root])
         for part in key:
             layers = self._followed(self._slots(layers, part))
@@ -144,7 +151,10 @@ class ConfigDocument:
         return layers
 
     def _over(self, earlier: list[Location], later: list[Location]) -> list[Location]:
-        """Two objects merge, and so do two lists. Any other value replaces what came before."""
+        """Lays later values over earlier ones.
+
+        Two objects merge, and so do two lists. Any other value replaces what came before.
+        """
         kinds = {type(self._raw(location)) for location in earlier + later}
         return earlier + later if kinds in ({dict}, {list}) else later
 

@@ -31,12 +31,13 @@ from clawbus_common.text.i18n import tr
 
 
 def set_value(home: Home, key: Key, value: Any) -> None:
+    """Sets one key, and saves the config if it stays valid."""
     with editing(home) as edit:
         edit.set(key, value)
 
 
 def literal(value: Any) -> Any:
-    """A JSON value, escaped so that the loader gives it back unchanged."""
+    """Escapes the `${...}` in a JSON value, so that the loader gives it back unchanged."""
     match value:
         case str():
             return VARIABLE.sub(lambda found: f"${found[0]}", value)
@@ -49,7 +50,8 @@ def literal(value: Any) -> Any:
 
 @contextmanager
 def editing(home: Home, *, checked: bool = True) -> Iterator["ConfigEdit"]:
-    """Several changes as one. Nothing is written if the block raises or the result is not valid.
+    """Locks the config, and saves the block's changes as one. Nothing is written if it raises or the result is
+    invalid.
 
     Without `checked` the caller judges the result, so that a broken config can be repaired a step at a time.
     """
@@ -76,6 +78,8 @@ def _pin_owner(edit: "ConfigEdit", home: Home) -> None:
 
 
 class ConfigEdit(ConfigDocument):
+    """The unsaved changes to a home's config and `.env`. Get one from `editing`."""
+
     def __init__(self, home: Home) -> None:
         super().__init__(home.config_file)
         self._home = home
@@ -84,7 +88,7 @@ class ConfigEdit(ConfigDocument):
         self.original[home.env_file] = self.texts[home.env_file] = stored
 
     def loaded(self) -> Loaded:
-        """What the loader makes of the config with the changes so far. Raises `ConfigError`."""
+        """Loads the config with the changes so far. Raises `ConfigError`."""
         environment = environment_with(self.texts[self._home.env_file].removeprefix("\ufeff"))
         try:
             return check(self._home, self.get(()), environment, [], lambda: self)
@@ -104,7 +108,7 @@ class ConfigEdit(ConfigDocument):
         return [file for file in reversed(self.texts) if self.texts[file] != self.original[file]]
 
     def agent_key(self, agent_id: str) -> Key:
-        """The agent's entry in `agents.list`, which is made for a `main` that is only implied."""
+        """Returns the key of an agent's entry in `agents.list`. The entry is made for a `main` that is only implied."""
         agents = self.loaded().config.agents
         if not (agent := agents.find(agent_id)):
             raise ConfigError(agents.unknown(agent_id))

@@ -91,6 +91,7 @@ def remove_ignored(data: Any) -> list[Key]:
 
 
 def sections_at(data: Any, pattern: list[str], key: Key) -> list[tuple[Key, dict[str, Any]]]:
+    """Returns each object that a path matches, with its key. `*` in the path matches any name or index."""
     if not pattern:
         return [(key, data)] if isinstance(data, dict) else []
     children = data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ()

@@ -14,7 +14,7 @@ LINE_END = re.compile(r"\r\n?|\n")
 
 
 def keys_in(text: str) -> Iterator[tuple[tuple[str | int, ...], int]]:
-    """Each member and element, with the position at which it starts. A repeated key comes twice."""
+    """Yields each member and element, with the position at which it starts. A repeated key comes twice."""
     key: list[str | int] = []
     starts_item = False
     for token in TOKEN.finditer(text):
@@ -36,6 +36,7 @@ def comments_in(text: str) -> list[str]:
 
 
 def line_at(text: str, position: int) -> int:
+    """Returns the number of the line that holds a position."""
     return len(LINE_END.findall(text, 0, position)) + 1
 
 

@@ -31,6 +31,7 @@ class Item:
 
 
 def replace(text: str, key: Key, value: Any) -> str:
+    """Returns the text with a new value at `key`."""
     start = _find(text, key)
     written = Style(text).write(value, _indent_at(text, start))
     return text[:start] + written + text[_parse(text, start)[1] :]
@@ -57,6 +58,7 @@ def add(text: str, key: Key, name: str | None, value: Any) -> str:
 
 
 def remove(text: str, key: Key) -> str:
+    """Returns the text without the member or element at `key`, and its comma."""
     items, _ = _items(text, _find(text, key[:-1]))
     index, item = next((index, item) for index, item in enumerate(items) if item.name == key[-1])
     before, after = text[: item.start], text[item.end :]
@@ -72,6 +74,7 @@ def remove(text: str, key: Key) -> str:
 
 
 def rename(text: str, key: Key, name: str) -> str:
+    """Returns the text with a new name for the member at `key`."""
     item = next(item for item in _items(text, _find(text, key[:-1]))[0] if item.name == key[-1])
     old = TOKEN.match(text, item.start)
     assert old
@@ -94,6 +97,7 @@ class Style:
         return self._label(name) + self.write(value, indent)
 
     def write(self, value: Any, indent: str) -> str:
+        """Writes a value on one line if it fits, and else on several."""
         line = self._line(value)
         if not (value and isinstance(value, dict | list)) or len(indent + line) <= WIDTH:
             return line
@@ -130,7 +134,7 @@ def _find(text: str, key: Key) -> int:
 
 
 def _items(text: str, opening: int) -> tuple[list[Item], int]:
-    """What lies between a pair of brackets, and where the closing one is."""
+    """Returns the items between a pair of brackets, and where the closing one is."""
     items: list[Item] = []
     position = _skip(text, opening + 1)
     while text[position] not in "]}":
@@ -144,7 +148,7 @@ def _items(text: str, opening: int) -> tuple[list[Item], int]:
 
 
 def _name(text: str, start: int) -> tuple[str, int]:
-    """A member's name, and where its value starts."""
+    """Returns a member's name, and where its value starts."""
     if text[start] in "\"'":
         name, end = _parse(text, start)
     else:

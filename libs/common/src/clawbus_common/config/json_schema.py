@@ -26,6 +26,7 @@ INCLUDE = {
 
 
 def json_schema() -> Schema:
+    """Returns the schema of `clawbus.json`, with the ignored OpenClaw keys marked as deprecated."""
     schema = Config.model_json_schema(schema_generator=_AsWritten)
     schema["properties"]["$schema"] = {"description": "This schema, for an editor.", "type": "string"}
     for pattern, names in IGNORED.items():
@@ -39,7 +40,10 @@ def json_schema() -> Schema:
 
 
 class _AsWritten(GenerateJsonSchema):
-    """The models see a config once its includes and variables are filled in. An editor sees it before."""
+    """Generates the schema of a config as it is written.
+
+    The models see a config once its includes and variables are filled in. An editor sees it before.
+    """
 
     def model_schema(self, schema: core_schema.ModelSchema) -> Schema:
         section, written = cast(type[BaseModel], schema["cls"]), super().model_schema(schema)
@@ -102,7 +106,7 @@ class _AsWritten(GenerateJsonSchema):
 
 @cache
 def _descriptions(section: type[BaseModel]) -> dict[str, str]:
-    """Pydantic can read these itself, but would then do so at every start."""
+    """Returns the docstring of each field. Pydantic can read these itself, but would then do so at every start."""
     if section is BaseModel:
         return {}
     body = cast(ast.ClassDef, ast.parse(inspect.getsource(section)).body[0]).body

@@ -32,6 +32,7 @@ class SchemaNode:
 
     @property
     def members(self) -> dict[str, "SchemaNode"]:
+        """The keys under this one, without the ignored ones."""
         return {
             name: SchemaNode(self._root, schema)
             for form in self.forms
@@ -46,6 +47,7 @@ class SchemaNode:
         return self.schema.get("default", known or None)
 
     def child(self, part: str | int) -> "SchemaNode | None":
+        """Returns what may stand under a name or an index, or None if nothing may."""
         for form in self.forms:
             if isinstance(part, int):
                 found = form.get("items")
@@ -63,6 +65,7 @@ class SchemaNode:
 
 @cache
 def published() -> SchemaNode:
+    """Returns the root of the JSON Schema that ships with Clawbus."""
     schema = json.loads(SCHEMA_FILE.read_bytes())
     return SchemaNode(schema, schema)
 
@@ -85,6 +88,7 @@ def find_key(text: str, tree: Any) -> tuple[Key, SchemaNode | None]:
 
 
 def value_at(tree: Any, key: Key) -> Any:
+    """Returns the value at a key, or None."""
     for part in key:
         if isinstance(part, int):
             tree = tree[part] if isinstance(tree, list) and part < len(tree) else None
@@ -94,6 +98,7 @@ def value_at(tree: Any, key: Key) -> Any:
 
 
 def unknown_key(key: Key) -> ConfigError:
+    """Returns the error for a key that does not exist, with the likely spelling."""
     node, depth = published(), 0
     while depth < len(key) - 1 and (child := node.child(key[depth])):
         node, depth = child, depth + 1

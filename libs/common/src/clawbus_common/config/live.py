@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 
 
 class LiveConfig:
+    """A home's config, reloaded whenever one of its files changes. A broken change leaves the last good one in use."""
+
     def __init__(self, home: Home) -> None:
         """Raises `ConfigError` unless the config is good to begin with."""
         self.home = home

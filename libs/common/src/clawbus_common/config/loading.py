@@ -44,6 +44,8 @@ STARTING_ENVIRONMENT = dict(os.environ)
 
 @dataclass(frozen=True)
 class Loaded:
+    """A valid config, with the variables and secrets that it was loaded with."""
+
     config: "Config"
     environment: Mapping[str, str]
     secrets: frozenset[str]
@@ -54,6 +56,8 @@ class Loaded:
 
 @dataclass(frozen=True)
 class ConfigProblem:
+    """A fault in the config, with its file and line."""
+
     file: Path
     line: int
     key: Key
@@ -65,6 +69,8 @@ class ConfigProblem:
 
 
 class InvalidConfig(ConfigError):
+    """The config can be parsed, and has these `problems`."""
+
     def __init__(self, home: Home, problems: list[ConfigProblem], *, after_change: bool = False) -> None:
         lines = "".join(f"\n  {problem.shown_in(home)}" for problem in problems)
         if after_change:
@@ -79,11 +85,12 @@ class InvalidConfig(ConfigError):
 
 
 def read_environment(home: Home) -> dict[str, str]:
-    """The process's environment over the home's `.env`. An empty variable counts as unset."""
+    """Returns the process's environment over the home's `.env`. An empty variable counts as unset."""
     return environment_with(read_text(home.env_file) if home.env_file.exists() else "")
 
 
 def environment_with(env_text: str) -> dict[str, str]:
+    """Like `read_environment`, for a `.env` with this text."""
     stored = dotenv_values(stream=io.StringIO(env_text, newline=None), interpolate=False)
     return {
         name: value for source in (stored, STARTING_ENVIRONMENT) for name, value in source.items() if value
@@ -91,7 +98,7 @@ def environment_with(env_text: str) -> dict[str, str]:
 
 
 def read_config(home: Home, files: list[Path]) -> Any:
-    """The tree as written, with its includes."""
+    """Returns the config's tree as written, with its includes, and adds the files that it tries to `files`."""
     if not home.config_file.exists():
         raise ConfigError(
             tr(
@@ -119,9 +126,12 @@ def check(
     tree: Any,
     environment: Mapping[str, str],
     files: list[Path],
-    draft: Callable[[], ConfigDocument],
+    document: Callable[[], ConfigDocument],
 ) -> Loaded:
-    """`draft` is asked for only to say where the problems are."""
+    """Validates a config's tree, or raises `InvalidConfig`.
+
+    `document` is asked for only to say where the problems are.
+    """
     # Building the models takes longer than all of `config get`, which needs none of them.
     from pydantic import ValidationError
 
@@ -155,7 +165,7 @@ def check(
         found = list(shape_problems(error))
     problems += [problem for problem in found if problem.key not in unset]
     if problems:
-        written, redactor = draft(), Redactor(secrets)
+        written, redactor = document(), Redactor(secrets)
         located = [
             ConfigProblem(*written.locate(key), key, redactor.text(text), kind)
             for key, text, kind in problems
@@ -185,6 +195,8 @@ def _read_token_files(data: Any, home: Home, files: list[Path], problems: list[C
 
 
 def fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) -> None:
+    """Fills in the gateway's and the default bot's token from their variables, where the config has none."""
+
     def fill(section: Any, key: list[str], variable: str) -> None:
         if variable in environment and isinstance(section, dict):
             inner = section.setdefault(key[0], {} if key[1:] else environment[variable])
@@ -201,6 +213,7 @@ def fill_from_environment(data: dict[str, Any], environment: Mapping[str, str]) 
 
 
 def secrets_in(data: Any, name: str = "") -> Iterator[str]:
+    """Yields the secrets in a JSON value: those under a secret's name, in a URL, or after a command's flag."""
     match data:
         case str():
             if SECRET_NAME.search(name) and not data.startswith(("/", "${")):

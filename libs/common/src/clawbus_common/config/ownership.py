@@ -22,6 +22,8 @@ HOW_TO_CHANGE = "clawbus config set commands.ownerAllowFrom '[\"telegram:ID\"]'"
 
 
 class Pin(BaseModel):
+    """The owner so far, as `state/owner.json` holds it."""
+
     people: tuple[str, ...] = ()
     is_settled: bool = False
     """Whether a router has started with it. Until then, the log may know better."""
@@ -39,7 +41,7 @@ def read_pin(home: Home) -> Pin:
 
 
 def apply_pin(config: "Config", home: Home) -> None:
-    """Call it before anything asks the config for its owners."""
+    """Tells a config who the owner has been so far. Call it before anything asks the config for its owners."""
     pin = read_pin(home)
     # In a home that has never run, a mistyped id is simply corrected.
     if pin.is_settled or home.log.exists() or any(map(config.is_listed, pin.people)):
@@ -63,12 +65,14 @@ def pin_owner(config: "Config", home: Home) -> None:
 
 
 def settle_pin(home: Home, people: Sequence[str]) -> None:
+    """Fixes the pin to these people, unless a router has settled it before."""
     with pin_file(home).changing() as pins:
         if not (pins and pins[0].is_settled):
             pins[:] = [Pin(people=tuple(people), is_settled=True)]
 
 
 def lapse_warnings(config: "Config") -> list[str]:
+    """Returns a warning if the pinned owner is in no `allowFrom` any more, so that there is no owner."""
     if config.named_owners or not config.pinned_owners:
         return []
     return [

@@ -30,6 +30,7 @@ PYDANTIC_MESSAGES = {
 
 
 def shape_problems(error: ValidationError) -> Iterator[ConfigFault]:
+    """Words pydantic's errors for the user."""
     # The values stay out of the messages, since one may be a secret.
     for problem in error.errors(include_input=False):
         key = tuple(part for part in problem["loc"] if part != "[key]")

@@ -31,6 +31,7 @@ def schema_text(schema: Schema) -> str:
 
 
 def reference_text(schema: Schema) -> str:
+    """Returns the Markdown of the config reference."""
     lines, listed = [INTRODUCTION], dict[int, str]()
     for name, section in SchemaNode(schema, schema).members.items():
         lines += [f"## {name}", "", "| Key | Type | Default | Meaning |", "|---|---|---|---|"]
@@ -39,7 +40,10 @@ def reference_text(schema: Schema) -> str:
 
 
 def _rows(key: str, node: SchemaNode, listed: dict[int, str], *, required: bool) -> Iterator[str]:
-    """A section that stands in several places has its keys listed at the first."""
+    """Yields the table's rows for a key and those under it.
+
+    A section that stands in several places has its keys listed at the first.
+    """
     inner_key, inner = _section_in(key, node)
     form = inner.forms[0]
     first = listed.setdefault(id(form["properties"]), inner_key) if inner.members else inner_key

@@ -41,21 +41,21 @@ def _only_token(mode: object) -> object:
 
 class Auth(Section):
     mode: Annotated[Literal["token"], BeforeValidator(_only_token)] = "token"
-    """A token is always needed."""
+    """Always `token`: callers must send one."""
     token: Trimmed | None = None
-    """The owner's credential. Unset, `CLAWBUS_GATEWAY_TOKEN`."""
+    """The token that proves a caller to be the owner. The default is `CLAWBUS_GATEWAY_TOKEN`."""
 
 
 class Endpoint(Section):
     enabled: bool = True
-    """`false` switches it off."""
+    """`false` switches the endpoint off."""
 
 
 class Endpoints(Section):
     responses: Endpoint = Endpoint()
-    """`/v1/responses`."""
+    """The `/v1/responses` endpoint."""
     chat_completions: Endpoint = Endpoint()
-    """`/v1/chat/completions`."""
+    """The `/v1/chat/completions` endpoint."""
 
 
 class Http(Section):
@@ -65,7 +65,7 @@ class Http(Section):
 
 class Gateway(Section):
     mode: Literal["local"] = "local"
-    """The gateway runs on this machine."""
+    """Always `local`: the gateway runs on this machine."""
     port: int = Field(default=18789, ge=1, le=65535)
     """The HTTP port. Needs a restart."""
     bind: Literal["loopback", "lan"] = "loopback"
@@ -78,22 +78,24 @@ class Gateway(Section):
 
 class Bus(Section):
     url: Trimmed | None = None
-    """The server, or several with commas between. Unset, the gateway runs its own."""
+    """The server's URL, or several with commas between. Without it, the gateway runs a server of its own."""
     token: Trimmed | None = None
-    """Its token, unless the URL has `user:password@`."""
+    """The server's token, unless the URL has `user:password@`."""
     replicas: int = Field(default=1, ge=1, le=5)
-    """Copies of the log in a cluster. Set it before the first start."""
+    """How many copies of the log a cluster keeps. Set it before the first start."""
 
 
 class Config(Section):
+    """A validated `clawbus.json`."""
+
     gateway: Gateway = Gateway()
-    """The HTTP port."""
+    """The HTTP port, and who may use it."""
     bus: Bus = Bus()
     """An outside NATS server or cluster. Needs a restart."""
     models: Models = Models()
     """Providers, prices and tiers."""
     agents: Agents = Agents()
-    """The team."""
+    """The agents, and the settings that they share."""
     bindings: list[Binding] = Field(default_factory=list)
     """Which agent gets which chats. The most specific wins, and among equals the first."""
     session: Session = Session()
@@ -103,7 +105,7 @@ class Config(Section):
     commands: Commands = Commands()
     """Who the owner is."""
     messages: Messages = Messages()
-    """How messages are taken."""
+    """How incoming messages are queued, and the defaults for groups."""
     memory: Memory = Memory()
     """The memory that agents share."""
     projects: dict[ProjectName, Project] = Field(default_factory=dict)
@@ -127,9 +129,10 @@ class Config(Section):
     backup: Backup = Backup()
     """Scheduled backups."""
     log: LogKeeping = LogKeeping()
-    """How long the log is kept."""
+    """How long the log is kept, and how much disk space must stay free."""
     language: Literal["en", "zh"] = "en"
-    """The language of Clawbus's own messages in chats, and of new workspace files."""
+    """The language of Clawbus's own messages in chats, of errors, of the command line, and of new workspace files. The
+    keys and codes in `--json` output do not change."""
 
     _pinned: tuple[str, ...] = PrivateAttr(())
 
@@ -143,7 +146,9 @@ class Config(Section):
 
     @property
     def named_owners(self) -> tuple[str, ...]:
-        """Those in `ownerAllowFrom`, or else the pinned who are still listed, or else the first in `allowFrom`."""
+        """The owner's ids: `ownerAllowFrom`, or else the pinned who are still listed, or else the first in
+        `allowFrom`.
+        """
         if self.commands.owner_allow_from:
             return tuple(self.commands.owner_allow_from)
         if self._pinned:
@@ -169,7 +174,7 @@ class Config(Section):
         return next((name for name, ids in self.session.identity_links.items() if person in ids), None)
 
     def audience_of(self, person: str) -> Audience:
-        """For an id on a channel, such as `telegram:42`, or for `owner`."""
+        """Returns the audience of an id on a channel, such as `telegram:42`, or of `owner`."""
         if person == "owner" or person in self.owners:
             return OWNER
         return Audience(kind="person", id=self.linked_name(person) or person)
@@ -187,7 +192,9 @@ class Config(Section):
         return overlaid(self.agents.defaults.memory_search, agent.memory_search)
 
     def owners_chat(self, agent_id: str) -> Address | None:
-        """Where an agent reaches the owner unasked: through its own bot, or else the default one."""
+        """Returns the chat in which an agent reaches the owner unasked: through its own bot, or else the default
+        one.
+        """
         people = sorted(owner.partition(":")[2] for owner in self.owners if owner.startswith("telegram:"))
         account = self.bot_of(agent_id)
         return Address(channel="telegram", account=account, chat=people[0]) if people and account else None
@@ -198,6 +205,7 @@ class Config(Section):
         return next((name for name in (*bound, telegram.default_bot) if name in telegram.bots), None)
 
     def workspace(self, home: Home, agent: Agent) -> Path:
+        """Returns the real path of an agent's workspace."""
         if agent.workspace:
             return home.resolve(agent.workspace)
         # Tied to the id where there is a `main`, so that adding or reordering agents moves nobody's files.
@@ -206,12 +214,14 @@ class Config(Section):
         return home.resolve(f"workspace-{agent.id}")
 
     def model_ref(self, name: str) -> str:
-        """`provider/id` for a name that may be an alias."""
+        """Returns `provider/id` for a name that may be an alias."""
         aliases = {(extra.alias or "").lower(): ref for ref, extra in self.agents.defaults.models.items()}
         return aliases.get(name.lower(), name)
 
     def models_named(self, name: str) -> list[str]:
-        """What a name stands for: one model, or a tier's models. A tier that is not set is the default model."""
+        """Returns what a name stands for: one model, or a tier's models. A tier that is not set is the default
+        model.
+        """
         if not name.startswith("tier/"):
             return [self.model_ref(name)]
         tiers: dict[str, ModelChoice] = {f"tier/{tier}": choice for tier, choice in self.models.tiers.items()}
@@ -226,7 +236,7 @@ class Config(Section):
         return self._listed_models[:1]
 
     def model_chain(self, agent: Agent) -> list[str]:
-        """The agent's model, then its fallbacks."""
+        """Returns the agent's model, then its fallbacks."""
         own, default = agent.model, self.agents.defaults.model
         primary = own.primary or default.primary or "tier/mid"
         fallbacks = own.fallbacks if own.fallbacks is not None else default.fallbacks

@@ -35,7 +35,7 @@ class ConfigFault(NamedTuple):
 
 
 def dotted(key: Key) -> str:
-    """As `clawbus config get` takes it."""
+    """Writes a key as `clawbus config get` takes it, such as `agents.list[0].id`."""
     return "".join(
         f"[{json.dumps(part, ensure_ascii=False)}]" if isinstance(part, int) or "." in part else f".{part}"
         for part in key
@@ -43,6 +43,7 @@ def dotted(key: Key) -> str:
 
 
 def read_text(path: Path) -> str:
+    """Reads a small UTF-8 file, or raises `ConfigError`."""
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise ConfigError(tr("{path} is larger than 2 MB.", path=path))
@@ -64,7 +65,7 @@ def read_tree(path: Path, files: list[Path], parents: tuple[Path, ...] = ()) -> 
 
 
 def parse(text: str) -> Any:
-    """Raises `ValueError`."""
+    """Parses JSON5. Raises `ValueError`."""
     try:
         # Hundreds of times faster, where the text is plain JSON.
         return json.loads(text)

@@ -32,6 +32,8 @@ class TurnRun(Frozen):
 
 
 class TurnComparison(Frozen):
+    """One turn as it was recorded, and as it went in the rerun."""
+
     seq: int
     """Where the recorded turn started."""
     question: str
@@ -42,6 +44,8 @@ class TurnComparison(Frozen):
 
 
 class Comparison(Frozen):
+    """The result of a rerun."""
+
     key: str
     """The fork in which the turns ran."""
     parent: str
@@ -55,6 +59,7 @@ class Comparison(Frozen):
 
 
 async def compare(log: Log, pairs: Sequence[tuple[RecordedTurn, RecordedTurn]]) -> tuple[TurnComparison, ...]:
+    """Compares each recorded turn with its rerun, taking their costs from the ledger."""
     charges: dict[str, list[Charge]] = {call: [] for pair in pairs for turn in pair for call in _calls(turn)}
     async for record in log.read(LEDGER, after=pairs[0][0].started.seq):
         if isinstance(record.event, MoneySettled) and record.event.outcome != "failed":

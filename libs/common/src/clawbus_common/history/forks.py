@@ -36,7 +36,7 @@ END_OF_TIME = datetime(9999, 1, 1, tzinfo=UTC)
 
 
 async def fork(log: Log, key: str, at: int | None) -> str:
-    """The key of a new session that goes on from the last of this one's events up to `at`."""
+    """Starts a new session that goes on from the last of this one's events up to `at`, and returns its key."""
     head = await log.head()
     first = cut = audience = None
     has_turns = False
@@ -96,7 +96,7 @@ async def rerun(log: Log, key: str, *, model: str | None, todays_workspace: bool
 
 
 async def comparison_of(log: Log, key: str) -> Comparison:
-    """That of an earlier rerun, as far as it came."""
+    """Returns the comparison of an earlier rerun, as far as it came."""
     async with aclosing(log.read(subjects.session(key))) as records:
         first = await anext(records, None)
     if not (first and isinstance(forked := first.event, SessionForked) and forked.rerun):
@@ -131,7 +131,10 @@ async def _comparison(
 
 
 def _why_stopped(turn: RecordedTurn) -> str | None:
-    """A limit on steps ends only that turn. The other failures would spoil those that follow."""
+    """Returns why a rerun must stop after this turn, if it must.
+
+    A limit on steps ends only that turn. The other failures would spoil those that follow.
+    """
     assert turn.end
     reply = turn.end[1].reply
     return None if reply.failure in (None, "limit") else reply.text or reply.failure
@@ -185,7 +188,7 @@ class _Run:
         self._starts_afresh = False
 
     async def take(self, turn: RecordedTurn) -> RecordedTurn | None:
-        """The turn as it went this time. One that cannot run again only joins the history."""
+        """Runs a recorded turn again, and returns how it went. One that cannot run again only joins the history."""
         if turn.fresh:
             self._starts_afresh, self._asides = True, []
         self._asides += ([aside] for aside in turn.asides)
@@ -216,7 +219,7 @@ class _Run:
     async def _send(
         self, heard: list[ReceivedMessage], kind: type[Aside | RerunMessage], **details: Any
     ) -> str:
-        """As one message. It has an id of its own and no chat, so nothing of it leads to the original's."""
+        """Appends messages as one, and returns its id. It has no chat, so nothing of it leads to the original's."""
         (record, first), later = heard[0], [message for _, message in heard[1:]]
         message = kind(
             id=f"{self._name}:{record.seq}",
@@ -260,7 +263,7 @@ class _Run:
 
 
 def _as_told(turn: RecordedTurn) -> list[ReceivedMessage]:
-    """What a turn left in the conversation: its messages, and its answer if it has one."""
+    """Returns what a turn left in the conversation: its messages, and its answer if it has one."""
     said = [heard for heard in turn.messages if as_input(heard[1]).command != "compact"]
     if not (said and turn.end):
         return said

@@ -18,6 +18,7 @@ ImportedEvent = UserMessage | ModelResponded | ToolFinished | NoteAdded | Compac
 
 
 def events_of(batch: HistoryImported, message: ImportedMessage) -> Iterator[ImportedEvent]:
+    """Yields the events that stand for one imported message."""
     text = message.text
     match message.role:
         case "user":
@@ -55,7 +56,7 @@ def events_of(batch: HistoryImported, message: ImportedMessage) -> Iterator[Impo
 
 
 def unfold(record: Record) -> Iterator[Record]:
-    """A record for each imported message, with its own time and the same sequence. Any other stays as it is."""
+    """Yields a record for each imported message, with its own time and the same sequence. Any other stays as it is."""
     if not isinstance(batch := record.event, HistoryImported):
         yield record
         return
@@ -65,12 +66,15 @@ def unfold(record: Record) -> Iterator[Record]:
 
 
 async def unfolded(records: AsyncIterable[Record]) -> AsyncGenerator[Record]:
+    """Applies `unfold` to a stream of records."""
     async for record in records:
         for each in unfold(record):
             yield each
 
 
 def as_text(batch: HistoryImported) -> str:
+    """Returns a batch's new messages as a plain transcript."""
+
     def line(message: ImportedMessage) -> str:
         who = message.name or (message.author if message.role == "tool" else message.role.capitalize())
         return " ".join([f"{who}:", message.text, *(f"{c.name}({c.arguments})" for c in message.calls)])

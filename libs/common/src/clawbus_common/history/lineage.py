@@ -11,11 +11,13 @@ from clawbus_common.events.forks import SessionForked
 
 
 class Readable(Protocol):
+    """The part of the log that reading a history needs."""
+
     def read(self, subject: str, *, after: int) -> AsyncGenerator[Record]: ...
 
 
 async def history_of(log: Readable, subject: str) -> AsyncGenerator[Record]:
-    """A session's events, preceded by those it inherits, which keep their own subjects. Sequences only rise."""
+    """Yields a session's events, preceded by those it inherits, which keep their own subjects. Sequences only rise."""
     async with aclosing(log.read(subject, after=0)) as own:
         first = await anext(own, None)
         if first is None:
@@ -37,7 +39,9 @@ async def first_of(log: Readable, subject: str) -> Record | None:
 
 
 async def _ancestors(log: Readable, first: Record) -> list[tuple[str, int]]:
-    """The oldest first, each with the last sequence that is inherited from it."""
+    """Returns the subjects that a fork descends from, the oldest first, each with the last sequence that it
+    inherits.
+    """
     ancestors: list[tuple[str, int]] = []
     record, last = first, first.seq
     while isinstance(record.event, SessionForked) and (last := min(last, record.event.at)):
@@ -50,5 +54,5 @@ async def _ancestors(log: Readable, first: Record) -> list[tuple[str, int]]:
 
 
 def _linked(record: Record) -> Record:
-    """A fork's first event follows the cut, so a missing ancestor shows as a gap like any other."""
+    """Links a fork's first event to the cut, so that a missing ancestor shows as a gap like any other."""
     return replace(record, after=record.event.at) if isinstance(record.event, SessionForked) else record

@@ -10,7 +10,7 @@ from clawbus_common.text.i18n import tr
 
 
 def text_of(message: Json) -> str:
-    """The message's words and calls, with a mention of each picture."""
+    """Returns a message's words and calls, with a mention of each picture."""
     content = message["content"]
     parts = (
         [content] if isinstance(content, str) else [part.get("text", tr("[a picture]")) for part in content]
@@ -20,17 +20,19 @@ def text_of(message: Json) -> str:
 
 
 def shared_messages(old: Prompt, new: Prompt) -> int:
-    """How many messages both start with. A provider's cache covers no more than those."""
+    """Counts the messages that both prompts start with. A provider's cache covers no more than those."""
     pairs = enumerate(zip(old.messages, new.messages, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(old.messages), len(new.messages)))
 
 
 def changed_lines(old: str, new: str) -> list[str]:
+    """Returns a short line diff of two texts."""
     lines = islice(unified_diff(old.split("\n"), new.split("\n"), n=1, lineterm=""), 3, None)
     return ["  …" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
 
 
 def changes_between(old: Prompt, new: Prompt) -> list[str]:
+    """Describes what changed in the model, the tools and the messages."""
     model = [] if old.model == new.model else [tr("The model changed:"), f"- {old.model}", f"+ {new.model}"]
     return [*model, *_tool_changes(old, new), *_message_changes(old.messages, new.messages)]
 

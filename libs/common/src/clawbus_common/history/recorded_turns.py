@@ -27,13 +27,15 @@ ReceivedMessage = tuple[Record, MessageAccepted]
 
 
 def call_digest(call: ToolCall) -> str:
-    """The same for the same call, however a model spaces and orders its arguments."""
+    """Hashes a tool call, with the same result however a model spaces and orders its arguments."""
     canonical = json.dumps([call.name, json.loads(call.arguments)], sort_keys=True)
     return sha256(canonical.encode()).hexdigest()[:32]
 
 
 @dataclass
 class RecordedTurn:
+    """The messages, context and responses of one turn in the log."""
+
     id: str
     started: Record
     fresh: bool
@@ -53,7 +55,7 @@ class RecordedTurn:
 
     @property
     def can_rerun(self) -> bool:
-        """Not a pipeline, which asks no model, nor a turn that was stopped or cut off."""
+        """Whether it can run again: not a pipeline, which asks no model, nor a turn that was stopped or cut off."""
         if not (self.end and self.requests and self.messages):
             return False
         reply = self.end[1].reply
@@ -61,6 +63,8 @@ class RecordedTurn:
 
 
 class RecordedTurns:
+    """Collects a session's turns, as its events are added in order."""
+
     def __init__(self) -> None:
         self.turns: list[RecordedTurn] = []
         self.results = defaultdict[str, list[int]](list)

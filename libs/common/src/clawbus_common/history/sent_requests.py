@@ -54,7 +54,10 @@ class SentRequests:
             self._events.spill(but=(source.seq for source in self._sources if isinstance(source, Referenced)))
 
     def latest(self) -> Prompt | None:
-        """Raises `UnreadableEvent` unless the log still holds exactly what was sent, or it was redacted."""
+        """Rebuilds the last request.
+
+        Raises `UnreadableEvent` unless the log still holds exactly what was sent, or it was redacted.
+        """
         if self._request is None:
             return None
         prompt, self.redacted = self._checked(self._request, self._sources)

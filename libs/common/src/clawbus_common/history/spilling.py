@@ -11,7 +11,10 @@ SPILL_EVERY = 1000
 
 
 def scratch_database(table: str) -> sqlite3.Connection:
-    """SQLite gives its file no name, so nothing of it outlasts the connection."""
+    """Opens a temporary database with one table.
+
+    SQLite gives its file no name, so nothing of it outlasts the connection.
+    """
     database = sqlite3.connect("", check_same_thread=False)
     database.execute(f"CREATE TABLE {table}")
     return database
@@ -24,6 +27,7 @@ class SpillingEvents(dict[int, Event | None]):
     _kept = 0
 
     def spill(self, but: Iterable[int]) -> None:
+        """Moves events to disk, except for these, once enough have gathered."""
         if len(self) < self._kept + SPILL_EVERY:
             return
         if self._disk is None:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 
 class CommandFolder:
+    """The files through which a runner and the monitor of one command talk."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
         self.command_file = folder / "command"
         self.lock_file = folder / "lock"
-        """Locked for as long as the keeper lives. It is the keeper's stderr too."""
+        """Locked for as long as the monitor lives. It is the monitor's stderr too."""
         self.background_file = folder / "background"
         self.stop_file = folder / "stop"
         self.input_file = folder / "input"
@@ -28,6 +30,7 @@ class CommandFolder:
 
     @property
     def running(self) -> bool:
+        """Whether the command's monitor is alive."""
         try:
             with self.lock_file.open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -38,6 +41,7 @@ class CommandFolder:
         return False
 
     def remove_scratch(self) -> None:
+        """Deletes the command's own HOME and TMPDIR."""
         if self.scratch.is_symlink():
             real = self.scratch.resolve()
             # Some tools leave read-only folders, which only root could empty.
@@ -52,7 +56,7 @@ class CommandFolder:
         self._result_file.write_text(json.dumps([code, note]))
 
     def result(self) -> tuple[int | None, str]:
-        """The exit code, unless the command was cut short, and what else there is to say."""
+        """Returns the exit code, unless the command was cut short, and what else there is to say."""
         try:
             code, note = json.loads(self._result_file.read_text())
         except (FileNotFoundError, ValueError):
@@ -62,7 +66,7 @@ class CommandFolder:
 
 
 def commands_folder(run: Path, session: str) -> Path:
-    """Where the jobs of the session with this subject are."""
+    """Returns the folder that holds the commands of the session with this subject."""
     return run / "exec" / session.removeprefix("session.")[:16]
 
 

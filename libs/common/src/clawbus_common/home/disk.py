@@ -13,11 +13,13 @@ RESERVE_MB = 50
 
 
 class DiskFull(ClawbusError):
-    """The message was not stored."""
+    """A message was not stored, because the disk is down to its reserve."""
 
 
 @dataclass(frozen=True)
 class DiskSpace:
+    """The free bytes on a path's disk, and whether they are below a limit."""
+
     path: Path
     free: int
     low: bool
@@ -27,10 +29,11 @@ class DiskSpace:
 
 
 def disk_space(path: Path, low_below: int = LOW_BYTES) -> DiskSpace:
-    """Of the disk that holds `path`, or would hold it. The config's limit is `log.low_disk_bytes`."""
+    """Measures the disk that holds `path`, or would hold it. The config's limit is `log.low_disk_bytes`."""
     free = shutil.disk_usage(next(place for place in (path, *path.parents) if place.exists())).free
     return DiskSpace(path, free, free < low_below)
 
 
 def size_text(size: int) -> str:
+    """Writes a number of bytes in MB or GB."""
     return f"{size / MEGABYTE:.1f} MB" if size < 1000 * MEGABYTE else f"{size / MEGABYTE / 1000:.1f} GB"

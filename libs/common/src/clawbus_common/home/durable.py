@@ -1,6 +1,6 @@
 """Writes that survive a power cut. Each call returns once the disk holds the data and the name.
 
-A file that was not synced comes back empty or not at all. A command's keeper imports this, so it uses only the
+A file that was not synced comes back empty or not at all. A command's monitor imports this, so it uses only the
 standard library.
 """
 

@@ -19,11 +19,11 @@ UNFINISHED = ".clawbus-unfinished"
 
 
 class FileRefused(ClawbusError):
-    pass
+    """A path is outside the allowed folders, or cannot be used. Models read its message, so it is not translated."""
 
 
 class FileMissing(FileRefused):
-    pass
+    """There is no file at an allowed path."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +48,13 @@ class Folders:
     mounts: tuple[Mount, ...] = ()
 
     def roots(self, access: Literal["write", "read"]) -> list[Path]:
-        """The folders with exactly this access, less any mount that has become a symlink."""
+        """Returns the folders with exactly this access, less any mount that has become a symlink."""
         mounted = (mount.folder for mount in self.mounts if mount.access == access)
         own = (self.workspace, *self.writable) if access == "write" else self.readable
         return [*own, *(folder for folder in mounted if folder.resolve() == folder and folder.is_dir())]
 
     def locate(self, path: str, *, writing: bool) -> tuple[Path, Path]:
-        """The allowed folder that holds a path, and the real path."""
+        """Returns the allowed folder that holds a path, and the real path. Raises `FileRefused` for any other."""
         if "\0" in path:
             raise FileRefused("A path cannot hold a NUL character.")
         # Unlike pathlib's, these never raise.
@@ -85,7 +85,7 @@ class Folders:
             yield file
 
     def read(self, path: str, limit: int) -> bytes:
-        """Up to `limit` bytes from the start of a file."""
+        """Reads up to `limit` bytes from the start of a file."""
         with self.open(path) as file:
             return file.read(limit)
 
@@ -147,7 +147,10 @@ class Folders:
 
 
 def _open_real_folder(path: Path) -> int:
-    """Such a folder may lie in another agent's workspace, so no step on the way to it is trusted."""
+    """Opens a folder, following no symlink.
+
+    Such a folder may lie in another agent's workspace, so no step on the way to it is trusted.
+    """
     passing = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
     folder = os.open(path.anchor, passing)
     try:

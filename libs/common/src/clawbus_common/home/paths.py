@@ -8,6 +8,8 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Home:
+    """The folder that holds one installation's config, log and files: `CLAWBUS_HOME`, or `~/.clawbus`."""
+
     root: Path
 
     @classmethod
@@ -58,5 +60,5 @@ class Home:
         return self.run / "bus.token"
 
     def resolve(self, configured: str) -> Path:
-        """A path from the config; relative ones start at the home."""
+        """Returns the real path for one from the config. Relative ones start at the home."""
         return (self.root / Path(configured).expanduser()).resolve()

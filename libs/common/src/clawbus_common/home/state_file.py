@@ -22,11 +22,14 @@ TEMPORARY_NAME = ".draft"
 
 
 class StateFile(Generic[Item]):
+    """A JSON file that holds a list of pydantic models."""
+
     def __init__(self, path: Path, items: TypeAdapter[list[Item]]) -> None:
         self.path = path
         self._items = items
 
     def read(self) -> list[Item]:
+        """Returns the list, which is empty if the file is missing or damaged."""
         try:
             return self._items.validate_json(self.path.read_bytes())
         except FileNotFoundError:
@@ -37,7 +40,7 @@ class StateFile(Generic[Item]):
 
     @contextmanager
     def changing(self) -> Iterator[list[Item]]:
-        """Change the list in place. Nothing is written if it stays the same, or if the block raises."""
+        """Locks the list for changing in place. Nothing is written if it stays the same, or if the block raises."""
         durable.make_folder(self.path.parent, 0o700)
         folder = os.open(self.path.parent, os.O_RDONLY)
         try:

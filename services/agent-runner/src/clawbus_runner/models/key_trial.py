@@ -15,7 +15,7 @@ from clawbus_runner.models.quirks import Cause
 if TYPE_CHECKING:
     from clawbus_runner.models.litellm_adapter import LiteLLM
 
-PATIENCE_SECONDS = 30
+TIMEOUT_SECONDS = 30
 ANSWER_TOKENS = 16
 """The fewest that OpenAI takes."""
 MESSAGES = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Say OK."}]
@@ -31,6 +31,8 @@ TOOL = {
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why a provider did not answer the trial request."""
+
     cause: Cause
     reason: str
     """For the user, with what to check, and without the key."""
@@ -39,7 +41,7 @@ class Refusal:
 
 
 async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal | None]:
-    """`None` for each `provider/id` that answered. Local models have no key, and are left out."""
+    """Tries each `provider/id`, and returns its refusal, or None if it answered. Local models are left out."""
     remote = [ref for ref in dict.fromkeys(refs) if not config.current.models.is_local(ref)]
     if not remote:
         return {}
@@ -59,11 +61,11 @@ async def _try(adapter: "LiteLLM", ref: str) -> Refusal | None:
 
     prompt = Prompt(adapter.describe(ref).ref, MESSAGES, [TOOL])
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             await adapter.complete(prompt, ANSWER_TOKENS, agent_id="", on_text=None)
     except TimeoutError:
         return Refusal(
-            "outage", tr("{ref} did not answer in {seconds} seconds.", ref=ref, seconds=PATIENCE_SECONDS)
+            "outage", tr("{ref} did not answer in {seconds} seconds.", ref=ref, seconds=TIMEOUT_SECONDS)
         )
     except ProviderFault as fault:
         # A model that spent its few tokens on thinking has still accepted the key.

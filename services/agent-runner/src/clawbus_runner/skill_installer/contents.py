@@ -25,6 +25,8 @@ IGNORED_NAMES = {".git", ".clawhub", ".clawdhub", "__pycache__", "__MACOSX", ".D
 
 @dataclass(frozen=True)
 class SkillFile:
+    """The content of one of a skill's files."""
+
     data: bytes
     executable: bool
 
@@ -33,12 +35,15 @@ Contents = dict[str, SkillFile]
 
 
 class SourceFile(NamedTuple):
+    """A file in an archive or a folder, which has not been read yet."""
+
     name: str
     mode: int
     open: Callable[[], IO[bytes]]
 
 
 def from_zip(data: bytes, path: str | None = None) -> Contents:
+    """Reads the one skill in a zip archive, or the one under `path`."""
     try:
         # Many archivers write UTF-8 names without saying so.
         with zipfile.ZipFile(io.BytesIO(data), metadata_encoding="utf-8") as archive:
@@ -59,10 +64,12 @@ def from_zip(data: bytes, path: str | None = None) -> Contents:
 
 
 def from_folder(folder: Path, path: str | None = None) -> Contents:
+    """Reads the one skill in a folder, or the one under `path`."""
     return _read(list(entries_in(folder)), path)
 
 
 def entries_in(folder: Path, prefix: str = "") -> Iterator[SourceFile]:
+    """Yields the files under a folder, following no symlink."""
     with os.scandir(folder) as children:
         for child in children:
             if child.name in IGNORED_NAMES:
@@ -75,7 +82,7 @@ def entries_in(folder: Path, prefix: str = "") -> Iterator[SourceFile]:
 
 
 def skill_folder(names: Iterable[str], path: str | None) -> PurePosixPath:
-    """Where the one skill is among these files, which may be those of a whole repository."""
+    """Finds the one skill's folder among these files, which may be those of a whole repository."""
     wanted = PurePosixPath((path or ".").strip("/"))
     files = (file for file in map(PurePosixPath, names) if not IGNORED_NAMES.intersection(file.parts))
     holders = {file.parent for file in files if file.name in FILE_NAMES}

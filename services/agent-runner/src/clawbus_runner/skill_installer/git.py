@@ -14,13 +14,13 @@ from clawbus_runner.skill_installer.contents import LARGEST, TOO_LARGE, Contents
 
 GIT_URL = re.compile(r"(https?|ssh|git|file)://.+|\w[\w.-]*@[\w.-]+:.+|[^-].*\.git/?")
 PAGE_OF_A_FOLDER = re.compile(r"(https?://[^/]+/[^/]+/.+?)(?:/-)?/(?:tree|blob)/([^/]+)/?(.*?)(?:SKILL\.md)?")
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 def fetch(
     url: str, ref: str | None, path: str | None, settings: Mapping[str, str]
 ) -> tuple[Contents, str, str]:
-    """The skill's files, its folder in the repository and the commit."""
+    """Fetches a skill, and returns its files, its folder in the repository and the commit."""
     if not shutil.which("git"):
         raise ClawbusError(tr("Installing from a git URL needs git on PATH."))
     environment = {
@@ -40,7 +40,7 @@ def fetch(
         def git(*arguments: str) -> bytes:
             command = ["git", "--git-dir", repository, "-c", f"core.hooksPath={os.devnull}", *arguments]
             try:
-                done = subprocess.run(command, env=environment, capture_output=True, timeout=PATIENCE_SECONDS)
+                done = subprocess.run(command, env=environment, capture_output=True, timeout=TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 raise ClawbusError(
                     tr("{url} took too long. Check the network, or set HTTPS_PROXY.", url=url)

@@ -32,7 +32,10 @@ def offer(
     answer: bool | None,
     terminal: Terminal,
 ) -> None:
-    """`answer` is the flag, if one was given. On a terminal, each grant is offered only once."""
+    """Offers the grants that a skill needs, and saves those that are accepted.
+
+    `answer` is the flag, if one was given. On a terminal, each grant is offered only once.
+    """
     needed = grants_for(package, store.root / record.folder, config)
     written = [literal(as_config(grant)) for grant in needed]
     settled = record.granted if answer else record.granted + record.offered

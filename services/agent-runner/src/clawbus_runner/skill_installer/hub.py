@@ -22,6 +22,8 @@ FLAGS = ("suspicious", "malicious")
 
 
 class HubResponse(BaseModel):
+    """A part of the hub's JSON, whose keys are camelCase."""
+
     model_config = ConfigDict(alias_generator=to_camel)
 
 
@@ -30,6 +32,8 @@ class Installation(HubResponse):
 
 
 class HubResult(HubResponse):
+    """A skill that a search found."""
+
     slug: str
     owner_handle: str | None = None
     display_name: str | None = None
@@ -47,12 +51,16 @@ class Results(HubResponse):
 
 
 class Moderation(HubResponse):
+    """The hub's verdict on a skill's newest version."""
+
     is_suspicious: bool = False
     is_malware_blocked: bool = False
     verdict: str | None = None
 
 
 class Security(HubResponse):
+    """The hub's verdict on one version."""
+
     status: str | None = None
 
 
@@ -66,6 +74,8 @@ class Owner(HubResponse):
 
 
 class Listing(HubResponse):
+    """What the hub says about one skill."""
+
     latest_version: Version | None = None
     owner: Owner | None = None
     moderation: Moderation | None = None
@@ -79,11 +89,14 @@ A = TypeVar("A", bound=HubResponse)
 
 
 def hub_url(config: LiveConfig) -> str:
+    """Returns the address of the hub to use."""
     url = config.current.skills.hub_url or config.environment.get("CLAWHUB_REGISTRY", DEFAULT_URL)
     return url.rstrip("/")
 
 
 class Hub:
+    """Searches a hub, and downloads skills from it."""
+
     def __init__(self, url: str, environment: Mapping[str, str]) -> None:
         self._url = url
         self._environment = environment
@@ -94,7 +107,7 @@ class Hub:
         return [each for each in found if not (each.install and each.install.kind == "skills-sh")]
 
     def download(self, slug: str, owner: str | None, version: str | None) -> tuple[HubResult, bytes]:
-        """Which skill it was, exactly, and its archive. Refuses one that the hub has flagged."""
+        """Returns which skill it was, exactly, and its archive. Refuses one that the hub has flagged."""
         listing = self._ask(Listing, f"skills/{quote(slug)}", ownerHandle=owner)
         owner = owner or (listing.owner and listing.owner.handle) or None
         moderation = listing.moderation or Moderation()

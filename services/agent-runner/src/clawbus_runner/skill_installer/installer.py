@@ -21,6 +21,8 @@ Outcome = dict[str, Any]
 
 
 class Installer:
+    """Changes one agent's skills, or those of all. Each operation returns what `--json` prints."""
+
     def __init__(self, config: LiveConfig, agent: Agent | None, terminal: Terminal) -> None:
         self._terminal = terminal
         self._config = config
@@ -33,6 +35,7 @@ class Installer:
     def install(
         self, name: str, *, version: str | None, path: str | None, force: bool, grant: bool | None
     ) -> Outcome:
+        """Installs from a name on the hub, a git URL, a folder or a zip file."""
         source = source_for(name, hub_url(self._config), version, path)
         package = fetch(source, self._config.environment)
         with self._locked():
@@ -68,6 +71,7 @@ class Installer:
         return self._outcome(record, "installed")
 
     def update(self, name: str, *, force: bool, grant: bool | None) -> Outcome:
+        """Fetches a skill again. One with local edits is replaced only with `force`."""
         with self._locked():
             record = self._installed(name)
             package = fetch(record.source, self._config.environment)
@@ -90,6 +94,7 @@ class Installer:
         return self._outcome(record, "updated" if replaced else "unchanged")
 
     def remove(self, name: str) -> Outcome:
+        """Removes a skill and the grants that came with it."""
         with self._locked():
             record = self._installed(name)
             revoked = len(record.granted)

@@ -27,6 +27,7 @@ DOWNLOAD = re.compile(r"\|\s*(sudo|\w*sh|python[\d.]*)\b|\s(-[a-zA-Z]*[oO]|--out
 
 
 def grants_for(package: Package, folder: Path, config: LiveConfig) -> list[Grant]:
+    """Returns a grant for each program and script that the skill runs."""
     keys = tuple(keys_for(package, config))
     examples = list(_examples(package.body))
     prefixes = [*_programs(package, examples), *_scripts(package, folder, examples)]
@@ -34,7 +35,7 @@ def grants_for(package: Package, folder: Path, config: LiveConfig) -> list[Grant
 
 
 def keys_for(package: Package, config: LiveConfig) -> list[str]:
-    """The variables that the skill names, but never those that hold Clawbus's own credentials."""
+    """Returns the variables that the skill names, but never those that hold Clawbus's own credentials."""
     current, gates = config.current, package.manifest.gates
     bots = current.channels.telegram.bots.values()
     own = {current.gateway.auth.token, current.bus.token, *(bot.bot_token for bot in bots)} - {None}
@@ -67,7 +68,7 @@ def _programs(package: Package, examples: list[str]) -> Iterator[str]:
 
 
 def _scripts(package: Package, folder: Path, examples: list[str]) -> Iterator[str]:
-    """Each of the skill's own scripts, by its full path, started as the examples start it."""
+    """Yields each of the skill's own scripts, by its full path, started as the examples start it."""
     for line in examples:
         words = _first_words(line)
         for index, word in enumerate(words):

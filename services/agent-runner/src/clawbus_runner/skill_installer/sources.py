@@ -19,6 +19,8 @@ from clawbus_runner.skills.manifest import FILE_NAMES, BrokenSkill, Manifest, pa
 
 
 class SkillSource(BaseModel):
+    """Where a skill was fetched from, kept so that it can be updated."""
+
     kind: Literal["hub", "git", "local"]
     location: str
     """The hub's or the repository's URL, or a path."""
@@ -32,6 +34,8 @@ class SkillSource(BaseModel):
 
 @dataclass(frozen=True)
 class Package:
+    """A skill that has been fetched and parsed, and is not on disk yet."""
+
     source: SkillSource
     version: str | None
     contents: Contents
@@ -45,6 +49,7 @@ class Package:
 
 
 def source_for(text: str, hub: str, version: str | None, path: str | None) -> SkillSource:
+    """Works out what kind of source the user's text names."""
     local = Path(os.path.expanduser(text))  # noqa: PTH111 - never raises
     is_here = local.is_file() or any((local / name).exists() for name in (*FILE_NAMES, "skills"))
     if page := re.fullmatch(rf"(?:{re.escape(hub)}|{DEFAULT_URL})/([^/]+)/(?:skills/)?([^/]+)/?", text):
@@ -69,6 +74,7 @@ def source_for(text: str, hub: str, version: str | None, path: str | None) -> Sk
 
 
 def fetch(source: SkillSource, environment: Mapping[str, str]) -> Package:
+    """Fetches a skill into memory, and parses its SKILL.md."""
     version, slug = None, None
     name = PurePosixPath(source.path or source.location).name.removesuffix(".git").removesuffix(".zip")
     match source.kind:

@@ -24,6 +24,8 @@ WrittenGrant = dict[str, Any]
 
 
 class InstallRecord(BaseModel):
+    """What was installed in a skill's folder, kept in `.installed/`."""
+
     name: str
     folder: str
     source: SkillSource
@@ -35,10 +37,13 @@ class InstallRecord(BaseModel):
 
 
 def digests_of(contents: Contents) -> dict[str, str]:
+    """Returns each file's SHA-256, by which later edits are noticed."""
     return {name: hashlib.sha256(file.data).hexdigest() for name, file in contents.items()}
 
 
 class SkillStore:
+    """The installed skills of one agent, or those of all, with their records."""
+
     def __init__(self, home: Home, agent_id: str | None) -> None:
         self.agent_id = agent_id
         self.root = installed_root(home, agent_id).resolve()
@@ -59,7 +64,7 @@ class SkillStore:
         durable.remove(self._records / f"{record.folder}.json")
 
     def edits(self, folder_name: str, record: InstallRecord | None) -> list[str]:
-        """The files that differ from what was installed. Without a record, all of them do."""
+        """Returns the files that differ from what was installed. Without a record, all of them do."""
         folder = self.root / folder_name
         if folder.is_symlink() or folder.is_file():
             return [folder_name]

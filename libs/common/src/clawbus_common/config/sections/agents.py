@@ -1,4 +1,4 @@
-"""`agents`."""
+"""The `agents` section: the list of agents, and the defaults that they inherit."""
 
 from functools import cached_property
 from typing import Literal
@@ -31,9 +31,9 @@ class Compaction(Section):
     keep_recent_tokens: PositiveInt = 20_000
     """How much of the latest conversation stays word for word."""
     timeout_seconds: PositiveFloat = 180
-    """The time that a summary may take."""
+    """The seconds that writing a summary may take."""
     memory_flush: MemoryFlush = MemoryFlush()
-    """Saving notes before a compaction."""
+    """Settings for saving notes before a conversation is summarised."""
 
 
 class ContextPruning(Section):
@@ -45,66 +45,66 @@ class ContextPruning(Section):
 
 class Agent(Section):
     id: AgentId
-    """Up to 64 letters, digits, - and _."""
+    """The agent's id: up to 64 letters, digits, - and _."""
     default: bool = False
-    """It gets what no binding claims. If no agent is marked, the first does."""
+    """This agent gets the messages that no binding matches. If no agent is marked, the first one does."""
     name: str | None = None
-    """What people call it."""
+    """The agent's name, as people see it."""
     description: str | None = None
-    """What it is for, as its colleagues are told."""
+    """What the agent is for. The other agents are told this."""
     group_chat: Mentions = Mentions()
-    """What calls it in a group."""
+    """What counts as a mention of this agent in a group."""
     budget: AgentBudget = AgentBudget()
-    """Its own limits, within the overall budget."""
+    """The agent's own spending limits. The overall budget still applies."""
     subagents: Subagents = Subagents()
-    """Whom it may hire, over the defaults."""
+    """Which agents it may delegate to, and the limits. Overrides `agents.defaults.subagents`."""
     heartbeat: Heartbeat | None = None
-    """Its own heartbeat."""
+    """The agent's own heartbeat settings."""
     workspace: Trimmed | None = None
-    """Its folder. Unset, `workspace/` for the main agent and `workspace-<id>/` for the others."""
+    """The agent's folder. The default is `workspace/` for the main agent, and `workspace-<id>/` for the others."""
     model: ModelChoice = ModelChoice()
-    """Its model, if not the default one."""
+    """The agent's model. Overrides `agents.defaults.model`."""
     params: Params
     """Settings for its model, such as `temperature` and `topP`."""
     tools: AgentTools = AgentTools()
-    """Its tools, within those that `tools` allows."""
+    """Narrows the tools that the top-level `tools` allows, for this agent."""
     thinking_default: Thinking | None = None
-    """How hard its model thinks."""
+    """How hard the agent's model thinks."""
     history_limit: NonNegativeInt | None = None
-    """Its own `historyLimit`."""
+    """Overrides `agents.defaults.historyLimit`."""
     memory_search: MemorySearch = MemorySearch()
-    """Its own search settings, over the defaults."""
+    """Overrides `agents.defaults.memorySearch`."""
     skills: list[Trimmed] | None = None
-    """Only these skills, in the place of the default list. `[]` is none."""
+    """The only skills that this agent gets. Overrides the default list, and `[]` means none."""
 
 
 class AgentDefaults(Section):
     workspace: Trimmed | None = None
-    """The main agent's folder. Unset, `workspace/` in the home."""
+    """The main agent's folder. The default is `workspace/` in the home."""
     model: ModelChoice = ModelChoice()
-    """A model as `provider/id`, an alias or a tier, or `{ primary, fallbacks }`."""
+    """The default model: `provider/id`, an alias, a tier, or `{ primary, fallbacks }`."""
     models: dict[str, ModelExtras] = Field(default_factory=dict)
-    """Aliases and settings, by `provider/id`."""
+    """An alias and settings for each model, by its `provider/id`."""
     user_timezone: TimeZone | None = None
-    """Such as Asia/Shanghai. Unset, the host's."""
+    """Your time zone, such as Asia/Shanghai. The default is this machine's."""
     max_concurrent: PositiveInt = 32
-    """Model calls at once in each runner, and as many again for delegated work. Needs a restart."""
+    """The most model calls that each runner makes at once. Delegated work gets as many again. Needs a restart."""
     max_steps: PositiveInt = 200
-    """Model calls in one turn."""
+    """The most model calls in one turn."""
     timeout_seconds: PositiveFloat = 48 * 3600
-    """The time that a turn may take."""
+    """The seconds that a turn may take."""
     thinking_default: Thinking | None = None
     """How hard models think, until `/think` changes it."""
     verbose_default: Verbosity = "on"
     """How much a chat is told of tool calls, until `/verbose` changes it."""
     context_tokens: PositiveInt | None = None
-    """A working cap on the context, below the model's window."""
+    """Keeps the context below this many tokens, even if the model's window is larger."""
     history_limit: NonNegativeInt = 100
-    """Past 1.5 times this many messages, the older ones are summarised. 0 is no limit."""
+    """Once a conversation has 1.5 times this many messages, the older ones are summarised. 0 means no limit."""
     memory_search: MemorySearch = MemorySearch()
     """Search over notes and conversations."""
     subagents: Subagents = Subagents()
-    """Whom agents may hire, and the limits."""
+    """Which agents an agent may delegate to, and the limits on delegated work."""
     heartbeat: Heartbeat = Heartbeat()
     """Regular checks of HEARTBEAT.md."""
     compaction: Compaction = Compaction()
@@ -112,18 +112,18 @@ class AgentDefaults(Section):
     context_pruning: ContextPruning = ContextPruning()
     """Shortening of old tool results in the prompt."""
     bootstrap_max_chars: PositiveInt = 20_000
-    """Characters of one workspace file in the prompt."""
+    """The most characters of one workspace file that go into the prompt."""
     bootstrap_total_max_chars: PositiveInt = 60_000
-    """Characters of all workspace files in the prompt."""
+    """The most characters of all workspace files together that go into the prompt."""
     skip_bootstrap: bool = False
     """Create no files in workspaces."""
     skills: list[Trimmed] | None = None
-    """Only these skills. Unset, all; `[]` is none."""
+    """The only skills that agents get. By default they get all, and `[]` means none."""
 
 
 class Agents(Section):
     defaults: AgentDefaults = AgentDefaults()
-    """What each agent inherits."""
+    """The settings that every agent inherits."""
     listed: list[Agent] = Field(default_factory=list, alias="list")
     """The agents. Without any, there is one called `main`."""
 

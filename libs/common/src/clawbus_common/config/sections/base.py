@@ -28,7 +28,7 @@ S = TypeVar("S", bound=Section)
 
 
 def overlaid(base: S, own: S) -> S:
-    """`base`, with the keys that were written in `own`."""
+    """Returns `base`, overridden by the keys that were written in `own`."""
     changes = {}
     for name in own.model_fields_set:
         under, over = getattr(base, name), getattr(own, name)

@@ -11,13 +11,13 @@ Usd = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 class Limits(Section):
     per_turn_usd: Usd | None = None
-    """Dollars for one message, with all the work that it causes."""
+    """The most US dollars that one message may cost, with all the work that it causes."""
     daily_usd: Usd | None = None
-    """Dollars for a calendar day. `null` lifts the limit."""
+    """The most US dollars to spend in a calendar day. `null` lifts the limit."""
     monthly_usd: Usd | None = None
-    """Dollars for a calendar month."""
+    """The most US dollars to spend in a calendar month."""
     daily_tokens: NonNegativeInt | None = None
-    """Tokens a day, for paid models whose price is not known. `null` lifts the limit."""
+    """The most tokens to use in a day on paid models whose price is not known. `null` lifts the limit."""
 
 
 class AgentBudget(Limits):
@@ -29,9 +29,9 @@ class Budget(AgentBudget):
     daily_usd: Usd | None = 10
     daily_tokens: NonNegativeInt | None = 5_000_000
     others: Limits = Limits()
-    """Limits for all other people and groups together. Unset, half of each daily and monthly limit here."""
+    """Limits for all guests and groups together. The default is half of each daily and monthly limit above."""
     people: dict[str, Limits] = Field(default_factory=dict)
-    """Limits for other people, by id or `"*"`."""
+    """Limits for each guest, by their id, or `"*"` for everyone."""
     groups: dict[str, Limits] = Field(default_factory=dict)
     """Limits for groups, by chat id or `"*"`."""
 
@@ -47,7 +47,7 @@ class Budget(AgentBudget):
         return self.others.model_copy(update={key: half for key, half in halves.items() if key not in given})
 
     def of_audience(self, audience: str) -> tuple[str, Limits] | None:
-        """A person's or a group's own limits, after the key that sets them."""
+        """Returns the config key that sets a person's or a group's own limits, and those limits."""
         kind, _, who = audience.partition(":")
         section, listed = ("people", self.people) if kind == "person" else ("groups", self.groups)
         name = next((name for name in (who, who.rpartition(":")[2], "*") if name in listed), None)

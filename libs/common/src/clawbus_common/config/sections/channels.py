@@ -40,7 +40,10 @@ def _pattern(value: str) -> str:
 
 
 def proxy_url(value: str) -> str:
-    """Names are always resolved by the proxy, so `socks5h` is the same as `socks5`."""
+    """Checks and normalises a proxy's URL.
+
+    Names are always resolved by the proxy, so `socks5h` is the same as `socks5`.
+    """
     url = urlsplit(value if "://" in value else f"http://{value}")
     scheme = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}.get(url.scheme, url.scheme)
     if scheme not in ("http", "socks4", "socks5") or not url.hostname or not re.search(r":\d+$", url.netloc):
@@ -66,20 +69,20 @@ class Mentions(Section):
 
 class GroupChat(Mentions):
     history_limit: NonNegativeInt | None = None
-    """How many earlier messages of a group a turn is given: 50, unless a wider setting says otherwise."""
+    """How many earlier messages of a group the agent sees. The default is the wider setting's value, or else 50."""
 
 
 class GroupRules(GroupChat):
     enabled: bool | None = None
     """`false` ignores this group or topic."""
     system_prompt: str | None = None
-    """Added to the system prompt there."""
+    """Text that is added to the system prompt in this group or topic."""
     require_mention: bool | None = None
     """Answer only when mentioned or replied to."""
     group_policy: GroupPolicy | None = None
-    """Who may speak there, in the place of the account's policy."""
+    """Who may speak to the bot here. Overrides the account's `groupPolicy`."""
     allow_from: list[TelegramId] | None = None
-    """The ids of those who may speak there."""
+    """The ids of the people who may speak to the bot here."""
 
 
 class Topic(GroupRules):
@@ -114,29 +117,29 @@ class Account(GroupChat):
     name: str | None = None
     """A label for your own use."""
     bot_token: Trimmed | None = None
-    """From @BotFather. Each account needs its own."""
+    """The bot's token, from @BotFather. Each account needs its own."""
     api_root: HttpUrl = "https://api.telegram.org"
     """The Bot API server."""
     proxy: Annotated[Trimmed, AfterValidator(proxy_url)] | None = None
-    """`http://host:port` or `socks5://host:port`. Unset, `HTTPS_PROXY` or `ALL_PROXY`."""
+    """A proxy, as `http://host:port` or `socks5://host:port`. The default is `HTTPS_PROXY` or `ALL_PROXY`."""
     dm_policy: Literal["pairing", "allowlist", "open", "disabled"] = "pairing"
     """Who is answered in private. With `pairing`, strangers get a code; `open` needs `"*"` in `allowFrom`."""
     allow_from: list[TelegramId] = Field(default_factory=list)
-    """The numeric ids of those who are answered."""
+    """The numeric Telegram ids of the people whom the bot answers."""
     dm_allow_from: list[TelegramId] = Field(default_factory=list)
-    """Those whom pairing let in: to private chats alone, and never as the owner."""
+    """The people who were let in by pairing. They may write in private chats only, and never become the owner."""
     require_mention: bool = True
     """In groups, answer only when mentioned or replied to."""
     group_policy: GroupPolicy = "allowlist"
     """Who may speak in groups."""
     group_allow_from: list[TelegramId] | None = None
-    """The ids of those who may speak in groups. Unset, `allowFrom`."""
+    """The ids of the people who may speak in groups. The default is `allowFrom`."""
     groups: dict[str, Group] = Field(default_factory=dict)
     """The groups that are served, by chat id or `"*"`."""
     text_chunk_limit: int = Field(default=4000, ge=100, le=4096)
-    """The longest message, in UTF-16 units."""
+    """The length at which an answer is split into several messages, in UTF-16 units."""
     streaming: Streaming = Streaming()
-    """Previews of an answer."""
+    """Whether an answer is shown while it is being written."""
     reply_to_mode: Literal["off", "first", "all", "batched"] = "off"
     """Which of an answer's messages quote the question."""
     link_preview: bool = True
@@ -147,9 +150,9 @@ class Telegram(Account):
     accounts: dict[str, Account] = Field(default_factory=dict)
     """Further bots, by account id. Each inherits the keys above, except the token."""
     default_account: str | None = None
-    """The account of a binding without `accountId`. Unset, `default`, or else the first."""
+    """The account that a binding without `accountId` means. The default is `default`, or else the first account."""
     moved_groups: dict[str, TelegramId] = Field(default_factory=dict)
-    """The id that each group got on becoming a supergroup, by its first one."""
+    """Maps a group's old id to the one that it got on becoming a supergroup. Clawbus fills this in."""
 
     @cached_property
     def bots(self) -> dict[str, Account]:
@@ -187,53 +190,53 @@ class Channels(Section):
         return self.telegram.bots.get(address.account) if address.channel == "telegram" else None
 
     def ids_of(self, address: Address) -> tuple[str, ...]:
-        """The ids that a chat has had, the first one first."""
+        """Returns the ids that a chat has had, the oldest first. A group gets a new one on becoming a supergroup."""
         moves = self.telegram.moved_groups.items() if address.channel == "telegram" else ()
         return next((move for move in moves if address.chat in move), (address.chat,))
 
     def first_address(self, address: Address) -> Address:
-        """What a chat's session and audience are named after."""
+        """Returns a chat's address with its first id, which its session and audience are named after."""
         return address.model_copy(update={"chat": self.ids_of(address)[0]})
 
     def current_address(self, address: Address) -> Address:
-        """Where a chat is reached now."""
+        """Returns the address at which a chat is reached now."""
         return address.model_copy(update={"chat": self.ids_of(address)[-1]})
 
 
 class Peer(Section):
     kind: Literal["direct", "dm", "group", "channel"]
-    """A private chat is `direct` or `dm`."""
+    """The kind of chat. A private chat is `direct` or `dm`."""
     id: Trimmed
     """A person's or a chat's id, `<chat>:topic:<n>`, or `"*"`."""
 
 
 class Match(Section):
     channel: Trimmed = "*"
-    """Such as `telegram` or `xiaozhi`, or `"*"` for any."""
+    """The channel, such as `telegram` or `xiaozhi`, or `"*"` for any."""
     keywords: list[Trimmed] = Field(default_factory=list)
-    """One of these must be in the message. Such a binding goes before all others."""
+    """The message must contain one of these words. A binding with keywords wins over all others."""
     account_id: Trimmed | None = None
-    """The bot. Unset is the default one, and `"*"` any."""
+    """The bot's account, or `"*"` for any. Without it, the binding is for the default account."""
     peer: Peer | None = None
-    """One chat."""
+    """Limits the binding to one chat."""
     guild_id: Trimmed | None = None
-    """For Discord. A binding that has it never matches."""
+    """An OpenClaw key for Discord. A binding that has it never matches."""
     roles: list[Trimmed] | None = None
-    """For Discord. A binding that has any never matches."""
+    """An OpenClaw key for Discord. A binding that has any never matches."""
     team_id: Trimmed | None = None
-    """For Slack. A binding that has it never matches."""
+    """An OpenClaw key for Slack. A binding that has it never matches."""
 
 
 class BindingSession(Section):
     dm_scope: DmScope | None = None
-    """In the place of `session.dmScope`."""
+    """Overrides `session.dmScope` for these chats."""
 
 
 class Binding(Section):
     agent_id: AgentId
     """The agent that gets the messages."""
     match: Match
-    """All of its keys must fit."""
+    """Which messages the binding is for. All of its keys must match."""
     pipeline: Trimmed | None = None
     """Run this pipeline on the message."""
     session: BindingSession = BindingSession()
@@ -248,7 +251,7 @@ class Reset(Section):
     at_hour: int = Field(default=4, ge=0, le=23)
     """The hour of a daily reset, in the user's time zone."""
     idle_minutes: PositiveFloat | None = None
-    """Reset after this long without a message."""
+    """Start anew after this many minutes without a message."""
 
     @model_validator(mode="after")
     def _idle_needs_minutes(self) -> Self:
@@ -268,18 +271,18 @@ class Queue(Section):
 
 class Messages(Section):
     queue: Queue = Queue()
-    """Messages that come during a turn."""
+    """How messages that arrive during a turn are handled."""
     group_chat: GroupChat = GroupChat()
     """Defaults for all groups."""
 
 
 class Session(Section):
     reset: Reset = Reset()
-    """Automatic resets. Unset, there are none."""
+    """When conversations start anew by themselves. By default they never do."""
     reset_by_type: dict[Literal["direct", "dm", "group", "thread"], Reset] = Field(default_factory=dict)
-    """In the place of `reset`, for `direct`, `group` or `thread`."""
+    """Overrides `reset` for `direct`, `group` or `thread` chats."""
     reset_by_channel: dict[str, Reset] = Field(default_factory=dict)
-    """In the place of both, by a channel's name."""
+    """Overrides `reset` and `resetByType` for a channel, by its name."""
     reset_triggers: list[Trimmed] = Field(default_factory=list)
     """Further commands that act as `/new`."""
     dm_scope: DmScope = "per-channel-peer"
@@ -290,4 +293,5 @@ class Session(Section):
 
 class Commands(Section):
     owner_allow_from: list[Person] = Field(default_factory=list)
-    """The owner, such as `["telegram:42"]`. Unset, the owner so far: at first, the first id in `allowFrom`."""
+    """The owner's ids, such as `["telegram:42"]`. Without it, the owner stays who it has been: at first, the first id
+    in `allowFrom`."""

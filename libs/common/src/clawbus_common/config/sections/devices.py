@@ -1,4 +1,4 @@
-"""`terminals.devices`."""
+"""The `terminals.devices` section: settings for each voice device."""
 
 import re
 from typing import Literal
@@ -19,12 +19,12 @@ def mac_address(value: str) -> str:
 
 class Device(Section):
     person: Person | None = None
-    """Whom it speaks for, if not the owner."""
+    """The person whom the device speaks for. The default is the owner."""
     agent_id: AgentId | None = None
-    """The agent that answers. Unset, the bindings decide."""
+    """The agent that answers. By default the bindings decide."""
     language: Literal["en", "zh"] | None = None
-    """What is spoken to it. Unset, `terminals.speech.language` holds."""
+    """The language that is spoken to the device. The default is `terminals.speech.language`."""
     wake_words: tuple[Trimmed, ...] = ("你好小智", "你好小志", "你好喵伴", "小爱同学", "Hi 乐鑫", "Hi ESP")
-    """These get a short greeting, with no call to the chat model."""
+    """The wake words. Each gets a short greeting, with no call to the chat model."""
     idle_seconds: PositiveFloat = 120
-    """Hang up after this long with nothing said and no answer due."""
+    """Hang up after this many seconds in which nothing is said and no answer is due."""

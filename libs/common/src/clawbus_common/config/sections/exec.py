@@ -1,4 +1,4 @@
-"""`tools.exec`."""
+"""The `tools.exec` section: how shell commands are confined, and what they are granted."""
 
 from typing import Literal
 
@@ -11,33 +11,33 @@ Mode = Literal["deny", "allowlist", "ask", "auto", "full"]
 
 class StandingGrant(Section):
     prefix: str = ""
-    """The grant covers commands that start with this. Empty, it covers all."""
+    """The grant covers commands that start with these words. An empty prefix covers all commands."""
     network: bool = False
-    """They may use the network."""
+    """These commands may use the network."""
     folders: list[Trimmed] = Field(default_factory=list)
-    """They may write in these folders."""
+    """These commands may write in these folders."""
     env: list[Trimmed] = Field(default_factory=list)
-    """They get these variables."""
+    """These commands get these environment variables."""
     git_credentials: bool = False
-    """They may use your git credentials."""
+    """These commands may use your git credentials."""
     unconfined: bool = False
-    """They run with no confinement."""
+    """These commands run with no confinement."""
 
 
 class Exec(Section):
     mode: Mode | None = None
-    """`auto` (if unset) and `ask`: confined, and asks for more.
-    `allowlist`: never asks. `deny`: no commands. `full`: unconfined."""
+    """How commands run. With `auto` (the default) or `ask` they are confined, and ask you when they need more. With
+    `allowlist` they are confined and never ask. `deny` allows no commands, and `full` runs them unconfined."""
     security: Literal["deny", "allowlist", "full"] | None = None
-    """With `ask`, OpenClaw's older spelling of `mode`."""
+    """OpenClaw's older spelling of `mode`, together with `ask`."""
     ask: Literal["off", "on-miss", "always"] | None = None
     """`always` asks for each command that no grant covers."""
     grants: list[StandingGrant] = Field(default_factory=list)
     """What commands may do without asking."""
     timeout_sec: PositiveInt | None = None
-    """The time that a command may take. Unset, 600, or 3,600 in the background."""
+    """The seconds that a command may take. The default is 600, or 3,600 in the background."""
     approval_seconds: PositiveInt | None = None
-    """How long a command waits for approval. Unset, 1,800."""
+    """The seconds that a command waits for approval. The default is 1,800."""
 
     @property
     def chosen_mode(self) -> Mode | None:

@@ -15,7 +15,10 @@ UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY, "y": 365 * DAY}
 
 
 def period_seconds(value: object) -> float:
-    """A bare number is refused: one who writes 90 and means days must not lose all but 90 seconds."""
+    """Reads a period such as `90d` as seconds.
+
+    A bare number is refused: one who writes 90 and means days must not lose all but 90 seconds.
+    """
     match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([smhdwy])", str(value).strip())
     seconds = float(match[1]) * UNITS[match[2]] if match else 0
     if not 1 <= seconds <= 100 * UNITS["y"]:
@@ -60,7 +63,7 @@ class Backup(Section):
 
 class LogKeeping(Section):
     retention: Period | None = None
-    """Erase each session that has been idle for this long, such as "90d". Unset, everything is kept."""
+    """Erase each session that has been idle for this long, such as "90d". By default everything is kept."""
     low_disk_mb: NonNegativeInt = LOW_BYTES // MEGABYTE
     """Warn when the home's disk has fewer megabytes free than this. 0 switches the warning off."""
     reserve_mb: NonNegativeInt = RESERVE_MB

@@ -1,4 +1,4 @@
-"""`mcp`."""
+"""The `mcp` section: the MCP servers whose tools agents get."""
 
 from typing import Annotated, Literal, Self
 
@@ -33,9 +33,9 @@ Transport = Annotated[
 
 class ToolFilter(Section):
     include: tuple[Trimmed, ...] = ()
-    """Only these of the server's tools, with `*` for any text."""
+    """Offer only these of the server's tools. `*` stands for any text."""
     exclude: tuple[Trimmed, ...] = ()
-    """Never these."""
+    """Never offer these tools."""
 
 
 class McpServer(Section):
@@ -44,29 +44,29 @@ class McpServer(Section):
     command: Trimmed | None = None
     """A program that speaks MCP over stdio."""
     args: tuple[Text, ...] = ()
-    """Its arguments."""
+    """The program's arguments."""
     env: dict[str, Text] = Field(default_factory=dict)
-    """Its variables."""
+    """The program's environment variables."""
     cwd: Trimmed | None = None
-    """Its folder. Unset, `mcp/` in the home."""
+    """The folder in which the program runs. The default is `mcp/` in the home."""
     working_directory: Trimmed | None = None
     """Another name for `cwd`."""
     url: Annotated[Trimmed, AfterValidator(_endpoint)] | None = None
     """The address of a remote server."""
     transport: Transport | None = None
-    """Unset, a remote server is tried with streamable HTTP, then SSE."""
+    """How to talk to the server. By default a remote one is tried with streamable HTTP, then SSE."""
     type: Transport | None = None
-    """What most servers' own guides call `transport`."""
+    """Another name for `transport`, which most servers' own guides use."""
     headers: dict[str, Text] = Field(default_factory=dict)
-    """Sent to a remote server."""
+    """HTTP headers for a remote server."""
     auth: Literal["oauth"] | None = None
     """Signing in with OAuth is not supported. Put a token in `headers`."""
     request_timeout_ms: int = Field(default=60_000, gt=0)
-    """The time that one call may take."""
+    """The milliseconds that one call may take."""
     connection_timeout_ms: int = Field(default=60_000, gt=0)
-    """For starting, which may include a download by `npx` or `uvx`. No turn waits for it."""
+    """The milliseconds that starting may take, with any download by `npx` or `uvx`. No turn waits for it."""
     tool_filter: ToolFilter = ToolFilter()
-    """Which of its tools are offered."""
+    """Which of the server's tools are offered."""
     audiences: tuple[Literal["owner", "person", "group"], ...] = ("owner",)
     """In whose chats its tools are offered: `owner`, `person` or `group`."""
 

@@ -19,13 +19,14 @@ ProjectName = Annotated[Trimmed, AfterValidator(_folder_name)]
 
 class Memory(Section):
     shared_writer: AgentId | None = None
-    """The agent that may write `memory/shared/`. Unset, `main`, or else the default agent."""
+    """The agent that may write `memory/shared/`. The default is `main`, or else the default agent."""
 
 
 class Project(Section):
     agents: list[AgentId] = Field(default_factory=list)
-    """The agents that may read and write it."""
+    """The agents that may read and write the project."""
     folder: ProjectName | None = None
-    """A folder of this name at the top of the home and of each workspace, in the place of `projects/<name>`."""
+    """Puts the project in a folder of this name at the top of the home and of each workspace, and not in
+    `projects/<name>`."""
     readers: list[AgentId] = Field(default_factory=list)
-    """The agents that may only read it."""
+    """The agents that may only read the project."""

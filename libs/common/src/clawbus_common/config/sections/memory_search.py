@@ -21,13 +21,13 @@ USUAL_MODELS = {
 
 class Hybrid(Section):
     enabled: bool = True
-    """Off means vectors alone, for as long as there are any."""
+    """Combine keyword and vector search. With `false`, only vectors are used, whenever there are any."""
     vector_weight: NonNegativeFloat = 0.7
-    """The weight of likeness in meaning."""
+    """The weight of similarity in meaning."""
     text_weight: NonNegativeFloat = 0.3
     """The weight of keywords. The two are scaled to sum to 1."""
     candidate_multiplier: int = Field(default=4, ge=1, le=20)
-    """Each method offers this many times 60 lines for ranking."""
+    """Keyword and vector search each offer 60 times this many lines for ranking."""
 
     @model_validator(mode="after")
     def _some_weight(self) -> Self:
@@ -45,18 +45,18 @@ class Query(Section):
     max_results: int = Field(default=USUAL_RESULTS, ge=1, le=MOST_RESULTS)
     """The most results of one search."""
     min_score: float = Field(default=0.2, ge=0, le=1)
-    """Weaker results are left out."""
+    """Results with a lower score are left out."""
     hybrid: Hybrid = Hybrid()
     """How keywords and vectors are combined."""
 
 
 class Remote(Section):
     base_url: HttpUrl | None = None
-    """In the place of the provider's address."""
+    """Overrides the provider's address."""
     api_key: Trimmed | None = None
-    """In the place of the provider's key."""
+    """Overrides the provider's key."""
     headers: dict[str, str] = Field(default_factory=dict)
-    """Sent with each request."""
+    """HTTP headers to send with each request."""
 
 
 class Local(Section):
@@ -68,19 +68,19 @@ class MemorySearch(Section):
     enabled: bool = True
     """`false` turns off search and recall."""
     recall: bool = True
-    """Bring notes that fit into each turn."""
+    """Add the notes that match a message to its turn automatically."""
     provider: Trimmed | None = None
-    """Who makes the vectors: `local` (if unset), a provider, or `none` for keywords only."""
+    """Who makes the embeddings: `local` (the default), a provider's name, or `none` for keyword search only."""
     model: Trimmed | None = None
     """The embedding model. Needed except for `local`, `openai`, `gemini`, `mistral` and `ollama`."""
     remote: Remote = Remote()
-    """For a provider's embeddings."""
+    """Settings for embeddings that a provider makes."""
     local: Local = Local()
-    """For embeddings made on this machine."""
+    """Settings for embeddings that are made on this machine."""
     sources: tuple[Literal["memory", "sessions"], ...] = ("memory", "sessions")
     """What is searched: `memory` is notes, and `sessions` conversations."""
     query: Query = Query()
-    """Ranking and limits."""
+    """How results are ranked, and how many are returned."""
 
     @property
     def model_ref(self) -> str | None:

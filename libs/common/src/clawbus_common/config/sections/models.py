@@ -19,54 +19,54 @@ class Cost(Section):
     output: NonNegativeFloat = 0
     """Dollars per million output tokens."""
     cache_read: NonNegativeFloat | None = None
-    """For input that is read from the cache. Unset or 0, as `input`."""
+    """Dollars per million tokens that are read from the cache. If it is 0 or not set, the price of `input`."""
     cache_write: NonNegativeFloat | None = None
-    """For input that is written to the cache. Unset or 0, as `input`."""
+    """Dollars per million tokens that are written to the cache. If it is 0 or not set, the price of `input`."""
 
 
 class Model(Section):
     id: Trimmed
-    """The provider's name for it."""
+    """The provider's name for the model."""
     name: str | None = None
     """A name to show."""
     api: Api | None = None
-    """Its format, if not the provider's."""
+    """The model's API format. The default is the provider's."""
     reasoning: bool | None = None
-    """Whether it thinks. Unset, litellm's catalogue says."""
+    """Whether it is a reasoning model. By default, litellm's catalogue says."""
     input: list[Literal["text", "image"]] | None = None
-    """What it takes: `text`, and perhaps `image`."""
+    """What the model accepts: `text`, and perhaps `image`."""
     context_window: PositiveInt | None = None
-    """Its window in tokens. Unset, litellm's figure, or else 128,000."""
+    """The model's context window in tokens. The default is litellm's figure, or else 128,000."""
     context_tokens: PositiveInt | None = None
-    """A lower working cap."""
+    """Keeps the context below this many tokens, even if the window is larger."""
     max_tokens: PositiveInt | None = None
-    """The longest answer, never over a quarter of the window."""
+    """The most tokens in one answer. It is never more than a quarter of the window."""
     cost: Cost | None = None
-    """Its price. Zeros mean free. Unset, litellm's catalogue says."""
+    """The model's price; zeros mean that it is free. The default is the price in litellm's catalogue."""
 
 
 class Provider(Section):
     base_url: HttpUrl | None = None
-    """Its address. A provider that litellm knows needs none."""
+    """The provider's address. One that litellm knows needs none."""
     api_key: Trimmed | None = None
-    """Its key. Unset, `<NAME>_API_KEY` from the environment or `.env`."""
+    """The API key. The default is `<NAME>_API_KEY` from the environment or `.env`."""
     api: Api | None = None
-    """Its format. Unset, its own if litellm knows it, or else `openai-completions`."""
+    """The API format. The default is the provider's own if litellm knows it, or else `openai-completions`."""
     headers: dict[str, str] = Field(default_factory=dict)
-    """Sent with each request."""
+    """HTTP headers to send with each request."""
     auth_header: bool = False
     """Send the key as a bearer token."""
     timeout_seconds: PositiveFloat = 300
-    """For a whole answer, or between two chunks of a streamed one."""
+    """The seconds to wait for a whole answer, or between two chunks of a streamed one."""
     models: list[Model] = Field(default_factory=list)
-    """What is known of its models."""
+    """Details of the provider's models, such as their windows and prices."""
 
 
 class ModelChoice(Section):
     primary: Trimmed | None = None
     """The model that is tried first."""
     fallbacks: list[Trimmed] | None = None
-    """Tried in order when it fails."""
+    """The models that are tried in order when it fails."""
 
     @model_validator(mode="before")
     @classmethod
@@ -80,14 +80,14 @@ class Models(Section):
     providers: dict[str, Provider] = Field(default_factory=dict)
     """Providers, by the name that goes before the `/` of a model."""
     connect_timeout_seconds: PositiveFloat = 4
-    """The time that connecting to a provider may take."""
+    """The seconds that connecting to a provider may take."""
 
     def is_local(self, ref: str) -> bool:
         # People also give the name `local` to a server of their own.
         return ref.startswith("local/") and "local" not in self.providers
 
     def lookup(self, ref: str) -> tuple[Provider, Model]:
-        """What the config says about `provider/id`, which may be nothing."""
+        """Returns what the config says about `provider/id`, which may be nothing."""
         name, _, model_id = ref.partition("/")
         provider = self.providers.get(name) or Provider()
         listed = (model for model in provider.models if model.id == model_id)
@@ -101,4 +101,4 @@ class ModelExtras(Section):
     alias: Trimmed | None = None
     """A short name for the model."""
     params: Params
-    """Its settings, such as `temperature` and `topP`."""
+    """The model's settings, such as `temperature` and `topP`."""

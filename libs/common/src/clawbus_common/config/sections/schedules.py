@@ -54,27 +54,27 @@ HookName = Annotated[str, AfterValidator(_hook_name)]
 
 class GuestJobs(Section):
     max_jobs: NonNegativeInt = 10
-    """The most jobs for each."""
+    """The most jobs that each guest or group may have."""
     min_interval: Seconds = 900
     """The least time between two runs of a job, in seconds or as "15m"."""
 
 
 class Cron(Section):
     enabled: bool = True
-    """`false` pauses every job and takes the tool away."""
+    """`false` pauses every job, and takes the `cron` tool away."""
     max_jobs: PositiveInt = 2000
     """The most jobs that the owner may have."""
     guests: GuestJobs = GuestJobs()
-    """Limits for each other person, and each group."""
+    """Limits for each guest and each group."""
 
 
 class ActiveHours(Section):
     start: TimeOfDay = "00:00"
-    """Such as "08:00"."""
+    """The time of day from which the heartbeat runs, such as "08:00"."""
     end: TimeOfDay = "24:00"
-    """Such as "22:00". The hours may span midnight."""
+    """The time of day at which it stops, such as "22:00". The hours may span midnight."""
     timezone: Annotated[str, AfterValidator(_zone)] = "user"
-    """`user`, `local` or a zone's name."""
+    """The time zone of these hours: `user`, `local` (this machine's) or a zone's name."""
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
@@ -87,37 +87,37 @@ class Heartbeat(Section):
     every: Seconds = Field(default=1800, le=366 * 86400)
     """The interval, in seconds or as "30m". "0m" is off."""
     active_hours: ActiveHours = ActiveHours()
-    """When it may run."""
+    """The hours in which the heartbeat may run."""
     agent_id: AgentId | None = None
-    """In the defaults: only this agent has a heartbeat."""
+    """In `agents.defaults`, gives only this agent a heartbeat."""
     model: Trimmed = "tier/low"
     """The model that does the check."""
     target: Literal["owner", "last", "telegram", "none"] = "owner"
-    """`none` sends nothing. The others mean the owner's chat."""
+    """Where its report goes. `none` sends nothing, and the other values mean the owner's chat."""
     to: Chat | None = None
-    """Another chat, such as telegram:42."""
+    """Sends the report to another chat, such as telegram:42."""
     account_id: Trimmed | None = None
-    """Another bot to send from."""
+    """Sends the report through another bot."""
     prompt: Trimmed | None = None
-    """In the place of the built-in request."""
+    """Replaces the built-in request to the agent."""
     ack_max_chars: NonNegativeInt = 300
-    """An answer with the all-clear mark, and no more than this beside it, is dropped."""
+    """An answer is dropped if it has `HEARTBEAT_OK` and at most this many other characters."""
 
 
 class Hook(Section):
     token: Annotated[Trimmed, Field(min_length=16)]
-    """At least 16 characters. It opens only this hook."""
+    """The token that callers must send: at least 16 characters. It opens only this hook."""
     agent_id: AgentId | None = None
-    """The agent that is told. Unset, the default one."""
+    """The agent that gets the request. Without it, the default agent does."""
     to: Chat | None = None
-    """The chat that gets the answer, and whose audience the turn has. Unset, the owner's."""
+    """The chat that gets the answer; the turn sees only what that chat may see. The default is the owner's."""
     account_id: Trimmed | None = None
-    """The bot that sends it."""
+    """The bot that sends the answer."""
     prompt: Trimmed | None = None
-    """What to do with the request's body."""
+    """What the agent is to do with the request's body."""
     model: Trimmed | None = None
     """The model, if not the agent's own."""
     tools: list[Trimmed] = Field(default_factory=list)
     """The tools or groups that the turn may use."""
     max_per_minute: PositiveInt = 10
-    """Further calls are refused."""
+    """The most calls in a minute. Further ones are refused."""

@@ -1,4 +1,4 @@
-"""`skills`."""
+"""The `skills` section: where skills come from, and their settings."""
 
 from typing import Any
 
@@ -12,11 +12,11 @@ class SkillEntry(Section):
     enabled: bool = True
     """`false` switches the skill off."""
     api_key: str | None = None
-    """Fills the skill's `primaryEnv`."""
+    """The value of the variable that the skill names as its `primaryEnv`."""
     env: dict[str, str] = Field(default_factory=dict)
     """Further variables. A command gets one only if its grant names it."""
     config: dict[str, Any] = Field(default_factory=dict)
-    """The skill's own settings, which its gates may ask about."""
+    """The skill's own settings, which its requirements may refer to."""
 
     @field_validator("api_key", mode="before")
     @classmethod
@@ -35,10 +35,10 @@ class SkillLoading(Section):
 
 class Skills(Section):
     hub_url: HttpUrl | None = None
-    """A mirror of ClawHub."""
+    """The address of a mirror of ClawHub."""
     allow_bundled: list[Trimmed] | None = None
-    """Only these bundled skills."""
+    """Allow only these of the bundled skills."""
     load: SkillLoading = SkillLoading()
     """Where skills are looked for."""
     entries: dict[str, SkillEntry] = Field(default_factory=dict)
-    """Settings, by a skill's name."""
+    """Settings for each skill, by its name."""

@@ -1,4 +1,4 @@
-"""`terminals.speech`."""
+"""The `terminals.speech` section: the models that transcribe and speak."""
 
 import re
 from typing import Annotated
@@ -10,7 +10,7 @@ from clawbus_common.text.i18n import tr
 
 
 def language_code(tag: str) -> str | None:
-    """Speech models know `zh`, and not `zh-CN`."""
+    """Returns the language of a tag, without its region. Speech models know `zh`, and not `zh-CN`."""
     match = re.fullmatch(r"([a-z]{2,3})([-_]\w+)*", tag.lower())
     return match[1] if match else None
 
@@ -27,6 +27,6 @@ class Speech(Section):
     tts: Trimmed | None = None
     """The model that speaks, as `provider/id`."""
     voice: Trimmed | None = None
-    """One of that model's voices."""
+    """The voice to speak with, among those of the `tts` model."""
     language: Annotated[Trimmed, AfterValidator(_language)] | None = None
-    """What people speak. Without it, the model that transcribes guesses."""
+    """The language that people speak, such as "zh". Without it, the model that transcribes guesses."""

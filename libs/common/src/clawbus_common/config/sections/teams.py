@@ -17,20 +17,23 @@ LONGEST_RUN_SECONDS = 30 * 86400
 
 class Subagents(Section):
     allow_agents: list[Trimmed] = Field(default_factory=list)
-    """The agents that it may hire. `"*"` is anyone."""
+    """The agents that it may delegate to. `"*"` means all of them."""
     model: ModelChoice = ModelChoice()
-    """The model of its sub-agents. A specialist that has one keeps it."""
+    """The model of its sub-agents. An agent that has a model of its own keeps it."""
     max_children_per_agent: PositiveInt = 8
-    """What one session has running at once for one task."""
+    """The most sub-agents that one session may have running at once for one task."""
     max_spawn_depth: PositiveInt = 5
-    """Agents below the one that was written to."""
+    """The most levels of sub-agents below the agent that was written to."""
     max_hops: PositiveInt = 24
-    """All the hires and messages by tool that one message causes. Only the defaults set it."""
+    """The most delegations and messages by tool that one message may cause. It is read only in `agents.defaults`."""
     run_timeout_seconds: NonNegativeFloat = DEFAULT_RUN_SECONDS
-    """The time that each piece of work may take."""
+    """The seconds that each piece of delegated work may take."""
 
     def run_seconds(self, asked: float | None = None) -> float:
-        """A model may ask for less time than the config gives, and never for more."""
+        """Returns the time limit of delegated work.
+
+        A model may ask for less time than the config gives, and never for more.
+        """
         return min(
             limit for limit in (asked, self.run_timeout_seconds, LONGEST_RUN_SECONDS) if limit and limit > 0
         )
@@ -40,37 +43,38 @@ class AgentToAgent(Section):
     enabled: bool = False
     """Let agents write to and read each other's sessions."""
     allow: list[Trimmed] = Field(default_factory=list)
-    """Both agents must be listed. Empty, all are."""
+    """The agents that may do so; both sides must be listed. An empty list means all agents."""
 
 
 class Sessions(Section):
     visibility: Literal["self", "tree", "agent", "all"] = "all"
-    """`self`, `tree` (with its children), `agent` (all its own) or `all`, which reaching a colleague needs."""
+    """Which sessions an agent sees: `self`, `tree` (with its sub-agents'), `agent` (all of its own) or `all`. Reaching
+    another agent needs `all`."""
 
 
 class ToolLists(Section):
     allow: list[Trimmed] = Field(default_factory=list)
-    """Only these tools or groups."""
+    """Allow only these tools or groups."""
     deny: list[Trimmed] = Field(default_factory=list)
-    """Never these."""
+    """Never allow these tools or groups."""
 
 
 class SubagentTools(Section):
     tools: ToolLists = ToolLists()
-    """Narrows their tools."""
+    """Narrows the tools of sub-agents."""
 
 
 class Step(Section):
     agent_id: AgentId | None = None
     """The agent that does the step."""
     pipeline: Trimmed | None = None
-    """A pipeline that runs in its place."""
+    """Another pipeline that runs as this step."""
     prompt: str = ""
     """What the agent is to do."""
     review: bool = False
     """The agent may send the work back to the step before."""
     max_returns: NonNegativeInt = Field(default=2, le=10)
-    """How often it may do so."""
+    """How many times a review may send the work back."""
 
     @model_validator(mode="before")
     @classmethod
@@ -86,7 +90,7 @@ class Step(Section):
 
 class Pipeline(Section):
     description: str = ""
-    """What it is for, as agents are told."""
+    """What the pipeline is for. Agents are told this."""
     steps: list[Step] = Field(min_length=1, max_length=20)
     """The steps in order. An agent's id is short for `{ agentId }`."""
 
@@ -97,7 +101,10 @@ class Pipeline(Section):
 
 
 def plan_of(pipelines: Mapping[str, Pipeline], name: str, step_seconds: float) -> Plan:
-    """Raises `ValueError` with the cause where the pipeline cannot run."""
+    """Flattens a pipeline into its agents' steps.
+
+    Raises `ValueError` with the cause where the pipeline cannot run.
+    """
 
     def steps_of(chain: tuple[str, ...]) -> list[PipelineStep]:
         if chain[-1] in chain[:-1]:

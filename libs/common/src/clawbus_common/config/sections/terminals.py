@@ -20,11 +20,11 @@ def _socket_url(value: str) -> str:
 
 class AccessPoint(Section):
     url: Annotated[Trimmed, AfterValidator(_socket_url)] = Field(repr=False)
-    """From the xiaozhi console, or from a self-hosted endpoint server."""
+    """The access point's address, from the xiaozhi console or from a self-hosted endpoint server."""
     agent_id: AgentId | None = None
-    """In the place of `terminals.tasks.agentId`."""
+    """Overrides `terminals.tasks.agentId`."""
     person: Person | None = None
-    """Whom it speaks for, if not the owner."""
+    """The person whom the access point speaks for. The default is the owner."""
 
 
 class Xiaozhi(Section):
@@ -34,11 +34,11 @@ class Xiaozhi(Section):
 
 class Tasks(Section):
     agent_id: AgentId | None = None
-    """The agent that takes tasks. Unset, the bindings decide."""
+    """The agent that takes tasks. By default the bindings decide."""
     wait_seconds: float = Field(default=7, ge=0, le=300)
-    """How long `run_task` waits. Some terminals give up on a tool after 10 s."""
+    """The seconds that `run_task` waits for a result. Some terminals give up on a tool after 10 s."""
     receipt_bytes: int = Field(default=1024, ge=256)
-    """A receipt's limit, in UTF-8."""
+    """The most UTF-8 bytes in a receipt, which is what `run_task` answers."""
     telegram: bool = True
     """Also send the receipt and the files to the owner's chat."""
 
@@ -49,8 +49,8 @@ class Terminals(Section):
     tasks: Tasks = Tasks()
     """Tasks that come through `run_task`."""
     xiaozhi: Xiaozhi = Xiaozhi()
-    """xiaozhi's own service."""
+    """Connections to xiaozhi's own service."""
     speech: Speech = Speech()
-    """Hearing and speaking."""
+    """Speech recognition and synthesis."""
     devices: dict[Annotated[str, AfterValidator(mac_address)], Device] = Field(default_factory=dict)
     """Settings for voice devices, by MAC address."""

@@ -12,20 +12,20 @@ from clawbus_common.config.sections.web import Web
 
 class AgentTools(Section):
     profile: Literal["minimal", "coding", "messaging", "full"] | None = None
-    """The set of tools to start from. Unset, all."""
+    """The set of tools to start from. The default is all of them."""
     allow: list[Trimmed] = Field(default_factory=list)
-    """Only these tools or groups, such as `group:fs`."""
+    """Allow only these tools or groups, such as `group:fs`."""
     also_allow: list[Trimmed] = Field(default_factory=list)
-    """Added to the profile."""
+    """Tools or groups to add to the profile."""
     deny: list[Trimmed] = Field(default_factory=list)
-    """Never these. It wins over the others."""
+    """Never allow these tools or groups. This wins over the other keys."""
     exec: Exec = Exec()
-    """Running commands."""
+    """How shell commands are run."""
 
 
 class Tools(AgentTools):
     web: Web = Web()
-    """Fetching and searching."""
+    """Fetching and searching the web."""
     agent_to_agent: AgentToAgent = AgentToAgent()
     """Messages between agents."""
     sessions: Sessions = Sessions()

@@ -1,4 +1,4 @@
-"""`tools.web`."""
+"""The `tools.web` section: fetching and searching the web."""
 
 from ipaddress import ip_network
 from typing import Annotated, Literal
@@ -31,7 +31,7 @@ class SsrfPolicy(Section):
     dangerously_allow_private_network: bool = False
     """Let `web_fetch` reach every private address."""
     allowed_hostnames: tuple[Host, ...] = ()
-    """Added to `allowHosts`."""
+    """Further hosts for `allowHosts`."""
     allow_rfc2544_benchmark_range: bool = True
     """`false` takes 198.18.0.0/15 out of `standInRanges`."""
     allow_ipv6_unique_local_range: bool = False
@@ -40,17 +40,17 @@ class SsrfPolicy(Section):
 
 class Fetch(Section):
     enabled: bool = True
-    """`false` takes the tool away."""
+    """`false` takes the `web_fetch` tool away."""
     max_chars: int = Field(default=20_000, ge=100)
-    """Characters in one result."""
+    """The most characters in one result, unless the model asks for more."""
     max_chars_cap: int = Field(default=50_000, ge=100)
     """The most characters that the model may ask for."""
     max_response_bytes: int = Field(default=2_000_000, ge=1000, le=10_000_000)
-    """Reading stops here, counted after decompression."""
+    """Reading a page stops after this many bytes, counted after decompression."""
     timeout_seconds: float = Field(default=30, gt=0)
-    """For the whole call."""
+    """The seconds that a whole call may take."""
     cache_ttl_minutes: float = Field(default=15, ge=0)
-    """How long a call with an `offset` reads on in the same copy."""
+    """The minutes for which a page is kept, so that a call with an `offset` reads on in the same copy."""
     max_redirects: int = Field(default=5, ge=0, le=20)
     """The most redirects that are followed."""
     user_agent: Trimmed = Field(default=BROWSER, pattern=r"^[ -~]+$")
@@ -85,7 +85,7 @@ class Engine(Section):
 
 class Brave(Engine):
     api_key: Trimmed | None = None
-    """Brave's key. Unset, `BRAVE_API_KEY`."""
+    """Your Brave Search key. The default is `BRAVE_API_KEY`."""
 
 
 class Searxng(Engine):
@@ -104,15 +104,15 @@ OtherProvider = Literal[
 
 class Search(Section):
     enabled: bool = True
-    """`false` takes the tool away."""
+    """`false` takes the `web_search` tool away."""
     provider: Literal[OwnProvider, OtherProvider] | None = None
-    """`brave`, `searxng`, `duckduckgo` or `bing`. The others load, and count as unset."""
+    """The search engine: `brave`, `searxng`, `duckduckgo` or `bing`. OpenClaw's others are accepted, and ignored."""
     api_key: Trimmed | None = None
-    """Another place for Brave's key."""
+    """Another name for `brave.apiKey`."""
     max_results: int = Field(default=5, ge=1, le=20)
-    """Results of one search."""
+    """The most results of one search."""
     timeout_seconds: float = Field(default=30, gt=0)
-    """For the whole call."""
+    """The seconds that a whole call may take."""
     brave: Brave = Brave()
     """Brave Search."""
     searxng: Searxng = Searxng()

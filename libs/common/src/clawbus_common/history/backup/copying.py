@@ -21,6 +21,7 @@ Stamp = tuple[int, int, int]
 
 
 def add_bytes(archive: tarfile.TarFile, name: str, data: bytes) -> None:
+    """Adds a member with this content to an archive."""
     member = tarfile.TarInfo(name)
     member.size, member.mode, member.mtime = len(data), 0o600, int(time.time())
     _add(archive, member, io.BytesIO(data))
@@ -32,6 +33,8 @@ def _add(archive: tarfile.TarFile, member: tarfile.TarInfo, content: IO[bytes] |
 
 
 class FileCopier:
+    """Copies a home's files into an archive, and on each later pass only what has changed."""
+
     def __init__(
         self, archive: tarfile.TarFile, root: Path, outside: Mapping[str, Path], skip: Callable[[Path], bool]
     ) -> None:
@@ -117,7 +120,10 @@ class FileCopier:
 
 
 class _Padded:
-    """A member's size is written before its bytes, and the file may shrink in between."""
+    """Reads a file, padded with zeros.
+
+    A member's size is written before its bytes, and the file may shrink in between.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor

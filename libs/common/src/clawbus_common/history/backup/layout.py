@@ -1,11 +1,11 @@
 """What a backup holds. It is a gzipped tar, in which a later member replaces an earlier one of its name.
 
-clawbus-backup.json   `Opening`, always first
+clawbus-backup.json   `BackupHeader`, always first
 events                Whole events, in order. There are many such members
 home/...              Files, folders and symlinks
 gone/...              Something under home/ that was deleted while the backup ran
 blob                  A `BlobLabel` on one line, then the body. Many again
-end.json              `Closing`, always last
+end.json              `BackupTrailer`, always last
 """
 
 import struct
@@ -40,7 +40,7 @@ EVENT_START = struct.Struct("<QHI")
 
 
 def checked_place(place: str) -> str:
-    """A path below the home, written in the only way that it can be."""
+    """Returns a relative path if it is in its one plain form and stays inside the home, or raises `ValueError`."""
     parts = place.split("/")
     if "\0" in place or {"", ".", ".."}.intersection(parts) or too_deep(place):
         raise ValueError(tr("{place!r} is not a path inside a home", place=place[:200]))
@@ -74,6 +74,8 @@ class ConsumerPosition(Frozen):
 
 
 class BackupHeader(Frozen):
+    """The first member of a backup: what made it, and what restoring needs to know first."""
+
     format: int
     time: datetime
     home: str
@@ -85,22 +87,28 @@ class BackupHeader(Frozen):
 
 
 class BlobLabel(Frozen):
+    """Which subject owns a blob, and which others its text came from."""
+
     owner: Subject
     lenders: tuple[Subject, ...]
 
 
 class BackupTrailer(Frozen):
+    """The last member of a backup, whose counts show that nothing is missing."""
+
     events: int
     last_seq: int
     blobs: int
 
 
 def packed(event: StoredEvent) -> bytes:
+    """Encodes an event for an `events` member."""
     subject = event.subject.encode()
     return EVENT_START.pack(event.seq, len(subject), len(event.data)) + subject + event.data
 
 
 def unpacked(data: bytes) -> Iterator[StoredEvent]:
+    """Yields the events of an `events` member."""
     at = 0
     while at < len(data):
         seq, subject_size, size = EVENT_START.unpack_from(data, at)

@@ -12,6 +12,8 @@ from clawbus_common.history.backup.layout import HOME_RELATIVE_KEYS, ConfigPath
 
 
 class BackupPaths:
+    """Finds the workspaces and token files that lie outside the home, and gives each a path inside the backup."""
+
     def __init__(self, config: LiveConfig) -> None:
         self._home = home = config.home
         current = config.current
@@ -37,7 +39,9 @@ class BackupPaths:
         self.outside[next(itertools.chain(links, free))] = real
 
     def config_paths(self) -> Iterator[ConfigPath]:
-        """Worked out here, since `~`, variables and symlinks may mean something else where it is restored."""
+        """Yields the config's values that name something in the backup. They are worked out now, since `~`,
+        variables and symlinks may mean something else where it is restored.
+        """
         root = self._home.root
         for key, value in self._values:
             if "\0" in value or not (value.startswith(("/", "~/")) or key[-1] in HOME_RELATIVE_KEYS):

@@ -16,7 +16,7 @@ DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, struct.error
 
 
 class BoundedGzip(gzip.GzipFile):
-    """`tarfile` reads a header in one piece, however large it claims to be."""
+    """A gzip file that refuses a huge read. `tarfile` reads a header in one piece, however large it claims to be."""
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or not 0 <= size <= LARGEST_READ:
@@ -25,6 +25,7 @@ class BoundedGzip(gzip.GzipFile):
 
 
 def is_backup(file: Path) -> bool:
+    """Says whether a file starts as a backup does."""
     with suppress(*DAMAGE), BoundedGzip(file) as zipped, tarfile.TarFile(fileobj=zipped) as archive:
         return (first := archive.next()) is not None and first.name == layout.OPENING
     return False

@@ -16,7 +16,7 @@ DRAFT_SUFFIX = ".unfinished"
 
 @contextmanager
 def temp_file_for(config: LiveConfig, file: Path) -> Iterator[tuple[Path, BinaryIO]]:
-    """A new file beside `file`, locked while its writer lives. A link in the home says where it is."""
+    """Opens a temporary file beside `file`, locked while its writer lives. A link in the home says where it is."""
     descriptor, name = tempfile.mkstemp(DRAFT_SUFFIX, f".{file.name[:60]}.", file.parent)
     draft = Path(name)
     link = _links(config) / draft.name

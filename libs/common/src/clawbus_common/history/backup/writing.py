@@ -39,6 +39,8 @@ SIDE_EFFECT = b'"tool.started"'
 
 @dataclass(frozen=True)
 class BackupResult:
+    """A finished backup: its size, what it holds, and what it lacks."""
+
     file: Path
     size: int
     events: int
@@ -47,10 +49,14 @@ class BackupResult:
 
 
 class _ErasedMeanwhile(Exception):
-    """The backup may hold a part of a session, and not the plan that would erase the rest."""
+    """A session was erased during the backup.
+
+    The backup may hold a part of a session, and not the plan that would erase the rest.
+    """
 
 
 async def write_backup(config: LiveConfig, log: Log, file: Path) -> BackupResult:
+    """Writes a backup of the home and its log, which gets its name only once it is complete."""
     try:
         _check_target(config, file)
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -86,20 +92,20 @@ def _check_target(config: LiveConfig, file: Path) -> None:
 
 
 async def _write(config: LiveConfig, log: Log, file: Path) -> BackupResult:
-    places = await asyncio.to_thread(BackupPaths, config)
+    paths = await asyncio.to_thread(BackupPaths, config)
     scheduled = config.home.resolve(config.current.backup.folder)
 
     def is_another_backup(path: Path) -> bool:
         is_draft = path.name.endswith(DRAFT_SUFFIX) and path.parent in (scheduled, file.parent)
         return path == file or is_draft or (path.name.endswith(layout.SUFFIX) and path.parent == scheduled)
 
-    opening = BackupHeader(
+    header = BackupHeader(
         format=layout.FORMAT,
         time=datetime.now(UTC),
         home=str(config.home.root),
         bus_token=config.bus_token,
-        outside={place: str(real) for place, real in places.outside.items()},
-        paths=tuple(places.config_paths()),
+        outside={place: str(real) for place, real in paths.outside.items()},
+        paths=tuple(paths.config_paths()),
         consumers=await _progress(log),
     )
     await asyncio.to_thread(remove_abandoned_drafts, config)
@@ -108,19 +114,19 @@ async def _write(config: LiveConfig, log: Log, file: Path) -> BackupResult:
             gzip.GzipFile("", "wb", compresslevel=3, fileobj=raw, mtime=0) as zipped,
             tarfile.TarFile(mode="w", fileobj=zipped, encoding="utf-8") as archive,
         ):
-            files = FileCopier(archive, config.home.root, places.outside, is_another_backup)
-            filling = _ArchiveWriter(log, archive, files)
-            await filling.run(opening)
+            files = FileCopier(archive, config.home.root, paths.outside, is_another_backup)
+            writer = _ArchiveWriter(log, archive, files)
+            await writer.run(header)
         raw.flush()
         await asyncio.to_thread(durable.replace, draft, file)
     warnings = [
         tr("{path} is not in the backup: {why}.", path=path, why=why) for path, why in files.missed.items()
     ]
-    if not filling.settled:
+    if not writer.settled:
         warnings.append(
             tr("Tools never paused, so what they wrote in the backup's last moment may be missing.")
         )
-    return BackupResult(file, file.stat().st_size, filling.events, files.count, tuple(warnings))
+    return BackupResult(file, file.stat().st_size, writer.events, files.count, tuple(warnings))
 
 
 async def _progress(log: Log) -> tuple[ConsumerPosition, ...]:
@@ -145,9 +151,10 @@ class _ArchiveWriter:
         self.events = 0
         self.settled = False
 
-    async def run(self, opening: BackupHeader) -> None:
+    async def run(self, header: BackupHeader) -> None:
+        """Writes every member, in the order that keeps them consistent."""
         self._began_after = await self._log.head()
-        await self._add(layout.OPENING, opening.model_dump_json().encode())
+        await self._add(layout.OPENING, header.model_dump_json().encode())
         await self._copy_new_events()
         # A tool that starts after the last event may have changed the files, and would run again.
         for _ in range(MOST_PASSES):
