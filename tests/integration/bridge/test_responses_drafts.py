@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_bridge.openai_api.drafts import Drafts
+from clawbus_bridge.openai_api.drafts import DraftStream
 from clawbus_common.bus.progress import Progress
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import ReplyReady
@@ -18,7 +18,7 @@ def reply(text, *remarks):
 
 def stream(steps, seconds_a_piece):
     redactor, now, sent = Redactor([SECRET]), 0, []
-    drafts = Drafts(redactor)
+    drafts = DraftStream(redactor)
     for pieces in steps:
         drafts.hear(STEP, now)
         for piece in pieces:
@@ -41,7 +41,7 @@ def test_a_stream_ends_in_the_whole_answer_and_holds_no_secret(steps, seconds_a_
 
 @given(st.integers(0, 4), st.booleans())
 def test_a_remark_is_streamed_once_however_much_of_its_progress_was_heard(heard, in_time):
-    drafts = Drafts(Redactor([]))
+    drafts = DraftStream(Redactor([]))
     news = [("step", ""), ("text", "The "), ("text", "plan."), ("remark", "The plan.")]
     for kind, text in news[:heard]:
         drafts.hear(STEP.model_copy(update={"kind": kind, "text": text}), 0)

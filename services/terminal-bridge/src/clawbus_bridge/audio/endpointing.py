@@ -18,6 +18,8 @@ ABOVE_NOISE = 2.5
 
 
 class Endpointer:
+    """Listens to one stream, and cuts utterances out of it."""
+
     def __init__(self) -> None:
         import numpy as np
 
@@ -26,7 +28,7 @@ class Endpointer:
         """One for each frame of `_pcm` that has been looked at."""
 
     def feed(self, pcm16k: bytes) -> bytes | None:
-        """The utterance, once a pause has ended it or it has lasted a minute. Then it listens for the next."""
+        """Takes audio, and returns the utterance once a pause has ended it or it has lasted a minute."""
         import numpy as np
 
         self._pcm += pcm16k

@@ -2,6 +2,8 @@
 
 
 class Decoder:
+    """Decodes Opus to PCM at `rate`."""
+
     def __init__(self, rate: int) -> None:
         import av
 
@@ -10,7 +12,7 @@ class Decoder:
         self._resampler = av.AudioResampler("s16", "mono", rate)
 
     def decode(self, packet: bytes) -> bytes:
-        """Raises `ValueError` for a bad packet, and can go on after it."""
+        """Returns a packet's audio. Raises `ValueError` for a bad packet, and can go on after it."""
         import av
 
         # FFmpeg would take it for the end of the stream.
@@ -25,6 +27,8 @@ class Decoder:
 
 
 class Encoder:
+    """Encodes PCM at `rate` to Opus."""
+
     def __init__(self, rate: int, frame_ms: int) -> None:
         import av
 
@@ -38,7 +42,7 @@ class Encoder:
         self._position = 0
 
     def encode(self, pcm: bytes) -> list[bytes]:
-        """One packet for each frame. The last is filled up with silence."""
+        """Returns one packet for each frame. The last is filled up with silence."""
         import av
 
         size = self._samples * 2

@@ -19,7 +19,9 @@ MOST_ENTRIES = 300
 LONGEST_DETAIL = 4000
 
 
-class Entry(Frozen):
+class ChatEntry(Frozen):
+    """One item of the transcript."""
+
     id: str
     kind: Literal["message", "remark", "tool", "reply"]
     """A remark is what a model wrote beside its tool calls."""
@@ -38,8 +40,10 @@ class Entry(Frozen):
 
 
 class Update(Frozen):
+    """What the page needs to catch up."""
+
     kind: Literal["update"] = "update"
-    entries: tuple[Entry, ...]
+    entries: tuple[ChatEntry, ...]
     """The new and the changed ones; with `afresh`, all of them."""
     afresh: bool
     clipped: bool
@@ -48,12 +52,14 @@ class Update(Frozen):
     """The code of the approval that waits."""
 
 
-class Conversation:
+class ChatTranscript:
+    """Folds events into the transcript's latest entries."""
+
     def __init__(self) -> None:
         self._start()
 
     def _start(self) -> None:
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ChatEntry] = {}
         self._changed: set[str] = set()
         self._afresh, self._clipped, self._in_turn = True, False, False
         self._unanswered: set[str] = set()
@@ -62,6 +68,7 @@ class Conversation:
         self._asked_call: str | None = None
 
     def take_update(self) -> Update:
+        """Returns what has changed since the last call."""
         update = Update(
             entries=tuple(entry for entry in self._entries.values() if entry.id in self._changed),
             afresh=self._afresh,
@@ -144,7 +151,7 @@ class Conversation:
         files = (reply.file.name,) if reply.file else ()
         self._put(_entry(record, reply.id, "reply", text, name=reply.model, files=files, **details))
 
-    def _put(self, entry: Entry) -> None:
+    def _put(self, entry: ChatEntry) -> None:
         self._entries[entry.id] = entry
         self._changed.add(entry.id)
         if len(self._entries) > MOST_ENTRIES:
@@ -158,6 +165,6 @@ def _clipped(detail: str) -> str:
     return detail if len(detail) <= LONGEST_DETAIL else f"{detail[:LONGEST_DETAIL]}\n[…]"
 
 
-def _entry(record: Record, id_: str, kind: str, text: str, **details: object) -> Entry:
+def _entry(record: Record, id_: str, kind: str, text: str, **details: object) -> ChatEntry:
     basics = {"id": id_, "kind": kind, "time": record.time, "cause": record.origin.cause, "text": text}
-    return Entry.model_validate(basics | details)
+    return ChatEntry.model_validate(basics | details)

@@ -8,7 +8,7 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
-from clawbus_bridge.dashboard.sign_in import bearer
+from clawbus_bridge.http.credentials import bearer
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.errors import ClawbusError
 
@@ -16,7 +16,7 @@ QUIET_SECONDS = 5
 
 
 def live(request: Request, values: AsyncGenerator[object]) -> StreamingResponse:
-    """One value a line. It ends with the sign-in, and when a service is away; the page then asks again."""
+    """Streams one value a line. It ends with the sign-in, and when a service is away; the page then asks again."""
     credential = bearer(request.headers.get("authorization", ""))
 
     async def pump(lines: asyncio.Queue[bytes]) -> None:

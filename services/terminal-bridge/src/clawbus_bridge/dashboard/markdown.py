@@ -27,7 +27,7 @@ def _parser() -> "MarkdownIt":
 
 
 def _bold_in_chinese(state: "StateInline", silent: bool) -> bool:
-    """CommonMark wants a space after `**注意：**`, which Chinese does not write."""
+    """Lets `**注意：**` close before a letter. CommonMark wants a space there, which Chinese does not write."""
     from markdown_it.rules_inline import emphasis
 
     start, first = state.pos, len(state.delimiters)
@@ -41,6 +41,7 @@ def _bold_in_chinese(state: "StateInline", silent: bool) -> bool:
 
 
 def tree(text: str) -> list[Node]:
+    """Parses Markdown. A very long text stays plain."""
     text = text.encode(errors="replace").decode()
     if len(text) > LONGEST_MARKDOWN:
         return [("p", {"class": "prose"}, [text])]

@@ -21,7 +21,7 @@ BY_ROLE = {"system": "system", "tool": "results"}
 
 
 async def prompt_at(records: AsyncIterable[Record], at: int) -> Json | None:
-    """The last request up to the event `at`. Tokens are our estimates, scaled to the provider's count."""
+    """Returns the last request up to the event `at`. Tokens are our estimates, scaled to the provider's count."""
     sent, asked, usage = SentRequests(), None, Usage()
     sources: tuple[Source, ...] = ()
     prompts: dict[int, PromptChanged] = {}

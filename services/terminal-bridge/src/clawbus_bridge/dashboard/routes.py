@@ -13,8 +13,9 @@ from fastapi.responses import JSONResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from clawbus_bridge.dashboard import markdown, pages
-from clawbus_bridge.dashboard.sign_in import NEW_LINK, Codes, Credentials, Link, LinkWanted, bearer
+from clawbus_bridge.dashboard.sign_in import NEW_LINK, Codes, SignInLink, SignInLinkRequest
 from clawbus_bridge.http.address import address
+from clawbus_bridge.http.credentials import Credentials, bearer
 from clawbus_bridge.http.errors import ApiError, no_room
 from clawbus_bridge.http.guard import DASHBOARD, DASHBOARD_API, SIGN_IN_PATH
 from clawbus_common.bus.cancellation import stop
@@ -22,20 +23,22 @@ from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 
 STATIC = Path(__file__).with_name("static")
 
 
 @asynccontextmanager
-async def door(service: Service) -> AsyncIterator[APIRouter]:
+async def dashboard_routes(service: Service) -> AsyncIterator[APIRouter]:
+    """Yields the routes, and meanwhile issues sign-in links. Each module of `pages/` adds its own routes."""
     router, files = APIRouter(include_in_schema=False), StaticFiles(directory=STATIC)
     codes, credentials = Codes(service.config), Credentials(service.config)
 
-    async def new_link(_: LinkWanted) -> Link:
+    async def new_link(_: SignInLinkRequest) -> SignInLink:
         host, port = address(service.config)
-        return Link(code=codes.issue(), host=host, port=port)
+        return SignInLink(code=codes.issue(), host=host, port=port)
 
-    async def around_a_call(request: Request) -> AsyncIterator[None]:
+    async def as_api_errors(request: Request) -> AsyncIterator[None]:
         request.state.credentials = credentials
         try:
             yield
@@ -44,7 +47,7 @@ async def door(service: Service) -> AsyncIterator[APIRouter]:
         except ClawbusError as error:
             raise ApiError(400, str(error)) from None
         except BUS_ERRORS:
-            raise ApiError(503, "The log is not answering. Try again.", kind="server_error") from None
+            raise ApiError(503, tr("The log is not answering. Try again."), kind="server_error") from None
 
     @router.get(DASHBOARD)
     async def add_slash() -> Response:
@@ -61,7 +64,7 @@ async def door(service: Service) -> AsyncIterator[APIRouter]:
     @router.post(SIGN_IN_PATH)
     async def sign_in(code: Annotated[str, Body(embed=True)]) -> Response:
         if not codes.use(code):
-            message = "This link has expired or has been used. Run `clawbus dashboard` for a new one."
+            message = tr("This link has expired or has been used. Run `clawbus dashboard` for a new one.")
             raise ApiError(401, message, kind="unauthorized")
         return JSONResponse({"credential": credentials.issue()})
 
@@ -84,7 +87,7 @@ async def door(service: Service) -> AsyncIterator[APIRouter]:
         page = importlib.import_module(f"{pages.__name__}.{module.name}")
         if hasattr(page, "routes"):
             prefix = DASHBOARD_API + module.name
-            router.include_router(page.routes(service), prefix=prefix, dependencies=[Depends(around_a_call)])
+            router.include_router(page.routes(service), prefix=prefix, dependencies=[Depends(as_api_errors)])
 
     linking = asyncio.create_task(NEW_LINK.serve(service.log, new_link))
     try:

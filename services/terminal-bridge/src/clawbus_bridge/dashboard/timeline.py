@@ -16,7 +16,7 @@ RECHECK_SECONDS = 2
 
 
 async def page_before(log: Log, last: Record, limit: int) -> list[Record]:
-    """Up to `limit` events that end with `last`, the oldest first. The session's length does not matter."""
+    """Returns up to `limit` events that end with `last`, the oldest first, however long the session is."""
     records = [last]
     while len(records) < limit and (earlier := await _previous(log, records[-1])):
         records.append(earlier)
@@ -24,6 +24,7 @@ async def page_before(log: Log, last: Record, limit: int) -> list[Record]:
 
 
 async def page_after(log: Log, first: Record, limit: int) -> list[Record]:
+    """Returns up to `limit` events that follow `first`."""
     records = []
     async with aclosing(log.read(first.subject, after=first.seq)) as later:
         async for record in later:
@@ -34,6 +35,7 @@ async def page_after(log: Log, first: Record, limit: int) -> list[Record]:
 
 
 async def follow(log: Log, subject: str, after: int) -> AsyncGenerator[Json]:
+    """Yields the entry of each new event, for ever."""
     async with aclosing(log.changes(subject, RECHECK_SECONDS)) as changes:
         async for _ in changes:
             async with aclosing(log.read(subject, after=after)) as records:
@@ -49,7 +51,7 @@ async def _previous(log: Log, record: Record) -> Record | None:
 
 
 async def _seq_before(log: Log, record: Record) -> int:
-    """For an event that does not name the one before it. The broker only looks forwards, so this bisects."""
+    """Finds the event before one that does not name it. The broker only looks forwards, so this bisects."""
     found, beyond = 0, record.seq
     while found + 1 < beyond:
         middle = (found + beyond) // 2
@@ -60,7 +62,7 @@ async def _seq_before(log: Log, record: Record) -> int:
 
 
 def entry_of(record: Record) -> Json:
-    """`kind` is unset for the bookkeeping that is shown only on request."""
+    """Returns an event as a row of the timeline. Bookkeeping, which is shown only on request, has no `kind`."""
     entry = {"seq": record.seq, "time": record.time, "type": record.event.type, "cause": record.origin.cause}
     details = _details(record.event)
     text = details.get("text", "")
@@ -68,7 +70,7 @@ def entry_of(record: Record) -> Json:
 
 
 def whole(record: Record) -> Json:
-    """A model's reasoning and signatures are never shown."""
+    """Returns an event in full, but for a model's reasoning and signatures."""
     event = record.event.model_dump(mode="json", exclude_none=True, exclude={"native"})
     return {
         "event": event,

@@ -16,6 +16,8 @@ LABEL_LENGTH = 200
 
 @dataclass
 class Step:
+    """One bar of the waterfall. It has no `end` while it runs."""
+
     kind: str
     name: str
     detail: str
@@ -46,15 +48,16 @@ def total_usd(work: WorkOfCause) -> float | None:
 
 
 async def waterfall_of(log: Log, cause: str) -> Waterfall:
+    """Collects the steps of every session that worked on this cause."""
     work = await SESSIONS_OF_CAUSE.call(log, CauseRequest(cause=cause))
     costs = {call.call: call.usd for call in work.calls}
     steps: list[Step] = []
-    for place in work.sessions:
-        lane = Lane(place, cause, costs)
-        async with aclosing(log.read(place.subject, after=place.first_seq - 1)) as records:
+    for member in work.sessions:
+        lane = Lane(member, cause, costs)
+        async with aclosing(log.read(member.subject, after=member.first_seq - 1)) as records:
             async for record in records:
                 lane.add(record)
-                if record.seq >= place.last_seq and not lane.is_waiting:
+                if record.seq >= member.last_seq and not lane.is_waiting:
                     break
         steps += lane.steps
     return Waterfall(
@@ -67,11 +70,11 @@ async def waterfall_of(log: Log, cause: str) -> Waterfall:
 
 
 class Lane:
-    """The steps in one session. It takes their costs out of `costs`."""
+    """Collects the steps in one session, and takes their costs out of `costs`."""
 
-    def __init__(self, place: SessionOfCause, cause: str, costs: dict[str, float | None]) -> None:
+    def __init__(self, member: SessionOfCause, cause: str, costs: dict[str, float | None]) -> None:
         self.steps: list[Step] = []
-        self._place, self._cause, self._costs = place, cause, costs
+        self._member, self._cause, self._costs = member, cause, costs
         self._open: dict[str, Step] = {}
         self._arguments: dict[str, str] = {}
         self._messages: set[str] = set()
@@ -88,7 +91,7 @@ class Lane:
 
     def _begin_step(self, record: Record) -> None:
         def begin(step_id: str, kind: str, name: str = "", detail: str = "") -> Step:
-            key, agent_id = self._place.key, self._place.agent_id
+            key, agent_id = self._member.key, self._member.agent_id
             step = Step(kind, name, detail[:LABEL_LENGTH], key, agent_id, record.seq, record.time)
             self._open[step_id] = step
             self.steps.append(step)
@@ -148,7 +151,7 @@ class Lane:
                 self._end(record, event.request)
 
     def _cut_short(self, record: Record, *, queued: bool) -> None:
-        """A stopped turn leaves its requests without results, and a stop drops the messages that wait."""
+        """Ends as failed the requests that a stopped turn leaves, or with `queued` the messages that a stop drops."""
         for step_id, step in list(self._open.items()):
             if step.kind not in ("reply", "command") and (step.kind == "message") == queued:
                 self._end(record, step_id, failed=True)

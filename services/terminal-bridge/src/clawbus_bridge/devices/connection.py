@@ -1,4 +1,4 @@
-"""One device's visit, from its hello until either side hangs up."""
+"""One device's connection, from its hello until either side hangs up."""
 
 import asyncio
 import time
@@ -15,6 +15,7 @@ from clawbus_bridge.devices.wire import FRAMINGS, MALFORMED, NORMAL, NOT_ALLOWED
 from clawbus_common.contracts import devices
 from clawbus_common.events.base import Address
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 
 HELLO_SECONDS = 5
 WATCH_SECONDS = 0.25
@@ -27,7 +28,9 @@ MOST_AHEAD_SECONDS = 90
 FRAME_SECONDS = 0.01
 
 
-class Connection:
+class DeviceConnection:
+    """Reads a device's frames, and passes them to its microphone, its dialogue and its tools."""
+
     def __init__(self, service: Service, wire: Wire, chat: Address, is_paired: Callable[[], bool]) -> None:
         self._service = service
         self._wire = wire
@@ -42,9 +45,11 @@ class Connection:
         self._last_active = self._received_until = time.monotonic()
 
     def give_way(self) -> None:
+        """Ends this connection soon, since the device has connected again."""
         self._is_replaced.set()
 
     async def run(self, framing: str | None) -> None:
+        """Serves the device until either side hangs up. `framing` is its `Protocol-Version` header."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch())
@@ -67,24 +72,26 @@ class Connection:
             await self._dialogue.inbox.save()
 
     async def pass_on(self) -> None:
-        """Goes on after `run`, so that a request is carried out even if the device hangs up at once."""
+        """Hands each request to the dialogue. It outlasts `run`, in case the device hangs up right after one."""
         while (said := await self._said.get()) is not None:
             if self._is_paired():
                 await self._dialogue.hear(*said)
 
     async def _shake_hands(self, framing: str | None) -> bool:
-        """Whether the device has tools."""
+        """Answers the device's hello, and returns whether it has tools."""
         try:
             async with asyncio.timeout(HELLO_SECONDS):
                 hello = await self._wire.receive()
         except TimeoutError:
-            raise Hangup(NOT_ALLOWED, f"No hello came within {HELLO_SECONDS} s.") from None
+            raise Hangup(
+                NOT_ALLOWED, tr("No hello came within {seconds} s.", seconds=HELLO_SECONDS)
+            ) from None
         if isinstance(hello, bytes) or hello.type != "hello":
-            raise Hangup(MALFORMED, "The first frame must be a hello.")
+            raise Hangup(MALFORMED, tr("The first frame must be a hello."))
         if (version := framing or str(hello.version or 1)) not in map(str, FRAMINGS):
-            raise Hangup(MALFORMED, "The protocol version must be 1, 2 or 3.")
+            raise Hangup(MALFORMED, tr("The protocol version must be 1, 2 or 3."))
         if (hello.audio_params or {}).get("format", "opus") != "opus":
-            raise Hangup(MALFORMED, "The audio format must be opus.")
+            raise Hangup(MALFORMED, tr("The audio format must be opus."))
         self._wire.framing = int(version)
         audio = {"format": "opus", "sample_rate": RATE, "channels": 1, "frame_duration": FRAME_MS}
         await self._wire.send("hello", version=int(version), transport="websocket", audio_params=audio)
@@ -103,7 +110,7 @@ class Connection:
             await asyncio.sleep(0)
 
     def _take(self, frame: Frame) -> None:
-        """Newer firmware sends other kinds too, which are passed over."""
+        """Acts on a text frame. Newer firmware sends other kinds too, which are passed over."""
         match frame.type, frame.state:
             case "listen", "start":
                 self._microphone.start(frame.mode or "auto")
@@ -117,7 +124,7 @@ class Connection:
             case "mcp", _:
                 self._tools.take(frame.payload or {})
             case "goodbye", _:
-                raise Hangup(NORMAL, "Goodbye.")
+                raise Hangup(NORMAL, tr("Goodbye."))
 
     def _take_audio(self, pcm: bytes) -> None:
         self._count(max(len(pcm) / BYTES_A_SECOND, FRAME_SECONDS))
@@ -135,32 +142,35 @@ class Connection:
         if not said:
             return
         if self._said.qsize() >= MOST_UNANSWERED * 4:
-            raise Hangup(NOT_ALLOWED, "Requests arrive faster than they can be taken.")
+            raise Hangup(NOT_ALLOWED, tr("Requests arrive faster than they can be taken."))
         self._speaker.keep_quiet(0)
         self._said.put_nowait((said, self._speaker.current))
 
     def _count(self, seconds: float) -> None:
+        """Hangs up on a device whose frames run far ahead of the clock."""
         now = time.monotonic()
         self._received_until = max(self._received_until, now) + seconds
         if self._received_until - now > MOST_AHEAD_SECONDS:
-            raise Hangup(NOT_ALLOWED, "Frames arrive far faster than anyone speaks.")
+            raise Hangup(NOT_ALLOWED, tr("Frames arrive far faster than anyone speaks."))
 
     async def _watch(self) -> None:
+        """Keeps the line alive, and hangs up when the device is idle, unpaired, reassigned or replaced."""
         kept_alive = time.monotonic()
         while not self._is_replaced.is_set():
             config, now = self._service.config.current, time.monotonic()
             if not self._is_paired():
-                raise Hangup(NOT_ALLOWED, "This device is no longer paired.")
+                raise Hangup(NOT_ALLOWED, tr("This device is no longer paired."))
             if devices.chat_of(config, self._chat.chat) != self._chat:
-                raise Hangup(NORMAL, "This device now speaks for someone else. Connect again.")
+                raise Hangup(NORMAL, tr("This device now speaks for someone else. Connect again."))
             self._last_active = max(self._last_active, self._dialogue.last_reply)
             if self._dialogue.is_waiting or self._speaker.is_busy:
                 self._last_active = now
             elif now - self._last_active > devices.settings_of(config, self._chat.chat).idle_seconds:
-                raise Hangup(NORMAL, "Nobody has spoken for a while.")
+                raise Hangup(NORMAL, tr("Nobody has spoken for a while."))
             if now - kept_alive > KEEP_ALIVE_SECONDS:
                 kept_alive = now
                 await self._wire.send("llm", emotion="thinking" if self._dialogue.is_waiting else "neutral")
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._is_replaced.wait(), WATCH_SECONDS)
-        raise Hangup(NORMAL, "This device has connected again.")
+                async with asyncio.timeout(WATCH_SECONDS):
+                    await self._is_replaced.wait()
+        raise Hangup(NORMAL, tr("This device has connected again."))

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
 
-from nats.aio.msg import Msg
 from starlette.websockets import WebSocketDisconnect
 
-from clawbus_bridge.devices.inbox import Inbox
+from clawbus_bridge.devices.inbox import ReplyQueue
 from clawbus_bridge.devices.sentences import Sentence, Sentences, for_display
 from clawbus_bridge.devices.speaker import RATE, Speaker, Speech
 from clawbus_bridge.devices.wire import Wire
 from clawbus_common.access.bindings import agent_for_caller, best_binding
+from clawbus_common.bus.client import BusMessage
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.bus.progress import Progress
 from clawbus_common.config.disk_reserve import require_room
@@ -28,18 +28,17 @@ from clawbus_common.events.channel import ReplyReady, TurnOptions
 from clawbus_common.events.codec import Record
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
+from clawbus_common.text.i18n import in_language, tr, translate
 from clawbus_common.text.slash_commands import command_in
 
 INSTRUCTIONS = (files("clawbus_bridge.devices") / "instructions.md").read_text().strip()
 MOST_UNANSWERED = 8
 # A full stop ends its sentence when more text says so, or when none comes for this long.
 STALL_SECONDS = 0.15
-NO_LOG = "The event log is not answering. Try again."
-GREETING = {"en": "Yes?", "zh": "我在。"}
 
 
 @dataclass
-class Draft:
+class SpokenDraft:
     """What one model call has written so far."""
 
     speech: Speech
@@ -52,13 +51,15 @@ class Draft:
 
 
 class Dialogue:
+    """One device's conversation: its requests that wait for an answer, and the answers on their way to it."""
+
     def __init__(self, service: Service, chat: Address, wire: Wire) -> None:
         self._service = service
         self._chat = chat
         self._wire = wire
-        self._unanswered: dict[str, Draft] = {}
+        self._unanswered: dict[str, SpokenDraft] = {}
         self.last_reply = 0.0
-        self.inbox = Inbox(service.log, chat, self._take_reply)
+        self.inbox = ReplyQueue(service.log, chat, self._take_reply)
         self.speaker = Speaker(wire, self._synthesise, self.inbox.save)
 
     @property
@@ -66,18 +67,18 @@ class Dialogue:
         return bool(self._unanswered)
 
     async def run(self) -> None:
-        live = await self._service.log.client.subscribe(subjects.live(self._chat), cb=self._take_progress)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.inbox.run())
-                tasks.create_task(self.speaker.run())
-        finally:
-            with suppress(*BUS_ERRORS):
-                await live.unsubscribe()
+        """Speaks streamed text and stored replies until it is cancelled."""
+        async with (
+            self._service.log.client.subscribed(subjects.live(self._chat), self._take_progress),
+            asyncio.TaskGroup() as tasks,
+        ):
+            tasks.create_task(self.inbox.run())
+            tasks.create_task(self.speaker.run())
 
     async def hear(self, said: str | bytes, spoken_over: Speech | None) -> None:
         """Takes typed text or an utterance, and what was being said when that ended."""
-        with self._service.tracer.span("hear device", None) as span:
+        language = self._language(said if isinstance(said, str) else "")
+        with self._service.tracer.span("hear device", None) as span, in_language(language):
             speech = self._speech(within(span, Origin(cause=f"device_{uuid.uuid4().hex}")))
             try:
                 if isinstance(said, str) and self._is_wake_word(said):
@@ -91,7 +92,11 @@ class Dialogue:
                     await self._ask(text, speech)
             except (ClawbusError, *BUS_ERRORS) as error:
                 self._unanswered.pop(speech.origin.cause, None)
-                problem = str(error) if isinstance(error, ClawbusError) else NO_LOG
+                problem = (
+                    str(error)
+                    if isinstance(error, ClawbusError)
+                    else tr("The event log is not answering. Try again.")
+                )
                 with suppress(WebSocketDisconnect):
                     await self._wire.alert(problem)
 
@@ -99,32 +104,41 @@ class Dialogue:
         language = settings_of(self._service.config.current, self._chat.chat).language
         return await speech_api.transcribe(self._service.log, pcm, speech.agent_id, speech.origin, language)
 
+    def _language(self, said: str) -> str:
+        return language_at(self._service.config.current, self._chat.chat, said)
+
     def _is_wake_word(self, text: str) -> bool:
         words = settings_of(self._service.config.current, self._chat.chat).wake_words
         return _letters(text) in map(_letters, words)
 
     def _greet(self, wake_word: str, speech: Speech) -> None:
         if not self.speaker.is_busy:
-            greeting = GREETING[language_at(self._service.config.current, self._chat.chat, wake_word)]
+            greeting = translate(self._language(wake_word), "Yes?")
             self.speaker.say(
                 speech, Sentences().finish(greeting) if self._has_voice else [Sentence(greeting)]
             )
 
     async def _ask(self, text: str, speech: Speech) -> None:
         if len(self._unanswered) >= MOST_UNANSWERED and command_in(text) != "stop":
-            raise ClawbusError(f"{MOST_UNANSWERED} requests are waiting already. Ask again later.")
+            raise ClawbusError(
+                translate(
+                    self._language(text),
+                    "{count} requests are waiting already. Ask again later.",
+                    count=MOST_UNANSWERED,
+                )
+            )
         require_room(self._service.config)
         options = TurnOptions(instructions=INSTRUCTIONS, live=self._has_voice, unattended=True)
         message = said_in(self._service.config.current, self._chat, text).model_copy(
             update={"id": speech.origin.cause, "options": options}
         )
-        self._unanswered[message.id] = Draft(speech)
+        self._unanswered[message.id] = SpokenDraft(speech)
         with suppress(WebSocketDisconnect):
             await self._wire.send("stt", text=text[:500])
         origin = speech.origin.model_copy(update={"audience": None})
         await self._service.log.append(subjects.inbound(self._chat), message, origin)
 
-    async def _take_progress(self, live: Msg) -> None:
+    async def _take_progress(self, live: BusMessage) -> None:
         progress = Progress.model_validate_json(live.data)
         if not (draft := self._unanswered.get(progress.cause)):
             return
@@ -144,15 +158,15 @@ class Dialogue:
                 draft.stall.cancel()
             draft.stall = asyncio.get_running_loop().call_later(STALL_SECONDS, self._flush, draft)
 
-    def _start_afresh(self, cause: str, draft: Draft) -> None:
+    def _start_afresh(self, cause: str, draft: SpokenDraft) -> None:
         draft.speech.is_growing = False
-        self._unanswered[cause] = Draft(self._speech(draft.speech.origin), remarks=draft.remarks)
+        self._unanswered[cause] = SpokenDraft(self._speech(draft.speech.origin), remarks=draft.remarks)
 
-    def _flush(self, draft: Draft) -> None:
+    def _flush(self, draft: SpokenDraft) -> None:
         if draft.speech.is_growing and draft.sentences.seems_ended:
             self._say(draft, draft.sentences.finish())
 
-    def _say(self, draft: Draft, sentences: list[Sentence]) -> None:
+    def _say(self, draft: SpokenDraft, sentences: list[Sentence]) -> None:
         if sentences:
             draft.said.update(sentences)
             self.speaker.say(draft.speech, sentences)
@@ -164,7 +178,7 @@ class Dialogue:
         drafts = [draft for id_ in reply.in_reply_to if (draft := self._unanswered.pop(id_, None))]
         for each in drafts:
             each.speech.is_growing = False
-        draft = drafts[0] if drafts else Draft(self._speech(record.origin))
+        draft = drafts[0] if drafts else SpokenDraft(self._speech(record.origin))
         # The log keeps an answer's leading blanks, which a draft never has.
         answer = reply.without(draft.remarks).lstrip()
         rest = _rest_of(draft, answer) if self._has_voice or draft.text else for_display(reply.text)
@@ -179,15 +193,15 @@ class Dialogue:
         return bool(self._service.config.current.terminals.speech.tts)
 
     def _speech(self, origin: Origin) -> Speech:
-        """Speech is charged to the device's agent and to its user, like their turns."""
+        """Starts a speech, which is charged to the device's agent and to its user, like their turns."""
         config, person = self._service.config.current, self._chat.account
         message = said_in(config, self._chat)
         agent_id = agent_for_caller(config, message, best_binding(config, message))
         return Speech(agent_id, origin.model_copy(update={"audience": config.audience_of(person)}))
 
 
-def _rest_of(draft: Draft, text: str) -> list[Sentence]:
-    """The sentences of the finished text that its draft has not given."""
+def _rest_of(draft: SpokenDraft, text: str) -> list[Sentence]:
+    """Returns the sentences of the finished text that its draft has not given."""
     if text.startswith(draft.text):
         return draft.sentences.finish(text[len(draft.text) :])
     # Some of the draft was lost, or this is another text, such as the report of delegated work.

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
+from clawbus_common.bus.client import BusMessage
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
@@ -14,10 +15,12 @@ from clawbus_common.events.delivery import Part, SendConfirmed
 
 RECHECK_SECONDS = 5
 # A subscriber hears of an event just before it is stored.
-LOOK_AFTER_SECONDS = (0, 0.005, 0.05)
+READ_AFTER_SECONDS = (0, 0.005, 0.05)
 
 
-class Inbox:
+class ReplyQueue:
+    """Passes a device's replies to `deliver`, starting after the last one that it heard."""
+
     def __init__(self, log: Log, chat: Address, deliver: Callable[[Record], None]) -> None:
         self._log = log
         self._chat = chat
@@ -27,25 +30,29 @@ class Inbox:
         self._saving = asyncio.Lock()
 
     async def run(self) -> None:
-        news = await self._log.client.subscribe(subjects.outbound(self._chat))
-        try:
+        published = asyncio.Event()
+
+        async def notice(_: BusMessage) -> None:
+            published.set()
+
+        async with self._log.client.subscribed(subjects.outbound(self._chat), notice):
             while True:
-                for pause in LOOK_AFTER_SECONDS:
+                published.clear()
+                for pause in READ_AFTER_SECONDS:
                     await asyncio.sleep(pause)
                     with suppress(*BUS_ERRORS):
-                        if await self._look():
+                        if await self._read_new():
                             break
                 with suppress(TimeoutError):
-                    await news.next_msg(timeout=RECHECK_SECONDS)
-        finally:
-            with suppress(*BUS_ERRORS):
-                await news.unsubscribe()
+                    async with asyncio.timeout(RECHECK_SECONDS):
+                        await published.wait()
 
     def heard(self, record: Record) -> None:
-        """Call it in the order of delivery, and then `save`."""
+        """Notes that a reply was heard. Call it in the order of delivery, and then `save`."""
         self._heard.append(record)
 
     async def save(self) -> None:
+        """Records the heard replies in the log. What a bus error leaves is saved the next time."""
         async with self._saving:
             with suppress(*BUS_ERRORS):
                 while self._heard:
@@ -56,7 +63,8 @@ class Inbox:
                     await self._log.append(subjects.delivery(self._chat), sent, record.origin)
                     self._heard.popleft()
 
-    async def _look(self) -> bool:
+    async def _read_new(self) -> bool:
+        """Delivers the replies that are new, and returns whether there were any."""
         if self._after is None:
             last = await self._log.last(subjects.delivery(self._chat))
             self._after = last.event.part.reply_seq if last and isinstance(last.event, SendConfirmed) else 0

@@ -10,11 +10,14 @@ from clawbus_bridge.http.errors import ApiError
 from clawbus_common.access.paired_devices import Devices
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.devices import mac_address
+from clawbus_common.text.i18n import tr
 
 LONGEST_CLIENT_ID = 128
 
 
 class Ota:
+    """The over-the-air update check, which xiaozhi's firmware also uses for pairing."""
+
     def __init__(self, config: LiveConfig, devices: Devices) -> None:
         self._config = config
         self._devices = devices
@@ -22,7 +25,10 @@ class Ota:
         self._one_at_a_time = asyncio.Lock()
 
     async def check(self, request: Request) -> JSONResponse:
-        """Has no `mqtt`, which the device would prefer, and no `firmware`, which would reflash it."""
+        """Gives a paired device its token, and any other an activation code.
+
+        The answer has no `mqtt`, which the device would prefer, and no `firmware`, which would reflash it.
+        """
         mac, client = _identity(request)
         caller = request.client.host if request.client else ""
         async with self._one_at_a_time:
@@ -48,6 +54,7 @@ class Ota:
         return JSONResponse(answer, headers={"Cache-Control": "no-store"})
 
     async def activate(self, request: Request) -> JSONResponse:
+        """Tells a device that polls whether its code has been approved."""
         mac, client = _identity(request)
         # In this order, since an approval may come in between.
         is_waiting = any(each.token_for(mac, client) for each in self._devices.waiting())
@@ -55,20 +62,22 @@ class Ota:
             return JSONResponse({"activated": True})
         if is_waiting:
             return JSONResponse({"activated": False}, 202)
-        raise ApiError(404, "This device has no code, or it has run out. Repeat the OTA check.")
+        raise ApiError(404, tr("This device has no code, or it has run out. Repeat the OTA check."))
 
 
 def mac_of(request: HTTPConnection) -> str:
+    """Returns the MAC address in `Device-Id`, or raises a 400."""
     try:
         return mac_address(request.headers.get("device-id", ""))
     except ValueError:
         raise ApiError(
-            400, "This address is for xiaozhi devices, which send their MAC address in the header Device-Id."
+            400,
+            tr("This address is for xiaozhi devices, which send their MAC address in the header Device-Id."),
         ) from None
 
 
 def _identity(request: Request) -> tuple[str, str]:
     mac, client = mac_of(request), request.headers.get("client-id", "").strip()
     if not 0 < len(client) <= LONGEST_CLIENT_ID:
-        raise ApiError(400, "The header Client-Id must hold the device's UUID.")
+        raise ApiError(400, tr("The header Client-Id must hold the device's UUID."))
     return mac, client

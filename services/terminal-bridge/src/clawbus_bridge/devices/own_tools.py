@@ -39,6 +39,8 @@ HANDSHAKE = {
 
 
 class OwnTools:
+    """A small MCP client for one device. Its errors are tool results, for a model to read."""
+
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._ids = itertools.count(1)
@@ -47,6 +49,7 @@ class OwnTools:
         self._listed = asyncio.Event()
 
     async def discover(self, has_tools: bool) -> None:
+        """Asks the device for its tools, without those that are withheld."""
         try:
             if has_tools:
                 await self._request("initialize", HANDSHAKE)
@@ -57,8 +60,10 @@ class OwnTools:
         self._listed.set()
 
     async def listed(self, _: DeviceToolsRequest) -> DeviceTools:
+        """Returns the tools, waiting briefly for a device that is still listing them."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._listed.wait(), LISTING_SECONDS)
+            async with asyncio.timeout(LISTING_SECONDS):
+                await self._listed.wait()
         self._listed.set()  # A device that is slow to list them delays one turn only.
         return DeviceTools(tools=tuple(self._tools.values()))
 
@@ -68,6 +73,7 @@ class OwnTools:
         return DeviceResult(result=await self._request("tools/call", call.model_dump()))
 
     def take(self, payload: dict[str, Any]) -> None:
+        """Passes an answer from the device to the request that waits for it."""
         number = payload.get("id")
         answer = self._waiting.get(number) if isinstance(number, int) and "method" not in payload else None
         if answer and not answer.done():

@@ -24,11 +24,15 @@ EMOJI = re.compile("[\U0001f000-\U0001faff\u2600-\u27bf\ufe0f\u200d]")
 
 @dataclass(frozen=True)
 class Sentence:
+    """A sentence as the display shows it, and as it is pronounced."""
+
     shown: str
     spoken: str = ""
 
 
 class Sentences:
+    """Splits one text, which may arrive in any pieces."""
+
     def __init__(self) -> None:
         self._rest = ""
         self._in_code = False
@@ -39,6 +43,7 @@ class Sentences:
         return bool(SEEMS_ENDED.search(self._rest)) and not NO_END.search(self._rest)
 
     def feed(self, text: str) -> list[Sentence]:
+        """Takes more text, and returns the sentences that it completes."""
         self._rest += text
         found = []
         while end := self._next_end():
@@ -47,6 +52,7 @@ class Sentences:
         return found
 
     def finish(self, text: str = "") -> list[Sentence]:
+        """Takes the last text, and returns all that is left."""
         found = self.feed(text)
         piece, self._rest = self._rest, ""
         return found + self._plain(piece)
@@ -76,7 +82,7 @@ class Sentences:
 
 
 def for_display(text: str) -> list[Sentence]:
-    """A display shows only the latest sentence, so text that is not spoken goes in few pieces."""
+    """Cuts unspoken text into screenfuls, since a display shows only the latest piece."""
     plain = re.sub("(?<=[。！？；：]) ", "", " ".join(each.shown for each in Sentences().finish(text)))
     return [Sentence(plain[start : start + SCREENFUL]) for start in range(0, len(plain), SCREENFUL)]
 

@@ -14,6 +14,7 @@ from clawbus_bridge.devices.wire import Wire
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Origin
+from clawbus_common.text.i18n import tr
 
 logger = logging.getLogger(__name__)
 
@@ -38,16 +39,18 @@ class Speech:
 
 
 @dataclass
-class Line:
+class QueuedSentence:
     speech: Speech
     sentence: Sentence
     audio: asyncio.Task[bytes] | None = None
 
 
-Receipt = Callable[[], None]
+OnHeard = Callable[[], None]
 
 
 class Speaker:
+    """Queues sentences, synthesises each just ahead of its turn, and sends the audio."""
+
     def __init__(
         self,
         wire: Wire,
@@ -58,7 +61,7 @@ class Speaker:
         self._wire = wire
         self._synthesise = synthesise
         self._save_receipts = save_receipts
-        self._queue = deque[Line | Receipt]()
+        self._queue = deque[QueuedSentence | OnHeard]()
         self._changed = asyncio.Event()
         self.current: Speech | None = None
         self._saying: asyncio.Task[None] | None = None
@@ -69,10 +72,10 @@ class Speaker:
     def is_busy(self) -> bool:
         return self.is_speaking or bool(self._queue)
 
-    def say(self, speech: Speech, sentences: Iterable[Sentence], receipt: Receipt | None = None) -> None:
-        """`receipt` is called once the last sentence has begun, or the user has cut the speech short."""
+    def say(self, speech: Speech, sentences: Iterable[Sentence], receipt: OnHeard | None = None) -> None:
+        """Queues sentences. `receipt` is called once the last has begun, or the user has cut the speech short."""
         if not speech.is_aborted:
-            self._queue.extend(Line(speech, sentence) for sentence in sentences)
+            self._queue.extend(QueuedSentence(speech, sentence) for sentence in sentences)
         if receipt:
             self._queue.append(receipt)
         if self.is_speaking:
@@ -95,31 +98,32 @@ class Speaker:
     async def run(self) -> None:
         try:
             while True:
-                await self._settle()
+                await self._confirm_heard()
                 quiet = self._quiet_until - time.monotonic()
                 if not self._queue or quiet > 0:
                     await self._wait(quiet if self._queue else None)
-                elif isinstance(first := self._queue[0], Line):
-                    await self._take_the_floor(first.speech)
+                elif isinstance(first := self._queue[0], QueuedSentence):
+                    await self._speak(first.speech)
         finally:
             self._drop(lambda _: True)
 
-    async def _take_the_floor(self, speech: Speech) -> None:
+    async def _speak(self, speech: Speech) -> None:
+        """Puts the device into speaking mode for as long as there is something to say."""
         self.is_speaking, self.current = True, speech
         await self._wire.send("tts", state="start")
         async with asyncio.TaskGroup() as tasks:
             if not speech.is_aborted:
                 self._saying = tasks.create_task(self._say_all())
         self.current = None
-        await self._settle()
+        await self._confirm_heard()
         self.is_speaking, self._played_at = False, 0
         await self._wire.send("tts", state="stop")
 
     async def _say_all(self) -> None:
         while True:
-            await self._settle()
+            await self._confirm_heard()
             if self._queue:
-                if isinstance(line := self._queue[0], Line):
+                if isinstance(line := self._queue[0], QueuedSentence):
                     await self._say_line(line)
                 continue
             patience = PATIENCE_SECONDS if self.current and self.current.is_growing else 0
@@ -128,7 +132,7 @@ class Speaker:
             if not left or not await self._wait(left):
                 return
 
-    async def _say_line(self, line: Line) -> None:
+    async def _say_line(self, line: QueuedSentence) -> None:
         self.current, pcm = line.speech, b""
         self._prepare_next()
         assert line.audio
@@ -137,10 +141,10 @@ class Speaker:
         except (ClawbusError, *BUS_ERRORS) as error:
             logger.warning("A device gets text without speech. %s", error)
             line.speech.is_voiceless = True
-            await self._wire.alert(str(error) or "The speech model did not answer.")
+            await self._wire.alert(str(error) or tr("The speech model did not answer."))
         self._queue.popleft()
         await self._wire.send("tts", state="sentence_start", text=line.sentence.shown)
-        await self._settle()
+        await self._confirm_heard()
         packets = await asyncio.to_thread(Encoder(RATE, FRAME_MS).encode, pcm) if pcm else []
         for packet in packets:
             now = time.monotonic()
@@ -151,33 +155,34 @@ class Speaker:
             self._prepare_next()
 
     def _prepare_next(self) -> None:
-        """Only one sentence ahead, so that little is paid for that an abort then drops."""
-        line = next((item for item in self._queue if isinstance(item, Line)), None)
+        """Starts to synthesise the next sentence, and only that, so that little is paid for that an abort drops."""
+        line = next((item for item in self._queue if isinstance(item, QueuedSentence)), None)
         if line and not line.audio:
             line.audio = asyncio.create_task(self._audio_of(line))
             # A dropped line's failure is nobody's concern.
             line.audio.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def _audio_of(self, line: Line) -> bytes:
+    async def _audio_of(self, line: QueuedSentence) -> bytes:
         text = line.sentence.spoken
         return await self._synthesise(text, line.speech) if text and not line.speech.is_voiceless else b""
 
-    async def _settle(self) -> None:
-        while self._queue and not isinstance(receipt := self._queue[0], Line):
+    async def _confirm_heard(self) -> None:
+        """Calls and saves the receipts that have reached the front of the queue."""
+        while self._queue and not isinstance(receipt := self._queue[0], QueuedSentence):
             self._queue.popleft()
             receipt()
         await self._save_receipts()
 
-    def _drop(self, is_dropped: Callable[[Line], bool]) -> None:
+    def _drop(self, is_dropped: Callable[[QueuedSentence], bool]) -> None:
         items, self._queue = self._queue, deque()
         for item in items:
-            if not (isinstance(item, Line) and is_dropped(item)):
+            if not (isinstance(item, QueuedSentence) and is_dropped(item)):
                 self._queue.append(item)
             elif item.audio:
                 item.audio.cancel()
 
     async def _wait(self, seconds: float | None) -> bool:
-        """Whether something changed in that time."""
+        """Waits for a change, and returns whether one came in that time."""
         self._changed.clear()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
 
 from clawbus_bridge.http.errors import ApiError, too_many
+from clawbus_common.text.i18n import tr
 
 Caller = Literal["owner", "hook", "anyone"]
 
@@ -26,15 +27,20 @@ JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 class Capacity:
+    """Counts the open requests of each kind of caller, and the memory that large bodies hold."""
+
     def __init__(self) -> None:
         self._open = Counter[Caller]()
         self._held = 0
 
     @contextmanager
-    def place(self, caller: Caller) -> Iterator[Callable[[int], None]]:
-        """For one request. Tell the function how many bytes its body needs in all, before it takes them."""
+    def slot(self, caller: Caller) -> Iterator[Callable[[int], None]]:
+        """Holds a slot for one request.
+
+        It yields a function: tell that how many bytes the body needs in all, before it takes them.
+        """
         if self._open[caller] >= MOST_OPEN[caller]:
-            raise too_many(f"{MOST_OPEN[caller]:,} requests are open already.")
+            raise too_many(tr("{limit:,} requests are open already.", limit=MOST_OPEN[caller]))
         share = 0
 
         def reserve(size: int) -> None:
@@ -42,7 +48,9 @@ class Capacity:
             if size <= max(share, SMALL_BODY) or caller != "owner":
                 return
             if self._held + size - share > BODY_MEMORY:
-                raise too_many(f"Open requests already hold {BODY_MEMORY // 2**20} MiB of large bodies.")
+                raise too_many(
+                    tr("Open requests already hold {limit} MiB of large bodies.", limit=BODY_MEMORY // 2**20)
+                )
             self._held += size - share
             share = size
 
@@ -55,6 +63,7 @@ class Capacity:
 
 
 async def read_body(receive: Receive, check_size: Callable[[int], None]) -> bytes:
+    """Reads a whole body within the time limits. `check_size` gets its size so far, and may raise."""
     pieces, size, more = [], 0, True
     clock = asyncio.get_running_loop().time
     deadline = clock() + BODY_SECONDS
@@ -63,8 +72,10 @@ async def read_body(receive: Receive, check_size: Callable[[int], None]) -> byte
             async with asyncio.timeout_at(min(clock() + SILENT_SECONDS, deadline)):
                 message = await receive()
         except TimeoutError:
-            cause = (
-                f"The body came too slowly: it may pause for {SILENT_SECONDS} s, and take {BODY_SECONDS} s."
+            cause = tr(
+                "The body came too slowly: it may pause for {pause} s, and take {total} s.",
+                pause=SILENT_SECONDS,
+                total=BODY_SECONDS,
             )
             raise ApiError(408, cause, headers={"Connection": "close"}) from None
         if message["type"] == "http.disconnect":
@@ -76,6 +87,7 @@ async def read_body(receive: Receive, check_size: Callable[[int], None]) -> byte
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:
+    """Returns a `receive` that first gives the body that was read already."""
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive_again() -> Message:
@@ -85,10 +97,12 @@ def replaying(body: bytes, receive: Receive) -> Receive:
 
 
 def parsed_size(body: bytes) -> int:
-    """About what it takes as objects: `[],` is three bytes of JSON, and thirty times that in memory."""
+    """Estimates a body's size as objects: `[],` is three bytes of JSON, and thirty times that in memory."""
     values = _separators(body)
     if values > MOST_VALUES and (values := _separators(JSON_STRING.sub(b"", body))) > MOST_VALUES:
-        raise ApiError(413, f"The body has too many JSON values: the limit is {MOST_VALUES:,}.")
+        raise ApiError(
+            413, tr("The body has too many JSON values: the limit is {limit:,}.", limit=MOST_VALUES)
+        )
     return len(body) + values * BYTES_A_VALUE
 
 

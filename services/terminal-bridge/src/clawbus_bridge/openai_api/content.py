@@ -11,24 +11,34 @@ from pydantic import BaseModel, BeforeValidator, WithJsonSchema, model_validator
 from clawbus_common.bus.blobs import Blobs
 from clawbus_common.events.channel import Attachment
 from clawbus_common.runtime import images
+from clawbus_common.text.i18n import tr, translatable
 
-NO_CLIENT_TOOLS = (
-    "Client-side function tools are not supported: the agent runs its own tools. "
-    "Leave them out, and offer yours to the agent as an MCP server (mcp.servers)."
-)
 TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+KINDS = {"picture": translatable("picture"), "voice": translatable("voice"), "file": translatable("file")}
+
+
+def no_client_tools() -> str:
+    """Says why a request with the client's own tools is refused. Like every cause here, it has no full stop."""
+    return tr(
+        "Client-side function tools are not supported: the agent runs its own tools. "
+        "Leave them out, and offer yours to the agent as an MCP server (mcp.servers)"
+    )
 
 
 @dataclass(frozen=True)
 class Upload:
+    """A file that came in a request, and is not stored yet."""
+
     attachment: Attachment
     data: bytes
 
     async def stored(self, blobs: Blobs, owner: str) -> Attachment:
+        """Stores the bytes as a blob of `owner`, and returns the attachment that points to it."""
         return self.attachment.model_copy(update={"blob": await blobs.put(owner, self.data)})
 
 
 def _part(raw: Any) -> str | Upload:
+    """Reads one part of a message, in any spelling, as text or a file."""
     match raw:
         case {"type": kind, "text": str(text)} | {"type": kind, "refusal": str(text)} if kind in TEXT_PARTS:
             return text
@@ -47,30 +57,35 @@ def _part(raw: Any) -> str | Upload:
         case {"type": "input_audio", "input_audio": {"data": str(data), "format": str(suffix)}}:
             return _upload("voice", data, f"recording.{suffix}")
         case {"file_id": str()}:
-            raise ValueError("there is no file store for a `file_id`. Send the file itself, as a data URL")
+            raise ValueError(
+                tr("there is no file store for a `file_id`. Send the file itself, as a data URL")
+            )
     raise ValueError(
-        "a part must be text with `text`, an image with `image_url`, a file with `file_data`, or `input_audio`"
+        tr(
+            "a part must be text with `text`, an image with `image_url`, a file with `file_data`, or "
+            "`input_audio`"
+        )
     )
 
 
 def _upload(kind: Literal["picture", "voice", "file"], given: str, name: object = None) -> Upload:
-    """`given` is a data URL, or bare base64."""
+    """Decodes a data URL, or bare base64."""
     media_type, is_base64 = "", True
     if given[:5].lower() == "data:":
         head, _, given = given[5:].partition(",")
         media_type, is_base64 = head.partition(";")[0].lower(), head.lower().endswith(";base64")
     elif ":" in given[:32]:
         raise ValueError(
-            "remote URLs are not fetched. Send a data URL, or write the address in the text for the agent"
+            tr("remote URLs are not fetched. Send a data URL, or write the address in the text for the agent")
         )
     data = unquote_to_bytes(given)
     if is_base64:
         try:
             data = b64decode(b"".join(data.split()), validate=True)
         except ValueError:
-            raise ValueError(f"the {kind} is not valid base64") from None
+            raise ValueError(tr("the {kind} is not valid base64", kind=tr(KINDS[kind]))) from None
     if not data:
-        raise ValueError(f"the {kind} is empty")
+        raise ValueError(tr("the {kind} is empty", kind=tr(KINDS[kind])))
     name = str(name or f"{kind}{mimetypes.guess_extension(media_type) or ''}")[-255:]
     media_type = (media_type or mimetypes.guess_type(name)[0] or "application/octet-stream")[:255]
     if media_type in images.MEDIA_TYPES:
@@ -102,7 +117,9 @@ PART_SCHEMA = {
 }
 
 
-class Message(BaseModel):
+class RequestMessage(BaseModel):
+    """One message of a request. Its content is text, or a list of parts."""
+
     role: Literal["user", "assistant", "system", "developer"]
     content: Annotated[
         list[Annotated[str | Upload, BeforeValidator(_part)]],
@@ -121,11 +138,13 @@ class Message(BaseModel):
             or raw.get("role") in ("tool", "function")
             or raw.get("tool_calls")
         ):
-            raise ValueError(NO_CLIENT_TOOLS.removesuffix("."))
+            raise ValueError(no_client_tools())
         if kind == "reasoning":
             return {"role": "assistant"}
         if kind != "message":
-            raise ValueError(f"items of the type {kind[:40]!r} are not supported. Send messages")
+            raise ValueError(
+                tr("items of the type {kind!r} are not supported. Send messages", kind=kind[:40])
+            )
         return raw
 
     @property

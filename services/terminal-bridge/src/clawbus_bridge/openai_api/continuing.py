@@ -6,7 +6,7 @@ from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.question import MOST_FILES, Question, as_heard
 from clawbus_bridge.openai_api.targets import agent_and_session
-from clawbus_bridge.openai_api.turns import CHANNEL, Call, Sent, Turn, find, reaching_the_log
+from clawbus_bridge.openai_api.turns import CHANNEL, ApiCall, OpenTurn, StoredRequest, find, reaching_the_log
 from clawbus_common.access import session_keys
 from clawbus_common.access.bindings import agent_for_caller, best_binding
 from clawbus_common.bus.log import Conflict, Log
@@ -15,27 +15,39 @@ from clawbus_common.events.channel import Attachment, Exchange, MessageReceived,
 from clawbus_common.events.messages import InputMessage
 from clawbus_common.events.session import ReplyForwarded, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ReplyRequested
+from clawbus_common.text.i18n import tr
 
 PARAM = "previous_response_id"
 
 
-async def send_after(call: Call, question: Question, previous_id: str) -> Turn:
+async def send_after(call: ApiCall, question: Question, previous_id: str) -> OpenTurn:
+    """Sends a message that continues an earlier response, with that one's history if the session has moved on."""
     log = call.service.log
     previous = await find(log, previous_id)
     if not previous:
-        cause = f"There is no response {previous_id[:80]!r}. Its session may have been forgotten."
+        cause = tr(
+            "There is no response {previous_id!r}. Its session may have been forgotten.",
+            previous_id=previous_id[:80],
+        )
         raise ApiError(400, cause, param=PARAM, code="previous_response_not_found")
     reply = await previous.reply_so_far(log)
     if not reply:
-        raise ApiError(400, "The previous response is not finished. Wait for it, or cancel it.", param=PARAM)
+        raise ApiError(
+            400, tr("The previous response is not finished. Wait for it, or cancel it."), param=PARAM
+        )
     session_key = reply.session_key or previous.message.session_key or ""
     agent_id, rest = session_keys.split(session_key)
     named, chosen = agent_and_session(
         call.service.config.current, call.request.headers, call.body.model, rest
     )
     if named not in (None, agent_id) or session_keys.split(chosen)[1] != rest:
-        cause = f"The previous response is in the session {session_key}, and the request names another."
-        raise ApiError(400, f"{cause} Ask clawbus/{agent_id}, or send the history as `input`.", param=PARAM)
+        cause = tr(
+            "The previous response is in the session {session_key}, and the request names another. "
+            "Ask clawbus/{agent_id}, or send the history as `input`.",
+            session_key=session_key,
+            agent_id=agent_id,
+        )
+        raise ApiError(400, cause, param=PARAM)
 
     message, subject = call.message(question, agent_id, session_key), subjects.session(session_key)
     if question.earlier is None and (
@@ -53,8 +65,12 @@ async def send_after(call: Call, question: Question, previous_id: str) -> Turn:
 
 
 async def send_if_latest(
-    call: Call, message: MessageReceived, uploads: tuple[Upload, ...], previous: Sent, reply: ReplyReady
-) -> Turn | None:
+    call: ApiCall,
+    message: MessageReceived,
+    uploads: tuple[Upload, ...],
+    previous: StoredRequest,
+    reply: ReplyReady,
+) -> OpenTurn | None:
     """Sends a message that has no history with it, if it will find its session as `previous` left that."""
     config = call.service.config.current
     agent_id = agent_for_caller(config, message, best_binding(config, message))
@@ -84,7 +100,7 @@ async def send_if_latest(
 async def _conversation_until(
     log: Log, subject: str, response_id: str
 ) -> tuple[tuple[Exchange, ...], list[Attachment]]:
-    """What callers of this API had asked and been told when that response was given, and their files."""
+    """Returns what callers of this API had asked and been told when that response was given, and their files."""
     unanswered: dict[str, InputMessage] = {}
     exchanges, files = list[Exchange](), list[Attachment]()
     async with aclosing(log.read(subject)) as records:

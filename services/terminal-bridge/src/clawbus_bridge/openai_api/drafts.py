@@ -14,7 +14,9 @@ HOLD_SECONDS = 0.75
 LONGEST_PIECE = 2000
 
 
-class Drafts:
+class DraftStream:
+    """Turns one turn's progress into the pieces of text to stream."""
+
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._sent = ""
@@ -30,7 +32,7 @@ class Drafts:
         return self._sent
 
     def hear(self, progress: Progress, now: float) -> list[str]:
-        """The pieces that can be sent at once."""
+        """Takes an update, and returns the pieces that can be sent at once."""
         if progress.kind == "remark":
             self._remarks.add(progress.text)
             pieces, self._pieces, self._began = self._extend_to(progress.text), None, None
@@ -43,11 +45,12 @@ class Drafts:
         return []
 
     def wait(self, now: float) -> float | None:
-        """The seconds until held text falls due."""
+        """Returns the seconds until held text falls due."""
         left = 0 if self._began is None else self._began + HOLD_SECONDS - now
         return left if left > 0 else None
 
     def due(self, now: float) -> list[str]:
+        """Returns the pieces that have been held long enough."""
         if not self._pieces or self.wait(now):
             return []
         draft = "".join(self._pieces)
@@ -57,12 +60,14 @@ class Drafts:
         return pieces
 
     def finish(self, reply: ReplyReady) -> list[str]:
+        """Returns what the stream still lacks of the reply."""
         if not (answer := reply.without(self._remarks)):
             return []
         # The log keeps an answer's leading blanks, which a draft never has.
         return self._extend_to(answer.lstrip() if self._current else answer)
 
     def _extend_to(self, text: str) -> list[str]:
+        """Returns the pieces that make the stream end in this text."""
         pieces = []
         if not text.startswith(self._current):
             pieces, self._current = ["\n\n"], ""
@@ -76,7 +81,7 @@ class Drafts:
         return pieces
 
     def _without_secrets(self, draft: str) -> str:
-        """As the log will store it, less an end that may be the start of a secret."""
+        """Redacts a draft as the log will, and leaves off an end that may be the start of a secret."""
         draft = self._redactor.text(draft)
         starts = (
             size

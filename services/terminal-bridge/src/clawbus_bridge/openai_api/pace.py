@@ -5,6 +5,7 @@ from time import monotonic
 from cachetools import LRUCache
 
 from clawbus_bridge.http.errors import too_many
+from clawbus_common.text.i18n import tr
 
 BURST = 500
 A_SECOND = 20
@@ -19,11 +20,16 @@ class Pace:
         """On a clock that ticks once for each message that leaks."""
 
     def sent(self, session: str) -> None:
+        """Counts a message, or raises a 429 if the session is too far ahead."""
         now = int(monotonic() * A_SECOND)
         empty_at = max(self._empty_at.get(session, now), now) + 1
         if empty_at - now > BURST:
             raise too_many(
-                f"Too many messages without waiting for answers: the limit is {BURST}, then {A_SECOND} a second."
+                tr(
+                    "Too many messages without waiting for answers: the limit is {burst}, then {rate} a second.",
+                    burst=BURST,
+                    rate=A_SECOND,
+                )
             )
         self._empty_at[session] = empty_at
 

@@ -1,4 +1,4 @@
-"""A front end sends all of its chat each time. Where a session has just that, only what is new goes to the log."""
+"""Finds the session of a chat that a front end has sent again whole, so that only what is new goes to the log."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -11,22 +11,25 @@ from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.continuing import send_if_latest
 from clawbus_bridge.openai_api.pace import Pace
 from clawbus_bridge.openai_api.question import Question
-from clawbus_bridge.openai_api.turns import Call, Turn, find
+from clawbus_bridge.openai_api.turns import ApiCall, OpenTurn, find
 from clawbus_common.events.channel import Exchange
 from clawbus_common.text.slash_commands import command_in
 
 MOST_CHATS = 4096
 
 
-class Chats:
-    """Only a shortcut: a chat that is not found here is sent whole."""
+class ResentChats:
+    """Remembers recent chats by a digest. It is only a shortcut: a chat that is not found here is sent whole."""
 
     def __init__(self) -> None:
         self.pace = Pace()
         self._latest: LRUCache[bytes, str] = LRUCache(MOST_CHATS)
         """Each chat's latest request, by the digest of all that it had said."""
 
-    async def send(self, call: Call, question: Question, agent_id: str | None, session_key: str) -> Turn:
+    async def send(
+        self, call: ApiCall, question: Question, agent_id: str | None, session_key: str
+    ) -> OpenTurn:
+        """Sends a question, without its history if its session has exactly that already."""
         message = call.message(question, agent_id, session_key)
         if command_in(question.text):
             return await call.send(message, question.uploads)
@@ -40,8 +43,9 @@ class Chats:
         return turn
 
     async def _go_on(
-        self, call: Call, question: Question, agent_id: str | None, kept_session: str | None
-    ) -> Turn | None:
+        self, call: ApiCall, question: Question, agent_id: str | None, kept_session: str | None
+    ) -> OpenTurn | None:
+        """Sends only the new message, if this chat is known and its session stands where the history ends."""
         if not question.earlier:
             return None
         *before, last = question.earlier

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from clawbus_bridge.openai_api.drafts import Drafts
-from clawbus_bridge.openai_api.turns import Turn
+from clawbus_bridge.openai_api.drafts import DraftStream
+from clawbus_bridge.openai_api.turns import OpenTurn
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.text.redaction import Redactor
 
@@ -32,15 +32,17 @@ class Dialect(Protocol):
 
 
 class EventStream(StreamingResponse):
-    def __init__(self, turn: Turn, dialect: Dialect, redactor: Redactor) -> None:
+    """A response that streams a turn in one endpoint's dialect, and stops listening when the caller leaves."""
+
+    def __init__(self, turn: OpenTurn, dialect: Dialect, redactor: Redactor) -> None:
         self._turn = turn
         self._dialect = dialect
-        self._drafts = Drafts(redactor)
+        self._drafts = DraftStream(redactor)
         super().__init__((), headers=turn.sent.headers() | UNBUFFERED, media_type="text/event-stream")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         replying = asyncio.create_task(self._turn.reply())
-        replying.add_done_callback(lambda _: self._turn.news.put_nowait(None))
+        replying.add_done_callback(lambda _: self._turn.updates.put_nowait(None))
         self.body_iterator = frames = self._frames(replying)
         try:
             await super().__call__(scope, receive, send)
@@ -50,7 +52,7 @@ class EventStream(StreamingResponse):
             await self._turn.close()
 
     async def _frames(self, replying: asyncio.Task[ReplyReady]) -> AsyncGenerator[str]:
-        drafts, news = self._drafts, self._turn.news
+        drafts, updates = self._drafts, self._turn.updates
         yield _framed(self._dialect.opening())
         written = monotonic()
         while not replying.done():
@@ -64,8 +66,8 @@ class EventStream(StreamingResponse):
                 async with asyncio.timeout(
                     drafts.wait(monotonic()) or written + KEEP_ALIVE_SECONDS - monotonic()
                 ):
-                    heard = [await news.get()]
-                heard += (news.get_nowait() for _ in range(news.qsize()))
+                    heard = [await updates.get()]
+                heard += (updates.get_nowait() for _ in range(updates.qsize()))
                 for progress in filter(None, heard):
                     if pieces := drafts.hear(progress, monotonic()):
                         yield self._text(pieces)

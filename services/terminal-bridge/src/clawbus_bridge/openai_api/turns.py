@@ -16,7 +16,7 @@ from opentelemetry.trace import Span, SpanKind
 from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.pace import Pace
-from clawbus_bridge.openai_api.question import Body, Question
+from clawbus_bridge.openai_api.question import Question, TurnBody
 from clawbus_bridge.openai_api.targets import header
 from clawbus_common.bus.log import BUS_ERRORS, Conflict, Log
 from clawbus_common.bus.progress import Progress
@@ -30,6 +30,7 @@ from clawbus_common.home.disk import DiskFull
 from clawbus_common.runtime.request_reply import Listener, listening, stored_reply
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import mark_failed, within
+from clawbus_common.text.i18n import tr
 
 CHANNEL = "http"
 ID = re.compile(r"resp_[0-9a-f]{16}(?P<chat>[0-9a-f]{32})")
@@ -48,7 +49,7 @@ FAILURES: dict[Failure, tuple[int, str]] = {
 
 
 @dataclass(frozen=True)
-class Sent:
+class StoredRequest:
     """A request that is in the log."""
 
     record: Record
@@ -72,12 +73,13 @@ class Sent:
         return ApiError(status, reply.text, kind=kind, code=kind, headers=self.headers(reply) | NO_RETRY)
 
     async def reply_so_far(self, log: Log) -> ReplyReady | None:
+        """Returns the reply, if the log has it by now."""
         with reaching_the_log():
             reply = await stored_reply(log, self.message, self.record.seq)
             return reply and await self.with_all_usage(log, reply)
 
     async def with_all_usage(self, log: Log, reply: ReplyReady) -> ReplyReady:
-        """The answer that follows delegated work counts only its own turn, so add those that were held."""
+        """Adds the usage of the turns that waited for delegated work, since the answer counts only its own."""
         is_own = reply.id in (f"reply:{self.message.id}", f"refusal:{self.message.id}")
         if is_own or reply.approval or not reply.session_key:
             return reply
@@ -92,14 +94,14 @@ class Sent:
 
 
 @dataclass
-class Turn:
+class OpenTurn:
     """A request whose reply is listened for, until `close`. The turn itself goes on whatever the caller does."""
 
     log: Log
-    sent: Sent
+    sent: StoredRequest
     listener: Listener
     is_repeat: bool
-    news: asyncio.Queue[Progress | None]
+    updates: asyncio.Queue[Progress | None]
     span: Span | None
     resources: AsyncExitStack
     on_reply: Callable[[], None] = lambda: None
@@ -114,7 +116,7 @@ class Turn:
         return reply
 
     async def answer(self) -> ReplyReady:
-        """For a caller who takes it whole."""
+        """Waits for the whole reply, and raises its failure as an `ApiError`."""
         async with self.resources:
             with reaching_the_log(NO_RETRY):
                 reply = await self.reply()
@@ -127,13 +129,13 @@ class Turn:
 
 
 @dataclass
-class Call:
+class ApiCall:
     """One HTTP request on its way into the log."""
 
     service: Service
     pace: Pace
     request: Request
-    body: Body
+    body: TurnBody
     details: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -141,6 +143,7 @@ class Call:
         self.id = uuid.UUID(subjects.token(self.key)) if self.key else uuid.uuid4()
 
     def session_name(self, prefix: str) -> str:
+        """Names the session after the body's `user`, or else after this request."""
         user = self.body.user
         return f"{prefix}:{self.id}" if user in (None, "") else f"{prefix}-user:{user}"
 
@@ -149,6 +152,7 @@ class Call:
         return session_key.endswith(str(self.id))
 
     def message(self, question: Question, agent_id: str | None, session_key: str) -> MessageReceived:
+        """Builds the event for this request. Its id ends in its chat's subject, so that `find` needs no index."""
         # A keyed request is a chat of its own, so the log itself refuses a second one, however late.
         # So is one in the background, which is looked up again and again.
         background = bool(self.details.get("background"))
@@ -175,8 +179,11 @@ class Call:
 
     async def send(
         self, message: MessageReceived, uploads: tuple[Upload, ...], after: int | None = None
-    ) -> Turn:
-        """With `after`, raises `Conflict` unless that is the chat's last message."""
+    ) -> OpenTurn:
+        """Stores the message and its files, and starts to listen for the reply.
+
+        With `after`, raises `Conflict` unless that is the chat's last message.
+        """
         log, path = self.service.log, self.request.url.path
         attributes = {"http.request.method": "POST", "http.route": path}
         parent = self.request.headers.get("traceparent")
@@ -188,10 +195,10 @@ class Call:
             span = stack.enter_context(
                 self.service.tracer.span(f"POST {path}", parent, attributes, SpanKind.SERVER)
             )
-            news = asyncio.Queue[Progress | None]()
+            updates = asyncio.Queue[Progress | None]()
             # A message that was not confirmed may be stored all the same.
             with reaching_the_log(None if self.key else NO_RETRY):
-                on_progress = news.put_nowait if message.options.live else None
+                on_progress = updates.put_nowait if message.options.live else None
                 listener = await stack.enter_async_context(listening(log, message, on_progress))
                 origin = within(span, Origin(cause=message.id))
                 if self.key:
@@ -199,11 +206,14 @@ class Call:
                 else:
                     record, is_repeat = await _append(self.service, message, uploads, origin, after), False
             on_reply = partial(self.pace.answered, session)
-            return Turn(log, Sent(record), listener, is_repeat, news, span, stack.pop_all(), on_reply)
+            return OpenTurn(
+                log, StoredRequest(record), listener, is_repeat, updates, span, stack.pop_all(), on_reply
+            )
 
     async def _append_once(
         self, message: MessageReceived, uploads: tuple[Upload, ...], origin: Origin
     ) -> tuple[Record, bool]:
+        """Stores a request that has an idempotency key, and also returns whether it was there already."""
         log, inbound, digest = self.service.log, subjects.inbound(message.address), await self._digest()
         message = message.model_copy(update={"details": {**message.details, "digest": digest}})
         # The files of a request that is refused would belong to no event, and so outlast its erasure.
@@ -217,12 +227,12 @@ class Call:
                 pass
         first, *_ = [record async for record in log.read(inbound)]
         if not (isinstance(first.event, MessageReceived) and first.event.details.get("digest") == digest):
-            cause = "This Idempotency-Key was used for a different request. Use a new key."
+            cause = tr("This Idempotency-Key was used for a different request. Use a new key.")
             raise ApiError(409, cause, code="idempotency_key_reused", headers=NO_RETRY)
         return first, True
 
     async def _digest(self) -> str:
-        """What was asked, apart from how the answer travels."""
+        """Hashes what was asked, apart from how the answer travels."""
         asked = {k: v for k, v in (await self.request.json()).items() if not k.startswith("stream")}
         chosen = [header(self.request.headers, name) for name in ("agent-id", "session-key", "model")]
         return subjects.token(json.dumps([self.request.url.path, chosen, asked], sort_keys=True))
@@ -240,8 +250,8 @@ async def _append(
     return await log.append(inbound, message, origin, after=after)
 
 
-async def find(log: Log, response_id: str) -> Sent | None:
-    """An id ends in the name of its chat's subject."""
+async def find(log: Log, response_id: str) -> StoredRequest | None:
+    """Looks up a request by its response's id, which ends in the name of its chat's subject."""
     if not (shape := ID.fullmatch(response_id)):
         return None
     inbound = f"in.{CHANNEL}.{shape['chat']}"
@@ -251,23 +261,24 @@ async def find(log: Log, response_id: str) -> Sent | None:
 
     with reaching_the_log():
         if (last := await log.last(inbound)) and is_it(last):
-            return Sent(last)
+            return StoredRequest(last)
         async with aclosing(log.read(inbound)) as records:
             async for record in records:
                 if is_it(record):
-                    return Sent(record)
+                    return StoredRequest(record)
     return None
 
 
-async def rejoin(log: Log, sent: Sent) -> Turn:
+async def rejoin(log: Log, sent: StoredRequest) -> OpenTurn:
+    """Listens again for the reply to a stored request."""
     stack = AsyncExitStack()
     with reaching_the_log():
         listener = await stack.enter_async_context(listening(log, sent.message))
-    return Turn(log, sent, listener, True, asyncio.Queue(), None, stack)
+    return OpenTurn(log, sent, listener, True, asyncio.Queue(), None, stack)
 
 
-async def cancel(log: Log, sent: Sent) -> ReplyReady:
-    """The request's reply: that it was stopped, or its answer if that came first."""
+async def cancel(log: Log, sent: StoredRequest) -> ReplyReady:
+    """Stops a request's turn, and returns its reply: that it was stopped, or its answer if that came first."""
     if reply := await sent.reply_so_far(log):
         return reply
     message = sent.message
@@ -290,8 +301,12 @@ async def cancel(log: Log, sent: Sent) -> ReplyReady:
 
 @contextmanager
 def reaching_the_log(headers: dict[str, str] | None = None) -> Iterator[None]:
+    """Turns a bus error into a 503 with these headers."""
     try:
         yield
     except BUS_ERRORS as error:
-        cause = f"The event log did not confirm the request ({str(error) or 'it timed out'}). Try again."
+        cause = tr(
+            "The event log did not confirm the request ({cause}). Try again.",
+            cause=str(error) or tr("it timed out"),
+        )
         raise ApiError(503, cause, kind="server_error", headers=headers) from None

@@ -34,7 +34,9 @@ HANDSHAKE = types.JSONRPCRequest(
 )
 
 
-class Link:
+class AccessPointClient:
+    """The connection to one access point."""
+
     def __init__(self, point: AccessPoint, answer: Answerer) -> None:
         self._url = point.url
         self._host = urlsplit(point.url).hostname
@@ -43,7 +45,8 @@ class Link:
         self._server: Server[Any] = build_server(answer, lambda _: caller)
         self._pause = FIRST_PAUSE_SECONDS
 
-    async def keep_up(self) -> None:
+    async def run(self) -> None:
+        """Connects and serves, and dials again after each failure, with a growing pause."""
         while True:
             cause = "it closed the connection"
             try:

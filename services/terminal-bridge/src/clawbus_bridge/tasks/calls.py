@@ -1,4 +1,4 @@
-"""What the three ways in ask of the bridge. Light, so that `clawbus mcp` can ask over the bus."""
+"""A tool call and its receipt, from HTTP, stdio or an access point. Light, so that `clawbus mcp` starts quickly."""
 
 from typing import Any
 
@@ -22,6 +22,8 @@ class ToolCall(Frozen):
 
 
 class Receipt(Frozen):
+    """What the caller is told, in words that can be spoken."""
+
     text: str
     failed: bool = False
 

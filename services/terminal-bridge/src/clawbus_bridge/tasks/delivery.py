@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clawbus_bridge.tasks import output_dirs, products, receipts
+from clawbus_bridge.tasks import output_dirs, output_files, receipts
 from clawbus_bridge.tasks.calls import OWNER
 from clawbus_common.access import session_keys
 from clawbus_common.bus.consumer import Delivery
@@ -24,6 +24,7 @@ from clawbus_common.events.codec import Record
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
 from clawbus_common.runtime.request_reply import ask
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import in_language, tr
 
 MOST_FILES = 200
 LARGEST_FILE = 200_000_000
@@ -32,36 +33,42 @@ MOST_BYTES_ON_TELEGRAM = 50_000_000
 
 
 @dataclass
-class Outcome:
+class DeliveredFiles:
+    """What became of a task's files."""
+
     saved: list[Path] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     for_telegram: list[tuple[str, bytes]] = field(default_factory=list)
 
-    def take(self, config: LiveConfig, folder: str | None, place: Path, data: bytes, *, sent: bool) -> None:
+    def take(self, config: LiveConfig, folder: str | None, target: Path, data: bytes, *, sent: bool) -> None:
+        """Saves one file, and keeps a copy for Telegram unless it was `sent` there already."""
         room = MOST_BYTES_ON_TELEGRAM - sum(len(data) for _, data in self.for_telegram)
         if not sent and 0 < len(data) <= room and len(self.for_telegram) < MOST_FILES_ON_TELEGRAM:
-            self.for_telegram.append((place.name, data))
+            self.for_telegram.append((target.name, data))
         try:
             if folder:
-                self.saved.append(output_dirs.save(config, str(folder / place.parent), place.name, data))
+                self.saved.append(output_dirs.save(config, str(folder / target.parent), target.name, data))
         except ClawbusError as error:
             self.problems.append(str(error))
 
 
 async def deliver(service: Service, delivery: Delivery) -> None:
+    """The consumer's handler: carries out a task that has not ended."""
     record, task = delivery.record, delivery.record.event
     if isinstance(task, TaskStarted) and await service.log.head(record.subject) == record.seq:
         await carry_out(service, record, task)
 
 
 async def carry_out(service: Service, record: Record, task: TaskStarted) -> None:
+    """Runs a task's turn, delivers its files, and records its receipt."""
     log = service.log
     reply = await ask(log, task.message, record.origin, sole=True)
     if reply.failure or not reply.session_key:
-        outcome, receipt = Outcome(), receipts.failure(task.language, reply.text)
+        outcome, receipt = DeliveredFiles(), receipts.failure(task.language, reply.text)
     else:
-        doings = await products.doings_for(log, reply.session_key, record)
-        outcome = await asyncio.to_thread(_save, service.config, task, reply.text, doings)
+        activity = await output_files.activity_for(log, reply.session_key, record)
+        with in_language(task.language):
+            outcome = await asyncio.to_thread(_save, service.config, task, reply.text, activity)
         limit = service.config.current.terminals.tasks.receipt_bytes
         receipt = receipts.success(task, reply.text, outcome.saved, outcome.problems, limit)
     # A task that was forgotten meanwhile must leave no new text behind.
@@ -79,28 +86,42 @@ async def carry_out(service: Service, record: Record, task: TaskStarted) -> None
         await log.append(record.subject, end, record.origin, after=record.seq)
 
 
-def _save(config: LiveConfig, task: TaskStarted, answer: str, doings: list[products.Doings]) -> Outcome:
-    outcome, made = Outcome(), products.products_of(config, doings)
+def _save(
+    config: LiveConfig, task: TaskStarted, answer: str, activity: list[output_files.SessionActivity]
+) -> DeliveredFiles:
+    """Saves the files that a task made, or its answer as Markdown if it made none."""
+    outcome, made = DeliveredFiles(), output_files.files_made(config, activity)
     if not made and answer.strip():
         name = receipts.title(answer, task.message.text).replace("/", " ")
         outcome.take(config, task.folder, Path(f"{name}.md"), f"{answer.strip()}\n".encode(), sent=False)
-    for count, (product, place) in enumerate(zip(made, products.places(made), strict=True)):
+    for count, (product, target) in enumerate(zip(made, output_files.relative_paths(made), strict=True)):
         try:
             if count >= MOST_FILES:
-                raise ClawbusError(f"A task delivers {MOST_FILES} files. The rest stay in the workspace.")
+                raise ClawbusError(
+                    tr("A task delivers {limit} files. The rest stay in the workspace.", limit=MOST_FILES)
+                )
             data = product.folders.read(str(product.path), LARGEST_FILE + 1)
             if len(data) > LARGEST_FILE:
                 raise ClawbusError(
-                    f"{place.name} is over {LARGEST_FILE // 10**6} MB, and stays in the workspace."
+                    tr(
+                        "{name} is over {limit} MB, and stays in the workspace.",
+                        name=target.name,
+                        limit=LARGEST_FILE // 10**6,
+                    )
                 )
-            outcome.take(config, task.folder, place, data, sent=product.sent)
+            outcome.take(config, task.folder, target, data, sent=product.sent)
         except ClawbusError as error:
             outcome.problems.append(str(error))
     return outcome
 
 
 async def _send_to_telegram(
-    service: Service, record: Record, task: TaskStarted, reply: ReplyReady, receipt: str, outcome: Outcome
+    service: Service,
+    record: Record,
+    task: TaskStarted,
+    reply: ReplyReady,
+    receipt: str,
+    outcome: DeliveredFiles,
 ) -> None:
     log, key = service.log, reply.session_key
     to = key and _chat_of(service.config.current, task.message.sender.id, session_keys.split(key)[0] or "")
@@ -127,7 +148,7 @@ async def _send_to_telegram(
 
 
 def _chat_of(config: Config, sender: str, agent_id: str) -> Address | None:
-    """Someone else's task goes to them, and not to the owner."""
+    """Returns the Telegram chat for a task's copy. Someone else's task goes to them, and not to the owner."""
     if not config.terminals.tasks.telegram:
         return None
     if sender == OWNER:

@@ -15,7 +15,7 @@ Answerer = Callable[[ToolCall], Awaitable[Receipt]]
 
 
 def _schema(required: list[str], **described: str) -> dict[str, Any]:
-    """Flat, since xiaozhi's servers keep only a schema's type, properties and required."""
+    """Builds a flat schema of strings, since xiaozhi's servers keep only its type, properties and required."""
     properties = {name: {"type": "string", "description": text} for name, text in described.items()}
     return {"type": "object", "properties": properties, "required": required}
 
@@ -43,6 +43,8 @@ TOOLS = [
 
 
 def build_server(answer: Answerer, caller_of: Callable[[Context], Caller]) -> Server[Any]:
+    """Returns an MCP server that passes each call to `answer`."""
+
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=TOOLS)
 

@@ -9,46 +9,7 @@ from markdown_it import MarkdownIt
 from clawbus_bridge.tasks.output_dirs import NotAllowed, is_desktop
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.tasks import TaskStarted
-from clawbus_common.text.i18n import Language
-
-WORDS: dict[Language, dict[str, str]] = {
-    "en": {
-        "running": "The task is still running. Ask for its status in a little while. Its id is {id}.",
-        "done": "Done. ",
-        "saved": "Saved {names} to {place}. ",
-        "many": "{count} files, among them {names},",
-        "desktop": "the desktop",
-        "folder": "the folder {name}",
-        "comma": ", ",
-        "unsaved": "The work is done, but {count} of its files could not be saved: {cause} ",
-        "nowhere": "No file was saved, since no output folder is set up. ",
-        "guest": "No file was saved, since this terminal is not the owner's. ",
-        "failed": "The task failed: {cause}",
-        "refused": "The task was not started: {cause}",
-        "outside": "that output folder is not allowed. terminals.outputDirs allows {folders}.",
-        "nothing": "no folder yet",
-        "none": "There is no task yet.",
-        "unknown": "There is no task with that id.",
-    },
-    "zh": {
-        "running": "任务还在进行中，请稍后再问我进度。任务编号是 {id}。",
-        "done": "任务已完成。",
-        "saved": "已把 {names} 保存到{place}。",
-        "many": "{names} 等 {count} 个文件",
-        "desktop": "桌面",
-        "folder": "文件夹 {name}",
-        "comma": "、",
-        "unsaved": "任务做完了，但有 {count} 个文件没能保存：{cause} ",
-        "nowhere": "还没有设置输出文件夹，所以没有保存文件。",
-        "guest": "这个终端不是主人的，所以没有保存文件。",
-        "failed": "任务失败了：{cause}",
-        "refused": "任务没有开始：{cause}",
-        "outside": "不允许保存到这个文件夹。terminals.outputDirs 允许的是：{folders}。",
-        "nothing": "暂无",
-        "none": "还没有任务。",
-        "unknown": "没有这个编号的任务。",
-    },
-}
+from clawbus_common.text.i18n import Language, translate
 
 CHINESE = re.compile(
     r"^(zh|cn)(\b|_)|chinese|mandarin|cantonese|[中汉漢华華粤粵]|普通话|国语|简体|繁體", re.I
@@ -71,45 +32,64 @@ OPENING = 20_000
 
 
 def language_of(named: str, request: str, default: Language) -> Language:
+    """Chooses a task's language: the one that the caller named, or else that of the request."""
     if named and named.lower() != "auto":
         return "zh" if CHINESE.search(named) else "en"
     return "zh" if HAN.search(request) else "en" if re.search("[A-Za-z]", request) else default
 
 
 def cut(text: str, limit: int) -> str:
+    """Shortens a text to `limit` bytes."""
     data = text.encode(errors="replace")
     return data.decode() if len(data) <= limit else data[: limit - 3].decode(errors="ignore") + "…"
 
 
 def running(task: TaskStarted) -> str:
-    return WORDS[task.language]["running"].format(id=task.id)
+    return translate(
+        task.language,
+        "The task is still running. Ask for its status in a little while. Its id is {id}.",
+        id=task.id,
+    )
+
+
+def no_task(language: Language, was_named: bool) -> str:
+    if was_named:
+        return translate(language, "There is no task with that id.")
+    return translate(language, "There is no task yet.")
 
 
 def failure(language: Language, cause: str) -> str:
-    return WORDS[language]["failed"].format(cause=" ".join(cause.split()))
+    return translate(language, "The task failed: {cause}", cause=" ".join(cause.split()))
 
 
 def refusal(language: Language, error: ClawbusError, allowed: Sequence[str]) -> str:
-    words = WORDS[language]
-    outside = words["outside"].format(folders=words["comma"].join(allowed) or words["nothing"])
-    return words["refused"].format(cause=outside if isinstance(error, NotAllowed) else error)
+    """Says why a task's output folder cannot be used."""
+    if not isinstance(error, NotAllowed):
+        return translate(language, "The task was not started: {cause}", cause=error)
+    return translate(
+        language,
+        "The task was not started: that output folder is not allowed. terminals.outputDirs allows {folders}.",
+        folders=translate(language, ", ").join(allowed) or translate(language, "no folder yet"),
+    )
 
 
 def success(
     task: TaskStarted, answer: str, saved: Sequence[Path], problems: Sequence[str], limit: int
 ) -> str:
-    """`problems` has a cause for each file that was not saved."""
-    words = WORDS[task.language]
-    text = words["unsaved"].format(count=len(problems), cause=problems[0]) if problems else words["done"]
-    if task.folder is None:
-        text += words["guest" if task.for_guest else "nowhere"]
-    elif saved:
-        folder = Path(task.folder)
-        place = words["desktop"] if is_desktop(folder) else words["folder"].format(name=folder.name)
-        names = words["comma"].join(path.name for path in saved[:NAMES_SPOKEN])
-        if len(saved) > NAMES_SPOKEN:
-            names = words["many"].format(count=len(saved), names=names)
-        text += words["saved"].format(names=names, place=place)
+    """Says what became of the files, and then as much of the answer as fits into `limit` bytes.
+
+    `problems` has a cause for each file that was not saved.
+    """
+    if problems:
+        text = translate(
+            task.language,
+            "The work is done, but {count} of its files could not be saved: {cause} ",
+            count=len(problems),
+            cause=problems[0],
+        )
+    else:
+        text = translate(task.language, "Done. ")
+    text += _about_files(task, saved)
     room = limit - len(text.encode(errors="replace"))
     spoken = _spoken(answer, room)
     # The whole of an answer that fits, or else only its opening, since the rest is in the file.
@@ -118,8 +98,24 @@ def success(
     return cut((text + spoken).strip(), limit)
 
 
+def _about_files(task: TaskStarted, saved: Sequence[Path]) -> str:
+    language = task.language
+    if task.folder is None and task.for_guest:
+        return translate(language, "No file was saved, since this terminal is not the owner's. ")
+    if task.folder is None:
+        return translate(language, "No file was saved, since no output folder is set up. ")
+    if not saved:
+        return ""
+    names = translate(language, ", ").join(path.name for path in saved[:NAMES_SPOKEN])
+    if len(saved) > NAMES_SPOKEN:
+        names = translate(language, "{count} files, among them {names},", count=len(saved), names=names)
+    if is_desktop(folder := Path(task.folder)):
+        return translate(language, "Saved {names} to the desktop. ", names=names)
+    return translate(language, "Saved {names} to the folder {folder}. ", names=names, folder=folder.name)
+
+
 def title(answer: str, request: str) -> str:
-    """The answer's opening heading, or else the request's first clause."""
+    """Names an answer's file after its opening heading, or else after the request's first clause."""
     opening = answer.lstrip()[:OPENING]
     heading = _lines(opening)[:1] if opening.startswith("#") else []
     clauses = re.split(r"[，。！？；\n]|[,.!?;](?: |$)| and (?:send|save|put) ", request[:OPENING])
@@ -130,7 +126,7 @@ def title(answer: str, request: str) -> str:
 
 
 def _lines(markdown: str) -> list[str]:
-    """The prose, without its marks, its code blocks and its tables."""
+    """Returns the prose, without its marks, its code blocks and its tables."""
     lines, in_table = [], False
     for token in MarkdownIt().enable(["table", "strikethrough"]).parse(markdown):
         in_table = token.type == "table_open" or (in_table and token.type != "table_close")
@@ -144,6 +140,7 @@ def _lines(markdown: str) -> list[str]:
 
 
 def _spoken(answer: str, room: int) -> str:
+    """Returns the answer's first sentences that fit into `room` bytes, without those about files."""
     text = ""
     for line in _lines(answer[:OPENING]):
         for sentence in SENTENCE.findall(line):

@@ -1,4 +1,4 @@
-"""The routes, and the work that goes on behind them."""
+"""The `/mcp` route, and the background work for tasks: delivering them, and taking calls from other places."""
 
 import asyncio
 import logging
@@ -27,23 +27,24 @@ RESTART_SECONDS = 2
 
 
 @asynccontextmanager
-async def door(service: Service) -> AsyncIterator[APIRouter]:
-    desk = TaskHandlers(service)
-    endpoint = McpEndpoint(desk)
+async def task_routes(service: Service) -> AsyncIterator[APIRouter]:
+    """Yields the routes, and runs the background work meanwhile."""
+    handlers = TaskHandlers(service)
+    endpoint = McpEndpoint(handlers)
     consumer = Consumer(
         service.log, "tasks", subjects.ALL_TASKS, partial(deliver, service), at_once=MOST_OPEN_TASKS
     )
     router = APIRouter()
     for path in ("/mcp", "/mcp/"):
         router.add_route(path, endpoint, methods=["POST"])  # type: ignore[arg-type]
-    works: list[Callable[[], Awaitable[None]]] = [
+    loops: list[Callable[[], Awaitable[None]]] = [
         consumer.run,
         endpoint.run,
-        partial(CALL.serve, service.log, desk.answer),
-        partial(_dial_access_points, service, desk),
+        partial(CALL.serve, service.log, handlers.answer),
+        partial(_dial_access_points, service, handlers),
     ]
     # Not a task group, which would wrap the port's own errors.
-    running = [asyncio.create_task(_keep_running(work)) for work in works]
+    running = [asyncio.create_task(_keep_running(work)) for work in loops]
     try:
         yield router
     finally:
@@ -51,24 +52,24 @@ async def door(service: Service) -> AsyncIterator[APIRouter]:
 
 
 class McpEndpoint:
-    """Loads the SDK when the first request comes."""
+    """The ASGI application of `/mcp`. It loads the SDK when the first request comes."""
 
-    def __init__(self, desk: TaskHandlers) -> None:
-        self._desk = desk
-        self._wanted = asyncio.Event()
+    def __init__(self, handlers: TaskHandlers) -> None:
+        self._handlers = handlers
+        self._requested = asyncio.Event()
         self._app: asyncio.Future[ASGIApp] = asyncio.Future()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._wanted.set()
+        self._requested.set()
         app = await asyncio.shield(self._app)
         await app(scope, receive, send)
 
     async def run(self) -> None:
-        await self._wanted.wait()
+        await self._requested.wait()
         await _load_sdk()
         from clawbus_bridge.tasks.over_http import session_manager
 
-        manager = session_manager(self._desk.answer)
+        manager = session_manager(self._handlers.answer)
         async with manager.run():
             self._app.set_result(manager.handle_request)
             try:
@@ -77,18 +78,19 @@ class McpEndpoint:
                 self._app = asyncio.Future()
 
 
-async def _dial_access_points(service: Service, desk: TaskHandlers) -> None:
+async def _dial_access_points(service: Service, handlers: TaskHandlers) -> None:
+    """Keeps a connection to each access point in the config, as that changes."""
     links: dict[AccessPoint, asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as tasks:
         while True:
-            wanted = set(service.config.current.terminals.xiaozhi.access_points)
-            for point in links.keys() - wanted:
+            configured = set(service.config.current.terminals.xiaozhi.access_points)
+            for point in links.keys() - configured:
                 links.pop(point).cancel()
-            for point in wanted - links.keys():
+            for point in configured - links.keys():
                 await _load_sdk()
-                from clawbus_bridge.tasks.access_point import Link
+                from clawbus_bridge.tasks.access_point import AccessPointClient
 
-                links[point] = tasks.create_task(_keep_running(Link(point, desk.answer).keep_up))
+                links[point] = tasks.create_task(_keep_running(AccessPointClient(point, handlers.answer).run))
             await asyncio.sleep(CONFIG_SECONDS)
 
 
@@ -102,5 +104,5 @@ async def _keep_running(work: Callable[[], Awaitable[None]]) -> None:
         try:
             await work()
         except Exception:
-            logger.exception("A part of the task door failed; starting it again in %d s.", RESTART_SECONDS)
+            logger.exception("A part of the task service failed; starting it again in %d s.", RESTART_SECONDS)
         await asyncio.sleep(RESTART_SECONDS)

@@ -7,16 +7,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
-from nats.aio.msg import Msg
-from nats.aio.subscription import Subscription
 from pydantic import BaseModel, StringConstraints
 
-from clawbus_bridge.dashboard.conversation import Conversation, Update
+from clawbus_bridge.dashboard.conversation import ChatTranscript, Update
 from clawbus_bridge.dashboard.live import live
-from clawbus_bridge.openai_api.content import Message
+from clawbus_bridge.openai_api.content import RequestMessage
 from clawbus_bridge.openai_api.question import question_in
 from clawbus_common.access import session_keys
-from clawbus_common.bus.log import BUS_ERRORS, STORING_SECONDS, Log
+from clawbus_common.bus.client import BusMessage
+from clawbus_common.bus.log import STORING_SECONDS, Log
 from clawbus_common.bus.progress import Progress
 from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.contracts.memory import all_sessions
@@ -28,6 +27,7 @@ from clawbus_common.events.codec import Record
 from clawbus_common.events.messages import InputMessage
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
+from clawbus_common.text.i18n import LANGUAGES, translate
 from clawbus_common.text.slash_commands import COMMANDS
 
 OWN_SESSIONS = "dashboard:"
@@ -36,11 +36,11 @@ TITLE_LENGTH = 60
 RECHECK_SECONDS = 3.0
 
 
-class Sending(BaseModel):
+class SendBody(BaseModel):
     key: str
     id: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{16,64}$")]
     """The page's own, so that sending again after a lost answer starts no second turn."""
-    message: Message
+    message: RequestMessage
 
 
 def routes(service: Service) -> APIRouter:
@@ -57,7 +57,10 @@ def routes(service: Service) -> APIRouter:
     @router.get("/about")
     async def about(key: str = "main") -> dict[str, object]:
         agent_id, address = chat_of(key)
-        commands = [{"name": name, "en": each.english, "zh": each.chinese} for name, each in COMMANDS.items()]
+        commands = [
+            {"name": name} | {language: translate(language, each.description) for language in LANGUAGES}
+            for name, each in COMMANDS.items()
+        ]
         return {"agent_id": agent_id, "key": address.chat, "commands": commands}
 
     @router.get("/conversations")
@@ -76,7 +79,7 @@ def routes(service: Service) -> APIRouter:
         return live(request, _watch(log, chat_of(key)[1]))
 
     @router.post("/send")
-    async def send(sending: Sending) -> dict[str, str]:
+    async def send(sending: SendBody) -> dict[str, str]:
         agent_id, address = chat_of(sending.key)
         question, inbound = question_in([sending.message], "message"), subjects.inbound(address)
         require_room(service.config, sum(len(upload.data) for upload in question.uploads))
@@ -99,6 +102,7 @@ def routes(service: Service) -> APIRouter:
 
 
 async def _title(log: Log, key: str) -> str:
+    """Returns the start of a session's first message."""
     async with aclosing(log.read(subjects.session(key))) as records:
         async for record in records:
             if isinstance(message := record.event, InputMessage):
@@ -108,21 +112,22 @@ async def _title(log: Log, key: str) -> str:
 
 
 async def _watch(log: Log, address: Address) -> AsyncGenerator[Update | Progress]:
+    """Yields the whole conversation, and then its changes and its streamed text."""
     stored = (subjects.inbound(address), subjects.outbound(address), subjects.session(address.chat))
-    conversation, seen = Conversation(), 0
-    news: asyncio.Queue[Progress | None] = asyncio.Queue()
+    conversation, seen = ChatTranscript(), 0
+    updates: asyncio.Queue[Progress | None] = asyncio.Queue()
 
-    async def hear(message: Msg) -> None:
+    async def hear(message: BusMessage) -> None:
         if message.subject in stored:
             # A subscriber hears of an event just before it is stored. A slow disk gets a second look.
             for delay in (STORING_SECONDS, 10 * STORING_SECONDS):
-                asyncio.get_running_loop().call_later(delay, news.put_nowait, None)
+                asyncio.get_running_loop().call_later(delay, updates.put_nowait, None)
         else:
-            news.put_nowait(Progress.model_validate_json(message.data))
+            updates.put_nowait(Progress.model_validate_json(message.data))
 
     async with AsyncExitStack() as stack:
         for subject in (*stored, subjects.live(address)):
-            stack.push_async_callback(_unsubscribe, await log.client.subscribe(subject, cb=hear))
+            await stack.enter_async_context(log.client.subscribed(subject, hear))
         heard: list[Progress | None] = [None]
         while True:
             has_changed = not seen
@@ -133,7 +138,7 @@ async def _watch(log: Log, address: Address) -> AsyncGenerator[Update | Progress
                     has_changed = True
                 seen = head
             # Text that was streamed goes first, or it would follow the reply that it is the draft of.
-            later = [news.get_nowait() for _ in range(news.qsize())]
+            later = [updates.get_nowait() for _ in range(updates.qsize())]
             for progress in filter(None, (*heard, *later)):
                 yield progress
             if has_changed:
@@ -141,11 +146,12 @@ async def _watch(log: Log, address: Address) -> AsyncGenerator[Update | Progress
             heard = [None]
             if None not in later:
                 with suppress(TimeoutError):
-                    heard = [await asyncio.wait_for(news.get(), RECHECK_SECONDS)]
+                    async with asyncio.timeout(RECHECK_SECONDS):
+                        heard = [await updates.get()]
 
 
 async def _merged(log: Log, names: tuple[str, ...], after: int, last: int) -> AsyncIterator[Record]:
-    """The subjects' events in the log's order. Stopping all at `last` leaves no gap for the next read."""
+    """Yields the subjects' events in the log's order. Stopping all at `last` leaves no gap for the next read."""
     async with AsyncExitStack() as stack:
         readers = [await stack.enter_async_context(aclosing(log.read(name, after=after))) for name in names]
         fronts = {reader: record for reader in readers if (record := await anext(reader, None))}
@@ -156,8 +162,3 @@ async def _merged(log: Log, names: tuple[str, ...], after: int, last: int) -> As
             yield fronts.pop(reader)
             if record := await anext(reader, None):
                 fronts[reader] = record
-
-
-async def _unsubscribe(subscription: Subscription) -> None:
-    with suppress(*BUS_ERRORS):
-        await subscription.unsubscribe()

@@ -5,18 +5,17 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from clawbus_bridge.dashboard.notebook import LARGEST_EDITED_NOTE, ChangedMeanwhile, Notebook
 from clawbus_bridge.http.errors import ApiError
-from clawbus_bridge.memory import search_memory
+from clawbus_bridge.memory import SearchBody, search_memory
 from clawbus_common.access.audiences import OWN_NOTES
 from clawbus_common.home.files import FileMissing
 from clawbus_common.runtime.service import Service
 
 
-class Edit(BaseModel):
+class NoteEdit(BaseModel):
     agent: str
     path: str
     text: Annotated[str, Field(max_length=LARGEST_EDITED_NOTE)]
@@ -37,7 +36,7 @@ def routes(service: Service) -> APIRouter:
     async def notes(agent: str) -> dict[str, Any]:
         book = notebook(agent)
         return {
-            "folders": ["memory", *(name for name in book.places if name not in OWN_NOTES)],
+            "folders": ["memory", *(name for name in book.locations if name not in OWN_NOTES)],
             "notes": [
                 {"path": each.path, "place": each.place, "changedAt": each.changed_at}
                 for each in await asyncio.to_thread(book.entries)
@@ -52,7 +51,7 @@ def routes(service: Service) -> APIRouter:
             raise ApiError(404, str(error)) from None
 
     @router.put("/note")
-    async def save(edit: Edit) -> dict[str, Any]:
+    async def save(edit: NoteEdit) -> dict[str, Any]:
         try:
             return asdict(
                 await asyncio.to_thread(notebook(edit.agent).save, edit.path, edit.text, edit.version)
@@ -61,7 +60,7 @@ def routes(service: Service) -> APIRouter:
             raise ApiError(409, str(error)) from None
 
     @router.post("/search")
-    async def search(request: Request) -> JSONResponse:
-        return await search_memory(service, request)
+    async def search(request: Request) -> dict[str, Any]:
+        return await search_memory(service, SearchBody.parse(await request.body()))
 
     return router

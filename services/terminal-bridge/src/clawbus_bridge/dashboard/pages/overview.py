@@ -8,7 +8,7 @@ from typing import TypeVar
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from clawbus_bridge.dashboard.budgets import Standing, standings
+from clawbus_bridge.dashboard.budgets import BudgetUse, budget_uses
 from clawbus_bridge.dashboard.live import live
 from clawbus_common.bus.consumer_lag import queues
 from clawbus_common.bus.log import Log
@@ -23,7 +23,7 @@ from clawbus_common.home.paths import Home
 from clawbus_common.runtime.alerts import open_alerts
 from clawbus_common.runtime.service import Service, is_ready, readiness
 
-Part = TypeVar("Part")
+T = TypeVar("T")
 
 REFRESH_SECONDS = 3
 PATIENCE_SECONDS = 5
@@ -34,7 +34,7 @@ MOST_FAILURES = 8
 class Spending(Frozen):
     today: Spent
     month: Spent
-    budgets: tuple[Standing, ...]
+    budgets: tuple[BudgetUse, ...]
 
 
 def routes(service: Service) -> APIRouter:
@@ -67,7 +67,7 @@ async def _report(log: Log, config: Config, home: Home) -> dict[str, object]:
     return dict(zip(parts, await asyncio.gather(*map(_if_there, parts.values())), strict=True))
 
 
-async def _if_there(part: Awaitable[Part]) -> Part | None:
+async def _if_there(part: Awaitable[T]) -> T | None:
     try:
         return await part
     except ClawbusError:
@@ -75,7 +75,7 @@ async def _if_there(part: Awaitable[Part]) -> Part | None:
 
 
 async def _last_answer(log: Log) -> int:
-    """A sequence up to which failed turns are past: that of the latest call, unless it failed too."""
+    """Returns a sequence up to which failed turns are past: that of the latest call, unless it failed too."""
     last = await log.last(LEDGER)
     has_failed = last and isinstance(last.event, MoneySettled) and last.event.outcome in ("failed", "unknown")
     return last.seq if last and not has_failed else 0
@@ -98,7 +98,7 @@ async def _spending(log: Log, config: Config) -> Spending:
     # The Costs page has the rest.
     budgets = tuple(
         each
-        for each in standings(config, today, month)
+        for each in budget_uses(config, today, month)
         if each.scope != "audience" and (each.kind != "tokens" or each.used)
     )
     return Spending(today=today.total, month=month.total, budgets=budgets)

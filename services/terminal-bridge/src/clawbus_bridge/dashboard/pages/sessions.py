@@ -28,6 +28,7 @@ from clawbus_common.events.session import Json
 from clawbus_common.history import forks
 from clawbus_common.history.lineage import history_of
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 
 PAGE = 100
 
@@ -35,12 +36,12 @@ Seq = Annotated[int, Field(ge=1, lt=2**63)]
 Cause = Annotated[str, Query(max_length=2000)]
 
 
-class ForkWanted(Frozen):
+class ForkBody(Frozen):
     key: str
     at: Seq | None = None
 
 
-class RerunWanted(Frozen):
+class RerunBody(Frozen):
     key: str
     model: str | None = None
     todays_workspace: bool = False
@@ -52,18 +53,18 @@ def routes(service: Service) -> APIRouter:
     async def newest(key: str) -> Record:
         last = await log.last(subjects.session(key))
         if last is None or isinstance(last.event, SessionForgotten):
-            raise ApiError(404, f"There is no session {key[:200]!r}. It may have been forgotten.")
+            raise ApiError(404, tr("There is no session {key!r}. It may have been forgotten.", key=key[:200]))
         return last
 
     async def event_at(key: str, seq: int) -> Record:
         record = await log.get((await newest(key)).subject, seq)
         if record is None:
-            raise ApiError(404, f"The session {key[:200]!r} has no event {seq}.")
+            raise ApiError(404, tr("The session {key!r} has no event {seq}.", key=key[:200], seq=seq))
         return record
 
     @router.get("")
-    async def find(sought: Annotated[SessionSearchRequest, Query()]) -> FoundSessions:
-        return await FIND_SESSIONS.call(log, sought)
+    async def find(query: Annotated[SessionSearchRequest, Query()]) -> FoundSessions:
+        return await FIND_SESSIONS.call(log, query)
 
     @router.get("/models")
     async def models() -> list[str]:
@@ -108,21 +109,23 @@ def routes(service: Service) -> APIRouter:
         async with aclosing(history_of(log, (await newest(key)).subject)) as records:
             found = await prompt_at(records, at)
         if found is None:
-            raise ApiError(404, f"The session {key[:200]!r} has no model request up to event {at}.")
+            raise ApiError(
+                404, tr("The session {key!r} has no model request up to event {at}.", key=key[:200], at=at)
+            )
         return found
 
     @router.post("/fork")
-    async def fork(wanted: ForkWanted) -> Json:
-        return {"key": await forks.fork(log, wanted.key, wanted.at)}
+    async def fork(body: ForkBody) -> Json:
+        return {"key": await forks.fork(log, body.key, body.at)}
 
     @router.get("/comparison")
     async def comparison(key: str) -> forks.Comparison:
         return await forks.comparison_of(log, key)
 
     @router.post("/rerun")
-    async def rerun(request: Request, wanted: RerunWanted) -> forks.Comparison:
+    async def rerun(request: Request, body: RerunBody) -> forks.Comparison:
         running = asyncio.create_task(
-            forks.rerun(log, wanted.key, model=wanted.model, todays_workspace=wanted.todays_workspace)
+            forks.rerun(log, body.key, model=body.model, todays_workspace=body.todays_workspace)
         )
         # The body has been read, so all that can still come is a hang-up. Nobody pays for turns after that.
         leaving = asyncio.ensure_future(request.receive())

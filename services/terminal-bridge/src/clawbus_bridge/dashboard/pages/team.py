@@ -49,7 +49,7 @@ def _agent(config: Config, agent: Agent) -> Json:
 
 
 def _places(config: Config) -> Iterator[tuple[str | None, Json]]:
-    """Wherever the config names the agent that answers. No token or address with a secret is among them."""
+    """Yields each chat, device or hook for which the config names an agent. None holds a token or a secret."""
     for binding in config.bindings:
         yield binding.agent_id, _binding(config, binding)
     for account, bot in config.channels.telegram.bots.items():

@@ -39,7 +39,9 @@ CLOCK_SLACK_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
-class Product:
+class OutputFile:
+    """A file that a task made."""
+
     folders: Folders
     root: Path
     path: Path
@@ -48,8 +50,8 @@ class Product:
 
 
 @dataclass
-class Doings:
-    """What one session did."""
+class SessionActivity:
+    """What one session wrote, sent, ran and delegated."""
 
     agent_id: str
     for_task: bool = True
@@ -57,14 +59,14 @@ class Doings:
     written_at: dict[str, float] = field(default_factory=dict)
     commands: list[tuple[float, float]] = field(default_factory=list)
     """When its commands ran."""
-    helpers: list[str] = field(default_factory=list)
+    delegates: list[str] = field(default_factory=list)
     _calls: dict[str, ToolCall] = field(default_factory=dict)
     _began: dict[str, float] = field(default_factory=dict)
     _path_of_call: dict[str, tuple[str, bool]] = field(default_factory=dict)
 
     @property
     def paths(self) -> dict[str, bool]:
-        """What it wrote or sent, and whether that went to the usual chat.
+        """The files that it wrote or sent, and whether each went to the usual chat.
 
         In the order of the calls, since those of one step end in any order.
         """
@@ -74,7 +76,7 @@ class Doings:
         self.audience = record.origin.audience or self.audience
         match event := record.event:
             case WorkBegan():
-                self.helpers.append(event.message.session_key)
+                self.delegates.append(event.message.session_key)
             case ModelResponded():
                 self._calls.update((call.id, call) for call in event.calls)
             case ToolStarted():
@@ -100,29 +102,30 @@ class Doings:
         return folders_for(config.current, config.home, agent, self.audience) if self.audience else None
 
 
-async def doings_for(log: Log, session_key: str, task: Record) -> list[Doings]:
+async def activity_for(log: Log, session_key: str, task: Record) -> list[SessionActivity]:
+    """Reads what a task's session and those that worked for it did."""
     keys, found = [session_key], []
     for key in keys:
-        doings = Doings(session_keys.split(key)[0] or "")
+        activity = SessionActivity(session_keys.split(key)[0] or "")
         async for record in log.read(subjects.session(key), after=task.seq):
             if record.origin.cause == task.origin.cause:
-                doings.add(record)
-        found.append(doings)
-        keys += [helper for helper in dict.fromkeys(doings.helpers) if helper not in keys]
+                activity.add(record)
+        found.append(activity)
+        keys += [delegate for delegate in dict.fromkeys(activity.delegates) if delegate not in keys]
     return found + (await _meanwhile(log, task) if any(each.commands for each in found) else [])
 
 
-async def _meanwhile(log: Log, task: Record) -> list[Doings]:
-    """What was written for other messages, and so must not be taken for a command's work."""
-    others: dict[str, Doings] = {}
+async def _meanwhile(log: Log, task: Record) -> list[SessionActivity]:
+    """Reads what was written for other messages, and so must not be taken for a command's work."""
+    others: dict[str, SessionActivity] = {}
     async for record in log.read(subjects.ALL_SESSIONS, after=task.seq):
         if record.origin.cause != task.origin.cause and isinstance(
             record.event, ModelResponded | ToolFinished
         ):
             if record.subject not in others and (agent_id := await _agent_in(log, record.subject)):
-                others[record.subject] = Doings(agent_id, for_task=False)
-            if doings := others.get(record.subject):
-                doings.add(record)
+                others[record.subject] = SessionActivity(agent_id, for_task=False)
+            if activity := others.get(record.subject):
+                activity.add(record)
     return list(others.values())
 
 
@@ -134,16 +137,16 @@ async def _agent_in(log: Log, subject: str) -> str | None:
     return None
 
 
-def products_of(config: LiveConfig, sessions: list[Doings]) -> list[Product]:
-    """Those that are still there. This blocks."""
-    products: dict[Path, Product] = {}
+def files_made(config: LiveConfig, sessions: list[SessionActivity]) -> list[OutputFile]:
+    """Returns the files that the sessions made and that are still there. This blocks."""
+    products: dict[Path, OutputFile] = {}
     shared = shared_folder(config.current, config.home)
     foreign = set(_last_written_by_others(config, sessions))
-    for doings in sessions:
-        if not (doings.for_task and (folders := doings.folders(config))):
+    for activity in sessions:
+        if not (activity.for_task and (folders := activity.folders(config))):
             continue
-        made = (path for path in _made_by_commands(folders, doings.commands) if path not in foreign)
-        named = doings.paths
+        made = (path for path in _made_by_commands(folders, activity.commands) if path not in foreign)
+        named = activity.paths
         for path in (*named, *made):
             with suppress(FileRefused):
                 root, real = folders.locate(path, writing=False)
@@ -158,21 +161,21 @@ def products_of(config: LiveConfig, sessions: list[Doings]) -> list[Product]:
                 ):
                     sent = named.get(path, False) or (real in products and products[real].sent)
                     with folders.open(str(real)):
-                        products[real] = Product(folders, root, real, sent)
+                        products[real] = OutputFile(folders, root, real, sent)
     return list(products.values())
 
 
-def places(products: list[Product]) -> list[Path]:
-    """Where each goes in the output folder: files keep their places relative to one another."""
+def relative_paths(products: list[OutputFile]) -> list[Path]:
+    """Returns each file's path in the output folder, so that they keep their places relative to one another."""
     inside = [product.path.relative_to(product.root) for product in products]
     common = os.path.commonpath([path.parent for path in inside]) if inside else ""
     return [path.relative_to(common) for path in inside]
 
 
-def _last_written_by_others(config: LiveConfig, sessions: list[Doings]) -> Iterator[str]:
-    for doings in sessions:
-        if not doings.for_task and (folders := doings.folders(config)):
-            for path, time in doings.written_at.items():
+def _last_written_by_others(config: LiveConfig, sessions: list[SessionActivity]) -> Iterator[str]:
+    for activity in sessions:
+        if not activity.for_task and (folders := activity.folders(config)):
+            for path, time in activity.written_at.items():
                 with suppress(FileRefused, OSError):
                     if (real := folders.locate(path, writing=False)[1]).lstat().st_ctime <= time:
                         yield str(real)
@@ -185,7 +188,7 @@ def _is_direct(folders: Folders, path: str, inside: tuple[str, ...]) -> bool:
 
 
 def _made_by_commands(folders: Folders, commands: list[tuple[float, float]]) -> Iterator[str]:
-    """A command does not say what it wrote, so take what changed while it ran."""
+    """Yields the files that changed while a command ran, since a command does not say what it wrote."""
     for root in folders.roots("write") if commands else ():
         for folder, subfolders, names in os.walk(root):
             skipped = (*BY_PRODUCTS, INBOX, "skills") if folder == str(folders.workspace) else BY_PRODUCTS
