@@ -54,10 +54,6 @@ class BusClient:
         return self.connection.stats["reconnects"]
 
     @property
-    def stats(self) -> dict[str, int]:
-        return self.connection.stats
-
-    @property
     def max_payload(self) -> int:
         """The most bytes that the server takes in one message."""
         return self.connection.max_payload

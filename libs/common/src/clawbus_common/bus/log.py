@@ -13,7 +13,6 @@ from cachetools import LRUCache
 from nats.aio.client import Client
 from nats.js import api
 from nats.js.errors import APIError, BucketNotFoundError, NotFoundError
-from nats.js.kv import KeyValue
 
 from clawbus_common.bus.batches import StoredEvent, read_in_batches
 from clawbus_common.bus.blobs import BUCKET, Blobs, MissingBlob, is_stored, overwrite
@@ -91,14 +90,6 @@ class Log:
             store = await jetstream.create_object_store(BUCKET, replicas=replicas)
         copies = stream.config.num_replicas or 1
         return cls(client, Blobs(client, store, replicated=copies > 1), copies, redactor)
-
-    async def bucket(self, name: str, ttl: float) -> KeyValue:
-        try:
-            return self.client.guard(await self.jetstream.key_value(name))
-        except BucketNotFoundError:
-            return self.client.guard(
-                await self.jetstream.create_key_value(bucket=name, ttl=ttl, replicas=self.replicas)
-            )
 
     async def append(
         self,

@@ -21,5 +21,5 @@ class Health(Frozen):
 
 
 def health_of(channel: str, account: str) -> Method[ChannelHealthRequest, Health]:
-    """One for each account, since only the process that receives for it knows."""
+    """Returns the method that gives one account's health, which only the process that receives for it knows."""
     return Method(f"channel-{channel}", f"health.{subjects.token(account)}", ChannelHealthRequest, Health)

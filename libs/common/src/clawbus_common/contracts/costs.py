@@ -4,9 +4,12 @@ from datetime import date
 
 from clawbus_common.bus.rpc import Method
 from clawbus_common.events.base import Frozen
+from clawbus_common.text.i18n import tr
 
 
 class CostRequest(Frozen):
+    """Which calls to count. Each field that is set narrows them."""
+
     since: date | None = None
     until: date | None = None
     agent_id: str | None = None
@@ -15,6 +18,8 @@ class CostRequest(Frozen):
 
 
 class Spent(Frozen):
+    """The sum of some model calls. `name` is what they have in common, such as a day or an agent."""
+
     name: str
     usd: float | None
     """Unset where no call had a known price."""
@@ -37,18 +42,23 @@ class Spent(Frozen):
 
     @property
     def saved_share(self) -> float:
-        """Of what it would have cost with no cache."""
+        """What caches saved, as a share of what it would have cost without them."""
         without_cache = (self.usd or 0) + self.saved_usd
         return self.saved_usd / without_cache if without_cache > 0 else 0
 
     def in_words(self) -> str:
-        text = "unknown" if self.usd is None else dollars(self.usd)
-        if self.unpriced_calls:
-            text += f" ({'' if self.usd is None else 'and '}{self.unpriced_tokens:,} tokens of unknown price)"
+        """Returns the cost, with what is unknown about it and what caches saved."""
+        text = tr("unknown") if self.usd is None else dollars(self.usd)
+        if self.unpriced_calls and self.usd is None:
+            text = tr("{cost} ({tokens:,} tokens of unknown price)", cost=text, tokens=self.unpriced_tokens)
+        elif self.unpriced_calls:
+            text = tr(
+                "{cost} (and {tokens:,} tokens of unknown price)", cost=text, tokens=self.unpriced_tokens
+            )
         if self.unknown_calls:
-            text += f", with {self.unknown_calls} of unknown outcome"
+            text = tr("{cost}, with {count} of unknown outcome", cost=text, count=self.unknown_calls)
         if self.saved_usd > 0:
-            text += f"; caches saved {self.saved_share:.0%}"
+            text = tr("{cost}; caches saved {share:.0%}", cost=text, share=self.saved_share)
         return text
 
 
@@ -59,7 +69,7 @@ class CostReport(Frozen):
 
 
 class DailySpend(Spent):
-    """By one agent on one model. `name` is the day."""
+    """What one agent spent on one model in a day. `name` is the day."""
 
     agent_id: str
     model: str
@@ -70,10 +80,10 @@ class DailyCosts(Frozen):
 
 
 def dollars(usd: float) -> str:
-    """Never rounds a real cost to nothing."""
+    """Formats an amount, and never rounds a real cost to nothing."""
     if usd == 0 or abs(usd) >= 0.1:
         return f"${usd:,.2f}"
-    return f"${usd:.4f}" if abs(usd) >= 0.0001 else "under $0.0001"
+    return f"${usd:.4f}" if abs(usd) >= 0.0001 else tr("under $0.0001")
 
 
 COSTS = Method("memory", "costs", CostRequest, CostReport)

@@ -1,45 +1,16 @@
-"""A voice terminal as the services see it: its chat, and what the bridge does there for a runner."""
+"""What a runner can ask the bridge to do at a voice terminal."""
 
-import re
 from typing import Any
 
+from clawbus_common.access.device_chats import DEVICE_CHANNEL as DEVICE_CHANNEL
+from clawbus_common.access.device_chats import chat_of as chat_of
+from clawbus_common.access.device_chats import language_at as language_at
+from clawbus_common.access.device_chats import said_in as said_in
 from clawbus_common.bus.rpc import Method
-from clawbus_common.config.schema import Config
-from clawbus_common.config.sections.devices import Device
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Address, Frozen, Sender
-from clawbus_common.events.channel import MessageReceived
+from clawbus_common.events.base import Address, Frozen
 
-DEVICE_CHANNEL = "xiaozhi"
 TOOL_SECONDS = 30
-_UNCONFIGURED = Device()
-
-
-def settings_of(config: Config, mac: str) -> Device:
-    return config.terminals.devices.get(mac, _UNCONFIGURED)
-
-
-def chat_of(config: Config, mac: str) -> Address:
-    """The account is whom the device speaks for, so its next user hears nothing that was meant for the last."""
-    return Address(channel=DEVICE_CHANNEL, account=settings_of(config, mac).person or "owner", chat=mac)
-
-
-def said_in(config: Config, chat: Address, text: str = "") -> MessageReceived:
-    return MessageReceived(
-        id="",
-        address=chat,
-        sender=Sender(id=chat.account),
-        text=text,
-        agent_id=settings_of(config, chat.chat).agent_id,
-        session_key=f"{DEVICE_CHANNEL}:{chat.chat}:{chat.account}",
-    )
-
-
-def language_at(config: Config, mac: str, said: str) -> str:
-    """For what Clawbus itself says in answer."""
-    if re.search("[\u4e00-\u9fff]", said):
-        return "zh"
-    return settings_of(config, mac).language or ("en" if said else config.language)
 
 
 class DeviceToolsRequest(Frozen):
@@ -62,11 +33,12 @@ class DeviceResult(Frozen):
 
 
 def list_tools(chat: Address) -> Method[DeviceToolsRequest, DeviceTools]:
-    """Served, as is `call_tool`, only while the device is connected."""
+    """Returns the method that lists a device's tools. Like `call_tool`, it is served only while that is connected."""
     return Method("terminal-bridge", f"tools.{subjects.chat(chat)}", DeviceToolsRequest, DeviceTools)
 
 
 def call_tool(chat: Address) -> Method[DeviceCall, DeviceResult]:
+    """Returns the method that runs one of a device's tools."""
     return Method("terminal-bridge", f"call.{subjects.chat(chat)}", DeviceCall, DeviceResult)
 
 

@@ -1,8 +1,6 @@
 """What the memory service can be asked. It alone opens the projections, so every read comes through here."""
 
-import asyncio
 import uuid
-from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
@@ -10,16 +8,13 @@ from pydantic import Field
 
 from clawbus_common.bus.log import Log
 from clawbus_common.bus.rpc import Method
-from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Frozen
-from clawbus_common.runtime.service import is_ready
+from clawbus_common.runtime.long_calls import while_alive
 
 # An answer waits until the projection has caught up, which can mean reading the whole log.
 CATCH_UP_SECONDS = 900
 FORGET_SECONDS = 24 * 3600
 SESSIONS_PER_PAGE = 1000
-HELD_PING_SECONDS = 3
-MISSED_PINGS = 10
 LONGEST_SEARCH = 200
 
 
@@ -105,6 +100,8 @@ class CallCost(Frozen):
 
 
 class WorkOfCause(Frozen):
+    """The sessions and the model calls that one message set off."""
+
     sessions: tuple[SessionOfCause, ...]
     """In the order in which they joined in."""
     calls: tuple[CallCost, ...]
@@ -185,6 +182,8 @@ class ForgottenJob(Frozen):
 
 
 class Forgotten(Frozen):
+    """What was erased, or in a dry run would be."""
+
     sessions: tuple[str, ...]
     """The keys of the session and its descendants."""
     files: tuple[str, ...]
@@ -194,7 +193,7 @@ class Forgotten(Frozen):
 
 
 class Nothing(Frozen):
-    pass
+    """The question or the answer of a method that has none."""
 
 
 FORGET = Method("memory", "forget", ForgetSessionRequest, Forgotten)
@@ -213,46 +212,26 @@ RUNNING_TURNS = Method("memory", "running_turns", Nothing, RunningTurns)
 REBUILD = Method("memory", "rebuild", RebuildRequest, RowCounts)
 
 
-async def forget_session(log: Log, wanted: ForgetSessionRequest | ForgetIdleRequest) -> Forgotten:
-    """Waits for as long as the erasing takes, but not for a service that has died."""
-    ticket, timeout = uuid.uuid4().hex, FORGET_SECONDS
-    wanted = wanted.model_copy(update={"ticket": ticket})
-    call = asyncio.create_task(
-        FORGET.call(log, wanted, timeout=timeout)
-        if isinstance(wanted, ForgetSessionRequest)
-        else FORGET_IDLE.call(log, wanted, timeout=timeout)
+async def forget_session(log: Log, request: ForgetSessionRequest | ForgetIdleRequest) -> Forgotten:
+    """Erases sessions, and waits for as long as that takes. It may restart the broker meanwhile."""
+    request = request.model_copy(update={"ticket": uuid.uuid4().hex})
+    call = (
+        FORGET.call(log, request, timeout=FORGET_SECONDS)
+        if isinstance(request, ForgetSessionRequest)
+        else FORGET_IDLE.call(log, request, timeout=FORGET_SECONDS)
     )
-    missed, connection = 0, log.client.stats["reconnects"]
-    try:
-        while not (await asyncio.wait([call], timeout=1))[0]:
-            missed = 0 if await _answers_a_ping(log) else missed + 1
-            if missed >= MISSED_PINGS:
-                raise ClawbusError("The memory service stopped answering.")
-            # Erasing may restart the broker, and an answer that is sent before we are back is lost.
-            if not missed and connection != (connection := log.client.stats["reconnects"]):
-                call.cancel()
-                call = asyncio.create_task(
-                    FORGET_OUTCOME.call(log, ForgetOutcomeRequest(ticket=ticket), timeout=timeout)
-                )
-        return call.result()
-    finally:
-        call.cancel()
-
-
-async def _answers_a_ping(log: Log) -> bool:
-    """During a planned restart a ping is held back, for minutes if the gateway has died in it."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(HELD_PING_SECONDS):
-            return await is_ready(log, "memory")
-    return False
+    outcome = ForgetOutcomeRequest(ticket=request.ticket)
+    return await while_alive(
+        log, "memory", call, lambda: FORGET_OUTCOME.call(log, outcome, timeout=FORGET_SECONDS)
+    )
 
 
 async def all_sessions(log: Log, agent_id: str | None = None) -> list[SessionSummary]:
-    """Every session, the most recently active first."""
+    """Returns every session, the most recently active first."""
     sessions: list[SessionSummary] = []
     while True:
-        wanted = SessionListRequest(agent_id=agent_id, after=sessions[-1].first_seq if sessions else 0)
-        page = await LIST_SESSIONS.call(log, wanted, timeout=CATCH_UP_SECONDS)
+        request = SessionListRequest(agent_id=agent_id, after=sessions[-1].first_seq if sessions else 0)
+        page = await LIST_SESSIONS.call(log, request, timeout=CATCH_UP_SECONDS)
         sessions += page.sessions
-        if len(page.sessions) < wanted.limit:
+        if len(page.sessions) < request.limit:
             return sorted(sessions, key=lambda session: session.updated_at, reverse=True)

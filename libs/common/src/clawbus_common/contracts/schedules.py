@@ -6,20 +6,31 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
+from clawbus_common.access.recipients import recipient as recipient
 from clawbus_common.bus.rpc import Method
-from clawbus_common.config.schema import Config
-from clawbus_common.config.sections.schedules import chat_address
-from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Address, Frozen, Origin
 from clawbus_common.events.schedules import Creator, JobSession, RunOutcome
+from clawbus_common.text.i18n import tr, translatable
 
 LONGEST_JOB_TEXT = 8000
 BY_OWNER = Creator(audience=OWNER)
 """Who asks at the command line or in the dashboard."""
+_LABELS = {
+    "reminder": translatable("reminder"),
+    "main": translatable("main"),
+    "isolated": translatable("isolated"),
+    "heartbeat": translatable("heartbeat"),
+    "running": translatable("running"),
+    "ok": translatable("ok"),
+    "silent": translatable("silent"),
+    "stopped": translatable("stopped"),
+    "failed": translatable("failed"),
+    "undelivered": translatable("undelivered"),
+}
 
 
 class AddJobRequest(Frozen):
-    """As people write it. The router checks it."""
+    """A new job, as people write it. The router checks it."""
 
     creator: Creator
     origin: Origin
@@ -39,6 +50,8 @@ class AddJobRequest(Frozen):
 
 
 class JobActionRequest(Frozen):
+    """Names a job to run or remove, and who asks."""
+
     by: Creator
     origin: Origin
     job: str
@@ -57,13 +70,31 @@ class LastRun(Frozen):
     result: str | None = None
     """Given where there was no chat to send it to."""
 
+    def __str__(self) -> str:
+        outcome = tr(_LABELS[self.status])
+        outcome = tr("{outcome}, late", outcome=outcome) if self.late else outcome
+        if self.reason:
+            return tr(
+                "Last run: {time:%Y-%m-%d %H:%M:%S}, {outcome}. {reason}",
+                time=self.at,
+                outcome=outcome,
+                reason=self.reason,
+            )
+        return tr("Last run: {time:%Y-%m-%d %H:%M:%S}, {outcome}", time=self.at, outcome=outcome)
+
 
 class JobStatus(Frozen):
+    """A job or a heartbeat, with its next run and its last."""
+
     id: str
     name: str
     kind: Literal["reminder", "main", "isolated", "heartbeat"]
     message: str
     schedule: str
+    """In words, in the home's language. Code reads the next three fields, of which one is set."""
+    once_at: datetime | None = None
+    every_seconds: float | None = None
+    cron: str | None = None
     tz: str
     agent_id: str
     audience: str
@@ -74,22 +105,30 @@ class JobStatus(Frozen):
     last_run: LastRun | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {to_camel(name): value for name, value in self.model_dump().items()}
+        """Returns the job as `clawbus cron --json` prints it."""
+        fields = self.model_dump(exclude={"once_at", "every_seconds", "cron"})
+        return {to_camel(name): value for name, value in fields.items()}
 
     def summary(self) -> str:
-        following = f"{self.next_run_at:%a %Y-%m-%d %H:%M:%S} {self.tz}" if self.next_run_at else "none"
+        """Returns the job as a few lines of a listing."""
+        to = self.to or tr("no chat")
         lines = [
-            f"{self.id}  {self.name}",
-            f"  {self.kind}, {self.schedule}, to {self.to or 'no chat'}",
-            f"  Next run: {f'paused. {self.paused}' if self.paused else following}",
+            tr("{kind}, {schedule}, to {chat}", kind=tr(_LABELS[self.kind]), schedule=self.schedule, chat=to)
         ]
+        if self.paused:
+            lines.append(tr("Next run: paused. {reason}", reason=self.paused))
+        elif self.next_run_at:
+            lines.append(
+                tr("Next run: {time:%a %Y-%m-%d %H:%M:%S} {zone}", time=self.next_run_at, zone=self.tz)
+            )
+        else:
+            lines.append(tr("Next run: none"))
         if self.kind != "reminder" and self.audience != str(OWNER):
-            lines.append("  It has the files, memory and tools of that chat, and none of the owner's.")
+            lines.append(tr("It has the files, memory and tools of that chat, and none of the owner's."))
         if run := self.last_run:
-            ending = f"{run.status}{', late' if run.late else ''}{f'. {run.reason}' if run.reason else ''}"
-            lines.append(f"  Last run: {run.at:%Y-%m-%d %H:%M:%S}, {ending}")
-            lines += [f"  Result: {run.result}"] if run.result else []
-        return "\n".join(lines)
+            lines.append(str(run))
+            lines += [tr("Result: {result}", result=run.result)] if run.result else []
+        return "\n  ".join([f"{self.id}  {self.name}", *lines])
 
 
 class JobList(Frozen):
@@ -98,17 +137,9 @@ class JobList(Frozen):
     """The subjects of the sessions in which they were written."""
 
 
-def owners_origin(door: str) -> Origin:
-    return Origin(cause=f"{door}_{uuid.uuid4().hex}", audience=OWNER)
-
-
-def recipient(config: Config, to: str, account: str | None, agent: str | None) -> Address:
-    """The chat that the owner has named, reached by the agent's own bot unless they name an account."""
-    account = account or config.bot_of((agent or config.agents.default.id).lower())
-    try:
-        return chat_address(to.strip(), account or config.channels.telegram.default_bot)
-    except ValueError as error:
-        raise ClawbusError(f"Cannot send to {to[:80]!r}: {error}.") from None
+def owners_origin(client: str) -> Origin:
+    """Returns a new origin for what the owner asks at a client, such as `cli` or `dashboard`."""
+    return Origin(cause=f"{client}_{uuid.uuid4().hex}", audience=OWNER)
 
 
 ADD_JOB = Method("router", "add_job", AddJobRequest, JobStatus)

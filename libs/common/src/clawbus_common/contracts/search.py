@@ -40,7 +40,7 @@ class SearchResults(Frozen):
     degraded: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        """As users and models get it."""
+        """Returns the results as users and models get them."""
         results = [found.model_dump(mode="json", exclude={"source"}) for found in self.results]
         shown = {"results": [{to_camel(name): value for name, value in each.items()} for each in results]}
         return shown | ({"degraded": self.degraded} if self.degraded else {})
@@ -81,7 +81,7 @@ class Skipped(Frozen):
 
 
 class IndexStatus(Frozen):
-    """Covers all the audiences of an agent."""
+    """The state of an agent's search index, over all its audiences."""
 
     agent_id: str
     mode: Literal["hybrid", "keyword", "off"]

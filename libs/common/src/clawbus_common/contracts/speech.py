@@ -4,22 +4,21 @@ A minute of it is more than one NATS message holds. So a question names an inbox
 which the runner fetches or hands over the audio in pieces.
 """
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from nats.aio.msg import Msg
 from pydantic import BaseModel
 
+from clawbus_common.bus import transfers
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.bus.rpc import Method
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Origin
+from clawbus_common.text.i18n import tr
 
 HEARING_RATE = 16_000
 LONGEST_RECORDING_SECONDS = 120
 LONGEST_TEXT = 4096
-LARGEST_PIECE = 256 * 1024
-PIECE_SECONDS = 10
 # A local model may have to be downloaded first.
 PATIENCE_SECONDS = 200
 
@@ -55,65 +54,53 @@ SPEAK = Method("agent-runner", "speak", SpeechRequest, Spoken)
 async def transcribe(
     log: Log, pcm16k: bytes, agent_id: str, origin: Origin, language: str | None = None
 ) -> str:
-    """The words, or "" if there are none. `terminals.speech.language` is the default. Raises `ClawbusError`."""
+    """Returns the words, or "" for none. `terminals.speech.language` is the default. Raises `ClawbusError`."""
     if len(pcm16k) > LONGEST_RECORDING_SECONDS * HEARING_RATE * 2:
-        raise ClawbusError(f"The recording is longer than {LONGEST_RECORDING_SECONDS} s.")
-    piece = _piece_size(log)
-    async with _inbox(log, lambda start: pcm16k[int(start) : int(start) + piece]) as inbox:
-        wanted = TranscriptionRequest(
-            agent_id=agent_id, origin=origin, inbox=inbox, size=len(pcm16k), language=language
-        )
-        return (await TRANSCRIBE.call(log, wanted, timeout=PATIENCE_SECONDS)).text
+        raise ClawbusError(tr("The recording is longer than {seconds} s.", seconds=LONGEST_RECORDING_SECONDS))
+    with _reaching_the_bus():
+        async with transfers.offering(log.client, pcm16k) as inbox:
+            request = TranscriptionRequest(
+                agent_id=agent_id, origin=origin, inbox=inbox, size=len(pcm16k), language=language
+            )
+            return (await TRANSCRIBE.call(log, request, timeout=PATIENCE_SECONDS)).text
 
 
 async def speak(log: Log, text: str, agent_id: str, origin: Origin, rate: int) -> bytes:
-    """Empty if the text has nothing to pronounce. Raises `ClawbusError`."""
+    """Returns the text as audio, which is empty if there is nothing to pronounce. Raises `ClawbusError`."""
     if len(text) > LONGEST_TEXT:
-        raise ClawbusError(f"At most {LONGEST_TEXT} characters can be spoken at once.")
-    pcm = bytearray()
-    async with _inbox(log, pcm.extend) as inbox:
-        text = text.encode(errors="ignore").decode()
-        wanted = SpeechRequest(agent_id=agent_id, origin=origin, inbox=inbox, text=text, rate=rate)
-        await SPEAK.call(log, wanted, timeout=PATIENCE_SECONDS)
+        raise ClawbusError(tr("At most {limit} characters can be spoken at once.", limit=LONGEST_TEXT))
+    pcm, text = bytearray(), text.encode(errors="ignore").decode()
+    with _reaching_the_bus():
+        async with transfers.collecting(log.client, pcm) as inbox:
+            request = SpeechRequest(agent_id=agent_id, origin=origin, inbox=inbox, text=text, rate=rate)
+            await SPEAK.call(log, request, timeout=PATIENCE_SECONDS)
     return bytes(pcm)
 
 
-async def fetch_audio(log: Log, wanted: TranscriptionRequest) -> bytes:
-    pcm = bytearray()
-    while len(pcm) < wanted.size:
-        pcm += await _exchange(log, wanted.inbox, b"%d" % len(pcm))
-    return bytes(pcm)
+async def fetch_audio(log: Log, request: TranscriptionRequest) -> bytes:
+    """Gets the recording from the asker, for the runner that serves `TRANSCRIBE`."""
+    with _moving_audio():
+        return await transfers.fetch(log.client, request.inbox, request.size)
 
 
-async def hand_over_audio(log: Log, wanted: SpeechRequest, pcm: bytes) -> Spoken:
-    piece = _piece_size(log)
-    for start in range(0, len(pcm), piece):
-        await _exchange(log, wanted.inbox, pcm[start : start + piece])
+async def hand_over_audio(log: Log, request: SpeechRequest, pcm: bytes) -> Spoken:
+    """Sends the audio to the asker, for the runner that serves `SPEAK`."""
+    with _moving_audio():
+        await transfers.send(log.client, request.inbox, pcm)
     return Spoken(size=len(pcm))
 
 
-def _piece_size(log: Log) -> int:
-    return min(LARGEST_PIECE, log.client.max_payload)
-
-
-async def _exchange(log: Log, inbox: str, data: bytes) -> bytes:
+@contextmanager
+def _reaching_the_bus() -> Iterator[None]:
     try:
-        return (await log.client.request(inbox, data, PIECE_SECONDS)).data
-    except BUS_ERRORS:
-        raise ClawbusError("The audio was lost on its way between the services.") from None
-
-
-@asynccontextmanager
-async def _inbox(log: Log, answer: Callable[[bytes], bytes | None]) -> AsyncIterator[str]:
-    async def respond(message: Msg) -> None:
-        await message.respond(answer(message.data) or b"")
-
-    try:
-        subscription = await log.client.subscribe(log.client.new_inbox(), cb=respond)
-        try:
-            yield subscription.subject
-        finally:
-            with suppress(*BUS_ERRORS):
-                await subscription.unsubscribe()
+        yield
     except BUS_ERRORS as error:
-        raise ClawbusError(f"The bus cannot be reached ({error}).") from None
+        raise ClawbusError(tr("The bus cannot be reached ({cause}).", cause=error)) from None
+
+
+@contextmanager
+def _moving_audio() -> Iterator[None]:
+    try:
+        yield
+    except BUS_ERRORS:
+        raise ClawbusError(tr("The audio was lost on its way between the services.")) from None

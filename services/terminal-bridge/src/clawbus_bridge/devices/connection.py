@@ -12,6 +12,7 @@ from clawbus_bridge.devices.microphone import BYTES_A_SECOND, Microphone
 from clawbus_bridge.devices.own_tools import OwnTools
 from clawbus_bridge.devices.speaker import FRAME_MS, RATE, Speech
 from clawbus_bridge.devices.wire import FRAMINGS, MALFORMED, NORMAL, NOT_ALLOWED, Frame, Hangup, Wire
+from clawbus_common.access.device_chats import chat_of, settings_of
 from clawbus_common.contracts import devices
 from clawbus_common.events.base import Address
 from clawbus_common.runtime.service import Service
@@ -160,12 +161,12 @@ class DeviceConnection:
             config, now = self._service.config.current, time.monotonic()
             if not self._is_paired():
                 raise Hangup(NOT_ALLOWED, tr("This device is no longer paired."))
-            if devices.chat_of(config, self._chat.chat) != self._chat:
+            if chat_of(config, self._chat.chat) != self._chat:
                 raise Hangup(NORMAL, tr("This device now speaks for someone else. Connect again."))
             self._last_active = max(self._last_active, self._dialogue.last_reply)
             if self._dialogue.is_waiting or self._speaker.is_busy:
                 self._last_active = now
-            elif now - self._last_active > devices.settings_of(config, self._chat.chat).idle_seconds:
+            elif now - self._last_active > settings_of(config, self._chat.chat).idle_seconds:
                 raise Hangup(NORMAL, tr("Nobody has spoken for a while."))
             if now - kept_alive > KEEP_ALIVE_SECONDS:
                 kept_alive = now

@@ -15,12 +15,12 @@ from clawbus_bridge.devices.sentences import Sentence, Sentences, for_display
 from clawbus_bridge.devices.speaker import RATE, Speaker, Speech
 from clawbus_bridge.devices.wire import Wire
 from clawbus_common.access.bindings import agent_for_caller, best_binding
+from clawbus_common.access.device_chats import language_at, said_in, settings_of
 from clawbus_common.bus.client import BusMessage
 from clawbus_common.bus.log import BUS_ERRORS
 from clawbus_common.bus.progress import Progress
 from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.contracts import speech as speech_api
-from clawbus_common.contracts.devices import language_at, said_in, settings_of
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin

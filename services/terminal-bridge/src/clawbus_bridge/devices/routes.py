@@ -15,9 +15,10 @@ from clawbus_bridge.http.credentials import bearer
 from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.http.guard import ACTIVATION_PATH, DEVICE_SOCKET_PATHS, OTA_PATHS
 from clawbus_bridge.tasks import output_dirs
+from clawbus_common.access.device_chats import chat_of
 from clawbus_common.access.paired_devices import Devices
 from clawbus_common.bus.cancellation import stop
-from clawbus_common.contracts.devices import SAVE_FILE, FileSaved, FileToSave, chat_of
+from clawbus_common.contracts.devices import SAVE_FILE, FileSaved, FileToSave
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import tr
 

@@ -51,7 +51,7 @@ def too_many(cause: str) -> ApiError:
 def invalid_field(place: Sequence[str | int], cause: str, whole: str) -> ApiError:
     """Returns a 400 that names the field at fault. `whole` is what to call the body, if that is at fault itself."""
     name = dotted(tuple(place)) if place else None
-    return ApiError(400, f"{name or whole}: {cause}.", param=name)
+    return ApiError(400, tr("{field}: {cause}.", field=name or whole, cause=cause), param=name)
 
 
 def invalid_body(error: ValidationError, whole: str) -> ApiError:

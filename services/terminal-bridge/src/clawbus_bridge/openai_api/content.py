@@ -13,16 +13,12 @@ from clawbus_common.events.channel import Attachment
 from clawbus_common.runtime import images
 from clawbus_common.text.i18n import tr, translatable
 
+NO_CLIENT_TOOLS = translatable(
+    "Client-side function tools are not supported: the agent runs its own tools. "
+    "Leave them out, and offer yours to the agent as an MCP server (mcp.servers)."
+)
 TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 KINDS = {"picture": translatable("picture"), "voice": translatable("voice"), "file": translatable("file")}
-
-
-def no_client_tools() -> str:
-    """Says why a request with the client's own tools is refused. Like every cause here, it has no full stop."""
-    return tr(
-        "Client-side function tools are not supported: the agent runs its own tools. "
-        "Leave them out, and offer yours to the agent as an MCP server (mcp.servers)"
-    )
 
 
 @dataclass(frozen=True)
@@ -138,7 +134,7 @@ class RequestMessage(BaseModel):
             or raw.get("role") in ("tool", "function")
             or raw.get("tool_calls")
         ):
-            raise ValueError(no_client_tools())
+            raise ValueError(tr(NO_CLIENT_TOOLS).rstrip(".。"))
         if kind == "reasoning":
             return {"role": "assistant"}
         if kind != "message":

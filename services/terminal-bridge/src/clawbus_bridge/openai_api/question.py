@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from clawbus_bridge.http.errors import ApiError, invalid_body
-from clawbus_bridge.openai_api.content import RequestMessage, Upload, no_client_tools
+from clawbus_bridge.openai_api.content import NO_CLIENT_TOOLS, RequestMessage, Upload
 from clawbus_common.events.channel import LONGEST_TEXT, Exchange
 from clawbus_common.text.i18n import tr
 from clawbus_common.text.slash_commands import command_in, takes_attachments
@@ -47,7 +47,7 @@ class TurnBody(BaseModel):
         except ValidationError as error:
             raise invalid_body(error, tr("The request body")) from None
         for name in ("tools", "functions"):
-            body.refuse(name, tr("{clause}.", clause=no_client_tools()))
+            body.refuse(name, tr(NO_CLIENT_TOOLS))
         return body
 
     def refuse(self, name: str, instead: str) -> None:

@@ -65,7 +65,9 @@ class TaskHandlers:
                     receipt = Receipt(text=tr("The tools are run_task and task_status."), failed=True)
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
-            receipt = Receipt(text=f"{first['loc'][0]}: {first['msg']}.", failed=True)
+            receipt = Receipt(
+                text=tr("{field}: {cause}.", field=first["loc"][0], cause=first["msg"]), failed=True
+            )
         except DiskFull as error:
             receipt = Receipt(text=str(error), failed=True)
         except BUS_ERRORS:

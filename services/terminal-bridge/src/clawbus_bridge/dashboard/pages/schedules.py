@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from clawbus_common.access.recipients import recipient
 from clawbus_common.contracts.schedules import (
     ADD_JOB,
     BY_OWNER,
@@ -15,7 +16,6 @@ from clawbus_common.contracts.schedules import (
     JobActionRequest,
     ListJobsRequest,
     owners_origin,
-    recipient,
 )
 from clawbus_common.events.schedules import JobSession
 from clawbus_common.runtime.service import Service
@@ -46,7 +46,10 @@ def routes(service: Service) -> APIRouter:
             await LIST_JOBS.call(service.log, ListJobsRequest(by=BY_OWNER)),
         )
         return {
-            "jobs": [job.as_json() for job in listed.jobs],
+            "jobs": [
+                job.as_json() | {"onceAt": job.once_at, "everySeconds": job.every_seconds, "cron": job.cron}
+                for job in listed.jobs
+            ],
             "agents": [agent.id for agent in config.agents.all],
             "models": list(config.known_models),
             "tz": str(config.timezone),

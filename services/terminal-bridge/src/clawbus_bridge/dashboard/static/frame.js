@@ -2,47 +2,35 @@
 import { ApiError, isSignedIn, signIn, signOut } from "./kit/api.js";
 import { locale } from "./kit/language.js";
 import { currentRoute } from "./kit/routes.js";
-import { button, empty, fill, h, href, icon, language, notice, remember, toast, translator } from "./kit.js";
+import { button, empty, fill, h, href, icon, language, notice, remember, toast, tr } from "./kit.js";
 
-const PAGES = ["overview", "chat", "sessions", "team", "memory", "costs", "schedules", "devices"];
-const t = translator({
-  en: {
-    overview: "Overview", chat: "Chat", sessions: "Sessions", team: "Team",
-    memory: "Memory", costs: "Costs", schedules: "Schedules", devices: "Devices",
-    menu: "Menu", skip: "Skip to the page", theme: "Light or dark", otherLanguage: "中文", signOut: "Sign out",
-    signIn: "Sign in to Clawbus",
-    howTo: "Run this where Clawbus is installed, and open the link that it prints.",
-    compose: "With Docker Compose: scripts/clawbus dashboard",
-    usedLink: "This link has expired or has been used.",
-    failed: "This page could not be shown", retry: "Try again",
-    missing: "There is no such page", away: "The gateway is not answering. Reconnecting…",
-  },
-  zh: {
-    overview: "概览", chat: "对话", sessions: "会话", team: "团队",
-    memory: "记忆", costs: "费用", schedules: "定时任务", devices: "设备",
-    menu: "菜单", skip: "跳到页面内容", theme: "浅色或深色", otherLanguage: "English", signOut: "退出登录",
-    signIn: "登录 Clawbus",
-    howTo: "在安装了 Clawbus 的机器上运行下面的命令，然后打开它给出的链接。",
-    compose: "使用 Docker Compose 时：scripts/clawbus dashboard",
-    usedLink: "这个链接已过期或已被使用。",
-    failed: "无法显示此页面", retry: "重试",
-    missing: "没有这个页面", away: "网关没有响应，正在重新连接…",
-  },
-});
+const TITLES = {
+  overview: tr("Overview"),
+  chat: tr("Chat"),
+  sessions: tr("Sessions"),
+  team: tr("Team"),
+  memory: tr("Memory"),
+  costs: tr("Costs"),
+  schedules: tr("Schedules"),
+  devices: tr("Devices"),
+};
+const PAGES = Object.keys(TITLES);
+// Each language is named in itself.
+const OTHER_LANGUAGE = language === "zh" ? { code: "en", name: "English" } : { code: "zh", name: "中文" };
 
 const root = document.documentElement;
 const app = h("div");
 const main = h("main", { tabindex: -1 });
-const away = h("div.away", { role: "status", hidden: true }, t("away"));
+const away = h("div.away", { role: "status", hidden: true }, tr("The gateway is not answering. Reconnecting…"));
 const logo = () => h("img", { src: "static/logo.svg", alt: "", width: 28, height: 28 });
-const links = PAGES.map((page) => h("a", { href: href(page), "data-page": page }, icon(page), t(page)));
-const menu = button(t("menu"), () => showMenu(menu.ariaExpanded !== "true"), { icon: "menu", iconOnly: true, kind: "ghost menu", "aria-expanded": false });
+const links = PAGES.map((page) => h("a", { href: href(page), "data-page": page }, icon(page), TITLES[page]));
+const menu = button(tr("Menu"), () => showMenu(menu.ariaExpanded !== "true"), { icon: "menu", iconOnly: true, kind: "ghost menu", "aria-expanded": false });
 const frame = h("div.frame",
-  button(t("skip"), () => main.focus(), { kind: "skip" }),
+  button(tr("Skip to the page"), () => main.focus(), { kind: "skip" }),
   h("aside.sidebar",
     h("div.brand", h("a", { href: href("overview") }, logo(), "Clawbus"), menu),
     h("nav", { onclick: () => showMenu(false) }, links),
-    h("footer", preferences(), button(t("signOut"), signOut, { icon: "leave", iconOnly: true, kind: "ghost" }))),
+    h("footer", preferences(), button(tr("Sign out"), signOut, { icon: "leave", iconOnly: true, kind: "ghost" }))),
   main, away);
 const styles = new Map();
 let visit = new AbortController();
@@ -54,7 +42,7 @@ function showMenu(open) {
 
 function preferences() {
   const switchLanguage = () => {
-    localStorage.setItem("clawbus.language", language === "zh" ? "en" : "zh");
+    localStorage.setItem("clawbus.language", OTHER_LANGUAGE.code);
     location.reload();
   };
   const switchTheme = () => {
@@ -65,8 +53,8 @@ function preferences() {
     localStorage.setItem("clawbus.theme", root.dataset.theme);
   };
   return [
-    button(t("otherLanguage"), switchLanguage, { icon: "language", kind: "ghost" }),
-    button(t("theme"), switchTheme, { icon: "theme", iconOnly: true, kind: "ghost" }),
+    button(OTHER_LANGUAGE.name, switchLanguage, { icon: "language", kind: "ghost" }),
+    button(tr("Light or dark"), switchTheme, { icon: "theme", iconOnly: true, kind: "ghost" }),
   ];
 }
 
@@ -80,10 +68,10 @@ function leavePage() {
 function showSignIn(problem) {
   leavePage();
   fill(main);
-  document.title = t("signIn");
+  document.title = tr("Sign in to Clawbus");
   fill(app, h("main.sign-in",
-    h("div.card.stack", logo(), h("h1", t("signIn")), problem && notice(problem, "warn"),
-      h("p.muted", t("howTo")), h("pre", "clawbus dashboard"), h("p.muted.small", t("compose"))),
+    h("div.card.stack", logo(), h("h1", tr("Sign in to Clawbus")), problem && notice(problem, "warn"),
+      h("p.muted", tr("Run this where Clawbus is installed, and open the link that it prints.")), h("pre", "clawbus dashboard"), h("p.muted.small", tr("With Docker Compose: scripts/clawbus dashboard"))),
     h("div.row", preferences())));
 }
 
@@ -100,15 +88,15 @@ async function showPage({ page = "overview", parts, query }) {
   if (!frame.isConnected) fill(app, frame);
   fill(main, view).scrollTo(0, 0);
   for (const link of links) link.ariaCurrent = link.dataset.page === page ? "page" : null;
-  document.title = PAGES.includes(page) ? `${t(page)} · Clawbus` : "Clawbus";
+  document.title = PAGES.includes(page) ? `${TITLES[page]} · Clawbus` : "Clawbus";
   try {
-    if (!PAGES.includes(page)) return fill(view, empty("search", t("missing")));
+    if (!PAGES.includes(page)) return fill(view, empty("search", tr("There is no such page")));
     const [module] = await Promise.all([import(`./pages/${page}.js`), loadStyle(page)]);
     if (!signal.aborted) await module.default(view, { parts, query, signal });
   } catch (error) {
     if (signal.aborted) return;
     if (!(error instanceof ApiError)) console.error(error);
-    fill(view, empty("alert", t("failed"), error.message, button(t("retry"), () => location.reload(), { icon: "refresh" })));
+    fill(view, empty("alert", tr("This page could not be shown"), error.message, button(tr("Try again"), () => location.reload(), { icon: "refresh" })));
   } finally {
     view.ariaBusy = null;
   }
@@ -121,7 +109,7 @@ async function route() {
   try {
     await signIn(wanted.parts[0] ?? "");
   } catch (error) {
-    if (!isSignedIn()) return showSignIn(error.status === 401 ? t("usedLink") : error.message);
+    if (!isSignedIn()) return showSignIn(error.status === 401 ? tr("This link has expired or has been used.") : error.message);
   }
   return route();
 }

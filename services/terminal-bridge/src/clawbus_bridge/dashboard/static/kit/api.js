@@ -1,10 +1,6 @@
-import { translator } from "./language.js";
+import { tr } from "./language.js";
 import { search } from "./routes.js";
 
-const t = translator({
-  en: { away: "The gateway is not answering. Check that it is running.", failed: "The request failed ({status})." },
-  zh: { away: "网关没有响应，请确认它正在运行。", failed: "请求失败（{status}）。" },
-});
 const STORED = "clawbus.credential";
 const RETRY_MS = 1500;
 
@@ -44,7 +40,7 @@ async function request(method, path, { query, body, signal, keepalive }) {
   const response = await fetch(path + search(query), options).catch((error) => {
     if (error.name === "AbortError") throw error;
     connected(false);
-    throw new ApiError(t("away"));
+    throw new ApiError(tr("The gateway is not answering. Check that it is running."));
   });
   if (response.ok) {
     connected(true);
@@ -52,7 +48,7 @@ async function request(method, path, { query, body, signal, keepalive }) {
   }
   const { error } = await response.json().catch(() => ({}));
   if (response.status === 401 && path !== "sign-in" && credential === localStorage.getItem(STORED)) dropCredential();
-  throw new ApiError(error?.message ?? t("failed", response), response.status, error?.code);
+  throw new ApiError(error?.message ?? tr("The request failed ({status}).", response), response.status, error?.code);
 }
 
 async function json(method, path, options) {
@@ -99,7 +95,7 @@ async function* lines(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   while (true) {
-    const { done, value } = await reader.read().catch(() => Promise.reject(new ApiError(t("away"))));
+    const { done, value } = await reader.read().catch(() => Promise.reject(new ApiError(tr("The gateway is not answering. Check that it is running."))));
     if (done) return;
     const parts = (rest + value).split("\n");
     rest = parts.pop();

@@ -1,8 +1,7 @@
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
-import { translator } from "./language.js";
+import { tr } from "./language.js";
 
-const t = translator({ en: { cancel: "Cancel", close: "Close", ok: "OK" }, zh: { cancel: "取消", close: "关闭", ok: "确定" } });
 const CHART_COLOURS = 8;
 
 // A tone is "good", "warn", "bad", "info" or "accent"; left out, it is neutral.
@@ -60,10 +59,10 @@ export function table(columns, rows) {
 }
 
 export function toast(text, tone) {
-  const shelf = document.querySelector(".toasts");
-  if ([...shelf.children].some((shown) => shown.textContent === text)) return;
+  const toasts = document.querySelector(".toasts");
+  if ([...toasts.children].some((shown) => shown.textContent === text)) return;
   const element = h("div.toast", { class: tone, role: tone === "bad" ? "alert" : "status", onclick: () => element.remove() }, text);
-  shelf.append(element);
+  toasts.append(element);
   setTimeout(() => element.remove(), tone === "bad" ? 10000 : 4000);
 }
 
@@ -71,7 +70,7 @@ export function toast(text, tone) {
  * A modal form. With `submit`, it has a button named `action`, and stays open to show an error that `submit` throws.
  * Resolves to what `submit` returned (true for nothing), or to undefined when it is dismissed.
  */
-export function dialog({ title, body, action = t("ok"), submit, danger, wide }) {
+export function dialog({ title, body, action = tr("OK"), submit, danger, wide }) {
   return new Promise((resolve) => {
     const problem = h("div", { role: "alert" });
     const accept = submit && h("button.button", { class: danger ? "danger" : "primary" }, action);
@@ -91,7 +90,7 @@ export function dialog({ title, body, action = t("ok"), submit, danger, wide }) 
       element.remove();
       resolve(undefined);
     };
-    const footer = h("footer.row", button(t(submit ? "cancel" : "close"), () => element.close()), accept);
+    const footer = h("footer.row", button(submit ? tr("Cancel") : tr("Close"), () => element.close()), accept);
     const element = h("dialog", { class: wide && "wide", "aria-label": title, onclose }, h("form.stack", { onsubmit }, h("h2", title), body, problem, footer));
     document.body.append(element);
     element.showModal();

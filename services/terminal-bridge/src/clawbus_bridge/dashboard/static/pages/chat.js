@@ -1,6 +1,5 @@
-import { api, avatar, button, fill, go, h, href, icon, live, remember } from "../kit.js";
+import { api, avatar, button, fill, go, h, href, icon, live, remember, tr } from "../kit.js";
 import { composer, newId } from "./chat/composer.js";
-import { t } from "./chat/strings.js";
 import { transcript } from "./chat/transcript.js";
 
 const NEAR_THE_END = 80;
@@ -19,14 +18,14 @@ export default async function (view, { parts, signal }) {
     toTheEnd();
   }
 
-  const welcome = h("div.empty.welcome", avatar(agent.id, agent.name), h("h2", t("welcome", agent)), h("p.muted", t("welcomeHint")));
+  const welcome = h("div.empty.welcome", avatar(agent.id, agent.name), h("h2", tr("Chat with {name}", agent)), h("p.muted", tr("Ask anything, drop in a file, or type / for commands.")));
   const messages = transcript({ key, agent, agents, welcome, approve: (code, verdict) => send(`/approve ${code} ${verdict}`) });
   const writing = composer({ key, name: agent.name, commands, send, stop: () => send("/stop") });
   const picker = conversationPicker(agent, key, signal);
 
   let following = true;
   let lastTop = 0;
-  const latest = button(t("latest"), toTheEnd, { kind: "latest small", hidden: true });
+  const latest = button(tr("Go to the latest"), toTheEnd, { kind: "latest small", hidden: true });
   const scroller = h("div.scroller", { tabindex: 0, onscroll }, messages.element);
   function onscroll() {
     if (scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END) following = true;
@@ -54,12 +53,12 @@ export default async function (view, { parts, signal }) {
 
   const chooseAgent = (event) => go("chat", `agent:${event.target.value}:main`);
   fill(view,
-    h("h1.unseen", t("title")),
+    h("h1.unseen", tr("Chat")),
     h("header.bar",
-      h("select", { "aria-label": t("agent"), onchange: chooseAgent }, agents.map(({ id, name }) => h("option", { value: id, selected: id === agent.id }, name))),
+      h("select", { "aria-label": tr("Agent"), onchange: chooseAgent }, agents.map(({ id, name }) => h("option", { value: id, selected: id === agent.id }, name))),
       picker.element, h("span.grow.wide-only"),
-      h("a.button.ghost.square", { href: href("sessions", key), title: t("inspect"), "aria-label": t("inspect") }, icon("sessions")),
-      button(h("span.wide-only", t("fresh")), () => go("chat", `agent:${agent.id}:dashboard:${newId().slice(0, 8)}`), { icon: "plus", "aria-label": t("fresh") })),
+      h("a.button.ghost.square", { href: href("sessions", key), title: tr("Inspect this session"), "aria-label": tr("Inspect this session") }, icon("sessions")),
+      button(h("span.wide-only", tr("New chat")), () => go("chat", `agent:${agent.id}:dashboard:${newId().slice(0, 8)}`), { icon: "plus", "aria-label": tr("New chat") })),
     scroller,
     h("footer", latest, writing.element));
   view.addEventListener("dragover", (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
@@ -75,8 +74,8 @@ function conversationPicker(agent, key, signal) {
   const main = `agent:${agent.id}:main`;
   const isOwn = key.startsWith(`agent:${agent.id}:dashboard:`);
   const option = (value, title) => h("option", { value, selected: value === key }, title);
-  const current = key !== main && option(key, isOwn ? t("fresh") : key);
-  const element = h("select.conversations", { "aria-label": t("conversation"), onchange: () => go("chat", element.value) }, option(main, t("main")), current);
+  const current = key !== main && option(key, isOwn ? tr("New chat") : key);
+  const element = h("select.conversations", { "aria-label": tr("Conversation"), onchange: () => go("chat", element.value) }, option(main, tr("Main conversation")), current);
   let named = !isOwn;
   // Chatting needs no memory service, so neither waits for this list nor fails with it.
   api.get("chat/conversations", { agent: agent.id }, { signal }).then(

@@ -1,43 +1,9 @@
 import { locale } from "../kit/language.js";
-import { api, badge, card, compact, empty, fill, h, header, href, meter, money, notice, number, remember, standing, stat, svg, table, translator } from "../kit.js";
+import { api, badge, budgetUse, card, compact, empty, fill, h, header, href, meter, money, notice, number, remember, stat, svg, table, tr, trn } from "../kit.js";
 
-const t = translator({
-  en: {
-    title: "Costs", subtitle: "Where the money goes, and how the budgets stand.",
-    period: "Period", days: "{count} days", allAgents: "All agents", agent: "Agent", model: "Model", day: "Day", session: "Session",
-    inPeriod: "Last {count} days", today: "Today", month: "This month", saved: "Saved by caches",
-    callCount: ({ count }) => `${number(count)} ${count === 1 ? "call" : "calls"}`,
-    of: "of {limit}", noLimit: "No limit of its own", savedShare: "{share} off the full price",
-    byDay: "By day", byAgent: "By agent", byModel: "By model", dearest: "Most expensive sessions", split: "Split by", measure: "Measure",
-    usd: "Cost", tokens: "Tokens", calls: "Calls", share: "Share", total: "Total", others: "Others", unknown: "Unknown",
-    asTable: "Show as a table", chart: "Chart by day. The left and right arrow keys read out each day.",
-    dailyBudget: "Daily budget {limit}", offChart: "Daily budget {limit}, above the chart",
-    budgets: "Budgets", everyone: "Everyone", allOthers: "Other people and groups", "kind.day": "today", "kind.month": "this month", "kind.tokens": "today's tokens of unknown price",
-    nearly: "Nearly spent", spent: "Spent", noBudgets: "No daily or monthly budget is set.",
-    editBudgets: "To change a limit:", forgotten: "Forgotten sessions",
-    unpriced: "{tokens} tokens went to models of unknown price, and are not in the dollar figures. Give those models a cost in clawbus.json.",
-    unknownOutcome: "{usd} is for calls that broke off, which are charged the most that they could have cost.",
-    nothing: "Nothing spent in these days", nothingHint: "Each call to a model shows here with its cost, as soon as it ends.", chat: "Start a chat",
-  },
-  zh: {
-    title: "费用", subtitle: "钱花在了哪里，预算还剩多少。",
-    period: "时间范围", days: "{count} 天", allAgents: "全部智能体", agent: "智能体", model: "模型", day: "日期", session: "会话",
-    inPeriod: "最近 {count} 天", today: "今天", month: "本月", saved: "缓存节省",
-    callCount: ({ count }) => `${number(count)} 次调用`,
-    of: "预算 {limit}", noLimit: "未单独设限", savedShare: "比原价少 {share}",
-    byDay: "每日用量", byAgent: "按智能体", byModel: "按模型", dearest: "花费最多的会话", split: "分组方式", measure: "计量方式",
-    usd: "费用", tokens: "Token", calls: "调用", share: "占比", total: "合计", others: "其他", unknown: "未知",
-    asTable: "以表格显示", chart: "每日图表。按左右方向键逐日查看。",
-    dailyBudget: "每日预算 {limit}", offChart: "每日预算 {limit}，高于图表范围",
-    budgets: "预算", everyone: "全部", allOthers: "其他人和群组", "kind.day": "今天", "kind.month": "本月", "kind.tokens": "今天价格未知的 Token",
-    nearly: "即将用完", spent: "已用完", noBudgets: "没有设置每日或每月预算。",
-    editBudgets: "修改限额：", forgotten: "已遗忘的会话",
-    unpriced: "有 {tokens} 个 Token 用在价格未知的模型上，未计入金额。可在 clawbus.json 中为这些模型填写 cost。",
-    unknownOutcome: "其中 {usd} 来自中途断开的调用，按其可能的最高费用计算。",
-    nothing: "这些天没有花费", nothingHint: "每次模型调用结束后，费用都会显示在这里。", chat: "开始对话",
-  },
-});
-
+const CHOICES = { agent: tr("Agent"), model: tr("Model"), usd: tr("Cost"), tokens: tr("Tokens") };
+const BUDGET_PERIODS = { day: tr("today"), month: tr("this month"), tokens: tr("today's tokens of unknown price") };
+const UNKNOWN = tr("Unknown");
 const PERIODS = [7, 30, 90];
 const COLOURS = 8;
 const DEAREST = 8;
@@ -55,7 +21,7 @@ const percent = new Intl.NumberFormat(locale, { style: "percent" }).format;
 const days = new Intl.DateTimeFormat(locale, { month: "short", day: "numeric", timeZone: "UTC" });
 const dayName = (day) => days.format(new Date(day));
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const cost = (spent) => (spent && spent.usd == null ? t("unknown") : money(spent?.usd ?? 0));
+const cost = (spent) => (spent && spent.usd == null ? UNKNOWN : money(spent?.usd ?? 0));
 const colour = (rank) => `var(--chart-${Math.min(rank + 1, COLOURS)})`;
 const swatch = (tone) => h("span.dot", { style: { "--tone": tone } });
 
@@ -95,35 +61,35 @@ export default async function (view, { query, signal }) {
     const ranked = (group) => by[group].toSorted((a, b) => MEASURES[measure].of(b) - MEASURES[measure].of(a))
       .map((row, rank) => ({ ...row, label: label(group, row.name), colour: colour(rank) }));
     const limit = (kind) => data.budgets.find((budget) => budget.kind === kind && budget.scope === (chosen.agent ? "agent" : "everyone") && budget.name === chosen.agent)?.limit;
-    const within = (kind) => (limit(kind) == null ? t("noLimit") : t("of", { limit: money(limit(kind)) }));
-    const pair = (key, title, values, current) => tabs(key, title, values.map((value) => [value, t(value)]), current, choose);
+    const within = (kind) => (limit(kind) == null ? tr("No limit of its own") : tr("of {limit}", { limit: money(limit(kind)) }));
+    const pair = (key, title, values, current) => tabs(key, title, values.map((value) => [value, CHOICES[value]]), current, choose);
     const fullPrice = (total.usd ?? 0) + total.saved_usd;
     const budgets = budgetsCard(data.budgets, label);
 
     fill(body,
       h("div.grid.stats",
-        stat(t("inPeriod", { count: chosen.days }), cost(total), t("callCount", { count: total.calls })),
-        stat(t("today"), cost(data.today), within("day")),
-        stat(t("month"), cost(data.month), within("month")),
-        stat(t("saved"), money(total.saved_usd), total.saved_usd > 0 && t("savedShare", { share: percent(total.saved_usd / fullPrice) }))),
-      total.unpriced_calls > 0 && notice(t("unpriced", { tokens: number(total.unpriced_tokens) }), "warn"),
-      total.unknown_usd > 0 && notice(t("unknownOutcome", { usd: money(total.unknown_usd) }), "info"),
+        stat(tr("Last {count} days", { count: chosen.days }), cost(total), trn("{count} call", "{count} calls", total.calls)),
+        stat(tr("Today"), cost(data.today), within("day")),
+        stat(tr("This month"), cost(data.month), within("month")),
+        stat(tr("Saved by caches"), money(total.saved_usd), total.saved_usd > 0 && tr("{share} off the full price", { share: percent(total.saved_usd / fullPrice) }))),
+      total.unpriced_calls > 0 && notice(tr("{tokens} tokens went to models of unknown price, and are not in the dollar figures. Give those models a cost in clawbus.json.", { tokens: number(total.unpriced_tokens) }), "warn"),
+      total.unknown_usd > 0 && notice(tr("{usd} is for calls that broke off, which are charged the most that they could have cost.", { usd: money(total.unknown_usd) }), "info"),
       total.calls === 0
-        ? [card(null, empty("costs", t("nothing"), t("nothingHint"), h("a.button.primary", { href: href("chat") }, t("chat")))), budgets]
+        ? [card(null, empty("costs", tr("Nothing spent in these days"), tr("Each call to a model shows here with its cost, as soon as it ends."), h("a.button.primary", { href: href("chat") }, tr("Start a chat")))), budgets]
         : [
-          card([t("byDay"), pair("by", t("split"), ["agent", "model"], chosen.by), pair("measure", t("measure"), ["usd", "tokens"], measure)],
+          card([tr("By day"), pair("by", tr("Split by"), ["agent", "model"], chosen.by), pair("measure", tr("Measure"), ["usd", "tokens"], measure)],
             byDay(stacked(data, ranked(chosen.by), chosen.by, MEASURES[measure]), measure, measure === "usd" ? limit("day") : null, tableOpen)),
           h("div.grid.halves",
-            card(t("byAgent"), shares(t("agent"), ranked("agent"), MEASURES[measure])),
-            card(t("byModel"), shares(t("model"), ranked("model"), MEASURES[measure]))),
-          h("div.grid.halves", budgets, card(t("dearest"), dearest(by.session))),
+            card(tr("By agent"), shares(tr("Agent"), ranked("agent"), MEASURES[measure])),
+            card(tr("By model"), shares(tr("Model"), ranked("model"), MEASURES[measure]))),
+          h("div.grid.halves", budgets, card(tr("Most expensive sessions"), dearest(by.session))),
         ]);
   }
 
-  const agentChoice = h("select", { "aria-label": t("agent"), onchange: (event) => choose("agent", event.target.value) },
-    [["", t("allAgents")], ...names].map(([id, name]) => h("option", { value: id, selected: id === chosen.agent }, name)));
-  const periods = tabs("days", t("period"), PERIODS.map((count) => [count, t("days", { count })]), chosen.days, choose);
-  fill(view, header(t("title"), t("subtitle"), agentChoice, periods), body);
+  const agentChoice = h("select", { "aria-label": tr("Agent"), onchange: (event) => choose("agent", event.target.value) },
+    [["", tr("All agents")], ...names].map(([id, name]) => h("option", { value: id, selected: id === chosen.agent }, name)));
+  const periods = tabs("days", tr("Period"), PERIODS.map((count) => [count, tr("{count} days", { count })]), chosen.days, choose);
+  fill(view, header(tr("Costs"), tr("Where the money goes, and how the budgets stand."), agentChoice, periods), body);
   draw(false);
 }
 
@@ -140,7 +106,7 @@ function tabs(key, title, options, current, choose) {
 
 /** Every day of the period, with an amount for each series. Those that there are no colours for share the last. */
 function stacked({ since, until, daily }, ranked, group, measure) {
-  const series = ranked.length > COLOURS ? [...ranked.slice(0, COLOURS - 1), { label: t("others"), colour: colour(COLOURS) }] : ranked;
+  const series = ranked.length > COLOURS ? [...ranked.slice(0, COLOURS - 1), { label: tr("Others"), colour: colour(COLOURS) }] : ranked;
   const places = new Map(ranked.map((row, rank) => [row.name, Math.min(rank, COLOURS - 1)]));
   const columns = new Map();
   const unpriced = new Set();
@@ -161,18 +127,18 @@ function byDay({ series, unpriced, columns }, measure, budget, tableOpen) {
   const line = budget != null && budget <= tallest * BUDGET_IN_SIGHT ? budget : null;
   const exact = (amount, day, place) => {
     if (!unpriced.has(`${day} ${place}`)) return measure === "usd" ? money(amount) : number(amount);
-    return amount ? `${money(amount)} + ${t("unknown")}` : t("unknown");
+    return amount ? `${money(amount)} + ${UNKNOWN}` : UNKNOWN;
   };
   return h("div.stack",
     chart(series, columns, gridLines(Math.max(tallest, line ?? 0), measure), line, format),
     h("ul.legend.small",
       series.map((each) => h("li", swatch(each.colour), h("span.truncate", each.label))),
-      budget != null && h("li.muted", line != null && h("span.dashes"), t(line == null ? "offChart" : "dailyBudget", { limit: money(budget) }))),
-    h("details", { open: Boolean(tableOpen) }, h("summary.muted.small", t("asTable")),
+      budget != null && h("li.muted", line != null && h("span.dashes"), line == null ? tr("Daily budget {limit}, above the chart", { limit: money(budget) }) : tr("Daily budget {limit}", { limit: money(budget) }))),
+    h("details", { open: Boolean(tableOpen) }, h("summary.muted.small", tr("Show as a table")),
       table([
-        { title: t("day"), cell: (column) => dayName(column.day) },
+        { title: tr("Day"), cell: (column) => dayName(column.day) },
         ...series.map((each, place) => ({ title: each.label, class: "number", cell: (column) => exact(column.amounts[place], column.day, place) })),
-        { title: t("total"), class: "number", cell: (column) => exact(column.total, column.day, "total") },
+        { title: tr("Total"), class: "number", cell: (column) => exact(column.total, column.day, "total") },
       ], columns.toReversed())));
 }
 
@@ -238,7 +204,7 @@ function chart(series, columns, lines, budget, format) {
     point(moves[event.key]);
   };
   const frame = h("div.chart", {
-    tabindex: 0, role: "group", "aria-label": t("chart"), onkeydown, onpointermove: follow, onpointerdown: follow,
+    tabindex: 0, role: "group", "aria-label": tr("Chart by day. The left and right arrow keys read out each day."), onkeydown, onpointermove: follow, onpointerdown: follow,
     onfocus: () => point(current ?? columns.length), onblur: () => point(null),
     onpointerleave: (event) => event.pointerType === "mouse" && point(null),
   }, picture, tip);
@@ -255,33 +221,33 @@ function shares(title, rows, measure) {
     svg("rect", { width: `${(100 * measure.of(row)) / whole}%`, height: "100%", rx: 3, style: { fill: row.colour } }));
   return table([
     { title, class: "name", cell: (row) => [h("div.truncate", { title: row.label }, row.label), bar(row)] },
-    { title: t("share"), class: "number muted wide-only", cell: (row) => percent(measure.of(row) / whole) },
-    { title: t("calls"), class: "number muted wide-only", cell: (row) => number(row.calls) },
-    { title: t("tokens"), class: "number muted", cell: (row) => compact(MEASURES.tokens.of(row)) },
-    { title: t("usd"), class: "number", cell: cost },
+    { title: tr("Share"), class: "number muted wide-only", cell: (row) => percent(measure.of(row) / whole) },
+    { title: tr("Calls"), class: "number muted wide-only", cell: (row) => number(row.calls) },
+    { title: tr("Tokens"), class: "number muted", cell: (row) => compact(MEASURES.tokens.of(row)) },
+    { title: tr("Cost"), class: "number", cell: cost },
   ], rows);
 }
 
 function dearest(sessions) {
   // The other rows are purposes, such as embeddings, that belong to no session.
-  const name = ({ name: key }) => (key.startsWith("agent:") ? h("a", { href: href("sessions", key), title: key }, key) : key === "(forgotten)" ? t("forgotten") : key);
+  const name = ({ name: key }) => (key.startsWith("agent:") ? h("a", { href: href("sessions", key), title: key }, key) : key === "(forgotten)" ? tr("Forgotten sessions") : key);
   return table([
-    { title: t("session"), class: "name", cell: (row) => h("div.truncate", name(row)) },
-    { title: t("calls"), class: "number muted", cell: (row) => number(row.calls) },
-    { title: t("usd"), class: "number", cell: cost },
+    { title: tr("Session"), class: "name", cell: (row) => h("div.truncate", name(row)) },
+    { title: tr("Calls"), class: "number muted", cell: (row) => number(row.calls) },
+    { title: tr("Cost"), class: "number", cell: cost },
   ], sessions.slice(0, DEAREST));
 }
 
 function budgetsCard(budgets, label) {
   const rows = budgets.map((budget) => {
     const { scope, name, kind } = budget;
-    const { share, tone, used, limit } = standing(budget);
-    const [who, when] = [{ everyone: t("everyone"), others: t("allOthers") }[scope] ?? label(scope, name), t(`kind.${kind}`)];
+    const { share, tone, used, limit } = budgetUse(budget);
+    const [who, when] = [{ everyone: tr("Everyone"), others: tr("Other people and groups") }[scope] ?? label(scope, name), BUDGET_PERIODS[kind]];
     return h("li",
-      h("div.row", h("span.grow", who, h("span.muted", ` · ${when}`)), tone !== "good" && badge(t(tone === "bad" ? "spent" : "nearly"), tone),
+      h("div.row", h("span.grow", who, h("span.muted", ` · ${when}`)), tone !== "good" && badge(tone === "bad" ? tr("Spent") : tr("Nearly spent"), tone),
         h("span.number", used, h("span.muted", ` / ${limit}`))),
       meter(share, tone, `${who}, ${when}`));
   });
-  return card(t("budgets"), rows.length ? h("ul.budgets", rows) : h("p.muted", t("noBudgets")),
-    h("p.hint.muted.small", t("editBudgets"), " ", h("code", "clawbus config set budget.dailyUsd 20")));
+  return card(tr("Budgets"), rows.length ? h("ul.budgets", rows) : h("p.muted", tr("No daily or monthly budget is set.")),
+    h("p.hint.muted.small", tr("To change a limit:"), " ", h("code", "clawbus config set budget.dailyUsd 20")));
 }

@@ -1,6 +1,5 @@
 // Where a message is written: its text, its files, and the commands that it may begin with.
-import { button, fill, h, icon, language, toast } from "../../kit.js";
-import { t } from "./strings.js";
+import { button, fill, h, icon, language, toast, tr } from "../../kit.js";
 
 const MOST_FILES = 20;
 // As base64, this stays within the bridge's limit on a request.
@@ -20,14 +19,14 @@ export function composer({ key, name, commands, send, stop }) {
   if (!unsent.has(key)) unsent.set(key, { text: sessionStorage.getItem(stored(key)) ?? "", files: [], id: newId() });
   const draft = unsent.get(key);
   let reading = Promise.resolve();
-  const input = h("textarea", { rows: 1, value: draft.text, placeholder: t("placeholder", { name }), "aria-label": t("message"), oninput: changed, onkeydown, onpaste });
+  const input = h("textarea", { rows: 1, value: draft.text, placeholder: tr("Message {name}", { name }), "aria-label": tr("Message"), oninput: changed, onkeydown, onpaste });
   const picker = h("input", { type: "file", multiple: true, hidden: true, onchange: () => { attach(picker.files); picker.value = ""; } });
   const chips = h("div.row.chips");
-  const hints = h("div.hints", { role: "group", "aria-label": t("commands") });
-  const sendButton = button(t("send"), submit, { icon: "send", iconOnly: true, kind: "primary" });
-  const stopButton = button(t("stop"), stop, { icon: "stop", iconOnly: true, hidden: true });
+  const hints = h("div.hints", { role: "group", "aria-label": tr("Commands") });
+  const sendButton = button(tr("Send"), submit, { icon: "send", iconOnly: true, kind: "primary" });
+  const stopButton = button(tr("Stop"), stop, { icon: "stop", iconOnly: true, hidden: true });
   const element = h("div.composer", hints, chips,
-    h("div.line", button(t("attach"), () => picker.click(), { icon: "attach", iconOnly: true, kind: "ghost" }), input, stopButton, sendButton), picker);
+    h("div.line", button(tr("Attach files"), () => picker.click(), { icon: "attach", iconOnly: true, kind: "ghost" }), input, stopButton, sendButton), picker);
 
   function onkeydown(event) {
     // Safari ends the composition before this event, and only the key code tells.
@@ -51,9 +50,9 @@ export function composer({ key, name, commands, send, stop }) {
   }
 
   async function add(file) {
-    if (!file.size) throw new Error(t("emptyFile", file));
-    if (draft.files.length >= MOST_FILES) throw new Error(t("tooMany", { n: MOST_FILES }));
-    if (draft.files.reduce((sum, each) => sum + each.size, file.size) > MOST_MIB * 2 ** 20) throw new Error(t("tooLarge", { n: MOST_MIB }));
+    if (!file.size) throw new Error(tr("{name} is empty.", file));
+    if (draft.files.length >= MOST_FILES) throw new Error(tr("A message takes at most {n} files.", { n: MOST_FILES }));
+    if (draft.files.reduce((sum, each) => sum + each.size, file.size) > MOST_MIB * 2 ** 20) throw new Error(tr("The files of one message may have {n} MiB together.", { n: MOST_MIB }));
     draft.files.push({ name: file.name, size: file.size, url: await dataUrl(file) });
     changed();
   }
@@ -82,7 +81,7 @@ export function composer({ key, name, commands, send, stop }) {
     const choose = (command) => { input.value = `/${command.name} `; changed(); input.focus(); };
     const matching = draft.text ? commands.filter((command) => `/${command.name}`.startsWith(draft.text)) : [];
     fill(hints, matching.map((command) => h("button", { type: "button", onclick: () => choose(command) }, h("b.mono", `/${command.name}`), h("span.muted.truncate", command[language]))));
-    fill(chips, draft.files.map((file) => chip(file.name, button(t("remove", file), () => remove(file), { icon: "close", iconOnly: true, kind: "ghost small" }))));
+    fill(chips, draft.files.map((file) => chip(file.name, button(tr("Remove {name}", file), () => remove(file), { icon: "close", iconOnly: true, kind: "ghost small" }))));
     sendButton.disabled = !draft.text.trim() && !draft.files.length;
     input.style.height = "auto";
     input.style.height = `${input.scrollHeight}px`;

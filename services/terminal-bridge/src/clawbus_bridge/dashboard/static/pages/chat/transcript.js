@@ -1,9 +1,15 @@
 // The messages so far, and below them what is being written or done right now.
-import { avatar, button, dateTime, fill, h, href, icon, markdown, notice } from "../../kit.js";
+import { avatar, button, dateTime, fill, h, href, icon, markdown, notice, tr } from "../../kit.js";
 import { chip } from "./composer.js";
-import { t } from "./strings.js";
 
-const VERDICTS = ["once", "task", "always", "deny"];
+const VERDICTS = { once: tr("Allow once"), task: tr("Allow for this task"), always: tr("Always allow"), deny: tr("Deny") };
+const OUTCOMES = {
+  ok: tr("Done"),
+  error: tr("Failed"),
+  unknown: tr("Outcome unknown"),
+  skipped: tr("Skipped"),
+  open: tr("Not finished"),
+};
 const SUBJECTS = ["command", "path", "url", "query", "agentId", "action", "name"];
 const OWN_CALL = /^t\d+\.s\d+\.c\d+$/;
 
@@ -11,10 +17,10 @@ export function transcript({ key, agent, agents, welcome, approve }) {
   const shown = new Map();
   const drafts = new Map();
   const notes = new Map();
-  const earlier = h("a.earlier.small", { href: href("sessions", key), hidden: true }, t("earlier"));
+  const earlier = h("a.earlier.small", { href: href("sessions", key), hidden: true }, tr("Earlier messages are on the session's page"));
   const entries = h("div.entries", { role: "log" });
   const present = h("div.entries");
-  const working = h("div.working.muted", { hidden: true }, h("span.spinner"), t("working"));
+  const working = h("div.working.muted", { hidden: true }, h("span.spinner"), tr("Working…"));
   const element = h("div.transcript", welcome, earlier, entries, present, working);
 
   function spoken(entry, ...content) {
@@ -25,10 +31,10 @@ export function transcript({ key, agent, agents, welcome, approve }) {
   }
 
   function question(entry) {
-    const choice = (verdict) => button(t(verdict), () => approve(entry.approval, verdict), { kind: { once: "primary", deny: "danger" }[verdict] });
+    const choice = (verdict) => button(VERDICTS[verdict], () => approve(entry.approval, verdict), { kind: { once: "primary", deny: "danger" }[verdict] });
     return h("div.approval", { "data-code": entry.approval },
-      h("h3", icon("lock"), h("span.if-open", t("approval")), h("span.if-closed", t("answered"))),
-      markdown(entry.text), h("div.row.if-open", VERDICTS.map(choice)));
+      h("h3", icon("lock"), h("span.if-open", tr("Your approval is needed")), h("span.if-closed", tr("Approval request"))),
+      markdown(entry.text), h("div.row.if-open", Object.keys(VERDICTS).map(choice)));
   }
 
   function draw(entry) {
@@ -103,6 +109,6 @@ function tool({ name, text, outcome, result }) {
   }
   const mark = outcome ? icon(outcome === "ok" ? "check" : "alert") : [h("span.spinner"), icon("clock")];
   return h("details.tool", { "data-outcome": outcome ?? "open" },
-    h("summary", h("span.mark", { role: "img", "aria-label": t(outcome ?? "open") }, mark), h("b.mono", name), h("span.muted.truncate", subject)),
-    h("pre", pretty), h("pre", result ?? t("noResult")));
+    h("summary", h("span.mark", { role: "img", "aria-label": OUTCOMES[outcome ?? "open"] }, mark), h("b.mono", name), h("span.muted.truncate", subject)),
+    h("pre", pretty), h("pre", result ?? tr("No result yet.")));
 }

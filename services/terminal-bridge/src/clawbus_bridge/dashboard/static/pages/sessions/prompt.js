@@ -1,8 +1,17 @@
 // A model request as it was sent, and what fills it.
-import { api, badge, button, dialog, download, h, notice, number, time } from "../../kit.js";
-import { t } from "./strings.js";
+import { api, badge, button, dialog, download, h, notice, number, time, tr } from "../../kit.js";
 
 const PARTS = ["system", "tools", "history", "workspace", "results", "recall", "notes", "summary"];
+const PART_NAMES = {
+  system: tr("System prompt"),
+  workspace: tr("Workspace file"),
+  tools: tr("Tool schemas"),
+  history: tr("History"),
+  results: tr("Tool results"),
+  recall: tr("Recalled notes"),
+  notes: tr("Notes"),
+  summary: tr("Summary"),
+};
 const PREVIEW = 200;
 const tone = (part) => ({ "--tone": `var(--chart-${PARTS.indexOf(part) + 1})` });
 const dot = (part) => h("span.dot", { style: tone(part) });
@@ -11,14 +20,14 @@ export async function showPrompt(key, at, signal) {
   const prompt = await api.get("sessions/prompt", { key, at }, { signal });
   const { request, tokens } = prompt;
   const save = () => download(`prompt-${prompt.seq}.json`, JSON.stringify(request, null, 2));
-  const count = [t(prompt.counted ? "counted" : "estimated", { count: number(tokens) }), prompt.cached_tokens > 0 && t("cached", { count: number(prompt.cached_tokens) })];
+  const count = [prompt.counted ? tr("The provider counted {count} tokens. Each part's share is an estimate.", { count: number(tokens) }) : tr("About {count} tokens, by our estimate.", { count: number(tokens) }), prompt.cached_tokens > 0 && tr("{count} came from the cache.", { count: number(prompt.cached_tokens) })];
   const body = h("div.stack.sessions-prompt",
-    h("div.row", badge(request.model, "accent"), h("span.muted.grow", time(prompt.time)), button(t("save"), save, { icon: "download", kind: "small" })),
-    prompt.redacted && notice(t("redacted"), "warn"),
-    h("section", h("h3", t("fills")), h("p.muted.small", count.filter(Boolean).join(" ")), composition(prompt)),
-    h("section", h("h3", t("sent")), request.messages.map((message, index) => messageRow(message, prompt.messages[index], index === request.messages.length - 1))),
-    request.tools.length > 0 && h("section", h("h3", t("offered", { count: request.tools.length })), request.tools.map(toolRow)));
-  dialog({ title: t("promptTitle"), wide: true, body });
+    h("div.row", badge(request.model, "accent"), h("span.muted.grow", time(prompt.time)), button(tr("Save as JSON"), save, { icon: "download", kind: "small" })),
+    prompt.redacted && notice(tr("Some of this came from a session that has since been forgotten, and is left out."), "warn"),
+    h("section", h("h3", tr("What fills it")), h("p.muted.small", count.filter(Boolean).join(" ")), composition(prompt)),
+    h("section", h("h3", tr("Messages")), request.messages.map((message, index) => messageRow(message, prompt.messages[index], index === request.messages.length - 1))),
+    request.tools.length > 0 && h("section", h("h3", tr("Tools offered ({count})", { count: request.tools.length })), request.tools.map(toolRow)));
+  dialog({ title: tr("The prompt, as it was sent"), wide: true, body });
 }
 
 function composition({ parts, tokens }) {
@@ -26,7 +35,7 @@ function composition({ parts, tokens }) {
   return [
     h("div.shares", { "aria-hidden": true }, grouped.map((each) => h("span", { style: { ...tone(each.part), "flex-grow": each.tokens } }))),
     h("ul.parts", parts.map((each) => h("li", dot(each.part),
-      h("span.grow.truncate", t(`part.${each.part}`), " ", h("span.muted", each.name)),
+      h("span.grow.truncate", PART_NAMES[each.part], " ", h("span.muted", each.name)),
       h("span.number", number(each.tokens)), h("span.number.muted.share", `${Math.round((100 * each.tokens) / tokens)}%`)))),
   ];
 }
