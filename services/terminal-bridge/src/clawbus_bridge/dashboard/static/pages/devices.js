@@ -1,5 +1,6 @@
 import { api, badge, button, card, confirm, dateTime, dialog, empty, fill, h, header, icon, notice, toast, tr } from "../kit.js";
 
+const YOU = tr("you");
 const LOOK_MS = 2000;
 
 export default async function (view, { signal }) {
@@ -58,7 +59,7 @@ function terminalRows({ paired, waiting }, refresh) {
     waiting.map((device) => row("clock", [h("strong.mono", device.mac), badge(tr("Waiting"), "warn")], tr("Asks from {from}. Enter its code only if your own device shows it.", device),
       !paired.some(({ mac }) => mac === device.mac) && remover(device))),
     paired.map((device) => row("devices", [h("strong.mono", device.mac), badge(tr("Paired"), "good")],
-      tr("Speaks for {person} · since {time}", { person: device.speaksFor === "owner" ? tr("you") : device.speaksFor, time: dateTime(device.pairedAt) }), remover(device))),
+      tr("Speaks for {person} · since {time}", { person: device.speaksFor === "owner" ? YOU : device.speaksFor, time: dateTime(device.pairedAt) }), remover(device))),
   ];
 }
 
