@@ -1,22 +1,20 @@
 import asyncio
 import random
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import pytest
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.models import Models
 from clawbus_common.events.base import OWNER, Origin, Usage
-from clawbus_common.events.money import LEDGER_TOTALS, Charge, MoneySettled
+from clawbus_common.events.money import LEDGER_TOTALS, Charge
 from clawbus_common.runtime.service import connect
-from clawbus_runner.models.litellm_setup import import_litellm
 from clawbus_runner.models.spellings import misspelling, through_openrouter
-from clawbus_runner.models.usage import Reported
 from clawbus_runner.money import ledger as ledger_module
-from clawbus_runner.money.balances import Balances
 from clawbus_runner.money.ledger import Ledger, OverBudget
 from clawbus_runner.money.prices import price_of
 from clawbus_runner.money.spending import spend
+from clawbus_runner.money.usage import ReportedUsage
 from tests.fakes.provider import Failure, Reply, call
 from tests.support.harness import merged, until
 
@@ -251,7 +249,7 @@ async def test_days_and_months_turn_in_the_users_zone_and_a_restart_keeps_the_to
                     async with spend(
                         ledger, price, charge, Origin(cause=time, audience=OWNER), 10, 1000
                     ) as spending:
-                        spending.reported = Reported(Usage(input_tokens=10, output_tokens=1000))
+                        spending.reported = ReportedUsage(Usage(input_tokens=10, output_tokens=1000))
                     made += 1
         return made
 
@@ -265,40 +263,6 @@ async def test_days_and_months_turn_in_the_users_zone_and_a_restart_keeps_the_to
     ]
     assert [await calls_that_fit(time) for time in times] == [2, 0, 1, 0, 2]
     assert await clawbus.records(LEDGER_TOTALS)
-
-
-def test_a_clock_that_is_a_year_ahead_for_a_moment_loses_no_total():
-    balances, names = Balances(), dict.fromkeys(("call", "agent_id", "cause", "model", "purpose"), "x")
-    for seq, day in enumerate([*(date(2026, 1, n) for n in range(1, 21)), date(2027, 1, 20)]):
-        charge = Charge(audience="owner", day=day, usd=1, **names)
-        balances.add(seq, MoneySettled(charge=charge, outcome="reported"))
-    spent = balances.totals().spent
-    assert (spent["day 2026-01-20 all"], spent["month 2026-01 all"]) == (1, 20)
-    assert "day 2026-01-01 all" not in spent
-
-
-@pytest.fixture(scope="module")
-def litellm():
-    return import_litellm()
-
-
-def test_the_catalogue_gives_cached_and_tiered_prices_and_never_a_zero(litellm):
-    claude = price_of(litellm, Models(), "openrouter/anthropic/claude-sonnet-4.6")
-    assert claude.of(Usage(input_tokens=1000, output_tokens=1000, cache_read_tokens=800)) == pytest.approx(
-        (0.00084, 0.015)
-    )
-    assert claude.dearest_rates(1000) == pytest.approx((3.75e-6, 15e-6))
-    qwen = price_of(litellm, Models(), "dashscope/qwen3-max")
-    assert qwen.dearest_rates(200_000)[0] > qwen.dearest_rates(1000)[0] > 0
-    assert price_of(litellm, Models(), "openrouter/nobody/nothing") is None
-    zeros = [
-        name
-        for name, entry in litellm.model_cost.items()
-        if entry.get("mode") == "chat"
-        and entry.get("input_cost_per_token") == 0 == entry.get("output_cost_per_token")
-        and name.startswith("gemini/")
-    ]
-    assert zeros and all(price_of(litellm, Models(), name) is None for name in zeros)
 
 
 @pytest.mark.parametrize(

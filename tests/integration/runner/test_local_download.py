@@ -12,11 +12,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-
-from clawbus_runner.local.download import LocalModelError, download, is_downloaded
+from huggingface_hub import constants
 
 COMMIT = "c0" * 20
-WEIGHTS = bytes(range(256)) * 1000
+BLOCK = constants.DOWNLOAD_CHUNK_SIZE
+"""The library writes whole blocks, so a line that drops loses what had come of the last."""
+WEIGHTS = bytes(range(256)) * (BLOCK // 100)
 SHARD = "model-00002-of-00002.safetensors"
 NEEDED = {
     "config.json": b'{"a": 1}',
@@ -30,21 +31,37 @@ NEEDED = {
 }
 
 PROGRAM = """
-import sys
-from clawbus_runner.local import download, hub
-hub.TIMEOUT_SECONDS = float(sys.argv[3])
+import sys, time
+from clawbus_common.runtime import model_files
+from clawbus_runner.local import download
+time.sleep = lambda _: None  # The library pauses for a second before each new try.
+model_files.TIMEOUT_SECONDS = float(sys.argv[3])
 print(download.is_downloaded(sys.argv[1]))
 try:
     print(download.download(sys.argv[1], progress=sys.argv[2] == "True"))
 except download.LocalModelError as error:
     sys.exit(str(error))
 """
+ENCODER_PROGRAM = """
+import sys
+from clawbus_common.errors import ClawbusError
+from clawbus_memory.search.model.download import model_folder
+try:
+    print(sys.argv[1], model_folder(sys.argv[1]), sep="\\n")
+except ClawbusError as error:
+    sys.exit(str(error))
+"""
 
 
 class HubHandler(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        content = self.server.files[self.path.split(f"/{COMMIT}/")[1]]
-        etag = self.server.etag or hashlib.sha256(content).hexdigest()
+        name = self.path.partition("/resolve/main/")[2]
+        if (content := self.server.files.get(name)) is None:
+            self.begin(404, 0, **{"X-Error-Code": "EntryNotFound"})
+            return
+        # The hub tags a large file with its SHA-256, and a small one with a Git id.
+        digest = hashlib.sha1 if name.endswith(".json") else hashlib.sha256
+        etag = self.server.etag or digest(content).hexdigest()
         self.begin(200, self.server.claimed_size or len(content), ETag=f'"{etag}"')
 
     def do_GET(self):
@@ -55,7 +72,7 @@ class HubHandler(BaseHTTPRequestHandler):
             self.begin(200 if "acme/chat" in self.path else 404, len(body))
             self.wfile.write(body)
             return
-        name = self.path.split(f"/{COMMIT}/")[1]
+        name = self.path.partition("/resolve/main/")[2]
         offset = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.honours_range else 0
         body = hub.files[name][offset:]
         self.begin(206 if offset else 200, len(body))
@@ -86,9 +103,9 @@ class Hub(ThreadingHTTPServer):
         self.files = {**NEEDED, "onnx/model.onnx": b"unused", "pytorch_model.bin": b"unused"}
         self.spoil = lambda body, offset: body
 
-    def download(self, model_id="acme/chat", *, progress=False, port=None, timeout=30):
+    def download(self, model_id="acme/chat", *, progress=False, port=None, timeout=30, program=PROGRAM):
         return subprocess.run(
-            [sys.executable, "-c", PROGRAM, model_id, str(progress), str(timeout)],
+            [sys.executable, "-c", program, model_id, str(progress), str(timeout)],
             env={
                 "PATH": os.environ["PATH"],
                 "HF_HOME": str(self.home),
@@ -143,16 +160,17 @@ def test_a_missing_shard_is_noticed_and_fetched(hub):
 
 @pytest.mark.parametrize("honours_range", [True, False])
 def test_an_interrupted_download_goes_on_in_the_next_process(hub, honours_range):
-    hub.spoil = lambda body, offset: b"" if offset else body[:100_000]
+    """Also fails when `huggingface_hub` changes the `http_get` that this relies on."""
+    hub.spoil = lambda body, offset: b"" if offset else body[:BLOCK]
     assert "Cannot download acme/chat" in failure_of(hub.download())
 
     hub.spoil, hub.honours_range, hub.shard_bytes_sent = (lambda body, offset: body), honours_range, 0
     assert files_of(hub.download()) == NEEDED
-    assert hub.shard_bytes_sent == len(WEIGHTS) - (100_000 if honours_range else 0)
+    assert hub.shard_bytes_sent == len(WEIGHTS) - (BLOCK if honours_range else 0)
 
 
 def test_two_processes_on_a_dropping_line_fetch_each_byte_once(hub):
-    hub.spoil = lambda body, offset: body[:60_000]
+    hub.spoil = lambda body, offset: body[:BLOCK]
     with ThreadPoolExecutor() as threads:
         results = [threads.submit(hub.download) for _ in range(2)]
     assert [files_of(result.result()) for result in results] == [NEEDED, NEEDED]
@@ -180,6 +198,15 @@ def test_refuses_before_fetching_weights(hub, setting, value, cause):
     assert hub.shard_bytes_sent == 0
 
 
+def test_an_embedding_model_is_checked_too_and_may_lack_an_optional_file(hub):
+    hub.files = {"config.json": b"{}", "tokenizer.json": b"[]", "model.safetensors": b"weights"}
+    hub.etag = "0" * 64
+    assert "arrived damaged). Set HF_ENDPOINT" in failure_of(hub.download(program=ENCODER_PROGRAM))
+
+    hub.etag = None
+    assert files_of(hub.download(program=ENCODER_PROGRAM)) == hub.files
+
+
 def test_an_unknown_model_is_named(hub):
     message = failure_of(hub.download("acme/typo"))
     assert "acme/typo is not available" in message
@@ -199,14 +226,7 @@ def test_an_unwritable_cache_is_named(hub):
     assert "Set HF_HOME" in failure_of(hub.download())
 
 
-@pytest.mark.parametrize("model_id", ["", "../up", "a/b/c", "/absolute", "two words"])
-def test_a_malformed_id_is_refused(model_id):
-    assert not is_downloaded(model_id)
-    with pytest.raises(LocalModelError, match="not a Hugging Face id"):
-        download(model_id, progress=False)
-
-
 def test_importing_the_interface_loads_no_heavy_library():
     program = "import sys, clawbus_runner.local.pool, clawbus_runner.local.catalog; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert not loaded & {"mistralrs", "huggingface_hub", "fastapi", "httpx", "litellm", "rich"}
+    assert not loaded & {"mistralrs", "huggingface_hub", "fastapi", "httpx", "httpx2", "litellm", "rich"}

@@ -1,21 +1,15 @@
 import asyncio
 import base64
 import json
-import re
 import sys
 from contextlib import aclosing, suppress
 from types import SimpleNamespace
 
-import mcp.types
 import psutil
 import pytest
 from aiohttp import web
-from hypothesis import given
-from hypothesis import strategies as st
 
-from clawbus_common.config.sections.mcp import ToolFilter
 from clawbus_common.events.base import OWNER, Audience
-from clawbus_runner.mcp_client.listing import usable
 from clawbus_runner.mcp_client.names import tool_name
 from clawbus_runner.tools.tool import ToolError
 from tests.fakes import mcp_server
@@ -104,21 +98,6 @@ async def test_a_servers_tools_are_offered_in_order_with_their_schemas(host):
     ]
     assert [echo.available(scope) for scope in scopes] == [True, False, False]
     assert [failing.available(scope) for scope in scopes] == [True, True, False]
-
-
-@pytest.mark.parametrize(
-    ("written", "offered"),
-    [
-        ({"type": ["array", "null"]}, {"type": ["array", "null"], "items": {}}),
-        ({"minimum": 0, "exclusiveMinimum": True}, {"exclusiveMinimum": 0}),
-        ({"maximum": 9, "exclusiveMaximum": False}, {"maximum": 9}),
-        ({"minimum": 0, "exclusiveMinimum": 1}, {"minimum": 0, "exclusiveMinimum": 1}),
-    ],
-)
-def test_a_schema_in_another_spelling_is_offered_as_providers_want_it(written, offered):
-    tool = mcp.types.Tool(name="t", input_schema={"type": "object", "properties": {"a": written}})
-    listed, faults = usable([tool], ToolFilter())
-    assert ([each.parameters["properties"] for each in listed], faults) == ([{"a": offered}], [])
 
 
 async def test_arguments_text_images_failures_and_new_tools_get_through(host):
@@ -263,12 +242,3 @@ async def test_a_stopped_call_leaves_the_server_usable(host):
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(host.call("s__hang"), 0.2)
     assert (await host.about("s"))["pid"] == first
-
-
-@given(st.lists(st.tuples(st.text("a_.9天", min_size=1, max_size=80), st.text(max_size=90))))
-def test_any_names_become_valid_and_distinct(pairs):
-    taken = set()
-    for server, tool in pairs:
-        name = tool_name(server, tool, taken)
-        assert re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,63}", name) and name not in taken
-        taken.add(name)

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from clawbus_common.config.sections.budget import Budget
 from tests.fakes.provider import Reply, call
 from tests.support.harness import merged, until
 from tests.support.ledger import charged
@@ -84,20 +83,7 @@ async def test_a_guest_who_sends_and_stops_costs_little_and_chooses_no_model(cha
     assert {request.model for request in channel.provider.requests} == {"main"}
 
 
-@pytest.mark.parametrize(
-    ("written", "limits"),
-    [
-        ({}, (5, None, 2_500_000)),
-        ({"dailyUsd": None, "monthlyUsd": 100, "dailyTokens": 0}, (None, 50, 0)),
-        ({"others": {"dailyUsd": None, "monthlyUsd": 3}}, (None, 3, 2_500_000)),
-    ],
-)
-def test_each_limit_that_is_not_written_for_others_is_half_of_the_homes(written, limits):
-    others = Budget.model_validate(written).of_others
-    assert (others.daily_usd, others.monthly_usd, others.daily_tokens) == limits
-
-
-async def test_a_guests_dear_call_does_not_shut_the_owner_out(channel, bot):
+async def test_a_guests_costly_call_does_not_shut_the_owner_out(channel, bot):
     configure(channel, budget={"dailyUsd": 2})
     channel.provider.play(Reply("thought long", usage=(10, 15_000)), "ok")
     assert await answer(bot, GUEST, "hi") == "thought long"

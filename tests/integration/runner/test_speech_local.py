@@ -14,7 +14,6 @@ from clawbus_bridge.audio.opus import Decoder, Encoder
 from clawbus_common.contracts.speech import speak, transcribe
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER, Origin
-from clawbus_runner.models.faults import ProviderFault
 from clawbus_runner.speech import local
 from tests.fakes.provider import API_KEY, tone
 from tests.fakes.telegram_files import voice
@@ -99,13 +98,7 @@ async def test_a_wrong_voice_is_named(gateway, log, speech, cause):
 
 async def test_a_hub_that_is_not_there_is_named(tmp_path):
     environment = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
-    child = local.Child("tts", "rhasspy/piper-voices/en_US-ljspeech-medium", environment)
-    with pytest.raises(ProviderFault, match=r"Cannot download it from http://127.*HF_ENDPOINT"):
+    child = local.SpeechProcess("tts", "rhasspy/piper-voices/en_US-ljspeech-medium", environment)
+    with pytest.raises(local.LocalSpeechError, match=r"Cannot download it from http://127.*HF_ENDPOINT"):
         await child.run(b"Hello.", None)
     await child.aclose()
-
-
-async def test_a_missing_extra_says_how_to_install_it(monkeypatch):
-    monkeypatch.setitem(local.LIBRARIES, "stt", "not_installed")
-    with pytest.raises(ProviderFault, match="scripts/install-speech"):
-        await local.Child("stt", "openai/whisper-tiny", {}).run(b"", None)

@@ -113,7 +113,7 @@ async def test_thinking_that_passes_the_cap_is_foreseen(gateway, billing, usage,
     assert await charged(gateway, model) == pytest.approx(billing.bill) and billing.bill < 1.2
 
 
-async def test_one_dear_call_does_not_shut_a_small_budget(gateway, billing):
+async def test_one_costly_call_does_not_shut_a_small_budget(gateway, billing):
     use(gateway, billing, {"perTurnUsd": 0.3})
     billing.script = iter([Work("thinking in the total", words=10, thinking=2500), Work()]).__next__
     assert [await is_refused(gateway, False) for _ in range(2)] == [False, False]

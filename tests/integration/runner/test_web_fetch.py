@@ -4,11 +4,7 @@ import json
 
 import pytest
 from aiohttp import web
-from hypothesis import given
-from hypothesis import strategies as st
 
-from clawbus_runner.tools.builtin.web import WEB_FETCH, WEB_SEARCH
-from clawbus_runner.web.readable import readable
 from tests.fakes.web import Site
 from tests.support.harness import free_port
 
@@ -35,10 +31,6 @@ async def fetch(gateway, *urls, **arguments):
     return await gateway.use_tools(*(("web_fetch", {"url": url, **arguments}) for url in urls))
 
 
-def test_the_schemas_stay_small():
-    assert len(json.dumps([WEB_FETCH.schema, WEB_SEARCH.schema])) < 650
-
-
 async def test_an_article_comes_as_markdown_without_its_surroundings(gateway, site):
     site.serve("/trips/hangzhou", ARTICLE)
     [page] = await fetch(gateway, site.serve("/short", status=301, Location="/trips/hangzhou"))
@@ -61,22 +53,6 @@ async def test_an_index_keeps_its_links_and_a_short_page_its_table(gateway, site
     )
     assert f"[Story 29]({site.url}/29)" in index
     assert "| city | °C |\n| --- | --- |\n| 杭州 | 21 |" in table and "obey me" not in table
-
-
-@pytest.mark.parametrize("html", ["<ol>" + "<li>item" * 40_000, "<div>item" * 5000], ids=["wide", "deep"])
-def test_a_page_with_too_many_elements_is_cut_with_a_notice(html):
-    text = readable(html, "https://example.com/", markdown=True, main_only=True)
-    assert "item" in text and text.endswith("[The rest of the page is left out.]")
-
-
-PIECES = "<p> </p> <nav> </nav> <main> <ol> <li> <table> <tr> <td <a <img <base <html </html> <!-- --> > "
-PIECES += "hidden href=' src= colspan=99 http://[ &#8; &#x1b &#0; \x01 \ufffe ' <script></script> <?xml"
-
-
-@given(st.lists(st.sampled_from([*PIECES.split(), " "]) | st.text(max_size=3), max_size=40))
-def test_no_markup_is_too_broken_to_read_the_text_before_it(pieces):
-    html = f"<p>first words</p>{''.join(pieces)}"
-    assert "first words" in readable(html, "https://example.com/", markdown=True, main_only=False)
 
 
 async def test_text_arrives_whole_in_any_charset_and_type(gateway, site):

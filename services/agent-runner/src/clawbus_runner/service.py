@@ -1,4 +1,4 @@
-"""The agent runner. Any number may run, and none holds anything that the log lacks."""
+"""Wires the agent runner together. Any number of runners may run, and none holds anything that the log lacks."""
 
 import asyncio
 from contextlib import aclosing
@@ -13,10 +13,10 @@ from clawbus_runner.context.turn_context import Resources
 from clawbus_runner.context.workspace_alerts import WorkspaceAlerts
 from clawbus_runner.mcp_client.servers import McpServers
 from clawbus_runner.models.litellm_adapter import LiteLLM
-from clawbus_runner.models.litellm_setup import import_litellm, rehearse
+from clawbus_runner.models.litellm_setup import import_litellm, warm_up_chat
 from clawbus_runner.models.metered import MeteredModels
+from clawbus_runner.models.speech_rpc import serve_speech
 from clawbus_runner.money.ledger import Ledger
-from clawbus_runner.speech.answering import answer_speech
 from clawbus_runner.turns.idle import IdleSignal
 from clawbus_runner.turns.performer import RealPerformer
 from clawbus_runner.turns.runner import Runner
@@ -27,10 +27,11 @@ MOST_OPEN_EVENTS = 50_000
 
 def warm_up() -> None:
     """Imports litellm and makes its slow first calls, for a process that forks runners afterwards."""
-    asyncio.run(rehearse(import_litellm()))
+    asyncio.run(warm_up_chat(import_litellm()))
 
 
 async def serve(service: Service) -> None:
+    """Runs one runner until it is stopped: it performs sessions' requests, and answers other services' questions."""
     async with (
         aclosing(await LiteLLM.load(service.config)) as adapter,
         aclosing(McpServers(service.config)) as mcp,
@@ -49,14 +50,14 @@ async def serve(service: Service) -> None:
             idle.disturb()
             await runner.handle(delivery)
 
-        async def embed(wanted: EmbeddingsRequest) -> Embeddings:
+        async def embed(request: EmbeddingsRequest) -> Embeddings:
             # Parsing a batch of vectors takes as long as a whole turn. A query comes alone.
-            if len(wanted.texts) > 1:
+            if len(request.texts) > 1:
                 await idle.wait()
-            return await models.embed(wanted)
+            return await models.embed(request)
 
         embedding = tasks.create_task(EMBED.serve(service.log, embed))
-        speaking = tasks.create_task(answer_speech(service, models))
+        speaking = tasks.create_task(serve_speech(service, models))
         counting = tasks.create_task(WAITING.serve(service.log, runner.waiting))
         consumer = Consumer(service.log, "runners", subjects.ALL_SESSIONS, handle, at_once=MOST_OPEN_EVENTS)
         await consumer.run(service.ready.set)

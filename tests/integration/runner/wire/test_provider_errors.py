@@ -1,22 +1,15 @@
-"""Each way in which an account, an address or a request can be wrong is named, with its cure."""
+"""Each way in which an account, an address or a request can be wrong is named, with its remedy."""
 
 import json
-import re
 import ssl
 
-import pytest
 import trustme
 from aiohttp import web
 
-from clawbus.settings.presets import MODEL_FOR_KEY
 from clawbus_common.config.live import LiveConfig
-from clawbus_runner.models.delays import delay_asked_for
-from clawbus_runner.models.litellm_setup import import_litellm
-from clawbus_runner.models.routes import Routes
 from clawbus_runner.public import try_keys
 from tests.fakes.provider import Failure
 from tests.support.harness import free_port
-from tests.support.paths import ROOT
 from tests.support.wires import BOTH_WAYS
 
 QUOTA = "You exceeded your current quota, please check your plan and billing details."
@@ -112,15 +105,15 @@ async def test_each_error_gets_its_cause(wires):
 
 
 @BOTH_WAYS
-async def test_the_chat_names_the_cause_and_the_cure_after_one_try(wires, live):
-    cures = {
+async def test_the_chat_names_the_cause_and_the_remedy_after_one_try(wires, live):
+    remedies = {
         "region": "HTTPS_PROXY",
         "credit": "Top up",
         "key_limit": "Raise that limit",
         "address": "baseUrl",
     }
     for name, failure, cause in CASES:
-        if cause in cures:
+        if cause in remedies:
             ref, providers = wires.fresh(name)
             wires.use(ref, providers=providers)
             wires[name].reset()
@@ -128,7 +121,7 @@ async def test_the_chat_names_the_cause_and_the_cure_after_one_try(wires, live):
 
             reply = await wires.say(live=live)
 
-            assert cures[cause] in reply.text and "API key is" not in reply.text, failure
+            assert remedies[cause] in reply.text and "API key is" not in reply.text, failure
             assert len(wires[name].requests) == 1
 
 
@@ -143,29 +136,6 @@ async def test_geminis_delay_is_read_from_the_body(wires, live):
     assert [(each.fault, each.retry_after) for each in await wires.events("model.failed")] == [
         ("transient", 42)
     ]
-
-
-@pytest.mark.parametrize(
-    ("headers", "body"),
-    [
-        ({"Retry-After": "42"}, ""),
-        ({"Retry-After": "Sat, 02 Jan 2027 10:00:42 GMT"}, ""),
-        ({"retry-after-ms": "42000", "retry-after": "43"}, ""),
-        ({"x-ratelimit-reset": "42s", "x-ratelimit-reset-tokens": "6m", "x-ratelimit-remaining-tokens": "9"}, ""),
-        ({"anthropic-ratelimit-tokens-reset": "2027-01-02T10:00:42Z"}, ""),
-        ({"X-RateLimit-Reset": "1798884042000"}, ""),
-        ({}, {"metadata": {"headers": {"X-RateLimit-Reset": "1798884042000"}}}),
-        ({}, {"message": json.dumps({"details": [RETRY_INFO]})}),
-        ({}, {"retryDelay": {"seconds": 42}}),
-        ({}, {"retry_after": 42}),
-        ({}, "Please try again in 0m42.0s. Visit our site."),
-        ({}, "Please try again in 42000ms."),
-        ({"Retry-After": "nan"}, "Please retry after 42 seconds."),
-        ({}, "请求过于频繁，请 42 秒后重试"),
-    ],
-)  # fmt: skip
-def test_a_delay_is_found_wherever_it_is_given(headers, body):
-    assert delay_asked_for(headers | {"Date": "Sat, 02 Jan 2027 10:00:00 GMT"}, body, limited=True) == 42
 
 
 async def test_what_stands_between_us_and_the_provider_is_named(wires):
@@ -201,6 +171,14 @@ async def test_init_finds_a_model_that_takes_no_tools(wires):
     )
 
 
+async def test_trying_a_key_that_works_prints_nothing_of_litellms(wires):
+    wires.use("openai")
+
+    result = await wires.clawbus.run("doctor")
+
+    assert (len(wires["openai"].requests), result.err) == (1, "")
+
+
 async def test_doctor_names_a_retired_model_and_tries_each_fallback(wires):
     wires.use("deepseek/deepseek-flash", "deepseek/deepseek-chat")
     wires["deepseek"].play(*[error(403, "Key limit exceeded")] * 2)
@@ -209,17 +187,3 @@ async def test_doctor_names_a_retired_model_and_tries_each_fallback(wires):
 
     assert "deepseek/deepseek-chat is listed as retired from 2026-07-24" in report
     assert report.count("Raise that limit") == 2
-
-
-def test_no_preset_or_example_names_a_model_that_the_catalogue_retires():
-    root, routes = ROOT, Routes(import_litellm())
-    patterns = ("*.md", "docs/**/*.md", "examples/**/*.*", "cli/src/clawbus/commands/examples.py")
-    files = [file for pattern in patterns for file in root.glob(pattern) if file.name != "CHANGELOG.md"]
-    named = {ref for file in files for ref in re.findall(r"\b[a-z-]+/[a-z][\w.-]*\w", file.read_text())}
-
-    assert all(routes.catalogue_entry(ref) for ref in MODEL_FOR_KEY.values())
-    assert [
-        ref
-        for ref in (*MODEL_FOR_KEY.values(), *named)
-        if routes.catalogue_entry(ref).get("deprecation_date")
-    ] == []

@@ -2,14 +2,9 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
-from types import SimpleNamespace
 
-import httpx
 import pytest
 
-from clawbus_common.config.sections.models import Models
-from clawbus_runner.models.routes import Routes
-from clawbus_runner.web.proxies import proxy_for
 from tests.support.wires import PROVIDERS
 
 NOT_SPELT_AS_LOOPBACK = "[::ffff:7f00:1]"
@@ -74,28 +69,6 @@ async def test_every_route_takes_the_proxy_in_the_env_file_except_to_loopback(wi
         assert asked == []
 
 
-@pytest.mark.parametrize(
-    ("url", "no_proxy", "direct"),
-    [
-        ("https://api.example.com", "", False),
-        ("https://api.example.com", "other.com, example.com", True),
-        ("https://api.example.com", ".example.com", True),
-        ("https://api.example.com", "*.example.com", True),
-        ("https://api.example.com", "ample.com", False),
-        ("https://api.example.com:8443", "api.example.com:8443", True),
-        ("https://api.example.com", "a.com,*", True),
-        ("https://192.168.1.5:8000", "192.168.0.0/16", True),
-        ("https://192.168.1.5:8000", "10.0.0.0/8", False),
-        ("https://localhost:11434", "", True),
-        ("https://[::1]:8000", "", True),
-    ],
-)
-def test_no_proxy_is_read_as_people_write_it(url, no_proxy, direct):
-    proxy = proxy_for(httpx.URL(url), {"https_proxy": "127.0.0.1:7890", "NO_PROXY": no_proxy})
-
-    assert proxy == (None if direct else "http://127.0.0.1:7890")
-
-
 async def test_a_missing_key_is_named_and_holds_as_soon_as_it_is_saved(wires):
     fake = wires["deepseek"]
     wires.clawbus.configure(agents={"defaults": {"model": "deepseek/deepseek-v4-pro"}})
@@ -149,28 +122,3 @@ async def test_configured_headers_are_sent(wires, name):
     assert (await wires.say()).text == "ok"
     headers = {key.lower(): value for key, value in wires[name].requests[0].headers.items()}
     assert (headers["x-team"], headers["authorization"]) == ("blue", f"Bearer {wires[name].key}")
-
-
-GOOGLE = "https://generativelanguage.googleapis.com"
-
-
-@pytest.mark.parametrize(
-    ("base_url", "api", "route", "called"),
-    [
-        (f"{GOOGLE}/v1beta/openai/", "openai-completions", "gemini", f"{GOOGLE}/v1beta"),
-        (GOOGLE, "google-generative-ai", "gemini", f"{GOOGLE}/v1beta"),
-        ("https://openrouter.ai/api/v1", None, "openrouter", "https://openrouter.ai/api/v1"),
-        (
-            "https://example.com/anthropic/v1",
-            "anthropic-messages",
-            "anthropic",
-            "https://example.com/anthropic",
-        ),
-    ],
-)
-def test_addresses_as_guides_give_them_find_their_route(base_url, api, route, called):
-    models = Models(providers={"mine": {"baseUrl": base_url, "api": api, "apiKey": "k"}})
-
-    target = Routes(SimpleNamespace(provider_list=[], model_cost={})).target("mine/model", models, {})
-
-    assert (target.route, target.base_url) == (route, called)

@@ -1,4 +1,4 @@
-"""Which local models Clawbus picks by itself, and what a prompt may ask of each."""
+"""The local models that Clawbus picks by itself, and the limits that each is run with."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ FALLBACK_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 @dataclass(frozen=True)
 class Profile:
+    """The limits and defaults that a local model is run with."""
+
     context_window: int
     """Tokens of prompt and answer together. Set by what a CPU reads in time, not by the model's limit."""
     max_tokens: int

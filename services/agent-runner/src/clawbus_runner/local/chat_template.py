@@ -13,11 +13,14 @@ from typing import NoReturn
 from jinja2 import TemplateError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from clawbus_common.text.i18n import translatable
 from clawbus_runner.local.errors import LocalModelError, RequestRefusedError
-from clawbus_runner.local.request import Message, Tool, ToolCall
+from clawbus_runner.local.request import ChatMessage, ChatTool, ChatToolCall
 
 
 class ChatTemplate:
+    """The Jinja chat template in a model's folder."""
+
     def __init__(self, folder: Path) -> None:
         settings = json.loads((folder / "tokenizer_config.json").read_bytes())
         own_file = folder / "chat_template.jinja"
@@ -26,7 +29,7 @@ class ChatTemplate:
             named = {entry["name"]: entry["template"] for entry in source}
             source = named.get("tool_use") or named.get("default")
         if not source:
-            raise LocalModelError("it has no chat template, so it is not a chat model")
+            raise LocalModelError(translatable("it has no chat template, so it is not a chat model"))
         self.source: str = source
         self._special_tokens = {
             name: token["content"] if isinstance(token, dict) else token
@@ -42,7 +45,8 @@ class ChatTemplate:
         self._template = jinja.from_string(source)
         self._knows_tools = "tools" in meta.find_undeclared_variables(jinja.parse(source))
 
-    def render(self, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
+    def render(self, messages: Sequence[ChatMessage], tools: Sequence[ChatTool]) -> str:
+        """Returns the prompt's text. Raises `RequestRefusedError` if the template rejects the messages."""
         if not self._knows_tools:
             messages = _with_tools_as_text(messages, tools)
         try:
@@ -58,7 +62,7 @@ class ChatTemplate:
             raise RequestRefusedError(f"The model's chat template refused the messages: {error}") from error
 
 
-def _for_template(message: Message) -> dict[str, object]:
+def _for_template(message: ChatMessage) -> dict[str, object]:
     fields = message.model_dump(exclude_none=True, exclude={"tool_calls"})
     if message.tool_calls:
         fields["tool_calls"] = [
@@ -67,37 +71,37 @@ def _for_template(message: Message) -> dict[str, object]:
     return fields
 
 
-def _parsed(call: ToolCall) -> dict[str, object]:
-    """Templates expect arguments as an object. Broken ones stay text, as the model wrote them."""
+def _parsed(call: ChatToolCall) -> dict[str, object]:
+    """Returns a call with its arguments as an object, as templates expect. Broken ones stay as the model wrote them."""
     try:
         return {"name": call.function.name, "arguments": json.loads(call.function.arguments)}
     except ValueError:
         return call.function.model_dump()
 
 
-def _with_tools_as_text(messages: Sequence[Message], tools: Sequence[Tool]) -> list[Message]:
-    """For a template that would silently drop tools and calls."""
+def _with_tools_as_text(messages: Sequence[ChatMessage], tools: Sequence[ChatTool]) -> list[ChatMessage]:
+    """Writes tools, calls and results into the messages' text, for a template that would silently drop them."""
     plain = []
     for message in messages:
         if message.role == "tool":
             plain.append(
-                Message(role="user", content=f"<tool_response>\n{message.content}\n</tool_response>")
+                ChatMessage(role="user", content=f"<tool_response>\n{message.content}\n</tool_response>")
             )
         else:
             calls = [f"<tool_call>{_to_json(_parsed(call))}</tool_call>" for call in message.tool_calls or []]
             plain.append(
-                Message(role=message.role, content="\n".join(filter(None, [message.content, *calls])))
+                ChatMessage(role=message.role, content="\n".join(filter(None, [message.content, *calls])))
             )
     if tools:
         offer = Path(__file__).with_name("tools_offer.md").read_text("utf-8").strip()
         offer = offer.replace("{tools}", _to_json([tool.function.model_dump() for tool in tools]))
         system = [plain.pop(0).content] if plain[0].role == "system" else []
-        plain.insert(0, Message(role="system", content="\n\n".join([*system, offer])))
+        plain.insert(0, ChatMessage(role="system", content="\n\n".join([*system, offer])))
     return plain
 
 
 def _to_json(value: object, indent: int | None = None, ensure_ascii: bool = False) -> str:
-    """Jinja's own filter escapes Chinese and HTML and sorts keys, which no model saw in training."""
+    """Replaces Jinja's `tojson`, which escapes Chinese and HTML and sorts keys, as no model saw in training."""
     return json.dumps(value, indent=indent, ensure_ascii=ensure_ascii)
 
 

@@ -18,6 +18,7 @@ from clawbus_runner.local.catalog import profile
 
 
 def main(model_id: str, folder: Path) -> int:
+    """Loads the model, reports to the parent, and serves it. Returns the exit status."""
     _exit_with_parent()
     report = private_stdout()
     try:
@@ -40,7 +41,7 @@ def main(model_id: str, folder: Path) -> int:
 
 
 def _exit_with_parent() -> None:
-    """The kernel closes the parent's end of stdin however the parent dies."""
+    """Ends this process when its stdin closes, which the kernel sees to however the parent dies."""
 
     def exit_at_end_of_input() -> None:
         while os.read(0, 1):

@@ -14,7 +14,7 @@ import mistralrs
 from clawbus_runner.local.catalog import Profile
 from clawbus_runner.local.chat_template import ChatTemplate
 from clawbus_runner.local.errors import LocalModelError, RequestRefusedError
-from clawbus_runner.local.request import CalledFunction, ChatRequest, ToolCall
+from clawbus_runner.local.request import CalledFunction, ChatRequest, ChatToolCall
 
 # The type stubs disagree with the compiled module about its constructors.
 _binding: Any = mistralrs
@@ -28,22 +28,26 @@ _CALL_TAG = "<tool_call>"
 
 @dataclass(frozen=True)
 class Ending:
+    """Why an answer ended, and its token counts."""
+
     finish_reason: str
     prompt_tokens: int
     completion_tokens: int
 
 
 @dataclass(frozen=True)
-class Piece:
-    """What one step of generation adds to the answer. The last piece has an ending."""
+class AnswerChunk:
+    """What one step of generation adds to the answer. The last chunk has an ending."""
 
     text: str
     reasoning: str
-    tool_calls: list[ToolCall]
+    tool_calls: list[ChatToolCall]
     ending: Ending | None
 
 
 class Engine:
+    """One loaded model, which writes one answer at a time."""
+
     def __init__(self, folder: Path, profile: Profile) -> None:
         self._template = ChatTemplate(folder)
         self._runner = _load(folder, self._template.source)
@@ -54,10 +58,10 @@ class Engine:
         # One answer at a time: the binding is not re-entrant, and one answer already fills every core.
         self._worker = ThreadPoolExecutor(max_workers=1)
 
-    async def answer(self, request: ChatRequest) -> AsyncGenerator[Piece, None]:
-        """Closing or cancelling this stops generation at the next token."""
+    async def answer(self, request: ChatRequest) -> AsyncGenerator[AnswerChunk, None]:
+        """Streams an answer. Closing or cancelling the stream stops generation at the next token."""
         loop = asyncio.get_running_loop()
-        pieces: asyncio.Queue[Piece | None] = asyncio.Queue()
+        pieces: asyncio.Queue[AnswerChunk | None] = asyncio.Queue()
         abandoned = threading.Event()
 
         def work() -> None:
@@ -76,7 +80,7 @@ class Engine:
             abandoned.set()
             job.cancel()
 
-    def _generate(self, request: ChatRequest) -> Iterator[Piece]:
+    def _generate(self, request: ChatRequest) -> Iterator[AnswerChunk]:
         tools = request.offered_tools
         prompt = self._template.render(request.messages, tools)
         temperature = self._profile.temperature if request.temperature is None else request.temperature
@@ -101,7 +105,7 @@ class Engine:
     def _room_after(self, prompt: str) -> int:
         length = len(self._runner.tokenize_text(prompt, False, None))
         if length >= self._window:
-            # litellm recognises an overflow by the first words.
+            # Worded as OpenAI does, so that any client knows it for an overflow. The runner goes by the code.
             raise RequestRefusedError(
                 f"This model's maximum context length is {self._window} tokens, and the prompt has {length}. "
                 "Shorten the conversation or choose a larger model.",
@@ -128,10 +132,10 @@ def _load(folder: Path, template: str) -> Any:
         )
 
 
-def _piece(chunk: Any) -> Piece:
+def _piece(chunk: Any) -> AnswerChunk:
     choice = chunk.choices[0]
     calls = [
-        ToolCall(
+        ChatToolCall(
             id=call.id, function=CalledFunction(name=call.function.name, arguments=call.function.arguments)
         )
         for call in choice.delta.tool_calls or []
@@ -139,11 +143,11 @@ def _piece(chunk: Any) -> Piece:
     ending = None
     if choice.finish_reason:
         ending = Ending(choice.finish_reason, chunk.usage.prompt_tokens, chunk.usage.completion_tokens)
-    return Piece(choice.delta.content or "", choice.delta.reasoning_content or "", calls, ending)
+    return AnswerChunk(choice.delta.content or "", choice.delta.reasoning_content or "", calls, ending)
 
 
-def _without_call_tag(pieces: Iterator[Piece]) -> Iterator[Piece]:
-    """The engine lets the opening tag through as text when the model spells it in several tokens."""
+def _without_call_tag(pieces: Iterator[AnswerChunk]) -> Iterator[AnswerChunk]:
+    """Removes a call's opening tag, which the engine lets through when the model spells it in several tokens."""
     held = ""
     for piece in pieces:
         text, held = held + piece.text, ""

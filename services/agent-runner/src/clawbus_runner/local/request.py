@@ -20,16 +20,16 @@ class CalledFunction(BaseModel):
     arguments: str
 
 
-class ToolCall(BaseModel):
+class ChatToolCall(BaseModel):
     id: str
     type: Literal["function"] = "function"
     function: CalledFunction
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: Literal["system", "user", "assistant", "tool"]
     content: Annotated[str, BeforeValidator(_text_of)] = ""
-    tool_calls: list[ToolCall] | None = None
+    tool_calls: list[ChatToolCall] | None = None
     tool_call_id: str | None = None
 
 
@@ -39,14 +39,16 @@ class Function(BaseModel):
     parameters: dict[str, JsonValue] = {"type": "object", "properties": {}}
 
 
-class Tool(BaseModel):
+class ChatTool(BaseModel):
     type: Literal["function"] = "function"
     function: Function
 
 
 class ChatRequest(BaseModel):
-    messages: list[Message] = Field(min_length=1)
-    tools: list[Tool] | None = None
+    """The body of `POST /v1/chat/completions`."""
+
+    messages: list[ChatMessage] = Field(min_length=1)
+    tools: list[ChatTool] | None = None
     tool_choice: Literal["auto", "none"] | None = None
     stream: bool | None = None
     max_tokens: int | None = Field(
@@ -57,5 +59,5 @@ class ChatRequest(BaseModel):
     stop: list[str] | str | None = None
 
     @property
-    def offered_tools(self) -> list[Tool]:
+    def offered_tools(self) -> list[ChatTool]:
         return [] if self.tool_choice == "none" else self.tools or []

@@ -1,4 +1,4 @@
-"""OpenAI's chat endpoint in front of one engine."""
+"""Serves one engine through OpenAI's chat endpoint. Its errors are in English, like any provider's."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 from pydantic import ValidationError
 
-from clawbus_runner.local.engine import Ending, Engine, Piece
+from clawbus_runner.local.engine import AnswerChunk, Ending, Engine
 from clawbus_runner.local.errors import LocalModelError, RequestRefusedError
 from clawbus_runner.local.request import ChatRequest
 
@@ -19,6 +19,7 @@ Json = dict[str, object]
 
 
 def build_app(engine: Engine, model_id: str, api_key: str) -> FastAPI:
+    """Returns the app that answers chat requests which carry `api_key`."""
     app = FastAPI(openapi_url=None)
 
     @app.post("/v1/chat/completions")
@@ -52,6 +53,7 @@ def _parse(body: bytes) -> ChatRequest:
 
 
 async def _unless_hung_up(request: Request, responding: Coroutine[None, None, Response]) -> Response:
+    """Awaits the response, and cancels it if the caller disconnects first."""
     # With the body read, the only message left to receive is the disconnect.
     hang_up = asyncio.ensure_future(request.receive())
     response = asyncio.ensure_future(responding)
@@ -63,7 +65,7 @@ async def _unless_hung_up(request: Request, responding: Coroutine[None, None, Re
         response.cancel()
 
 
-async def _plain(answer: AsyncGenerator[Piece, None], envelope: Json) -> Response:
+async def _plain(answer: AsyncGenerator[AnswerChunk, None], envelope: Json) -> Response:
     pieces = [piece async for piece in answer]
     ending = pieces[-1].ending
     assert ending, "the engine's stream stops only at an ending or an error"
@@ -73,14 +75,16 @@ async def _plain(answer: AsyncGenerator[Piece, None], envelope: Json) -> Respons
     )
 
 
-async def _streamed(answer: AsyncGenerator[Piece, None], envelope: Json) -> Response:
+async def _streamed(answer: AsyncGenerator[AnswerChunk, None], envelope: Json) -> Response:
     # The status waits for the first piece, so that a refused prompt is still a 400.
     first = await anext(answer)
     events = _events(first, answer, {**envelope, "object": "chat.completion.chunk"})
     return StreamingResponse(events, media_type="text/event-stream")
 
 
-async def _events(first: Piece, rest: AsyncGenerator[Piece, None], envelope: Json) -> AsyncIterator[str]:
+async def _events(
+    first: AnswerChunk, rest: AsyncGenerator[AnswerChunk, None], envelope: Json
+) -> AsyncIterator[str]:
     def delta(message: Json, finish_reason: str | None = None) -> str:
         return _event(
             {**envelope, "choices": [{"index": 0, "delta": message, "finish_reason": finish_reason}]}
@@ -103,7 +107,7 @@ async def _events(first: Piece, rest: AsyncGenerator[Piece, None], envelope: Jso
     yield "data: [DONE]\n\n"
 
 
-def _message(pieces: Sequence[Piece], first_call_index: int = 0) -> Json:
+def _message(pieces: Sequence[AnswerChunk], first_call_index: int = 0) -> Json:
     message: Json = {"role": "assistant", "content": "".join(piece.text for piece in pieces)}
     if reasoning := "".join(piece.reasoning for piece in pieces):
         message["reasoning_content"] = reasoning

@@ -1,1 +1,1 @@
-"""The tools of outside MCP servers."""
+"""Offers the tools of outside MCP servers. Start at `servers`."""

@@ -16,12 +16,13 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
+from clawbus_runner.mcp_client.errors import SessionExpired
+from clawbus_runner.mcp_client.http import HttpTransport
 from clawbus_runner.mcp_client.listing import Listed, usable
 from clawbus_runner.mcp_client.messages import Streams
-from clawbus_runner.mcp_client.program import Program
-from clawbus_runner.mcp_client.remote import Remote
 from clawbus_runner.mcp_client.results import output_of
-from clawbus_runner.mcp_client.server import SessionExpired
+from clawbus_runner.mcp_client.stdio import StdioTransport
 from clawbus_runner.tools.tool import Output, ToolError
 
 # Listing again finds both the changes that a server does not announce and a server that has hung.
@@ -33,33 +34,39 @@ for name in ("mcp.client", "mcp.shared", "client"):
     logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
-class Connection:
+class McpConnection:
+    """Connects to a server once, follows its list of tools, and calls them."""
+
     def __init__(
         self, settings: McpServer, config: LiveConfig, on_tools: Callable[[list[Listed], list[str]], None]
     ) -> None:
-        """`on_tools` gets the usable tools and what is wrong with the rest, at first and on each change."""
+        """Prepares a connection.
+
+        `on_tools` gets the usable tools and the others' faults, at first and on each change.
+        """
         self._settings = settings
         self._config = config
         self._on_tools = on_tools
         self._client: Client | None = None
         self._calls = 0
-        self._look_again = asyncio.Event()
+        self._relist = asyncio.Event()
         self._lost: str | None = None
 
     async def run(self) -> str:
         """Holds the connection for as long as it works, and returns why it ended."""
         settings, environment = self._settings, self._config.environment
         if settings.command:
-            return await self._run_over(Program(settings, environment, self._config.home))
+            return await self._run_over(StdioTransport(settings, environment, self._config.home))
         named = settings.transport or settings.type
-        remote = Remote(settings, environment, sse=named == "sse")
+        remote = HttpTransport(settings, environment, sse=named == "sse")
         cause = await self._run_over(remote)
         if not named and not self._client and remote.status in (400, 404, 405):
-            older = await self._run_over(Remote(settings, environment, sse=True))
+            older = await self._run_over(HttpTransport(settings, environment, sse=True))
             return older if self._client else cause
         return cause
 
     async def call(self, tool: str, arguments: Json) -> Output:
+        """Calls a tool. Raises `ToolError`."""
         assert self._client
         seconds = self._settings.request_timeout_ms / 1000
         self._calls += 1
@@ -67,16 +74,16 @@ class Connection:
             async with asyncio.timeout(seconds):
                 return output_of(await self._client.call_tool(tool, arguments))
         except TimeoutError:
-            self._look_again.set()
+            self._relist.set()
             raise ToolError(
                 f"The MCP server gave no answer in {seconds:g} s (requestTimeoutMs). "
                 "The call may still take effect."
             ) from None
         except MCPError as error:
             if error.message == "Session terminated":
-                self._lose("It has ended the session.")
+                self._mark_lost(tr("It has ended the session."))
                 raise SessionExpired from None
-            self._look_again.set()
+            self._relist.set()
             if error.code == mcp.types.CONNECTION_CLOSED and "closed" in error.message.lower():
                 raise ToolError(
                     "The MCP server went away during the call, whose outcome is unknown."
@@ -88,7 +95,7 @@ class Connection:
         finally:
             self._calls -= 1
 
-    async def _run_over(self, transport: Program | Remote) -> str:
+    async def _run_over(self, transport: StdioTransport | HttpTransport) -> str:
         self._lost = None
         client = Client(
             self._watched(transport),
@@ -110,33 +117,39 @@ class Connection:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
             if isinstance(error, TimeoutError):
-                error = ClawbusError(f"It gave no answer in {seconds:g} s (connectionTimeoutMs).")
+                error = ClawbusError(
+                    tr(
+                        "It gave no answer in {seconds} s (connectionTimeoutMs).",
+                        seconds=format(seconds, "g"),
+                    )
+                )
             elif isinstance(error, MCPError):
                 error = ClawbusError(f"{error.message[:300].rstrip('.')}.")
             return transport.explain(error) or type(error).__name__
         return transport.explain(ClawbusError(self._lost))
 
     async def _listen(self, client: Client) -> None:
-        """From protocol 2026-07-28 on, a server announces changes only to a client that asks for them."""
+        """Subscribes to changes of the tools, which from protocol 2026-07-28 on a server announces only if asked."""
         offered = client.server_capabilities.tools
         if offered and offered.list_changed:
             with suppress(ListenNotSupportedError, SubscriptionLost, MCPError):
                 async with client.listen(tools_list_changed=True) as changes:
                     # One may have come since the first listing.
-                    self._look_again.set()
+                    self._relist.set()
                     async for _ in changes:
-                        self._look_again.set()
+                        self._relist.set()
 
     async def _follow(self, client: Client, tools: list[mcp.types.Tool]) -> None:
-        """Returns once the connection is lost."""
+        """Reports the tools whenever they change, and returns once the connection is lost."""
         known = None
         while True:
             if tools != known:
                 known = tools
                 self._on_tools(*await asyncio.to_thread(usable, tools, self._settings.tool_filter))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._look_again.wait(), RELIST_SECONDS)
-            self._look_again.clear()
+                async with asyncio.timeout(RELIST_SECONDS):
+                    await self._relist.wait()
+            self._relist.clear()
             if self._lost:
                 return
             try:
@@ -148,8 +161,8 @@ class Connection:
                     raise
 
     @asynccontextmanager
-    async def _watched(self, transport: Program | Remote) -> AsyncIterator[Streams]:
-        """The SDK tells only a waiting call that the stream has ended, so we stand in between."""
+    async def _watched(self, transport: StdioTransport | HttpTransport) -> AsyncIterator[Streams]:
+        """Relays the server's messages to the SDK, to notice when they end. The SDK tells only a waiting call."""
         async with transport.open() as (incoming, outgoing), anyio.create_task_group() as tasks:
             forward, forwarded = anyio.create_memory_object_stream[object]()
 
@@ -157,20 +170,20 @@ class Connection:
                 with forward, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                     async for message in incoming:
                         await forward.send(transport.messages.for_client(message))
-                self._lose("It has stopped.")
+                self._mark_lost(tr("It has stopped."))
 
             tasks.start_soon(relay)
             with forwarded:
                 yield forwarded, outgoing
             tasks.cancel_scope.cancel()
 
-    def _lose(self, cause: str) -> None:
+    def _mark_lost(self, cause: str) -> None:
         self._lost = self._lost or cause
-        self._look_again.set()
+        self._relist.set()
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, mcp.types.ToolListChangedNotification):
-            self._look_again.set()
+            self._relist.set()
 
 
 async def _list(client: Client) -> list[mcp.types.Tool]:
@@ -181,4 +194,4 @@ async def _list(client: Client) -> list[mcp.types.Tool]:
         tools += page.tools
         if not (cursor := page.next_cursor):
             return tools
-    raise ClawbusError(f"Its list of tools has more than {MOST_PAGES} pages.")
+    raise ClawbusError(tr("Its list of tools has more than {count} pages.", count=MOST_PAGES))

@@ -25,7 +25,7 @@ class Frame:
 
 
 async def frames(chunks: AsyncIterable[bytes], end: re.Pattern[bytes] | None) -> AsyncIterator[Frame]:
-    """Without `end`, the whole stream is one message."""
+    """Yields the messages that `end` separates. Without `end`, the whole stream is one message."""
     frame, undecided = Frame(), b""
     async for chunk in chunks:
         *complete, rest = end.split(undecided + chunk) if end else [chunk]

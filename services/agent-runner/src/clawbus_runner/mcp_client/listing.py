@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 
 from clawbus_common.config.sections.mcp import ToolFilter
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
 
 LONGEST_DESCRIPTION = 4000
 METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
@@ -16,6 +17,8 @@ METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 @dataclass(frozen=True)
 class Listed:
+    """A server's tool, with a schema that every provider accepts."""
+
     name: str
     description: str
     parameters: Json
@@ -23,7 +26,7 @@ class Listed:
 
 
 def usable(tools: list[mcp.types.Tool], wanted: ToolFilter) -> tuple[list[Listed], list[str]]:
-    """The wanted tools by name, and what is wrong with those that are left out."""
+    """Returns the wanted tools in order of name, and what is wrong with those that are left out."""
     listed, faults = [], []
     for name, tool in sorted({tool.name: tool for tool in tools}.items()):
         if not _matches(name, wanted.include or ("*",)) or _matches(name, wanted.exclude):
@@ -31,7 +34,11 @@ def usable(tools: list[mcp.types.Tool], wanted: ToolFilter) -> tuple[list[Listed
         schema = _repaired(tool.input_schema)
         if error := next(METASCHEMA.iter_errors(schema), None):
             faults.append(
-                f"The tool {name!r} is left out, as its schema is not valid: {error.message[:200]}."
+                tr(
+                    "The tool {name} is left out, as its schema is not valid: {error}.",
+                    name=repr(name),
+                    error=error.message[:200],
+                )
             )
             continue
         description = (tool.description or tool.title or name)[:LONGEST_DESCRIPTION]
@@ -45,7 +52,7 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def _repaired(schema: Any) -> Any:
-    """Providers want `items` on each array, and neither tuples nor bounds in the older drafts' spelling."""
+    """Rewrites a schema as providers want it: `items` on each array, and no tuples or bounds of older drafts."""
     if isinstance(schema, list):
         return [_repaired(each) for each in schema]
     if not isinstance(schema, dict):
@@ -62,7 +69,10 @@ def _repaired(schema: Any) -> Any:
 
 
 def _plain_object(schema: Json) -> Json:
-    """OpenAI and Anthropic refuse alternatives at the top. The server still checks the arguments."""
+    """Merges alternatives at a schema's top, which OpenAI and Anthropic refuse.
+
+    The server still checks the arguments.
+    """
     top = {key: value for key, value in schema.items() if key not in ("$schema", "enum", "not")}
     versions: dict[str, list[Any]] = {}
     for keyword in ("anyOf", "oneOf", "allOf"):

@@ -1,4 +1,4 @@
-"""Stands between a server and the SDK, which would read a message of any size and drop one with any flaw."""
+"""Bounds and repairs a server's messages before the SDK, which would read any size and drop one with any flaw."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ from clawbus_runner.mcp_client.results import readable
 
 LARGEST_PASSED_ON = 256 * 1024
 LARGEST_RESULT = 4 * 1024 * 1024
-"""Without its pictures and files."""
+"""The most bytes of a result, without its pictures and files."""
 HELD = "clawbus/held"
 Streams = tuple[Any, Any]
 """The SDK's pair: messages from a server, and messages to it."""
@@ -32,24 +32,24 @@ IN_A_SECRET = (string.ascii_letters + string.digits + "-_.:+/=").encode()
 LONGEST_SECRET = 512
 
 
-class Messages:
-    """Of one connection. A large result is read here, and crosses the SDK's transport as a ticket."""
+class MessageFilter:
+    """Filters one connection's messages. A large result is kept here, and only its key crosses the SDK's transport."""
 
     def __init__(self) -> None:
         self._held: dict[str, Json] = {}
 
     async def for_sdk(self, frame: Frame, *, is_event: bool = False) -> bytes:
-        """The JSON, or the server-sent event, that takes a frame's place."""
+        """Returns the JSON, or the server-sent event, that the SDK's transport reads in a frame's place."""
         if frame.size <= LARGEST_PASSED_ON:
             return _well_formed(frame.head)
         message = await asyncio.to_thread(_read, frame, is_event)
         if isinstance(result := message.get("result"), dict) and "protocolVersion" not in result:
-            self._held[ticket := secrets.token_hex(8)] = result
-            message["result"] = {HELD: ticket}
+            self._held[key := secrets.token_hex(8)] = result
+            message["result"] = {HELD: key}
         return (b"data: " if is_event else b"") + json.dumps(message).encode()
 
     def for_client(self, item: object) -> object:
-        """What the SDK's client gets for an item that its transport has read."""
+        """Returns an item that the SDK's transport has read, with its kept result put back and repaired."""
         if isinstance(item, SessionMessage) and isinstance(response := item.message, JSONRPCResponse):
             result = self._held.pop(str(response.result.get(HELD)), response.result)
             if _is_of_a_call(result):
@@ -126,7 +126,7 @@ def _without_files(head: bytearray) -> tuple[bytes, dict[str, bytes]]:
 
 
 def _with_files(message: Json, files: dict[str, bytes]) -> Json:
-    """Puts back those that are content. In structured content the name stays, as no model reads base64."""
+    """Puts back the base64 values that are content. In structured content the name stays, as no model reads base64."""
     result = message.get("result")
     blocks = result.get("content") if isinstance(result, dict) else None
     for block in blocks if isinstance(blocks, list) else ():
@@ -138,7 +138,7 @@ def _with_files(message: Json, files: dict[str, bytes]) -> Json:
 
 
 def _ending(tail: bytes) -> Json:
-    """The members that follow the long one, where many servers put the id. Only a true reading is valid JSON."""
+    """Parses the members that follow the long one, where many servers put the id. A false match is not valid JSON."""
     for match in LATE_MEMBER.finditer(tail):
         rest = tail[match.end() :]
         for opening in (b'{"result":{', b"{"):
@@ -156,7 +156,7 @@ def _parsed(data: bytes | bytearray, *, partial: bool = False) -> Json:
 
 
 def _well_formed(data: bytes | bytearray) -> bytes:
-    """A server that cuts its own text can leave half a character, for which a parser refuses all of it."""
+    """Replaces half characters, which a server that cuts its own text can leave, and for which a parser refuses all."""
     text = bytes(data) if data.isascii() else data.decode(errors="replace").encode()
     if b"\\ud" in text or b"\\uD" in text:
         return ESCAPE.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)

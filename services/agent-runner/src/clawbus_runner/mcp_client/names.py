@@ -9,6 +9,7 @@ LONGEST_SERVER_PART = 30
 
 
 def tool_name(server: str, tool: str, taken: Container[str]) -> str:
+    """Returns `server__tool` as a valid name that is not `taken`."""
     # Gemini wants a letter or an underscore first.
     prefix = re.sub(r"^(?=[0-9-])", "_", _fitted(server, LONGEST_SERVER_PART)) + "__"
     name = prefix + _fitted(tool, LONGEST_NAME - len(prefix))

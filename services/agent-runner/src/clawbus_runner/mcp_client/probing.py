@@ -5,20 +5,22 @@ from dataclasses import dataclass
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import McpServer
-from clawbus_runner.mcp_client.server import Server
+from clawbus_runner.mcp_client.server import SupervisedServer
 
 
 @dataclass(frozen=True)
 class Probe:
+    """How one try at connecting went."""
+
     is_connected: bool
     tools: int
     problem: str | None
 
 
 async def probe(name: str, settings: McpServer, config: LiveConfig, seconds: float) -> Probe | None:
-    """None if it has neither worked nor failed in that time. It is stopped again either way."""
+    """Tries a server and stops it again. Returns `None` if it has neither worked nor failed in `seconds`."""
     tried = asyncio.Event()
-    server = Server(name, settings, config, tried.set, None)
+    server = SupervisedServer(name, settings, config, tried.set, None)
     try:
         async with asyncio.timeout(seconds):
             await tried.wait()

@@ -26,7 +26,7 @@ LONGEST_TEXT_FILE = 4 * 1024 * 1024
 
 
 def readable(result: Json) -> Json:
-    """Makes text of whatever the SDK would refuse the whole result for, such as a kind of content that is new."""
+    """Returns a result in which text replaces whatever the SDK would refuse it for, such as a new kind of content."""
     content = result.get("content") or []
     blocks = [_block(each) for each in (content if isinstance(content, list) else [content])]
     if not isinstance(structured := result.get("structuredContent"), dict | None):
@@ -44,6 +44,7 @@ def _block(block: Any) -> Any:
 
 
 def output_of(result: CallToolResult) -> Output:
+    """Returns a result's text, pictures and structured content as a tool's output."""
     texts, images = list[str](), list[bytes]()
     for block in result.content:
         match part := block.resource if isinstance(block, EmbeddedResource) else block:
@@ -65,7 +66,7 @@ def output_of(result: CallToolResult) -> Output:
 
 
 def _file(part: ImageContent | AudioContent | BlobResourceContents) -> bytes | str:
-    """A picture, or else a file's text, or else a note of what it is."""
+    """Returns a picture's bytes, or else a file's text, or else a note of what it is."""
     kind = (part.mime_type or "binary").lower()
     name, encoded = (f" {part.uri}", part.blob) if isinstance(part, BlobResourceContents) else ("", part.data)
     try:
@@ -81,7 +82,7 @@ def _file(part: ImageContent | AudioContent | BlobResourceContents) -> bytes | s
 
 
 def _repeats(structured: Any, texts: list[str]) -> bool:
-    """Many servers also send their structured content as text, perhaps without the one key that wraps it."""
+    """Says whether the text repeats the structured content, as many servers' does, perhaps without a wrapping key."""
     values = []
     for text in texts:
         try:

@@ -1,4 +1,4 @@
-"""Keeps one server connected, whatever it does."""
+"""Keeps one server connected, trying again after each failure."""
 
 import asyncio
 import logging
@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
+from clawbus_runner.mcp_client.errors import SessionExpired
 from clawbus_runner.tools.tool import Output, ToolError
 
 if TYPE_CHECKING:
-    from clawbus_runner.mcp_client.connection import Connection
+    from clawbus_runner.mcp_client.connection import McpConnection
     from clawbus_runner.mcp_client.listing import Listed
 
 logger = logging.getLogger(__name__)
@@ -26,14 +28,9 @@ LONGEST_PAUSE_SECONDS = 60.0
 LONGEST_PROBLEM = 1000
 
 
-class SessionExpired(ToolError):
-    """The server turned the call away unread, as one does after its restart."""
+class SupervisedServer:
+    """One configured server, with its current tools and problem. Creating it starts the task that connects."""
 
-    def __init__(self) -> None:
-        super().__init__("The MCP server has ended the session, and the call did not run.")
-
-
-class Server:
     def __init__(
         self,
         name: str,
@@ -45,10 +42,10 @@ class Server:
         self.name = name
         self.settings = settings
         self.tools: list[Listed] = []
-        self.problem: str | None = "It is still starting."
+        self.problem: str | None = tr("It is still starting.")
         self._config = config
         self._on_change = on_change
-        self._connection: Connection | None = None
+        self._connection: McpConnection | None = None
         self._connected = asyncio.Event()
         self._tried = asyncio.Event()
         self._first_wait_ends = time.monotonic() + FIRST_WAIT_SECONDS
@@ -63,23 +60,26 @@ class Server:
         """Waits for the first connection to work or fail, but only in the server's first seconds."""
         if not self._tried.is_set() and (left := self._first_wait_ends - time.monotonic()) > 0:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._tried.wait(), left)
+                async with asyncio.timeout(left):
+                    await self._tried.wait()
 
     async def call(self, tool: str, arguments: Json) -> Output:
+        """Calls a tool, and once more after reconnecting if the server had ended the session. Raises `ToolError`."""
         try:
             return await self._current().call(tool, arguments)
         except SessionExpired:
             self._connected.clear()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._connected.wait(), FIRST_WAIT_SECONDS)
+            async with asyncio.timeout(FIRST_WAIT_SECONDS):
+                await self._connected.wait()
         return await self._current().call(tool, arguments)
 
     def stop(self) -> None:
         self._connected.clear()
-        self.problem = "Its settings have changed."
+        self.problem = tr("Its settings have changed.")
         self.task.cancel()
 
-    def _current(self) -> "Connection":
+    def _current(self) -> "McpConnection":
         if not (self._connection and self.is_connected):
             raise ToolError(f"The MCP server {self.name!r} is not connected. {self.problem or ''}".strip())
         return self._connection
@@ -89,12 +89,12 @@ class Server:
             # It may hold a port or a lock that its successor needs.
             await asyncio.wait([earlier])
         await asyncio.to_thread(import_module, "clawbus_runner.mcp_client.connection")
-        from clawbus_runner.mcp_client.connection import Connection
+        from clawbus_runner.mcp_client.connection import McpConnection
 
         pause = FIRST_PAUSE_SECONDS
         while True:
             began = time.monotonic()
-            self._connection = Connection(self.settings, self._config, self._offer)
+            self._connection = McpConnection(self.settings, self._config, self._on_tools)
             cause = await self._connection.run()
             if self.task.cancelling():
                 return  # A failure on the way out has taken the cancellation's place.
@@ -105,7 +105,7 @@ class Server:
             await asyncio.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
-    def _offer(self, tools: list["Listed"], faults: list[str]) -> None:
+    def _on_tools(self, tools: list["Listed"], faults: list[str]) -> None:
         logger.info("The MCP server %r offers %d tools.", self.name, len(tools))
         self._connected.set()
         self._report(tools, " ".join(faults))

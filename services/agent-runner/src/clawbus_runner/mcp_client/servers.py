@@ -11,7 +11,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import Mcp
 from clawbus_common.home import durable
 from clawbus_runner.mcp_client.names import tool_name
-from clawbus_runner.mcp_client.server import Server
+from clawbus_runner.mcp_client.server import SupervisedServer
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext
 
 if TYPE_CHECKING:
@@ -19,22 +19,24 @@ if TYPE_CHECKING:
 
 
 class AnyArguments(Arguments):
-    """Their schema is the server's."""
+    """Accepts any arguments, since only the server knows their schema."""
 
     model_config = ConfigDict(extra="allow")
 
 
 class McpServers:
+    """Runs the servers that the config names, and follows changes to it."""
+
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
         self._followed: Mcp | None = None
-        self._servers: dict[str, Server] = {}
+        self._servers: dict[str, SupervisedServer] = {}
         self._stopping: dict[asyncio.Task[None], str] = {}
         self._tools: list[Tool[Any]] | None = None
         self._closed = False
 
     async def tools(self) -> list[Tool[Any]]:
-        """Those of the servers that are connected, by server and name. The first call starts the servers."""
+        """Returns the tools of the connected servers, by server and name. The first call starts the servers."""
         self._follow_config()
         for server in list(self._servers.values()):
             await server.first_try()
@@ -48,11 +50,12 @@ class McpServers:
         return list(self._tools)
 
     def problems(self) -> dict[str, str]:
-        """Why a server's tools, or some of them, are missing."""
+        """Returns, for each server that lacks some or all of its tools, why."""
         self._follow_config()
         return {name: server.problem for name, server in sorted(self._servers.items()) if server.problem}
 
     def is_any_away(self) -> bool:
+        """Says whether some server is not connected."""
         return not all(server.is_connected for server in self._servers.values())
 
     async def aclose(self) -> None:
@@ -73,7 +76,7 @@ class McpServers:
                 self._stop(name)
         for name in wanted.keys() - self._servers.keys():
             earlier = next((task for task, stopped in self._stopping.items() if stopped == name), None)
-            self._servers[name] = Server(name, wanted[name], self._config, self._changed, earlier)
+            self._servers[name] = SupervisedServer(name, wanted[name], self._config, self._changed, earlier)
 
     def _stop(self, name: str) -> None:
         server = self._servers.pop(name)
@@ -86,7 +89,7 @@ class McpServers:
         self._tools = None
 
 
-def _tool(name: str, server: Server, listed: "Listed") -> Tool[AnyArguments]:
+def _tool(name: str, server: SupervisedServer, listed: "Listed") -> Tool[AnyArguments]:
     async def run(arguments: AnyArguments, context: ToolContext) -> Output:
         output = await server.call(listed.name, arguments.model_extra or {})
         if server.settings.command and not listed.read_only:

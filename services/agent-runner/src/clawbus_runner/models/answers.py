@@ -1,4 +1,4 @@
-"""Turns whatever a model said into an event from which a valid request can be built."""
+"""Turns a model's answer into an event from which a valid next request can be built."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from clawbus_common.events.request_format import Prompt, portable_id
 from clawbus_common.events.session import Json, ModelRequested, ModelResponded, ToolCall
 from clawbus_runner.models.arguments import read_arguments, tool_name, well_formed
 from clawbus_runner.models.inline_reasoning import split
-from clawbus_runner.models.usage import Reported
 from clawbus_runner.models.written_calls import WrittenCall, extract
+from clawbus_runner.money.usage import ReportedUsage
 
 NATIVE_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")
 USABLE_ID = re.compile(r"[!-~]{1,128}?(?:__thought__[!-~]+)?")
@@ -21,26 +21,42 @@ WRITTEN_AS_TEXT = (
 
 
 @dataclass(frozen=True)
-class Answer:
+class RawAnswer:
+    """A model's answer as litellm gives it."""
+
     message: Json
     finish_reason: str
-    reported: Reported
+    """Empty where the answer has no end."""
+    reported: ReportedUsage
 
-    def parts(self, prompt: Prompt) -> tuple[str, str, list[WrittenCall]]:
-        """The reasoning in its text, what is meant for the person, and the calls that it wrote out."""
-        content = well_formed(self.message.get("content") or "")
-        reasoning, text = split(content, cut_short=self.finish_reason == "length")
-        read = (each["content"] for each in prompt.messages if each["role"] in ("user", "tool"))
-        return reasoning, *extract(text, _offered(prompt), (each for each in read if isinstance(each, str)))
+
+@dataclass(frozen=True)
+class Answer(RawAnswer):
+    """An answer whose content has been split into its parts."""
+
+    reasoning: str
+    """What stood between `<think>` tags."""
+    text: str
+    """What is meant for the person."""
+    written_calls: list[WrittenCall]
+
+
+def parse_answer(raw: RawAnswer, prompt: Prompt) -> Answer:
+    """Separates an answer's text from the reasoning and the tool calls that were written into it."""
+    content = well_formed(raw.message.get("content") or "")
+    reasoning, text = split(content, cut_short=raw.finish_reason == "length")
+    read = (each["content"] for each in prompt.messages if each["role"] in ("user", "tool"))
+    text, calls = extract(text, _offered(prompt), (each for each in read if isinstance(each, str)))
+    return Answer(raw.message, raw.finish_reason, raw.reported, reasoning, text, calls)
 
 
 def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelResponded:
+    """Builds the `model.responded` event, with a usable id, name and arguments for each tool call."""
     message, cut_short = well_formed(answer.message), answer.finish_reason == "length"
-    reasoning, text, written = answer.parts(prompt)
     taken = {earlier["tool_call_id"] for earlier in prompt.messages if earlier["role"] == "tool"}
     calls = []
     for index, (given, name, arguments, problem) in enumerate(
-        _calls(message.get("tool_calls") or [], written, _offered(prompt), cut_short)
+        _calls(message.get("tool_calls") or [], answer.written_calls, _offered(prompt), cut_short)
     ):
         position = f"{request.id}.c{index}"
         provider_id = given if USABLE_ID.fullmatch(given) and given not in taken else portable_id(position)
@@ -50,15 +66,18 @@ def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelRe
         )
 
     # OpenRouter wants its details back at the top level, and litellm would resend them where it put them.
-    aside = message.get("provider_specific_fields") or {}
-    found = {"reasoning_content": reasoning.strip(), "reasoning_details": aside.get("reasoning_details")}
+    extra = message.get("provider_specific_fields") or {}
+    found = {
+        "reasoning_content": answer.reasoning.strip(),
+        "reasoning_details": extra.get("reasoning_details"),
+    }
     native = {field: value for field in NATIVE_FIELDS if (value := message.get(field) or found.get(field))}
-    if signatures := aside.get("thought_signatures"):
+    if signatures := extra.get("thought_signatures"):
         native["provider_specific_fields"] = {"thought_signatures": signatures}
     return ModelResponded(
         request=request.id,
         model=request.model,
-        text=text,
+        text=answer.text,
         calls=tuple(calls),
         native=native,
         cut_short=cut_short,
@@ -67,15 +86,15 @@ def as_event(request: ModelRequested, prompt: Prompt, answer: Answer) -> ModelRe
 
 
 def _calls(
-    proper: list[Json], written: list[WrittenCall], offered: list[str], cut_short: bool
+    native: list[Json], written: list[WrittenCall], offered: list[str], cut_short: bool
 ) -> Iterator[tuple[str, str, str, str | None]]:
-    """Each call's id, name, arguments and problem."""
+    """Yields each call's id, name, arguments and problem: first the native calls, then those written as text."""
     made = []
-    for raw in proper:
+    for raw in native:
         function = raw.get("function") or {}
         name = tool_name(str(function.get("name") or ""), offered)
         arguments, problem = read_arguments(
-            function.get("arguments") or "", cut_short=cut_short and raw is proper[-1]
+            function.get("arguments") or "", cut_short=cut_short and raw is native[-1]
         )
         made.append((name, arguments))
         yield str(raw.get("id") or ""), name, arguments, problem
@@ -92,7 +111,7 @@ def _calls(
 
 
 def _alike(first: str, second: str) -> bool:
-    """Values that were written between tags are all text."""
+    """Says whether two calls' arguments are equal as text, since values written between tags have no type."""
     one, other = (
         {key: str(each).strip().lower() for key, each in json.loads(text).items()} for text in (first, second)
     )
@@ -104,7 +123,7 @@ def _offered(prompt: Prompt) -> list[str]:
 
 
 def joined_details(pieces: list[Json]) -> list[Json]:
-    """OpenRouter streams a block of reasoning in pieces, the last of which holds its signature."""
+    """Joins the pieces in which OpenRouter streams each block of reasoning. The last piece holds the signature."""
     blocks: list[Json] = []
     for piece in pieces:
         last = blocks[-1] if blocks else {}

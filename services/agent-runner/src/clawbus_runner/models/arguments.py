@@ -18,7 +18,7 @@ NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 def tool_name(given: str, offered: Sequence[str]) -> str:
-    """The offered tool that is meant, or else the name in a form that providers take back."""
+    """Returns the offered tool that `given` means, or else `given` in a form that providers accept."""
     if given in offered:
         return given
     trimmed = AFTER_A_NAME.sub("", given.strip(" \n\"'`"))
@@ -32,7 +32,7 @@ def tool_name(given: str, offered: Sequence[str]) -> str:
 
 
 def read_arguments(text: str, *, cut_short: bool) -> tuple[str, str | None]:
-    """A JSON object, and why the call cannot run if the model's own was not usable."""
+    """Returns a call's arguments as a JSON object's text, and the reason why the call cannot run, if any."""
     try:
         if cut_short and not text.strip():
             raise ValueError
@@ -57,7 +57,10 @@ def read_arguments(text: str, *, cut_short: bool) -> tuple[str, str | None]:
 
 
 def well_formed(value: Any) -> Any:
-    """Half an emoji cannot be stored or sent. Two halves that came in separate chunks are joined."""
+    """Replaces lone surrogates in the strings of a value, since half an emoji cannot be stored or sent.
+
+    Two halves that came in separate chunks are joined.
+    """
     match value:
         case str():
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -69,17 +72,18 @@ def well_formed(value: Any) -> Any:
 
 
 def _as_object(text: str, given: Any) -> str:
+    """Returns `text` if it is strict JSON for the object `given`, or else `given` written anew."""
     if not isinstance(given, dict):
         raise ValueError(
             f"they were {'a list' if isinstance(given, list) else 'a bare value'}, with no names"
         )
     if _depth(given) > DEEPEST:
         raise RecursionError
-    mended = well_formed(given)
+    repaired = well_formed(given)
     # Python reads NaN and 1e999, which no provider would take back.
-    strict = json.dumps(mended, ensure_ascii=False, allow_nan=False)
+    strict = json.dumps(repaired, ensure_ascii=False, allow_nan=False)
     with suppress(ValueError):
-        if json.loads(text) == mended:
+        if json.loads(text) == repaired:
             return text
     return strict
 

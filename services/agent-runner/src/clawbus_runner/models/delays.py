@@ -32,7 +32,10 @@ SMALLEST_TIMESTAMP = 1e9
 
 
 def delay_asked_for(headers: Mapping[str, str], body: object, *, limited: bool) -> float | None:
-    """Seconds. When a rate limit resets counts only if the request was `limited`, since every answer says it."""
+    """Returns the seconds that a provider asks us to wait, if it says.
+
+    The time at which a rate limit resets counts only if the request was `limited`, since every response states it.
+    """
     headers = {name.lower(): value for name, value in headers.items()}
     now = _moment(headers.get("date", "")) or datetime.now(UTC)
     for name, scale in (("retry-after-ms", 0.001), ("x-ms-retry-after-ms", 0.001), ("retry-after", 1)):

@@ -1,4 +1,4 @@
-"""What some providers need changed in a prompt. It is changed as the request leaves, and never stored."""
+"""Adapts a prompt to what a provider needs. It is changed as the request leaves, and never stored."""
 
 from hashlib import sha256
 
@@ -16,7 +16,7 @@ PORTABLE_FIELDS = ("role", "content", "tool_calls", "tool_call_id")
 def for_target(
     prompt: Prompt, target: Target, *, takes_reasoning: bool = True
 ) -> tuple[list[Json], list[Json]]:
-    """The messages and tools to send."""
+    """Returns copies of the prompt's messages and tools, as this provider needs them."""
     # litellm edits what it is given, and the originals belong to the session's cached state.
     # A trip through JSON copies them many times faster than `deepcopy`.
     messages, tools = from_json(to_json([prompt.messages, prompt.tools]))
@@ -36,8 +36,11 @@ def for_target(
     return messages, tools
 
 
-def keep_out_of_the_store(request: Json, *, may_reason: bool) -> None:
-    """For the Responses API, which otherwise keeps each chat for 30 days and makes every argument required."""
+def disable_storage(request: Json, *, may_reason: bool) -> None:
+    """Changes a request for the Responses API so that nothing of it is stored.
+
+    That API otherwise keeps each chat for 30 days. It would also make every tool argument required.
+    """
     request["store"] = False
     if may_reason:
         request["include"] = ["reasoning.encrypted_content"]
@@ -53,7 +56,7 @@ def keep_out_of_the_store(request: Json, *, may_reason: bool) -> None:
 
 
 def reasoning_in(message: Json) -> list[object]:
-    """The reasoning and signatures that a message carries."""
+    """Returns the reasoning and signatures that a message carries."""
     return [value for field, value in message.items() if field not in PORTABLE_FIELDS]
 
 
@@ -62,6 +65,8 @@ def without_reasoning(message: Json) -> Json:
 
 
 def _strict_history(messages: list[Json]) -> list[Json]:
+    """Rewrites a history for Mistral's rules: short call ids, no reasoning, and no user's message after a result."""
+
     def short(call_id: str) -> str:
         return (
             call_id if len(call_id) == 9 and call_id.isalnum() else sha256(call_id.encode()).hexdigest()[:9]
@@ -80,9 +85,10 @@ def _strict_history(messages: list[Json]) -> list[Json]:
 
 
 def _mark_for_cache(messages: list[Json], tools: list[Json]) -> None:
-    """Four marks are allowed: the tools, the system prompt, the end, and where the last request ended.
+    """Sets Claude's four cache marks: on the tools, the system prompt, the end, and where the last request ended.
 
-    The provider looks only 20 blocks back from a mark, which one step with many calls can outrun.
+    The last is needed because the provider looks only 20 blocks back from a mark, which one step with many calls
+    can outrun.
     """
     answers = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     for index in {0, len(messages) - 1, *(index - 1 for index in answers[-1:])}:

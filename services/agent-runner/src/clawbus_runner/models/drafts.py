@@ -10,7 +10,10 @@ JSON_OPENING = 32
 
 
 class DraftFilter:
-    """Stops at whatever may be a written call. Only the whole answer shows whether it was one."""
+    """Passes streamed text on, without reasoning, and stops at whatever may be a tool call written as text.
+
+    Only the whole answer shows whether it was one.
+    """
 
     def __init__(self, *, may_start_in_reasoning: bool = False) -> None:
         self._reasoning = ReasoningFilter()
@@ -20,6 +23,10 @@ class DraftFilter:
         self._stopped = False
 
     def feed(self, text: str, *, reasoned_apart: bool = False) -> str:
+        """Takes the next piece, and returns the text that can now be shown.
+
+        `reasoned_apart` says that the server sends reasoning in a field of its own.
+        """
         if self._undecided is not None:
             self._undecided += text
             _, closed, answer = self._undecided.partition("</think>")
@@ -35,6 +42,7 @@ class DraftFilter:
         return certain
 
     def rest_of(self, answer: str) -> str:
+        """Returns what has not been shown yet of the final answer."""
         shown, answer = well_formed("".join(self._shown)), answer.lstrip()
         return answer[len(shown) :] if answer.startswith(shown) else ""
 

@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from clawbus_common.events.session import Json
-from clawbus_runner.models.usage import readable
+from clawbus_runner.models.usage import with_whole_counts
 
 LONGEST_ERROR_BYTES = 65_536
 ERROR_FIELDS = ("error", "base_resp", "code", "msg")
@@ -23,6 +23,8 @@ ENCODING_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
 
 @dataclass
 class Exchange:
+    """What one HTTP request to a provider brought back, as seen before litellm reads it."""
+
     streamed: bool = False
     status: int | None = None
     """`None` until the provider has answered."""
@@ -35,15 +37,16 @@ class Exchange:
     """Why the answer ended, in the provider's word."""
     refusal: str = ""
     gemini_text: str = ""
-    """Of a whole answer. litellm drops it if the answer was then blocked."""
+    """The text of an answer that was not streamed. litellm drops it if the answer was then blocked."""
 
     def watch(self, response: httpx.Response) -> httpx.Response:
+        """Notes a response's status and headers, and returns a copy whose body is inspected as it is read."""
         self.status, self.headers = response.status_code, response.headers
         self.error, self.ending, self.refusal = None, None, ""
         if "amazon.eventstream" in response.headers.get("content-type", ""):
             return response
         headers = [pair for pair in response.headers.raw if pair[0].decode().lower() not in ENCODING_HEADERS]
-        return httpx.Response(response.status_code, headers=headers, stream=_Body(self, response))
+        return httpx.Response(response.status_code, headers=headers, stream=_InspectedBody(self, response))
 
     def read(self, data: bytes) -> bytes:
         """Takes a whole body or one event's data, and gives what litellm should see."""
@@ -51,7 +54,7 @@ class Exchange:
             payload = json.loads(data)
             self._note(payload)
             changes = [_normalise(choice, self.streamed) for choice in payload.get("choices") or ()]
-            if _mend_usage(payload.get("response") or payload) or any(changes):
+            if _repair_usage(payload.get("response") or payload) or any(changes):
                 return json.dumps(payload).encode()
         return data
 
@@ -88,6 +91,7 @@ current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 @contextmanager
 def recording(exchange: Exchange) -> Iterator[None]:
+    """Has the requests that are made inside the block noted in `exchange`."""
     token = current.set(exchange)
     try:
         yield
@@ -95,7 +99,9 @@ def recording(exchange: Exchange) -> Iterator[None]:
         current.reset(token)
 
 
-class _Body(httpx.AsyncByteStream):
+class _InspectedBody(httpx.AsyncByteStream):
+    """A response's body that passes through `Exchange.read`, whole or event by event."""
+
     def __init__(self, exchange: Exchange, response: httpx.Response) -> None:
         self._exchange = exchange
         self._response = response
@@ -140,7 +146,7 @@ def _normalise(choice: Json, streamed: bool) -> bool:
     if message.get("function_call") and not message.get("tool_calls"):
         changes |= {"tool_calls": [{"function": message["function_call"]}], "function_call": None}
     calls = changes.get("tool_calls") or message.get("tool_calls")
-    if calls and (usual := [_usual_call(call, streamed) for call in calls]) != calls:
+    if calls and (usual := [_normalised_call(call, streamed) for call in calls]) != calls:
         changes["tool_calls"] = usual
     message |= changes
     required: Json = {} if streamed else {"index": 0, "finish_reason": "stop"}
@@ -149,16 +155,19 @@ def _normalise(choice: Json, streamed: bool) -> bool:
     return bool(changes or missing)
 
 
-def _mend_usage(answer: Json) -> bool:
-    """litellm would throw a whole answer away for one count that is not a whole number."""
+def _repair_usage(answer: Json) -> bool:
+    """Makes the token counts whole numbers, and says whether that changed any.
+
+    litellm would throw a whole answer away for one count that is not.
+    """
     given = answer.get("usage")
     if given is None or not ("choices" in answer or "output" in answer):
         return False
-    answer["usage"] = readable(given)
+    answer["usage"] = with_whole_counts(given)
     return bool(answer["usage"] != given)
 
 
-def _usual_call(call: Json, streamed: bool) -> Json:
+def _normalised_call(call: Json, streamed: bool) -> Json:
     function = dict(call.get("function") or {})
     if not isinstance(function.get("arguments"), str):
         given = function.get("arguments")

@@ -1,21 +1,21 @@
-"""Sorts a provider's failure by what can be done about it, and words it for the user."""
+"""Classifies a provider's failure by what can be done about it, and words it for the user."""
 
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from clawbus_common.events.session import ModelFault
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.redaction import Redactor
 from clawbus_runner.models import quirks
 from clawbus_runner.models.delays import delay_asked_for
 from clawbus_runner.models.exchange import Exchange
+from clawbus_runner.models.explanations import BROKE_OFF, EXPLANATIONS
 from clawbus_runner.models.quirks import Cause
-from clawbus_runner.models.usage import Reported
+from clawbus_runner.money.usage import ReportedUsage
 
 LONGEST_REASON = 400
 LONGEST_WORDS = 4000
-BROKEN_CALL = "it made a tool call that its provider could not read"
-BROKE_OFF = "the answer broke off before its end."
 LIBRARY_PREFIX = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)\s*[:-]\s*)+")
 UNREADABLE = re.compile(
     r"error parsing chunk|unable to get json response|error converting to valid response"
@@ -36,67 +36,10 @@ BY_STATUS: dict[int, Cause] = {
     413: "overflow", 429: "busy", 451: "region",
 }  # fmt: skip
 
-EXPLANATIONS: dict[Cause, tuple[ModelFault, str, str]] = {
-    "key": ("unusable", "the API key is missing or was refused", "Check {key}, and that it was issued for {place}."),
-    "key_limit": (
-        "unusable", "the key has reached its own spending limit",
-        "Raise that limit in the provider's console, or use another key.",
-    ),
-    "credit": (
-        "unusable", "{place} wants payment: the account has no credit",
-        "Top up its balance, or check its billing.",
-    ),
-    "quota": (
-        "unusable", "the plan's quota for this model is used up",
-        "Check the plan and its billing, wait until the quota is renewed, or choose another model.",
-    ),
-    "region": (
-        "unusable", "{place} does not serve this country or region",
-        "Choose another provider, or set HTTPS_PROXY to a proxy in a region that it serves.",
-    ),
-    "account": ("unusable", "the account is suspended or not fully set up", "See to it in the provider's console."),
-    "permission": (
-        "unusable", "{place} does not permit this key to use the model",
-        "Check {key}, and the key's permissions and allowed addresses in the provider's console.",
-    ),
-    "model": ("unusable", "{place} has no such model, or has retired it", "Check the model's name and baseUrl."),
-    "tools": (
-        "unusable", "the model does not support tools",
-        "Choose one that does, or turn on tool calling in its server.",
-    ),
-    "max_tokens": (
-        "rejected", "the model cannot write answers as long as we allow",
-        "Give it a lower maxTokens in its provider's `models`.",
-    ),
-    "address": (
-        "unusable", "{place} has no model API at this address",
-        "Check baseUrl, which mostly ends in /v1, its http or https, and `api`.",
-    ),
-    "firewall": (
-        "unusable", "a firewall in front of {place} turned the request away",
-        "Check baseUrl. If it blocks this region or network, set HTTPS_PROXY in the home's .env.",
-    ),
-    "certificate": (
-        "unusable", "the TLS certificate of {place} cannot be verified",
-        "Check baseUrl and this machine's clock. For a private authority, set SSL_CERT_FILE.",
-    ),
-    "proxy": (
-        "transient", "the proxy does not let us through to {place}",
-        "Check HTTPS_PROXY, with its port and password, or list the host in NO_PROXY.",
-    ),
-    "network": ("transient", "cannot connect to {place}", "Check the network, the proxy and baseUrl."),
-    "busy": ("transient", "{place} is limiting the rate of requests, with {status}", ""),
-    "outage": ("transient", "{place} failed with {status}", ""),
-    "overflow": ("overflow", "the request does not fit its context window", ""),
-    "moderation": ("refusal", "the provider's content filter refused this conversation", "Reword it, or send /new."),
-    "broken_call": ("transient", BROKEN_CALL, ""),
-    "out_of_tokens": ("rejected", "it reached the output limit before it had answered", "Raise its maxTokens."),
-    "request": ("rejected", "the provider refused the request", ""),
-}  # fmt: skip
-"""What kind of fault each cause is, what happened, and the cure."""
-
 
 class ProviderFault(Exception):
+    """A failed call. Its message is for the user, and `fault` tells the core whether to retry or fall back."""
+
     def __init__(
         self,
         fault: ModelFault,
@@ -105,7 +48,7 @@ class ProviderFault(Exception):
         *,
         billed: bool = False,
         finished: bool = False,
-        reported: Reported | None = None,
+        reported: ReportedUsage | None = None,
         cause: Cause | None = None,
         said: str = "",
     ) -> None:
@@ -124,28 +67,34 @@ class ProviderFault(Exception):
 
 
 @dataclass(frozen=True)
-class Callee:
-    place: str
+class FaultContext:
+    """What the wording of a failure needs to know about the provider."""
+
+    host: str
     key_hint: str
+    """Where the user sets the key."""
     redactor: Redactor
 
 
-def classify(error: Exception, exchange: Exchange, callee: Callee) -> ProviderFault:
-    """Goes by the provider's own response, and by litellm's account of it where that was not seen."""
+def classify(error: Exception, exchange: Exchange, context: FaultContext) -> ProviderFault:
+    """Turns an error into a `ProviderFault`.
+
+    It goes by the provider's own response, and by litellm's account of it only where that was not seen.
+    """
     whole = str(exchange.failure or error).split("Traceback (most recent")[0].strip()
     status = exchange.status or getattr(error, "status_code", None)
     if exchange.error is None:
-        if fault := _without_an_error_body(error, whole, exchange, callee):
+        if fault := _without_an_error_body(error, whole, exchange, context):
             return fault
     elif status == 200:
         status = _inner_status(exchange.error) or getattr(error, "status_code", None)
     body = LIBRARY_PREFIX.sub("", whole) if exchange.error is None else exchange.error
     is_page = isinstance(body, str) and bool(re.search(r"<html|<!doctype", body, re.IGNORECASE))
-    words = "" if is_page else words_of(body)
+    words = "" if is_page else error_text(body)
     cause = _cause(status, words, is_page, type(error).__name__)
-    said = "an HTML error page" if is_page else _message_of(body) or words
+    said = tr("an HTML error page") if is_page else _message_of(body) or words
     headers = exchange.headers or getattr(getattr(error, "response", None), "headers", None) or {}
-    fault = _explained(cause, callee, said, status or type(error).__name__)
+    fault = _explained(cause, context, said, status or type(error).__name__)
     if cause in ("busy", "outage", "quota") and not quirks.USED_UP_FOR_THE_DAY.search(words):
         fault.retry_after = delay_asked_for(headers, "" if is_page else body, limited=status == 429)
     if fault.retry_after is not None:
@@ -157,45 +106,49 @@ def classify(error: Exception, exchange: Exchange, callee: Callee) -> ProviderFa
     return fault
 
 
-def words_of(body: Any) -> str:
-    """All that an error's body says, without the part of our request that it may quote."""
+def error_text(body: Any) -> str:
+    """Returns all the text in an error's body, without the part of our request that it may quote."""
     if isinstance(body, dict):
         body = [
             value for key, value in body.items() if key not in ("input", "flagged_input", "failed_generation")
         ]
-    text = " ".join(map(words_of, body)) if isinstance(body, list) else "" if body is None else str(body)
+    text = " ".join(map(error_text, body)) if isinstance(body, list) else "" if body is None else str(body)
     return " ".join(text[:LONGEST_WORDS].split())
 
 
 def _without_an_error_body(
-    error: Exception, whole: str, exchange: Exchange, callee: Callee
+    error: Exception, whole: str, exchange: Exchange, context: FaultContext
 ) -> ProviderFault | None:
+    """Explains a failure of the connection, or an answer that could not be read."""
     kind = type(error).__name__
     if exchange.status == 200 and "html" in exchange.headers.get("content-type", ""):
-        return _explained("address", callee, "it sent a web page")
+        return _explained("address", context, tr("it sent a web page"))
     if kind == "TimeoutError":
-        return ProviderFault("transient", f"{callee.place} did not answer in time.", billed=True)
+        return ProviderFault(
+            "transient", tr("{host} did not answer in time.", host=context.host), billed=True
+        )
     if 200 in (exchange.status, getattr(error, "status_code", None)) or UNREADABLE.search(whole):
         # litellm quotes the answer, which may hold reasoning.
         if exchange.streamed:
-            return ProviderFault("transient", BROKE_OFF, billed=True)
-        reason = "the answer broke off, or could not be read. Is baseUrl right?"
+            return ProviderFault("transient", tr(BROKE_OFF), billed=True)
+        reason = tr("the answer broke off, or could not be read. Is baseUrl right?")
         return ProviderFault("transient", reason, billed=True, finished=True)
     if BAD_CERTIFICATE.search(whole):
-        return _explained("certificate", callee)
+        return _explained("certificate", context)
     if NOT_TLS.search(whole):
-        return _explained("address", callee, "it does not speak https")
+        return _explained("address", context, tr("it does not speak https"))
     if exchange.failure and any("Proxy" in type(each).__name__ for each in _chain(exchange.failure)):
-        return _explained("proxy", callee, whole if type(exchange.failure).__name__ == "ProxyError" else "")
+        return _explained("proxy", context, whole if type(exchange.failure).__name__ == "ProxyError" else "")
     if exchange.status is None and (NO_CONNECTION.search(whole) or kind == "Timeout"):
-        return _explained("network", callee)
+        return _explained("network", context)
     return None
 
 
 def _cause(status: int | None, words: str, is_page: bool, kind: str) -> Cause:
+    """Finds the cause of a failure from its status and the provider's words."""
     if is_page and status in (400, 403, 404):
         return "firewall" if status == 403 else "address"
-    worded = quirks.meanings(quirks.WORDINGS, words)
+    worded = quirks.matches(quirks.CAUSE_PATTERNS, words)
     if status == 429:
         # A limit on tokens a minute is worded much like an overflow, but passes.
         if quirks.NEVER_FITS_THE_RATE.search(words):
@@ -210,18 +163,22 @@ def _cause(status: int | None, words: str, is_page: bool, kind: str) -> Cause:
     return worded[0] if worded and status != 413 else BY_STATUS.get(status or 0, "outage")
 
 
-def _explained(cause: Cause, callee: Callee, said: str = "", status: object = None) -> ProviderFault:
-    fault, problem, cure = EXPLANATIONS[cause]
-    said = " ".join(callee.redactor.text(said).split())[:LONGEST_REASON].encode(errors="replace").decode()
-    problem, cure = (
-        text.format(place=callee.place, key=callee.key_hint, status=status) for text in (problem, cure)
+def _explained(cause: Cause, context: FaultContext, said: str = "", status: object = None) -> ProviderFault:
+    """Builds the fault for a cause, quoting what the provider said without any secret in it."""
+    fault, problem, remedy = EXPLANATIONS[cause]
+    said = " ".join(context.redactor.text(said).split())[:LONGEST_REASON].encode(errors="replace").decode()
+    problem, remedy = (
+        tr(text, host=context.host, key=context.key_hint, status=status) for text in (problem, remedy)
     )
-    reason = f"{problem}{f' ({said})' if said else ''}. {cure}".strip()
+    if said:
+        reason = tr("{problem} ({said}). {remedy}", problem=problem, said=said, remedy=remedy).strip()
+    else:
+        reason = tr("{problem}. {remedy}", problem=problem, remedy=remedy).strip()
     return ProviderFault(fault, reason, cause=cause, said=said)
 
 
 def _message_of(body: Any) -> str:
-    """OpenRouter's own message says little, and has the maker's beside it."""
+    """Returns the message in an error's body. OpenRouter's says little, so the model maker's is added to it."""
     match body:
         case [first, *_]:
             return _message_of(first)
@@ -235,7 +192,7 @@ def _message_of(body: Any) -> str:
 
 
 def _inner_status(body: Any) -> int | None:
-    """Of an error that came after a status of 200."""
+    """Returns the status inside an error that came after an HTTP status of 200."""
     match body:
         case {"error": {"code": int(code)}} | {"code": int(code)} if 400 <= code < 600:
             return code

@@ -9,7 +9,7 @@ LONGEST_TAG = max(map(len, OPENING_TAGS)) + 1
 
 
 class ReasoningFilter:
-    """Takes text in pieces of any size. Tags inside code are part of the answer."""
+    """Takes `<think>` blocks out of text that arrives in pieces of any size. Tags inside code stay in the answer."""
 
     def __init__(self) -> None:
         self.reasoning = ""
@@ -20,7 +20,7 @@ class ReasoningFilter:
         self._last = ""
 
     def feed(self, text: str) -> str:
-        """The part of the answer that is now certain."""
+        """Takes the next piece, and returns the part of the answer that is now certain."""
         searched = max(0, len(self._pending) - LONGEST_TAG)
         self._pending += text
         shown = ""
@@ -49,14 +49,17 @@ class ReasoningFilter:
             shown += self._release(mark.end())
 
     def finish(self, *, cut_short: bool = False) -> str:
-        """A tag that was never closed is reasoning at an answer's start, and a mere mention further on."""
+        """Returns the rest of the answer.
+
+        A tag that was never closed opens reasoning at an answer's start, and is a mere mention further on.
+        """
         if self._open_tag and (cut_short or not self._answering):
             self.reasoning += self._pending
             return ""
         return self._open_tag + self._release(len(self._pending))
 
     def _is_in_a_sentence(self, tag: re.Match[str]) -> bool:
-        """As in "between <think> and </think>"."""
+        """Says whether a tag is only mentioned, as in "between <think> and </think>"."""
         before = self._last + self._pending[: tag.start()]
         return (self._answering or bool(before.strip())) and before[-1:] in tuple(" \"'(*")
 
@@ -70,7 +73,7 @@ class ReasoningFilter:
 
 
 def starts_in_reasoning(text: str) -> bool:
-    """Some chat templates write the opening tag themselves, so that only the closing one arrives."""
+    """Says whether a text has a closing tag only, as when the chat template wrote the opening one."""
     lone = LONE_CLOSING_TAG.search(text)
     return bool(
         lone and "<think>" not in text[: lone.start()] and text.count("```", 0, lone.start()) % 2 == 0
@@ -78,7 +81,7 @@ def starts_in_reasoning(text: str) -> bool:
 
 
 def split(text: str, *, cut_short: bool = False) -> tuple[str, str]:
-    """The reasoning and the answer."""
+    """Returns the reasoning and the answer in a whole text."""
     if starts_in_reasoning(text):
         text = f"<think>{text}"
     reader = ReasoningFilter()

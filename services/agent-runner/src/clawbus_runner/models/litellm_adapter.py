@@ -15,24 +15,19 @@ from clawbus_runner.local import catalog
 from clawbus_runner.models import quirks
 from clawbus_runner.models.answer_reader import AnswerReader, OnText
 from clawbus_runner.models.answers import Answer
-from clawbus_runner.models.concessions import Concessions, objections
-from clawbus_runner.models.dialects import for_target, keep_out_of_the_store
+from clawbus_runner.models.dialects import disable_storage, for_target
 from clawbus_runner.models.exchange import Exchange, recording
 from clawbus_runner.models.faults import ProviderFault
-from clawbus_runner.models.litellm_setup import (
-    client_for,
-    import_litellm,
-    offer_to_responses_route,
-    rehearse,
-    takes_responses_route,
-)
+from clawbus_runner.models.litellm_internals import client_for, set_responses_client, takes_responses_route
+from clawbus_runner.models.litellm_setup import import_litellm, warm_up_chat
 from clawbus_runner.models.litellm_speech import SpeechModels
 from clawbus_runner.models.providers import Providers, call_options
-from clawbus_runner.models.quirks import Concession
+from clawbus_runner.models.quirks import Workaround
 from clawbus_runner.models.routes import Target
 from clawbus_runner.models.spellings import through_openrouter
 from clawbus_runner.models.thinking import thinking_parameters
-from clawbus_runner.money.prices import Price
+from clawbus_runner.models.workarounds import Workarounds, suggested_by
+from clawbus_runner.money.usage import Price
 
 ASSUMED_WINDOW = 128_000
 ASSUMED_MAX_TOKENS = 8192
@@ -42,20 +37,22 @@ OPENAI = "https://api.openai.com"
 
 
 class LiteLLM:
+    """Describes, prices and calls models. It knows nothing of budgets: turns use it through `MeteredModels`."""
+
     def __init__(self, litellm: Any, config: LiveConfig) -> None:
         self._litellm = litellm
         self._config = config
         self._providers = Providers(litellm, config)
         self._client = client_for(self._providers.http)
         self._reader = AnswerReader(litellm)
-        self._concessions = Concessions()
+        self._workarounds = Workarounds()
         self.speech = SpeechModels(litellm, config, self._providers)
 
     @classmethod
     async def load(cls, config: LiveConfig) -> Self:
-        """The import takes seconds, so it happens beside the event loop and before any work is taken."""
+        """Imports and warms up litellm, and returns the adapter. The import takes seconds, so it runs in a thread."""
         litellm = await asyncio.to_thread(import_litellm)
-        await rehearse(litellm)
+        await warm_up_chat(litellm)
         return cls(litellm, config)
 
     async def aclose(self) -> None:
@@ -63,6 +60,9 @@ class LiteLLM:
         await self._providers.aclose()
 
     def describe(self, ref: str) -> ModelSpec:
+        """Returns a model's window, longest answer and abilities: from the config, the catalogue, or our
+        assumptions.
+        """
         ref = through_openrouter(ref, self._config.current.models, self._config.environment)
         _, model = self._config.current.models.lookup(ref)
         if self._providers.is_local(ref):
@@ -84,7 +84,7 @@ class LiteLLM:
         return ModelSpec(ref=ref, context_window=window, max_tokens=min(longest, window // 4), vision=vision)
 
     def check(self, ref: str) -> None:
-        """Raises `ClawbusError` unless the name says whom to call."""
+        """Raises `ClawbusError` unless `ref` names a provider that we can call."""
         if not self._providers.is_local(ref):
             models = self._config.current.models
             self._providers.routes.route(through_openrouter(ref, models, self._config.environment), models)
@@ -93,7 +93,7 @@ class LiteLLM:
         return self._providers.price(ref)
 
     def most_tools(self, ref: str) -> int | None:
-        """How many tools one request may offer."""
+        """Returns how many tools one request may offer, or `None` for no limit."""
         models = self._config.current.models
         if self._providers.is_local(ref):
             return None
@@ -115,23 +115,28 @@ class LiteLLM:
         thinking: Thinking | None = None,
         received: list[Any] | None = None,
     ) -> Answer:
-        """Raises `ProviderFault`. A stream's chunks are added to `received` as they come.
+        """Makes a chat call, streamed if there is an `on_text`. Raises `ProviderFault`.
 
-        Whether to try again is the core's decision, and belongs in the log. Only a request that was turned
-        away for an optional part is sent again here, without that part.
+        A stream's chunks are added to `received` as they come. Whether to try again is the core's decision, and
+        belongs in the log. Only a request that was refused for an optional part is sent again here, without that
+        part.
         """
         target = await self._providers.target(prompt.model)
 
-        def request_with(made: frozenset[Concession]) -> Json:
-            messages = self._concessions.without_refused_reasoning(prompt.messages, every="reasoning" in made)
+        def request_with(applied: frozenset[Workaround]) -> Json:
+            messages = self._workarounds.without_refused_reasoning(
+                prompt.messages, every="reasoning" in applied
+            )
             sent = Prompt(prompt.model, messages, prompt.tools)
-            return self._request(sent, target, max_tokens, agent_id, thinking, made, streamed=bool(on_text))
+            return self._request(
+                sent, target, max_tokens, agent_id, thinking, applied, streamed=bool(on_text)
+            )
 
-        made = self._concessions.made(target, thinking)
+        applied = self._workarounds.known_for(target, thinking)
         while True:
-            request = request_with(made)
+            request = request_with(applied)
             exchange = Exchange(streamed="stream" in request)
-            offer_to_responses_route(self._litellm, self._client)
+            set_responses_client(self._litellm, self._client)
             try:
                 with recording(exchange):
                     answer = await self._reader.answer(request, prompt, exchange, on_text, received)
@@ -140,13 +145,13 @@ class LiteLLM:
             except Exception as error:
                 fault = self._providers.fault(error, prompt.model, target, exchange)
                 options = (
-                    [] if fault.cause == "overflow" else [made | {each} for each in objections(exchange)]
+                    [] if fault.cause == "overflow" else [applied | {each} for each in suggested_by(exchange)]
                 )
-                if not (helpful := [each for each in options if request_with(each) != request_with(made)]):
+                if not (helpful := [each for each in options if request_with(each) != request_with(applied)]):
                     raise fault from None
-                made = helpful[0]
+                applied = helpful[0]
             else:
-                self._concessions.remember(target, thinking, made, prompt.messages)
+                self._workarounds.remember(target, thinking, applied, prompt.messages)
                 return answer
 
     def _request(
@@ -156,17 +161,18 @@ class LiteLLM:
         max_tokens: int,
         agent_id: str,
         thinking: Thinking | None,
-        made: frozenset[Concession],
+        applied: frozenset[Workaround],
         *,
         streamed: bool,
     ) -> Json:
-        messages, tools = for_target(prompt, target, takes_reasoning="reasoning" not in made)
+        """Builds the arguments of `litellm.acompletion`."""
+        messages, tools = for_target(prompt, target, takes_reasoning="reasoning" not in applied)
         reasoning = thinking_parameters(
-            None if "switch" in made else thinking,
+            None if "switch" in applied else thinking,
             target,
             messages,
             max_tokens,
-            may_unbind="binding" not in made,
+            may_unbind="binding" not in applied,
         )
         request = {
             # Claude refuses to sample differently while it thinks.
@@ -178,12 +184,12 @@ class LiteLLM:
             "client": None if target.route.startswith("azure") else self._client,
             "messages": messages,
             "tools": tools or None,
-            "max_completion_tokens" if "max_tokens" in made else "max_tokens": max_tokens,
+            "max_completion_tokens" if "max_tokens" in applied else "max_tokens": max_tokens,
             "drop_params": True,
         }
-        if streamed or "stream" in made:
+        if streamed or "stream" in applied:
             request["stream"] = True
-            if "stream_options" not in made:
+            if "stream_options" not in applied:
                 request["stream_options"] = {"include_usage": True}
         if target.route == "ollama_chat":
             # Ollama's own window is a few thousand tokens, and it drops the rest without a word.
@@ -192,7 +198,7 @@ class LiteLLM:
             entry = {"litellm_provider": target.route, "mode": "chat"}
             self._litellm.model_cost.setdefault(request["model"], entry)
         elif takes_responses_route(request):
-            keep_out_of_the_store(request, may_reason=target.reasons is not False and "include" not in made)
+            disable_storage(request, may_reason=target.reasons is not False and "include" not in applied)
         elif target.route == "openai" and urlsplit(target.base_url or OPENAI).hostname == "api.openai.com":
             # Newer accounts store chat completions too. Others who speak the format may not know the field.
             request["store"] = False
@@ -201,7 +207,10 @@ class LiteLLM:
     async def embed(
         self, ref: str, providers: Models, texts: Sequence[str], seconds: float
     ) -> tuple[list[list[float]], Usage]:
-        """Raises `ProviderFault`, or `ClawbusError` for an unknown provider or a missing key."""
+        """Returns a vector for each text, and the usage.
+
+        Raises `ProviderFault`, or `ClawbusError` for an unknown provider or a missing key.
+        """
         self._providers.export_environment()
         target = self._providers.routes.target(ref, providers, self._config.environment)
         route = target.route.partition("/")[0].removesuffix("_chat")

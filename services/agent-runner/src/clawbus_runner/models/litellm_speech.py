@@ -1,4 +1,4 @@
-"""Hears and speaks, through litellm or with a local model."""
+"""Turns speech into text and text into speech, through litellm or with a local model."""
 
 import asyncio
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
 from clawbus_runner.models.arguments import well_formed
 from clawbus_runner.models.faults import ProviderFault
-from clawbus_runner.models.litellm_setup import rehearse_speech, speech_client
+from clawbus_runner.models.litellm_setup import speech_client, warm_up_speech
 from clawbus_runner.models.providers import Providers, call_options
 from clawbus_runner.models.routes import Target
 from clawbus_runner.models.speech import (
@@ -19,14 +20,16 @@ from clawbus_runner.models.speech import (
     price_of_speaking,
     usage_of,
 )
-from clawbus_runner.money.prices import Price
-from clawbus_runner.speech.local import Child, LocalSpeech, voice_source
+from clawbus_runner.money.usage import Price
+from clawbus_runner.speech.local import LocalSpeech, LocalSpeechError, SpeechProcess, voice_source
 
 TRANSCRIPTION_SECONDS = 180
 SPEAKING_SECONDS = 60
 
 
 class SpeechModels:
+    """Prices and calls the speech-to-text and text-to-speech models."""
+
     def __init__(self, litellm: Any, config: LiveConfig, providers: Providers) -> None:
         self._litellm = litellm
         self._config = config
@@ -41,16 +44,16 @@ class SpeechModels:
         config = self._config.current
         speech = config.terminals.speech
         if speech.tts:
-            await rehearse_speech(self._litellm)
+            await warm_up_speech(self._litellm)
         if speech.stt and self._providers.is_local(ref := config.model_ref(speech.stt)):
-            await self._ears(ref)
+            await self._stt_process(ref)
         if speech.tts and self._providers.is_local(ref := config.model_ref(speech.tts)):
-            await self._mouth(ref, speech.voice)
+            await self._tts_process(ref, speech.voice)
 
-    async def _ears(self, ref: str) -> Child:
+    async def _stt_process(self, ref: str) -> SpeechProcess:
         return await self._local_speech.child("stt", ref.removeprefix("local/"))
 
-    async def _mouth(self, ref: str, voice: str | None) -> Child:
+    async def _tts_process(self, ref: str, voice: str | None) -> SpeechProcess:
         language = self._config.current.terminals.speech.language
         return await self._local_speech.child(
             "tts", voice_source(ref.removeprefix("local/"), voice, language)
@@ -66,20 +69,20 @@ class SpeechModels:
             return speech_client(self._providers.http, target.base_url, target.api_key, target.headers)
         return None
 
-    def speech_price(self, ref: str) -> Price | None:
-        return price_of_hearing(self._listed(ref)) or self._providers.price(ref)
+    def transcription_price(self, ref: str) -> Price | None:
+        return price_of_hearing(self._catalogue_entry(ref)) or self._providers.price(ref)
 
-    def _listed(self, ref: str) -> Json:
-        """The catalogue's entry, where its price is the one that counts."""
+    def _catalogue_entry(self, ref: str) -> Json:
+        """Returns the catalogue's entry for a model, unless it is local or the config gives its price."""
         _, model = self._config.current.models.lookup(ref)
         return (
             {} if model.cost or self._providers.is_local(ref) else self._providers.routes.catalogue_entry(ref)
         )
 
     async def transcribe(self, ref: str, recording: Recording) -> tuple[str, Usage]:
-        """Raises `ProviderFault`."""
+        """Returns a recording's words, and the usage. Raises `ProviderFault`."""
         if self._providers.is_local(ref):
-            words = await (await self._ears(ref)).run(recording.data, recording.language)
+            words = await _run_locally(await self._stt_process(ref), recording.data, recording.language)
             return words.decode(), Usage()
         target = await self._providers.target(ref)
         seconds = min(target.timeout_seconds, TRANSCRIPTION_SECONDS)
@@ -97,19 +100,19 @@ class SpeechModels:
             raise self._providers.fault(error, ref, target) from None
         reported = getattr(response, "usage", None)
         usage = usage_of(getattr(reported, "seconds", None) or getattr(response, "duration", None) or 0)
-        if (heard := getattr(reported, "input_tokens", 0)) and not self._listed(ref).get(
+        if (heard := getattr(reported, "input_tokens", 0)) and not self._catalogue_entry(ref).get(
             "input_cost_per_second"
         ):
             usage = Usage(input_tokens=heard, output_tokens=getattr(reported, "output_tokens", 0) or 0)
         return well_formed(response.text or "").strip(), usage
 
     def speaking_price(self, ref: str) -> Price | None:
-        return price_of_speaking(self._listed(ref)) or self._providers.price(ref)
+        return price_of_speaking(self._catalogue_entry(ref)) or self._providers.price(ref)
 
     async def speak(self, ref: str, text: str, voice: str | None) -> tuple[bytes, str]:
-        """The audio and its media type. Raises `ProviderFault`."""
+        """Returns the audio for a text, and its media type. Raises `ProviderFault`."""
         if self._providers.is_local(ref):
-            return await (await self._mouth(ref, voice)).run(text.encode(), None), "audio/wav"
+            return await _run_locally(await self._tts_process(ref, voice), text.encode(), None), "audio/wav"
         target = await self._providers.target(ref)
         route, seconds = target.route.partition("/")[0], min(target.timeout_seconds, SPEAKING_SECONDS)
         try:
@@ -125,6 +128,14 @@ class SpeechModels:
                 return await answer.aread(), answer.response.headers.get("content-type", "")
         except Exception as error:
             fault = self._providers.fault(error, ref, target)
-        if not voice and "voice" in str(fault).lower():
-            raise ProviderFault(fault.fault, f"{fault} Set terminals.speech.voice.", billed=fault.billed)
+        if not voice and "voice" in fault.said.lower():
+            reason = tr("{problem} Set terminals.speech.voice.", problem=fault)
+            raise ProviderFault(fault.fault, reason, billed=fault.billed)
         raise fault
+
+
+async def _run_locally(process: SpeechProcess, data: bytes, language: str | None) -> bytes:
+    try:
+        return await process.run(data, language)
+    except LocalSpeechError as error:
+        raise ProviderFault(error.fault, str(error)) from None

@@ -19,6 +19,7 @@ from clawbus_common.events.money import Charge
 from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResponded, ModelSpec
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 from clawbus_runner.core import tokens
 from clawbus_runner.models.answers import Answer, as_event
 from clawbus_runner.models.embedding import packed, providers_for
@@ -30,9 +31,10 @@ from clawbus_runner.models.speech import (
     Recording,
     usage_of_speaking,
 )
-from clawbus_runner.models.usage import Reported, corrected, tokens_streamed, tokens_written
+from clawbus_runner.models.usage import corrected, tokens_streamed, tokens_written
 from clawbus_runner.money.ledger import Ledger, OverBudget
 from clawbus_runner.money.spending import Spending, spend
+from clawbus_runner.money.usage import ReportedUsage
 from clawbus_runner.speech.formats import as_pcm
 
 COOLDOWN_SECONDS = 60.0
@@ -41,6 +43,8 @@ LONGEST_COOLDOWN_SECONDS = 3600.0
 
 @dataclass(frozen=True)
 class Call:
+    """One chat call that a session has requested, with whom it is for."""
+
     request: ModelRequested
     prompt: Prompt
     agent_id: str
@@ -51,6 +55,8 @@ class Call:
 
 
 class MeteredModels:
+    """Calls models within the budgets and the limit on concurrent calls, and notes which have failed lately."""
+
     def __init__(self, service: Service, adapter: LiteLLM, ledger: Ledger) -> None:
         self.ledger = ledger
         self._service = service
@@ -67,10 +73,12 @@ class MeteredModels:
         self._adapter.check(ref)
 
     def cooling(self) -> tuple[str, ...]:
+        """Returns the models that failed lately, and are to be passed over for now."""
         now = time.monotonic()
         return tuple(sorted(ref for ref, until in self._cool_until.items() if until > now))
 
     async def call(self, call: Call) -> ModelResponded | ModelFailed:
+        """Makes a chat call, and returns its result as an event. A provider's failure or a spent budget is one too."""
         request = call.request
         if request.wait_seconds:
             await asyncio.sleep(request.wait_seconds)
@@ -78,7 +86,7 @@ class MeteredModels:
         charge = self.charge(name, call.agent_id, call.origin, request.model, request.purpose)
         price = self._adapter.price(request.model)
         try:
-            # The money comes before the slot, so that waiting for one budget holds up no other.
+            # The reservation comes before the slot, so that waiting for one budget holds up no other.
             async with (
                 spend(
                     self.ledger, price, charge, call.origin, request.input_tokens, request.max_tokens
@@ -98,6 +106,7 @@ class MeteredModels:
         return event.model_copy(update={"purpose": request.purpose})
 
     def charge(self, call: str, agent_id: str, origin: Origin, model: str, purpose: str) -> Charge:
+        """Returns a charge for today that has no amount yet."""
         return Charge(
             call=call,
             agent_id=agent_id,
@@ -110,7 +119,7 @@ class MeteredModels:
 
     @contextmanager
     def _span(self, operation: str, charge: Charge, origin: Origin, spending: Spending) -> Iterator[Span]:
-        """Surrounds the time in which the provider may be at work."""
+        """Traces the time in which the provider may be at work, and notes in `spending` whether a failure is billed."""
         provider, _, model_id = charge.model.partition("/")
         attributes = {
             "gen_ai.operation.name": operation,
@@ -140,45 +149,45 @@ class MeteredModels:
                 }
             )
 
-    async def embed(self, wanted: EmbeddingsRequest) -> Embeddings:
-        """Takes no slot, so that indexing holds up no turn."""
-        providers = providers_for(self._service.config.current, wanted)
-        origin = Origin(cause=f"embedding:{uuid.uuid4().hex}", audience=wanted.audience)
-        charge = self.charge(origin.cause, wanted.agent_id, origin, wanted.model, "embeddings")
-        estimate = Usage(input_tokens=sum(map(tokens.count, wanted.texts)))
-        price = self._adapter.price(wanted.model)
+    async def embed(self, request: EmbeddingsRequest) -> Embeddings:
+        """Embeds texts. It takes no slot, so that indexing holds up no turn."""
+        providers = providers_for(self._service.config.current, request)
+        origin = Origin(cause=f"embedding:{uuid.uuid4().hex}", audience=request.audience)
+        charge = self.charge(origin.cause, request.agent_id, origin, request.model, "embeddings")
+        estimate = Usage(input_tokens=sum(map(tokens.count, request.texts)))
+        price = self._adapter.price(request.model)
         try:
             async with spend(self.ledger, price, charge, origin, estimate.input_tokens, 0) as spending:
                 with self._span("embeddings", charge, origin, spending):
                     vectors, usage = await self._adapter.embed(
-                        wanted.model, providers, wanted.texts, wanted.timeout_seconds
+                        request.model, providers, request.texts, request.timeout_seconds
                     )
-                    spending.reported = corrected(Reported(usage), estimate)
+                    spending.reported = corrected(ReportedUsage(usage), estimate)
         except ProviderFault as error:
             if error.fault in ("rejected", "overflow"):
                 return Embeddings(refusal=str(error))
-            raise ClawbusError(f"The call failed: {error}") from None
-        return await asyncio.to_thread(packed, vectors, len(wanted.texts))
+            raise ClawbusError(tr("The call failed: {error}", error=error)) from None
+        return await asyncio.to_thread(packed, vectors, len(request.texts))
 
     async def transcribe(self, model: str, recording: Recording, agent_id: str, origin: Origin) -> str:
-        """Raises `ClawbusError`."""
+        """Returns a recording's words. Raises `ClawbusError`."""
         charge = self.charge(f"speech:{uuid.uuid4().hex}", agent_id, origin, model, "transcription")
-        price, estimate = self._adapter.speech.speech_price(model), recording.estimate
+        price, estimate = self._adapter.speech.transcription_price(model), recording.estimate
         try:
             async with spend(
                 self.ledger, price, charge, origin, estimate.input_tokens, estimate.output_tokens, whole=True
             ) as spending:
                 with self._span("transcription", charge, origin, spending):
                     words, usage = await self._adapter.speech.transcribe(model, recording)
-                    spending.reported = corrected(Reported(usage), estimate)
+                    spending.reported = corrected(ReportedUsage(usage), estimate)
         except ProviderFault as error:
-            raise ClawbusError(f"{model} failed: {error}") from None
+            raise ClawbusError(tr("{model} failed: {error}", model=model, error=error)) from None
         return words
 
-    async def speak(self, model: str, voice: str | None, wanted: SpeechRequest) -> bytes:
-        """Mono 16-bit PCM. Raises `ClawbusError`."""
-        text, origin = wanted.text, wanted.origin
-        charge = self.charge(f"speech:{uuid.uuid4().hex}", wanted.agent_id, origin, model, "speech")
+    async def speak(self, model: str, voice: str | None, request: SpeechRequest) -> bytes:
+        """Returns a text as mono 16-bit PCM. Raises `ClawbusError`."""
+        text, origin = request.text, request.origin
+        charge = self.charge(f"speech:{uuid.uuid4().hex}", request.agent_id, origin, model, "speech")
         price = self._adapter.speech.speaking_price(model)
         most = usage_of_speaking(text, len(text) * MOST_SECONDS_A_CHARACTER)
         try:
@@ -188,13 +197,13 @@ class MeteredModels:
                 with self._span("speech", charge, origin, spending):
                     audio = await self._adapter.speech.speak(model, text, voice)
                     try:
-                        pcm = await asyncio.to_thread(as_pcm, *audio, wanted.rate, LONGEST_SPEECH_SECONDS)
+                        pcm = await asyncio.to_thread(as_pcm, *audio, request.rate, LONGEST_SPEECH_SECONDS)
                     except ClawbusError as error:
-                        reason = f"its answer cannot be played: {error}."
+                        reason = tr("its answer cannot be played: {error}.", error=error)
                         raise ProviderFault("transient", reason, billed=True, finished=True) from None
-                    spending.reported = Reported(usage_of_speaking(text, len(pcm) / 2 / wanted.rate))
+                    spending.reported = ReportedUsage(usage_of_speaking(text, len(pcm) / 2 / request.rate))
         except ProviderFault as error:
-            raise ClawbusError(f"{model} failed: {error}") from None
+            raise ClawbusError(tr("{model} failed: {error}", model=model, error=error)) from None
         return pcm
 
     async def _complete(self, call: Call, spending: Spending) -> Answer:
@@ -214,14 +223,15 @@ class MeteredModels:
         except BaseException as error:
             spending.received_tokens = tokens_streamed(received)
             if isinstance(error, TimeoutError):
-                raise ProviderFault("transient", "it did not answer in time.", billed=True) from None
+                raise ProviderFault("transient", tr("it did not answer in time."), billed=True) from None
             if isinstance(error, ProviderFault) and error.reported:
-                error.reported = _used(request, spending, error.reported, spending.received_tokens)
+                error.reported = _record_usage(request, spending, error.reported, spending.received_tokens)
             raise
         written, cut_short = tokens_written([answer.message]), answer.finish_reason == "length"
-        return replace(answer, reported=_used(request, spending, answer.reported, written, cut_short))
+        return replace(answer, reported=_record_usage(request, spending, answer.reported, written, cut_short))
 
     def _failed(self, request: ModelRequested, error: ProviderFault) -> ModelFailed:
+        """Returns the event for a failed call, and starts the model's cooldown if the provider is at fault."""
         # A request that was refused says nothing about the provider's health.
         if error.fault in ("transient", "unusable"):
             pause = min(error.retry_after or COOLDOWN_SECONDS, LONGEST_COOLDOWN_SECONDS)
@@ -236,9 +246,13 @@ class MeteredModels:
         )
 
 
-def _used(
-    request: ModelRequested, spending: Spending, reported: Reported, written: int, cut_short: bool = False
-) -> Reported:
+def _record_usage(
+    request: ModelRequested,
+    spending: Spending,
+    reported: ReportedUsage,
+    written: int,
+    cut_short: bool = False,
+) -> ReportedUsage:
     """Corrects what a chat call is said to have used, and notes it in `spending`."""
     unseen = spending.possible_tokens if request.thinking not in (None, "off") else 0
     estimate = Usage(input_tokens=request.input_tokens, output_tokens=written)

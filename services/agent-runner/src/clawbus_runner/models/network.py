@@ -1,7 +1,8 @@
-"""The one way out for model calls, so that every provider gets the same proxy and patience.
+"""The HTTP transport of all model calls, which gives every provider the same proxy and connection timeout.
 
-Left to itself, litellm waits minutes for a connection to most providers, tries a refused one twice,
-and remembers each host's proxy until it is restarted.
+Left to itself, litellm waits minutes for a connection to most providers, tries a refused one twice, and remembers
+each host's proxy until it is restarted. It is built on httpx and aiohttp because litellm is; Clawbus's own calls
+use httpx2.
 """
 
 from collections.abc import Callable
@@ -10,13 +11,16 @@ import aiohttp
 import httpx
 
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.text.i18n import tr
 from clawbus_runner.models import exchange
 from clawbus_runner.web.proxies import proxy_for
 
 KEEP_ALIVE_SECONDS = 60
 
 
-class Network(httpx.AsyncBaseTransport):
+class ProviderTransport(httpx.AsyncBaseTransport):
+    """Sends each request through its proxy's connection pool, and notes the response in the current `Exchange`."""
+
     def __init__(
         self, config: LiveConfig, as_transport: Callable[[aiohttp.ClientSession], httpx.AsyncBaseTransport]
     ) -> None:
@@ -25,19 +29,19 @@ class Network(httpx.AsyncBaseTransport):
         self._by_proxy: dict[str | None, httpx.AsyncBaseTransport] = {}
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        watcher = exchange.current.get()
-        if watcher is None:
+        recorded = exchange.current.get()
+        if recorded is None:
             return await self._send(request)
         try:
-            return watcher.watch(await self._send(request))
+            return recorded.watch(await self._send(request))
         except Exception as error:
-            watcher.failure = error
+            recorded.failure = error
             raise
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         proxy = proxy_for(request.url, self._config.environment)
         if proxy and not proxy.startswith(("http://", "https://")):
-            raise httpx.ProxyError("the proxy is not an HTTP proxy. Set HTTPS_PROXY to its http:// port")
+            raise httpx.ProxyError(tr("the proxy is not an HTTP proxy. Set HTTPS_PROXY to its http:// port"))
         if proxy not in self._by_proxy:
             connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
             session = aiohttp.ClientSession(

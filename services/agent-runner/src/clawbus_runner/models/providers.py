@@ -10,22 +10,26 @@ import httpx
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
 from clawbus_runner.local.errors import LocalModelError
 from clawbus_runner.local.pool import LocalModels
 from clawbus_runner.models.exchange import Exchange
-from clawbus_runner.models.faults import Callee, ProviderFault, classify
-from clawbus_runner.models.litellm_setup import transport_for
-from clawbus_runner.models.network import Network
+from clawbus_runner.models.faults import FaultContext, ProviderFault, classify
+from clawbus_runner.models.litellm_internals import transport_for
+from clawbus_runner.models.network import ProviderTransport
 from clawbus_runner.models.routes import MissingKey, Routes, Target, key_variable
-from clawbus_runner.money.prices import Price, price_of
+from clawbus_runner.money.prices import price_of
+from clawbus_runner.money.usage import Price
 
 LOCAL_TIMEOUT_SECONDS = 900
 
 
 class Providers:
+    """Resolves a model's name to a `Target`, and holds the HTTP client and the local models that calls share."""
+
     def __init__(self, litellm: Any, config: LiveConfig) -> None:
         self.routes = Routes(litellm)
-        self.http = httpx.AsyncClient(transport=Network(config, transport_for), trust_env=False)
+        self.http = httpx.AsyncClient(transport=ProviderTransport(config, transport_for), trust_env=False)
         self._litellm = litellm
         self._config = config
         self._local = LocalModels()
@@ -44,6 +48,7 @@ class Providers:
         return price_of(self._litellm, self._config.current.models, ref)
 
     async def target(self, ref: str) -> Target:
+        """Returns where and how to call a model, starting it if it is local. Raises `ProviderFault`."""
         models = self._config.current.models
         self.export_environment()
         try:
@@ -60,14 +65,19 @@ class Providers:
     def fault(
         self, error: Exception, ref: str, target: Target, exchange: Exchange | None = None
     ) -> ProviderFault:
+        """Turns an error of a call into a `ProviderFault` that names the provider's host and key."""
         name = ref.partition("/")[0]
-        place = urlsplit(target.base_url or "").netloc.rpartition("@")[2] or name
+        host = urlsplit(target.base_url or "").netloc.rpartition("@")[2] or name
         listed = name in self._config.current.models.providers
-        hint = f"models.providers.{name}.apiKey" if listed else f"{key_variable(name)} in the home's .env"
-        return classify(error, exchange or Exchange(), Callee(place, hint, self._config.redactor))
+        hint = (
+            f"models.providers.{name}.apiKey"
+            if listed
+            else tr("{variable} in the home's .env", variable=key_variable(name))
+        )
+        return classify(error, exchange or Exchange(), FaultContext(host, hint, self._config.redactor))
 
     def export_environment(self) -> None:
-        """litellm finds a cloud's credentials and addresses only in the process's environment."""
+        """Copies the home's variables into the process, the only place where litellm finds a cloud's credentials."""
         environment = self._config.environment
         if self._exported is not environment:
             for name in self._exported.keys() - environment.keys():
@@ -77,6 +87,7 @@ class Providers:
 
 
 def call_options(target: Target, seconds: float) -> Json:
+    """Returns the arguments that every kind of litellm call takes."""
     return {
         "api_base": target.base_url,
         "api_key": target.api_key,

@@ -10,12 +10,16 @@ Cause = Literal[
     "max_tokens", "address", "firewall", "certificate", "proxy", "network", "busy", "outage", "overflow",
     "moderation", "broken_call", "out_of_tokens", "request", "setup",
 ]  # fmt: skip
-Concession = Literal["binding", "reasoning", "stream", "switch", "include", "stream_options", "max_tokens"]
+"""Why a call failed."""
+Workaround = Literal["binding", "reasoning", "stream", "switch", "include", "stream_options", "max_tokens"]
+"""An optional part of a request that is left out, or sent in another form, for a provider that refuses it."""
 Meaning = TypeVar("Meaning")
 
 
 @dataclass(frozen=True)
-class Family:
+class ModelFamily:
+    """What is particular to the models whose names match one pattern."""
+
     names: str
     """Matches the start of a model's name, after any folder."""
     switch: Switch | None = None
@@ -30,17 +34,17 @@ class Family:
 
 FAMILIES = (
     # OpenClaw's docs/providers/moonshot.md, and the levels in litellm's catalogue.
-    Family(r"kimi-k[3-9]", "reasoning_effort", wants_reasoning_back=True),
-    Family(r"kimi-k2(?:\.7-code|-thinking)", "none", wants_reasoning_back=True),
-    Family(r"deepseek-r1", "none", wants_reasoning_back=True, starts_in_reasoning=True),
-    Family(r"(?:kimi|deepseek|mimo)-", "thinking", wants_reasoning_back=True),
-    Family(r"glm-", "thinking"),
+    ModelFamily(r"kimi-k[3-9]", "reasoning_effort", wants_reasoning_back=True),
+    ModelFamily(r"kimi-k2(?:\.7-code|-thinking)", "none", wants_reasoning_back=True),
+    ModelFamily(r"deepseek-r1", "none", wants_reasoning_back=True, starts_in_reasoning=True),
+    ModelFamily(r"(?:kimi|deepseek|mimo)-", "thinking", wants_reasoning_back=True),
+    ModelFamily(r"glm-", "thinking"),
     # Alibaba Model Studio, "Deep thinking".
-    Family(r"qwq|qwen3.*-thinking", "none", starts_in_reasoning=True),
-    Family(r"qwen3.*-(?:instruct|coder)|qwen3-coder", "none"),
-    Family(r"qwen[3-9]|qwen-(?:plus|turbo|flash)", "enable_thinking"),
+    ModelFamily(r"qwq|qwen3.*-thinking", "none", starts_in_reasoning=True),
+    ModelFamily(r"qwen3.*-(?:instruct|coder)|qwen3-coder", "none"),
+    ModelFamily(r"qwen[3-9]|qwen-(?:plus|turbo|flash)", "enable_thinking"),
     # The request validator of mistral-common, which vLLM uses too.
-    Family(r"(?:open-)?(?:mi[sx]|magis|devs|codes|minis|pix)tral", strict_history=True),
+    ModelFamily(r"(?:open-)?(?:mi[sx]|magis|devs|codes|minis|pix)tral", strict_history=True),
 )
 
 ALIBABA = re.compile(r"dashscope|aliyuncs|alibaba|bailian|modelstudio|modelscope|^qwen\b", re.IGNORECASE)
@@ -49,17 +53,20 @@ OLLAMA = re.compile(r"ollama|:11434\b", re.IGNORECASE)
 """Its OpenAI-style address takes `reasoning_effort` in place of `think`."""
 
 MOST_TOOLS: dict[str, int | None] = {"anthropic": None, "bedrock": None, "ollama_chat": None, "gemini": 512}
-"""Gemini's is in Vertex AI's reference of `Tool`."""
+"""How many tools a request may offer, by route. Gemini's is in Vertex AI's reference of `Tool`."""
 USUAL_MOST_TOOLS = 128
 """OpenAI's limit, which others who speak its format share: zed-industries/zed#32946."""
 
 REFUSED_ENDINGS = {"refusal", "content_filter", "sensitive"}
-"""Anthropic's, OpenAI's and Zhipu's. litellm turns Gemini's and Bedrock's into `content_filter`."""
+"""Finish reasons of a refusal: Anthropic's, OpenAI's and Zhipu's.
+
+litellm turns Gemini's and Bedrock's into `content_filter`.
+"""
 BROKEN_ENDINGS = {"error", "network_error", "insufficient_system_resource", "OTHER", "MALFORMED_RESPONSE"}
 BROKEN_CALL_ENDINGS = {"MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS"}
-"""Gemini's, when it withholds a call that it could not read."""
+"""Gemini's finish reasons when it withholds a call that it could not read."""
 
-WORDINGS: tuple[tuple[Cause, str], ...] = (
+CAUSE_PATTERNS: tuple[tuple[Cause, str], ...] = (
     # OpenAI (community.openai.com/t/968465), Gemini, Anthropic and OpenRouter.
     ("region", r"unsupported_country|country, region|location is not supported|request not allowed"),
     ("region", r"(?:available|supported) in your (?:region|country)|unsupported countries|地区.{0,8}不(?:支持|可用)"),
@@ -128,7 +135,7 @@ TOO_LONG_AN_ANSWER = re.compile(
     re.IGNORECASE,
 )
 
-OBJECTIONS: tuple[tuple[Concession, str], ...] = (
+WORKAROUND_PATTERNS: tuple[tuple[Workaround, str], ...] = (
     # A proxy that does not pass Anthropic's beta header on.
     ("binding", r"block_binding\W+extra inputs|(?:unknown|unrecognized|unexpected|unsupported).{0,40}block_binding"),
     # platform.claude.com, "What's new in Sonnet 5.5"; Gemini; OpenAI; Groq and Mistral.
@@ -149,10 +156,12 @@ OBJECTIONS: tuple[tuple[Concession, str], ...] = (
 """Errors about a part of the request that it can do without."""
 
 
-def family_of(model_id: str) -> Family:
+def family_of(model_id: str) -> ModelFamily:
+    """Returns a model's family, or one with no quirks."""
     name = model_id.rpartition("/")[2]
-    return next((each for each in FAMILIES if re.match(each.names, name, re.IGNORECASE)), Family(""))
+    return next((each for each in FAMILIES if re.match(each.names, name, re.IGNORECASE)), ModelFamily(""))
 
 
-def meanings(table: tuple[tuple[Meaning, str], ...], words: str) -> list[Meaning]:
+def matches(table: tuple[tuple[Meaning, str], ...], words: str) -> list[Meaning]:
+    """Returns the meanings in a table whose patterns are found in `words`, in the table's order."""
     return [meaning for meaning, pattern in table if re.search(pattern, words, re.IGNORECASE)]

@@ -1,4 +1,4 @@
-"""Works out whom a model's name means, in which format, and with which key."""
+"""Resolves a model's name to its provider's address, API format and key."""
 
 import re
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from clawbus_common.config.sections.models import Api, Models, Provider
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
+from clawbus_common.text.i18n import tr
 from clawbus_runner.models.spellings import catalogue_names, misspelling
 
 ROUTES: dict[Api, str] = {
@@ -27,11 +28,13 @@ NO_KEY = "none"
 
 
 class MissingKey(ClawbusError):
-    pass
+    """A provider needs an API key, and none is set."""
 
 
 @dataclass(frozen=True)
 class Target:
+    """Where and how to call one model."""
+
     route: str
     """litellm's name for the format."""
     model_id: str
@@ -42,7 +45,7 @@ class Target:
     known: Json = field(default_factory=dict)
     """What litellm's catalogue says of the model."""
     reasons: bool | None = None
-    """`None` where neither the config nor the catalogue says."""
+    """Whether the model can think. `None` where neither the config nor the catalogue says."""
     provider: str = ""
 
     @property
@@ -50,22 +53,28 @@ class Target:
         return "claude" in self.model_id.lower()
 
     def is_at(self, host: re.Pattern[str]) -> bool:
+        """Says whether the provider's name or address matches a pattern."""
         return bool(host.search(f"{self.provider} {self.base_url or ''}"))
 
 
 class Routes:
+    """Resolves names by the config and litellm's catalogue. A route is litellm's name for an API format."""
+
     def __init__(self, litellm: Any) -> None:
         self._litellm = litellm
 
     def catalogue_entry(self, ref: str) -> Json:
+        """Returns what litellm's catalogue says of a model, which may be nothing."""
         table = self._litellm.model_cost
         return next((table[name] for name in catalogue_names(ref) if name in table), {})
 
     def route(self, ref: str, models: Models) -> str:
-        """Raises `ClawbusError` unless the name says whom to call."""
+        """Returns the route for a model. Raises `ClawbusError` unless `ref` names a provider that we can call."""
         name, _, model_id = ref.partition("/")
         if not (name and model_id):
-            raise ClawbusError(f"{ref[:80]!r} is not a model. Write provider/id, or an alias.")
+            raise ClawbusError(
+                tr("{ref} is not a model. Write provider/id, or an alias.", ref=repr(ref[:80]))
+            )
         if wrong := misspelling(ref, models):
             raise ClawbusError(wrong)
         provider, model = models.lookup(ref)
@@ -75,7 +84,10 @@ class Routes:
         if not provider.base_url:
             if not built_in:
                 raise ClawbusError(
-                    f"There is no provider {name[:80]!r}. Add it, with a baseUrl, under models.providers."
+                    tr(
+                        "There is no provider {name}. Add it, with a baseUrl, under models.providers.",
+                        name=repr(name[:80]),
+                    )
                 )
             # With no address of its own, another's route would take this provider's key to that other.
             return ROUTES[api] if api and own == "openai" and api.startswith("openai") else own
@@ -85,7 +97,7 @@ class Routes:
         return own if own == "openrouter" else OWN_ROUTES.get(urlsplit(provider.base_url).netloc, route)
 
     def target(self, ref: str, models: Models, environment: Mapping[str, str]) -> Target:
-        """Raises `ClawbusError` for an unknown provider or a missing key."""
+        """Returns where and how to call a model. Raises `ClawbusError` for an unknown provider or a missing key."""
         route, (provider, model) = self.route(ref, models), models.lookup(ref)
         key = provider.api_key or self._key(ref, route, provider, environment)
         base = provider.base_url
@@ -109,6 +121,7 @@ class Routes:
         )
 
     def _key(self, ref: str, route: str, provider: Provider, environment: Mapping[str, str]) -> str | None:
+        """Finds a key in the environment, taking care that no provider is sent another's."""
         name, _, model_id = ref.partition("/")
         if key := environment.get(key_variable(name)):
             return key
@@ -123,11 +136,14 @@ class Routes:
                     return str(found)
         missing = self._litellm.validate_environment(f"{own}/{model_id}")["missing_keys"]
         if not provider.base_url and any(variable.endswith("_API_KEY") for variable in missing):
-            raise MissingKey(f"It has no API key. Add {key_variable(name)}=... to the home's .env.")
+            raise MissingKey(
+                tr("It has no API key. Add {variable}=... to the home's .env.", variable=key_variable(name))
+            )
         # litellm finds the rest itself: a cloud's credentials, or a key under a second name.
         return key
 
 
 def key_variable(provider: str) -> str:
+    """Returns the name of the environment variable that holds a provider's key."""
     name = "gemini" if provider == "google" else provider
     return f"{name.upper().replace('-', '_')}_API_KEY"

@@ -1,4 +1,4 @@
-"""Speech, and how the ledger, which counts tokens, counts its seconds and characters."""
+"""Converts speech's seconds and characters into tokens, the only unit that the ledger counts."""
 
 import math
 from dataclasses import dataclass
@@ -24,8 +24,10 @@ WAV_ROUTES = ("openai", "azure", "groq")
 
 @dataclass(frozen=True)
 class Recording:
+    """An audio file to be transcribed."""
+
     name: str
-    """Providers tell the format by its ending."""
+    """The file's name, by whose ending providers tell the format."""
     media_type: str
     data: bytes
     seconds: float | None = None
@@ -37,6 +39,7 @@ class Recording:
 
 
 def usage_of(seconds: float) -> Usage:
+    """Returns the tokens that stand for transcribing so many seconds."""
     return Usage(
         input_tokens=math.ceil(seconds * TOKENS_HEARD_A_SECOND),
         output_tokens=math.ceil(seconds * TOKENS_WRITTEN_A_SECOND),
@@ -44,7 +47,7 @@ def usage_of(seconds: float) -> Usage:
 
 
 def price_of_hearing(known: Json) -> ConfiguredPrice | None:
-    """By an entry of litellm's catalogue, unless that prices audio as it does text."""
+    """Returns the price of transcription by an entry of litellm's catalogue, or `None` if audio is priced as text."""
     if usd := known.get("input_cost_per_second"):
         return ConfiguredPrice(Cost(input=usd * MILLION / TOKENS_HEARD_A_SECOND))
     if usd := known.get("input_cost_per_audio_token"):
@@ -54,12 +57,12 @@ def price_of_hearing(known: Json) -> ConfiguredPrice | None:
 
 
 def usage_of_speaking(text: str, seconds: float) -> Usage:
-    """A character is a token, as most speech models are priced by the character."""
+    """Returns the tokens that stand for speaking a text. A character is one, as most models charge by it."""
     return Usage(input_tokens=len(text), output_tokens=math.ceil(seconds * TOKENS_SPOKEN_A_SECOND))
 
 
 def price_of_speaking(known: Json) -> ConfiguredPrice | None:
-    """By an entry of litellm's catalogue, unless that prices tokens."""
+    """Returns the price of speech by an entry of litellm's catalogue, or `None` if that prices tokens."""
     if usd := known.get("input_cost_per_character"):
         return ConfiguredPrice(Cost(input=usd * MILLION))
     if usd := known.get("output_cost_per_second"):

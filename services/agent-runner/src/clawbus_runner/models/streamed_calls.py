@@ -8,16 +8,21 @@ from clawbus_common.events.session import Json
 
 
 @dataclass
-class Piece:
+class CallFragment:
+    """What one chunk of a stream holds of a tool call."""
+
     index: int | None
     id: str
     name: str
     arguments: str
 
 
-def calls_from(pieces: Iterable[Piece]) -> list[Json]:
-    """Servers give every call index 0, or one id, or each piece a new id, or repeat the name in each piece."""
-    calls: list[Piece] = []
+def calls_from(pieces: Iterable[CallFragment]) -> list[Json]:
+    """Joins fragments into whole calls.
+
+    Servers give every call index 0, or one id, or each piece a new id, or repeat the name in each piece.
+    """
+    calls: list[CallFragment] = []
     for piece in pieces:
         call = _continued(calls, piece)
         if call is None:
@@ -33,7 +38,8 @@ def calls_from(pieces: Iterable[Piece]) -> list[Json]:
     ]
 
 
-def _continued(calls: list[Piece], piece: Piece) -> Piece | None:
+def _continued(calls: list[CallFragment], piece: CallFragment) -> CallFragment | None:
+    """Returns the call that a fragment continues, or `None` if it begins a new one."""
     same_id = [call for call in calls if piece.id and call.id == piece.id]
     same_index = [call for call in same_id or calls if call.index == piece.index]
     if not piece.name:
@@ -49,15 +55,15 @@ def _continued(calls: list[Piece], piece: Piece) -> Piece | None:
     return None if call.name and (has_own_id or (_is_whole(call) and not is_only_opened)) else call
 
 
-def _is_whole(call: Piece) -> bool:
+def _is_whole(call: CallFragment) -> bool:
     try:
         return call.arguments.rstrip().endswith("}") and json.loads(call.arguments, strict=False) is not None
     except (ValueError, RecursionError):
         return False
 
 
-def _repeats(call: Piece, earlier: Piece) -> bool:
-    """A closing piece may name its call again, or hold the whole of it."""
+def _repeats(call: CallFragment, earlier: CallFragment) -> bool:
+    """Says whether a call only repeats an earlier one, as a closing piece may name it again or hold all of it."""
     if (call.index, call.name) != (earlier.index, earlier.name) or call.id not in ("", earlier.id):
         return False
     return call.arguments in ("", earlier.arguments)

@@ -1,4 +1,4 @@
-"""Says a thinking level in each provider's terms, or as near to it as the model and the history allow."""
+"""Translates a thinking level into each provider's parameters, as nearly as the model and the history allow."""
 
 import itertools
 import re
@@ -26,6 +26,7 @@ GEMINI_WITH_BUDGET = re.compile(r"gemini-2")
 def thinking_parameters(
     level: Thinking | None, target: Target, messages: list[Json], max_tokens: int, *, may_unbind: bool = True
 ) -> Json:
+    """Returns the request's arguments for a thinking level. `may_unbind` lets Claude drop stale blocks itself."""
     if target.reasons is False:
         return {}
     if target.route == "anthropic" or (target.is_claude and target.route in ("bedrock", "vertex_ai")):
@@ -52,7 +53,7 @@ def thinking_parameters(
 
 
 def _switch(level: Thinking, target: Target) -> Json | None:
-    """The field of a host or a family that has one of its own, whether or not the catalogue lists the model."""
+    """Returns the parameters for a host or a family with a field of its own, listed in the catalogue or not."""
     on, switch = level != "off", quirks.family_of(target.model_id).switch
     if target.route == "ollama_chat":
         # gpt-oss ignores true and false.
@@ -79,6 +80,7 @@ def _switch(level: Thinking, target: Target) -> Json | None:
 
 
 def _adaptive(level: Thinking | None, target: Target, may_unbind: bool) -> Json:
+    """Returns the parameters for a Claude that takes an effort."""
     if level == "off":
         return {"reasoning_effort": "none"}
     effort = level and _effort(level, target)
@@ -90,6 +92,7 @@ def _adaptive(level: Thinking | None, target: Target, may_unbind: bool) -> Json:
 
 
 def _with_budget(level: Thinking | None, target: Target, messages: list[Json], max_tokens: int) -> Json:
+    """Returns the parameters for a model in Anthropic's format that takes a budget of tokens."""
     # With a budget, one tool loop is in one mode from its first step to its last.
     began_thinking = _loop_began_thinking(messages)
     if began_thinking is False:
@@ -116,12 +119,14 @@ def _for_gemini(level: Thinking, target: Target, max_tokens: int) -> Json:
 
 
 def _budget(level: Thinking, max_tokens: int) -> int | None:
-    """Thinking counts against `max_tokens`, so a quarter of that is kept for the answer."""
+    """Returns a level's tokens. Thinking counts against `max_tokens`, so a quarter of that is kept for the answer."""
     budget = min(BUDGETS[level], max_tokens * 3 // 4)
     return budget if budget >= SMALLEST_BUDGET else None
 
 
 def _effort(level: Thinking, target: Target) -> str | None:
+    """Returns the nearest `reasoning_effort` that the model supports."""
+
     def has(effort: str) -> bool:
         return bool(target.known.get(f"supports_{effort}_reasoning_effort"))
 
@@ -138,12 +143,12 @@ def _effort(level: Thinking, target: Target) -> str | None:
 
 
 def _loop_began_thinking(messages: list[Json]) -> bool | None:
-    """None where no tool loop is open."""
+    """Says whether the open tool loop began with thinking, or returns `None` if no loop is open."""
     answers = (message for message in reversed(messages) if message["role"] == "assistant")
     loop = list(itertools.takewhile(lambda message: message.get("tool_calls"), answers))
     return bool(loop[-1].get("thinking_blocks") or loop[-1].get("reasoning_details")) if loop else None
 
 
 def _forced(name: str, value: object) -> Json:
-    """litellm would drop it for a model that its catalogue lacks."""
+    """Returns a parameter that litellm will send even for a model that its catalogue lacks."""
     return {name: value, "allowed_openai_params": [name]}

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json
 from clawbus_runner.core import tokens
+from clawbus_runner.money.usage import ReportedUsage
 
 # No model takes or writes this much in one call, so a higher figure is a provider's bug.
 MOST_TOKENS = 10_000_000
@@ -17,54 +18,37 @@ MOST_USD = 1000
 OVERESTIMATE_FACTOR, OVERESTIMATE_TOKENS = 6, 100
 
 
-@dataclass(frozen=True)
-class Reported:
-    """A count of zero was not given."""
-
-    usage: Usage
-    thinking_tokens: int = 0
-    """Part of the output."""
-    uncounted_tokens: int = 0
-    """The part of that which the provider left out of its count of the output."""
-    total_tokens: int = 0
-    cost: float | None = None
-    """The provider's own figure, in a unit of its own."""
-    is_openrouters: bool = False
-    """It has OpenRouter's fields, as a relay passes them on. Then `cost` is in dollars."""
-    is_estimated: bool = False
-
-
-def readable(usage: Any) -> Json | None:
-    """An OpenAI-style `usage` with whole counts. litellm drops the answer with one that it cannot read."""
+def with_whole_counts(usage: Any) -> Json | None:
+    """Returns an OpenAI-style `usage` whose counts are whole numbers."""
     if not isinstance(usage, dict):
         return None
-    mended = dict(usage)
+    repaired = dict(usage)
     for key, value in usage.items():
         if key.endswith("tokens_details"):
-            mended[key] = readable(value)
+            repaired[key] = with_whole_counts(value)
         elif key.endswith("_tokens") and value is not None:
             try:
-                mended[key] = math.ceil(float(value))
+                repaired[key] = math.ceil(float(value))
             except (TypeError, ValueError, OverflowError):
-                mended[key] = 0
+                repaired[key] = 0
     # On the Responses route litellm adds up a total of its own.
-    if all(mended.get(key) for key in ("input_tokens", "total_tokens")) and "output_tokens" in mended:
-        mended["output_tokens"] = max(
-            mended["output_tokens"] or 0, mended["total_tokens"] - mended["input_tokens"]
+    if all(repaired.get(key) for key in ("input_tokens", "total_tokens")) and "output_tokens" in repaired:
+        repaired["output_tokens"] = max(
+            repaired["output_tokens"] or 0, repaired["total_tokens"] - repaired["input_tokens"]
         )
-    return mended
+    return repaired
 
 
-def read_usage(response: Any, chunks: Sequence[Any] = ()) -> Reported:
+def read_usage(response: Any, chunks: Sequence[Any] = ()) -> ReportedUsage:
     """Reads litellm's response or, for a stream, the chunks that its wrapper has kept.
 
     Only those hold the provider's own fields: what litellm adds up has lost some, and has a cost of its own.
     """
     given = [each.usage for each in chunks or [response] if getattr(each, "usage", None)]
-    said = [usage if isinstance(usage, dict) else usage.model_dump(warnings=False) for usage in given]
+    reports = [usage if isinstance(usage, dict) else usage.model_dump(warnings=False) for usage in given]
 
     def count(*paths: str) -> int:
-        return int(_highest(said, paths, MOST_TOKENS) or 0)
+        return int(_highest(reports, paths, MOST_TOKENS) or 0)
 
     prompt, completion = count("prompt_tokens", "input_tokens"), count("completion_tokens", "output_tokens")
     total, thinking = count("total_tokens"), count("completion_tokens_details.reasoning_tokens")
@@ -78,31 +62,31 @@ def read_usage(response: Any, chunks: Sequence[Any] = ()) -> Reported:
         output = max(output, total - prompt)
     elif output:
         prompt = max(total - output, 0)
-    cost = _highest(said, ["cost"], MOST_USD)
+    cost = _highest(reports, ["cost"], MOST_USD)
     # With the user's own key, OpenRouter's cost is only its fee.
-    if cost is not None and any(usage.get("is_byok") for usage in said):
-        cost += _highest(said, ["cost_details.upstream_inference_cost"], MOST_USD) or 0
-    return Reported(
+    if cost is not None and any(usage.get("is_byok") for usage in reports):
+        cost += _highest(reports, ["cost_details.upstream_inference_cost"], MOST_USD) or 0
+    return ReportedUsage(
         Usage(input_tokens=prompt, output_tokens=output, cache_read_tokens=read, cache_write_tokens=written),
         thinking_tokens=max(thinking, output - completion),
         uncounted_tokens=output - completion,
         total_tokens=total,
         cost=cost,
-        is_openrouters=any({"is_byok", "cost_details"} & usage.keys() for usage in said),
+        is_openrouters=any({"is_byok", "cost_details"} & usage.keys() for usage in reports),
     )
 
 
-def _highest(said: list[Json], paths: Iterable[str], most: float) -> float | None:
-    """The highest possible figure at these paths. A stream may give its counts in parts, or as they grow."""
+def _highest(reports: list[Json], paths: Iterable[str], most: float) -> float | None:
+    """Returns the highest plausible figure at these paths. A stream may give its counts in parts, or as they grow."""
     found: list[Any] = []
     for path in paths:
         outer, _, name = path.rpartition(".")
-        places = [usage.get(outer) for usage in said] if outer else said
+        places = [usage.get(outer) for usage in reports] if outer else reports
         found += [place.get(name) for place in places if isinstance(place, dict)]
     return max((each for each in found if type(each) in (int, float) and 0 <= each <= most), default=None)
 
 
-def corrected(reported: Reported, estimate: Usage, unseen_tokens: int = 0) -> Reported:
+def corrected(reported: ReportedUsage, estimate: Usage, unseen_tokens: int = 0) -> ReportedUsage:
     """Puts our estimate in the place of each count that is missing or cannot be true.
 
     `unseen_tokens` is the most that the model may have written, shown or not. It counts only where nothing
@@ -119,8 +103,8 @@ def corrected(reported: Reported, estimate: Usage, unseen_tokens: int = 0) -> Re
         output_tokens = max(seen, rest if rest > 0 else unseen_tokens)
     elif seen > output_tokens * OVERESTIMATE_FACTOR + OVERESTIMATE_TOKENS:
         output_tokens = seen
-    mended = usage.model_copy(update={"input_tokens": input_tokens, "output_tokens": output_tokens})
-    return replace(reported, usage=mended, is_estimated=mended != usage)
+    repaired = usage.model_copy(update={"input_tokens": input_tokens, "output_tokens": output_tokens})
+    return replace(reported, usage=repaired, is_estimated=repaired != usage)
 
 
 def tokens_written(pieces: Sequence[Json]) -> int:

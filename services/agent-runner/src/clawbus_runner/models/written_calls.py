@@ -82,20 +82,26 @@ BETWEEN_CALLS = re.compile(
 )
 MOST_CLOSERS_TRIED = 8
 MOST_MENTIONS = 50
-"""Each is read to the answer's end, so a model that repeats one for ever would hold up the runner."""
+"""How many mere mentions of a tag are examined.
+
+Each is read to the answer's end, so a model that repeats one for ever would hold up the runner.
+"""
 
 
 @dataclass(frozen=True)
 class WrittenCall:
+    """A tool call that was found in an answer's text."""
+
     name: str
     arguments: str | None
     """`None` where it cannot be read, or may be a mere quotation."""
 
 
 def extract(text: str, offered: Sequence[str], read: Iterable[str] = ()) -> tuple[str, list[WrittenCall]]:
-    """The text without its calls, and those. Markup inside code or a quotation is part of the text.
+    """Returns the text without its calls, and those calls. Markup inside code or a quotation stays text.
 
-    A model may be quoting a page, so only calls that end its answer, and stand in nothing that it has `read`, can run.
+    A model may be quoting a page, so a call can run only if it ends the answer and stands in nothing that the model
+    has `read`.
     """
     if BARE_JSON.match(text):
         with suppress(ValueError, RecursionError):
@@ -147,14 +153,14 @@ def _starts_a_line(text: str, opener: re.Match[str]) -> bool:
 def _is_mere_markup(
     text: str, opener: re.Match[str], calls: list[WrittenCall], offered: Sequence[str]
 ) -> bool:
-    """What is no call of any tool is text, if it stands in a sentence or may be ordinary XML."""
+    """Says whether markup that calls no tool is just text: it stands in a sentence, or may be ordinary XML."""
     if any(call.arguments or tool_name(call.name, offered) in offered for call in calls):
         return False
     return opener[0].endswith("name=") or not _starts_a_line(text, opener)
 
 
 def _opens_a_call(text: str, opener: re.Match[str], closer: re.Pattern[str]) -> bool:
-    """A mere mention of a tag stands in a sentence."""
+    """Says whether a tag opens a call, and is not merely mentioned in a sentence."""
     after = text[opener.end() : opener.end() + 1]
     is_attached = after.isascii() and after not in tuple(" ,.*)\"'")
     return bool(
@@ -164,12 +170,12 @@ def _opens_a_call(text: str, opener: re.Match[str], closer: re.Pattern[str]) -> 
 
 
 def _is_left_over(text: str, closer: re.Match[str]) -> bool:
-    """A server that parses a call may leave its closing tag behind."""
+    """Says whether a closing tag was left behind by a server that parsed its call."""
     return not ANY_MARK.sub("", text[closer.end() :]).strip() and not ANY_MARK.search(text, 0, closer.start())
 
 
 def _calls_at(text: str, start: int, inside: int, closer: re.Pattern[str]) -> tuple[int, list[WrittenCall]]:
-    """Where the markup ends, and its calls. An argument may itself hold the closing tag."""
+    """Returns where some markup ends, and its calls. An argument may itself hold the closing tag."""
     ends = [found.span() for found in closer.finditer(text, inside)][:MOST_CLOSERS_TRIED]
     for inner_end, end in ends or [(len(text), len(text))]:
         with suppress(ValueError, RecursionError):
@@ -180,7 +186,7 @@ def _calls_at(text: str, start: int, inside: int, closer: re.Pattern[str]) -> tu
 
 
 def _read(whole: str, inner: str) -> list[WrittenCall]:
-    """Raises `ValueError` unless all of it is understood."""
+    """Parses the calls in one piece of markup. Raises `ValueError` unless all of it is understood."""
     inner, whole = inner.strip(), whole.replace("｜DSML｜", "")
     if inner.startswith(("{", "[", "```")):
         with suppress(ValueError):
@@ -201,7 +207,7 @@ def _read(whole: str, inner: str) -> list[WrittenCall]:
 
 
 def _arguments(body: str) -> str:
-    """Values between tags stay text. The tool's schema says which of them are numbers or lists."""
+    """Returns a call's body as JSON. Values between tags stay text, until the tool's schema gives them a type."""
     if body.lstrip().startswith(("{", "`")):
         return json.dumps(lenient_json(body), ensure_ascii=False)
     if body.strip() and "</" not in body:

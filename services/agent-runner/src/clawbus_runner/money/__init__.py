@@ -1,1 +1,1 @@
-"""Prices, budgets, and the ledger in which money is reserved before a call."""
+"""Budgets, and the ledger in which money is reserved before a call and settled after it."""

@@ -1,4 +1,4 @@
-"""What the ledger adds up to. Pure."""
+"""Folds the ledger's events into running totals. Pure."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -35,12 +35,15 @@ def model_account(charge: Charge, kind: str = "day", whose: str = "") -> str:
 
 
 def overrun_account(charge: Charge) -> str:
-    """The owner's calls reserve only for the owner's overruns, or one guest's call could shut the owner out."""
+    """Names the overrun that a call reserves for.
+
+    The owner's calls reserve only for the owner's overruns, or one guest's call could shut the owner out.
+    """
     return model_account(charge, whose=f" {OWNER}" if is_owners(charge) else "")
 
 
 def abandoned(held: MoneyReserved, now: datetime) -> MoneySettled:
-    """Charges a call whose runner is gone the most that it can have cost by now."""
+    """Returns the settlement for a call whose runner is gone: the most that it can have cost by now."""
     charge = held.charge
     if held.time and held.accrual and now > held.time:
         accrued = held.accrual.start + held.accrual.per_second * (now - held.time).total_seconds()
@@ -49,7 +52,10 @@ def abandoned(held: MoneyReserved, now: datetime) -> MoneySettled:
 
 
 def amounts(charge: Charge) -> dict[str, float]:
-    """What a charge adds to each total. All but the turn's are always kept, so a new limit counts the past too."""
+    """Returns what a charge adds to each total.
+
+    All but the turn's total are kept whether or not they have a limit, so that a new limit counts the past too.
+    """
     scopes = [EVERYONE, f"agent:{charge.agent_id}", charge.audience]
     if not is_owners(charge):
         scopes.append(OTHERS)
@@ -61,6 +67,8 @@ def amounts(charge: Charge) -> dict[str, float]:
 
 @dataclass
 class Balances:
+    """What is spent and reserved, as of the ledger's event `head`. An overrun is a cost above a call's quote."""
+
     head: int = 0
     spent: dict[str, float] = field(default_factory=dict)
     reserved: dict[str, MoneyReserved] = field(default_factory=dict)
@@ -74,6 +82,7 @@ class Balances:
         )
 
     def add(self, seq: int, event: Event) -> None:
+        """Folds in the ledger's next event."""
         self.head = seq
         match event:
             case MoneyReserved():
@@ -95,10 +104,14 @@ class Balances:
                 self.warned[event.account] = event.limit
 
     def held(self, name: str) -> float:
+        """Returns how much open reservations hold of one account."""
         return sum(amounts(each.charge).get(name, 0) for each in self.reserved.values())
 
     def totals(self) -> LedgerTotals:
-        """Drops all but the periods that were used last, here too. It asks no clock, which may be wrong."""
+        """Drops all but the periods that were used last, and returns a snapshot.
+
+        It asks no clock, which may be wrong.
+        """
         periods: dict[str, list[str]] = {kind: [] for kind in REMEMBERED}
         for kind, period in dict.fromkeys(map(_kind_and_period, reversed(self.spent))):
             periods[kind].append(period)

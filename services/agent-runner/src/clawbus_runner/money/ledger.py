@@ -8,10 +8,8 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
-import nats.errors
-from nats.aio.msg import Msg
-
 from clawbus_common.access.session_keys import key_for
+from clawbus_common.bus.client import NoResponders
 from clawbus_common.bus.log import BUS_ERRORS, Conflict
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address, Origin
@@ -41,19 +39,23 @@ SHORTEST_ANSWER = 1024
 
 
 class OverBudget(ClawbusError):
-    pass
+    """A limit cannot cover a call. The message says which, and is shown to the user."""
 
 
 @dataclass(frozen=True)
 class Reservation:
+    """Money that is held for one call, and the longest answer that it covers."""
+
     charge: Charge
     origin: Origin
     max_tokens: int
     is_recorded: bool
-    """A free call has nothing to reserve."""
+    """Whether it is in the ledger. A free call has nothing to reserve."""
 
 
 class Ledger:
+    """One runner's view of the shared ledger, through which it reserves and settles its calls."""
+
     def __init__(self, service: Service, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
         self._service = service
         self._log = service.log
@@ -62,46 +64,44 @@ class Ledger:
         self._balances = Balances()
         self._lock = asyncio.Lock()
         self._since_totals = 0
-        self._in_hand: set[str] = set()
+        self._in_flight: set[str] = set()
         self._never_begun: set[str] = set()
         """Calls that were stopped, or lost the broker, while their reservation was being appended."""
         self._settling: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Ledger"]:
-        async def answer(ping: Msg) -> None:
-            await ping.respond(b"")
-
+        """Loads the balances and, while the block runs, settles the reservations of runners that have died."""
         totals = await self._log.last(LEDGER_TOTALS)
         if totals and isinstance(totals.event, LedgerTotals):
             self._balances = Balances.from_totals(totals.event)
         await self.balances()
-        subscription = await self._log.client.subscribe(f"ping.holder.{self._holder}", cb=answer)
-        sweeping = asyncio.create_task(self._sweep())
-        try:
-            yield self
-        finally:
-            sweeping.cancel()
-            if self._settling:
-                await asyncio.wait(self._settling, timeout=2)
-            with suppress(*BUS_ERRORS):
-                await subscription.unsubscribe()
+        # Other runners ask here whether the holder of a reservation is still alive.
+        async with self._log.client.answering(f"ping.holder.{self._holder}", lambda _: b""):
+            sweeping = asyncio.create_task(self._sweep())
+            try:
+                yield self
+            finally:
+                sweeping.cancel()
+                if self._settling:
+                    await asyncio.wait(self._settling, timeout=2)
 
     @property
     def today(self) -> date:
         return self._clock().astimezone(self._service.config.current.timezone).date()
 
     async def balances(self) -> Balances:
+        """Returns the balances, after reading what other runners have appended."""
         async with self._lock:
             await self._catch_up()
         return self._balances
 
     def overrun(self, charge: Charge) -> float:
-        """The most by which a call to this model has passed its quote today."""
+        """Returns the most by which a call to this model has passed its quote today."""
         return self._balances.overruns.get(overrun_account(charge), 0)
 
     def has_billed_dollars(self, charge: Charge) -> bool:
-        """For a model with no listed price: whether its provider has named a cost this month."""
+        """Says whether the provider of a model with no listed price has named a cost this month."""
         return model_account(charge.model_copy(update={"usd": 0.0}), "month") in self._balances.overruns
 
     async def reserve(
@@ -114,9 +114,10 @@ class Ledger:
         *,
         whole: bool = False,
     ) -> Reservation:
-        """Waits while others merely hold the money. Raises `OverBudget` once it is really gone.
+        """Reserves a call's highest cost, with a shorter answer if need be. Raises `OverBudget` once the money is
+        spent.
 
-        `whole` is for a call whose output cannot be cut to fit.
+        It waits while other calls merely hold the money. `whole` is for a call whose output cannot be cut to fit.
         """
         if quote.at(max_tokens) + quote.overrun == 0:
             return Reservation(charge, origin, max_tokens, is_recorded=False)
@@ -127,9 +128,9 @@ class Ledger:
             limits = [limit for limit in limits if (limit.kind == "tokens") == (charge.usd is None)]
             async with self._lock:
                 if earlier := self._balances.reserved.get(charge.call):
-                    await self._append(self._closing(earlier), origin)
+                    await self._append(self._orphan_settlement(earlier), origin)
                     continue
-                # What is spent only grows, so books that are behind can refuse nothing wrongly.
+                # What is spent only grows, so balances that are out of date can refuse nothing wrongly.
                 affordable = self._affordable(limits, quote, max_tokens, whole)
                 if all(
                     self._output_within(each, quote, max_tokens, self._balances.held(each.account))
@@ -147,7 +148,7 @@ class Ledger:
                     won = await self._append(event, origin)
                     self._never_begun.discard(held.call)
                     if won:
-                        self._in_hand.add(held.call)
+                        self._in_flight.add(held.call)
                         return Reservation(held, origin, affordable, is_recorded=True)
                     continue
             if is_fresh:
@@ -156,7 +157,7 @@ class Ledger:
             is_fresh = True
 
     def settle(self, reservation: Reservation, settlement: Callable[[], MoneySettled]) -> None:
-        """Goes on beside the turn, which need not wait for it, and even when the turn is stopped."""
+        """Appends a call's settlement in the background, so that the turn need not wait and may even be stopped."""
         task = asyncio.create_task(self._settle(reservation, settlement))
         self._settling.add(task)
         task.add_done_callback(self._settling.discard)
@@ -169,6 +170,7 @@ class Ledger:
         return quote.after(spent + held).output_within(limit.amount - spent - held, wanted)
 
     def _affordable(self, limits: list[Limit], quote: Quote, wanted: int, whole: bool) -> int:
+        """Returns how many of the wanted output tokens every limit covers. Raises `OverBudget` if too few."""
         least = wanted if whole else min(wanted, SHORTEST_ANSWER)
         for limit in limits:
             wanted = self._output_within(limit, quote, wanted)
@@ -197,9 +199,10 @@ class Ledger:
                 await self._warn(event.charge, reservation.origin)
                 await self._save_totals()
         finally:
-            self._in_hand.discard(call)
+            self._in_flight.discard(call)
 
     async def _warn(self, charge: Charge, origin: Origin) -> None:
+        """Tells the owner, once for each limit, that it is nearly spent."""
         config = self._service.config.current
         for limit in limits_for(config, charge):
             async with self._lock:
@@ -212,13 +215,12 @@ class Ledger:
                 ):
                     won = await self._append(BudgetWarned(account=limit.account, limit=limit.amount), origin)
             if won:
-                whose = f" by {charge.audience}" if limit.account.endswith(f" {charge.audience}") else ""
-                text = f"A budget is 80% used{whose}: {limit.standing(self._balances)}. Turns stop when it is spent."
+                text = limit.warning(self._balances, charge.audience)
                 logger.warning("%s", text)
                 await self._tell_owner(f"budget:{limit.account}:{limit.amount}", text)
 
     async def _tell_owner(self, reply_id: str, text: str) -> None:
-        """Without Telegram, it waits for the next `clawbus chat`."""
+        """Sends a text to the owner's chat. Without Telegram, it waits for the next `clawbus chat`."""
         config, since = self._service.config.current, self._balances.head
         agent_id = config.agents.default.id
         chat = config.owners_chat(agent_id) or Address(channel="cli", chat=key_for(agent_id))
@@ -245,27 +247,30 @@ class Ledger:
                     if held in earlier:
                         async with self._lock:
                             if self._balances.reserved.get(held.charge.call) is held:
-                                await self._append(self._closing(held), Origin(cause=held.charge.cause))
+                                await self._append(
+                                    self._orphan_settlement(held), Origin(cause=held.charge.cause)
+                                )
             await asyncio.sleep(SWEEP_SECONDS)
 
-    def _closing(self, held: MoneyReserved) -> MoneySettled:
-        """Settles a reservation that its caller will not."""
+    def _orphan_settlement(self, held: MoneyReserved) -> MoneySettled:
+        """Returns the settlement for a reservation that its caller will not settle."""
         if held.holder == self._holder and held.charge.call in self._never_begun:
             return MoneySettled(charge=held.charge.at(0), outcome="failed")
         return abandoned(held, self._clock())
 
     async def _is_abandoned(self, held: MoneyReserved) -> bool:
         if held.holder == self._holder:
-            return held.charge.call not in self._in_hand
+            return held.charge.call not in self._in_flight
         try:
             await self._log.client.request(f"ping.holder.{held.holder}", timeout=1)
-        except nats.errors.NoRespondersError:
+        except NoResponders:
             return True
         except TimeoutError:
             pass
         return False
 
     async def _append(self, event: Event, origin: Origin) -> bool:
+        """Appends an event unless another runner was first, and says whether it did."""
         try:
             record = await self._log.append(LEDGER, event, origin, after=self._balances.head)
         except Conflict:

@@ -13,9 +13,11 @@ CHECKED = date(2027, 1, 2)
 
 @dataclass(frozen=True)
 class PriceChange:
+    """A new price that litellm's catalogue does not have yet."""
+
     since: date
     names: tuple[str, ...]
-    """In litellm's catalogue."""
+    """The model's names in litellm's catalogue."""
     cost: Cost
     source: str
 
@@ -36,5 +38,5 @@ CHANGES = (
 
 
 def changed_cost(name: str, day: date) -> Cost | None:
-    """The price on that day, where the catalogue's no longer holds."""
+    """Returns a model's price on a day, if the catalogue's no longer holds."""
     return next((each.cost for each in reversed(CHANGES) if name in each.names and each.since <= day), None)

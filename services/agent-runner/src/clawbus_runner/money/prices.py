@@ -1,15 +1,16 @@
-"""What a model costs: by the config, or else by litellm's catalogue. A price of zero there is not a price."""
+"""Finds what a model costs: by the config, or else by litellm's catalogue, where a zero means unknown."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 from clawbus_common.config.sections.models import Cost, Models
 from clawbus_common.events.base import Usage
 from clawbus_runner.models.spellings import catalogue_names
 from clawbus_runner.money.price_changes import changed_cost
+from clawbus_runner.money.usage import Price
 
 MILLION = 1_000_000
 # Tiers begin at round sizes, and a size rounded up never falls into a cheaper one.
@@ -17,16 +18,10 @@ SIZE_STEP = 4000
 FREE_PROVIDERS = ("local", "ollama", "ollama_chat", "lm_studio", "llamafile")
 
 
-class Price(Protocol):
-    def dearest_rates(self, input_tokens: int) -> tuple[float, float]:
-        """The most that an input token and an output token can cost in a request of up to this size."""
-
-    def of(self, usage: Usage, *, thought: bool = False) -> tuple[float, float]:
-        """The cost of the input, and of the output. Some models ask more for an answer that took thought."""
-
-
 @dataclass(frozen=True)
 class ConfiguredPrice:
+    """A price given as fixed rates for a million tokens."""
+
     cost: Cost
 
     @property
@@ -34,7 +29,7 @@ class ConfiguredPrice:
         # OpenClaw's configs write 0 for a rate that nobody looked up.
         return self.cost.cache_read or self.cost.input, self.cost.cache_write or self.cost.input
 
-    def dearest_rates(self, input_tokens: int) -> tuple[float, float]:
+    def highest_rates(self, input_tokens: int) -> tuple[float, float]:
         return max(self.cost.input, *self._cache_rates) / MILLION, self.cost.output / MILLION
 
     def of(self, usage: Usage, *, thought: bool = False) -> tuple[float, float]:
@@ -49,11 +44,13 @@ FREE = ConfiguredPrice(Cost())
 
 @dataclass(frozen=True)
 class CataloguePrice:
+    """A price that litellm works out, with its tiers and discounts."""
+
     litellm: Any
     name: str
 
-    def dearest_rates(self, input_tokens: int) -> tuple[float, float]:
-        return _dearest_rates(self, (input_tokens // SIZE_STEP + 1) * SIZE_STEP)
+    def highest_rates(self, input_tokens: int) -> tuple[float, float]:
+        return _highest_rates(self, (input_tokens // SIZE_STEP + 1) * SIZE_STEP)
 
     def of(self, usage: Usage, *, thought: bool = False) -> tuple[float, float]:
         plain = self._cost(usage, 0)
@@ -81,7 +78,7 @@ class CataloguePrice:
 
 
 @lru_cache(maxsize=512)
-def _dearest_rates(price: CataloguePrice, size: int) -> tuple[float, float]:
+def _highest_rates(price: CataloguePrice, size: int) -> tuple[float, float]:
     plain, output = price.of(Usage(input_tokens=size, output_tokens=1))
     _, thinking = price.of(Usage(input_tokens=size, output_tokens=1), thought=True)
     written, _ = price.of(Usage(input_tokens=size, cache_write_tokens=size))
@@ -94,6 +91,7 @@ def _dearest_rates(price: CataloguePrice, size: int) -> tuple[float, float]:
 
 
 def price_of(litellm: Any, models: Models, ref: str, day: date | None = None) -> Price | None:
+    """Returns a model's price on a day, by default today, or `None` if it is unknown."""
     _, model = models.lookup(ref)
     if model.cost and {"input", "output"} & model.cost.model_fields_set:
         return ConfiguredPrice(model.cost)
@@ -114,6 +112,6 @@ def _catalogue_price(litellm: Any, ref: str, day: date) -> Price | None:
         return ConfiguredPrice(cost)
     # litellm raises a bare Exception for an entry that it cannot price.
     with suppress(Exception):
-        if name and any(CataloguePrice(litellm, name).dearest_rates(1)):
+        if name and any(CataloguePrice(litellm, name).highest_rates(1)):
             return CataloguePrice(litellm, name)
     return None

@@ -1,4 +1,4 @@
-"""One call's way through the ledger."""
+"""Takes one call through the ledger: reserves its highest cost, then settles what it used."""
 
 import math
 import re
@@ -9,10 +9,9 @@ from dataclasses import dataclass
 
 from clawbus_common.events.base import Origin, Usage
 from clawbus_common.events.money import Accrual, Charge, MoneySettled
-from clawbus_runner.models.usage import Reported
 from clawbus_runner.money.ledger import Ledger, Reservation
 from clawbus_runner.money.limits import Quote
-from clawbus_runner.money.prices import Price
+from clawbus_runner.money.usage import Price, ReportedUsage
 
 # Room for a tokenizer that counts more than our estimate, which already errs on the high side.
 INPUT_MARGIN = 1.5
@@ -26,19 +25,21 @@ CAPS_THINKING = re.compile(r"claude|gemini|/gpt-|/o\d")
 
 @dataclass
 class Spending:
-    """The caller says here how far the call came."""
+    """The progress of one call, which its caller fills in and from which it is settled."""
 
     max_tokens: int
-    reported: Reported | None = None
+    reported: ReportedUsage | None = None
     """What it used, once that is known."""
     received_tokens: int = 0
     """What had arrived of an answer that did not end."""
     _began: float | None = None
 
     def begin(self) -> None:
+        """Notes that the provider may be at work, and may charge, from now on."""
         self._began = time.monotonic()
 
     def cost_nothing(self) -> None:
+        """Notes that the provider refused the call without doing any work."""
         self._began = None
 
     @property
@@ -70,7 +71,7 @@ async def spend(
     charge = charge.model_copy(update={"usd": 0.0 if in_dollars else None})
     overrun = ledger.overrun(charge)
     if price or not in_dollars:
-        input_rate, output_rate = price.dearest_rates(most_input) if price else (1, 1)
+        input_rate, output_rate = price.highest_rates(most_input) if price else (1, 1)
         quote, start = Quote(most_input * input_rate, output_rate, overrun), input_tokens * input_rate
     else:
         quote, start = Quote(LEAST_USD, 0, overrun), LEAST_USD + overrun
@@ -93,8 +94,9 @@ async def spend(
 
 
 def _settlement(
-    reservation: Reservation, price: Price | None, quote: Quote, reported: Reported
+    reservation: Reservation, price: Price | None, quote: Quote, reported: ReportedUsage
 ) -> MoneySettled:
+    """Prices a call by its reported usage, and works out by how much it passed its quote."""
     usage, held = reported.usage, reservation.charge
     input_usd, output_usd = price.of(usage, thought=bool(reported.thinking_tokens)) if price else (0, 0)
     listed, saved = input_usd + output_usd, 0.0

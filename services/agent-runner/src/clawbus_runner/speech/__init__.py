@@ -1,1 +1,1 @@
-"""Hearing and speaking."""
+"""Audio formats, and the speech models that run on this machine."""

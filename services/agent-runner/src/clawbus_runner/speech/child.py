@@ -9,11 +9,14 @@ import sys
 from collections.abc import Callable
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.runtime.child_process import exit_when_orphaned, private_stdout
+from clawbus_common.runtime.child_process import exit_when_orphaned, private_stdout, use_parents_language
+from clawbus_common.text.i18n import tr
 
 
 def main(role: str, source: str) -> int:
+    """Loads the model, and answers jobs until stdin closes. Returns the exit status."""
     exit_when_orphaned()
+    use_parents_language()
     answers = private_stdout()
 
     def answer(data: bytes = b"", error: Exception | None = None) -> None:
@@ -23,7 +26,11 @@ def main(role: str, source: str) -> int:
     try:
         run = _load(role, source)
     except Exception as error:
-        answer(error=error if isinstance(error, ClawbusError) else ClawbusError(f"Cannot load it: {error}"))
+        answer(
+            error=error
+            if isinstance(error, ClawbusError)
+            else ClawbusError(tr("Cannot load it: {error}", error=error))
+        )
         return 1
     answer()
     for job in map(json.loads, sys.stdin):

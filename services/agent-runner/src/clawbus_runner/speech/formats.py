@@ -1,10 +1,11 @@
-"""Audio files, to and from mono 16-bit PCM."""
+"""Converts audio files to and from mono 16-bit PCM."""
 
 import io
 import re
 import wave
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 USUAL_RAW_RATE = 24_000
 # Anything else that FFmpeg reads, such as a playlist, can name other files and addresses.
@@ -12,6 +13,7 @@ CONTAINERS = "wav,mp3,ogg,flac,aac,mov,matroska,aiff,amr"
 
 
 def as_wav(pcm: bytes, rate: int) -> bytes:
+    """Wraps samples in a WAV file."""
     file = io.BytesIO()
     with wave.open(file, "wb") as writer:
         writer.setparams((1, 2, rate, 0, "NONE", ""))
@@ -20,7 +22,7 @@ def as_wav(pcm: bytes, rate: int) -> bytes:
 
 
 def seconds_of(data: bytes) -> float:
-    """A file's length by its packets, since a header can be wrong. Zero if it cannot be read."""
+    """Measures a file's length by its packets, since a header can be wrong. Returns zero if it cannot be read."""
     import av
 
     try:
@@ -31,7 +33,10 @@ def seconds_of(data: bytes) -> float:
 
 
 def as_pcm(data: bytes, media_type: str, rate: int, most_seconds: int) -> bytes:
-    """Raises `ClawbusError`. `media_type` matters only for bare samples, which have no header."""
+    """Decodes an audio file into samples at `rate`. Raises `ClawbusError`.
+
+    `media_type` matters only for bare samples, which have no header.
+    """
     import av
 
     if re.match(r"audio/(x-)?(pcm|l16|raw)\b", media_type.lower()) and not data.startswith(b"RIFF"):
@@ -43,7 +48,7 @@ def as_pcm(data: bytes, media_type: str, rate: int, most_seconds: int) -> bytes:
         for each in resampler.resample(frame):
             pcm.extend(bytes(each.planes[0])[: each.samples * 2])
         if len(pcm) > most_seconds * rate * 2:
-            raise ClawbusError(f"the audio is longer than {most_seconds} s")
+            raise ClawbusError(tr("the audio is longer than {seconds} s", seconds=most_seconds))
 
     try:
         with av.open(io.BytesIO(data), "r", options={"format_whitelist": CONTAINERS}) as file:
@@ -51,5 +56,5 @@ def as_pcm(data: bytes, media_type: str, rate: int, most_seconds: int) -> bytes:
                 add(frame)
         add(None)
     except (av.FFmpegError, IndexError, ValueError):
-        raise ClawbusError("it is not audio in a known format") from None
+        raise ClawbusError(tr("it is not audio in a known format")) from None
     return bytes(pcm)

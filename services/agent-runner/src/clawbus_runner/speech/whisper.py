@@ -1,4 +1,4 @@
-"""Hears with Whisper, from its published safetensors, in 8 bits and without PyTorch."""
+"""Speech to text with Whisper, from its published safetensors, in 8 bits and without PyTorch."""
 
 import hashlib
 import json
@@ -17,6 +17,7 @@ from tokenizers import Tokenizer
 from clawbus_common.contracts.speech import HEARING_RATE
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.model_files import hub_folder
+from clawbus_common.text.i18n import tr
 from clawbus_runner.speech.formats import as_pcm
 
 COPIED = ("tokenizer.json", "preprocessor_config.json")
@@ -25,16 +26,28 @@ LONGEST_SECONDS = 1800
 
 
 class Whisper:
+    """One loaded model, from a repository or a folder."""
+
     def __init__(self, source: str) -> None:
         folder = Path(source)
         if not folder.is_absolute():
-            folder = hub_folder(source, NEEDED, "name a Whisper model or its folder in terminals.speech.stt")
+            remedy = tr(
+                "Set HF_ENDPOINT to a mirror, or name a Whisper model or its folder in terminals.speech.stt."
+            )
+            folder = hub_folder(source, NEEDED, remedy)
         elif missing := [name for name in NEEDED if not (folder / name).is_file()]:
-            raise ClawbusError(f"{source} has no {', '.join(missing)}. Check terminals.speech.stt.")
+            raise ClawbusError(
+                tr(
+                    "{folder} has no {files}. Check {key}.",
+                    folder=source,
+                    files=", ".join(missing),
+                    key="terminals.speech.stt",
+                )
+            )
         self._model = WhisperModel(str(_converted(folder)), device="cpu", compute_type="int8")
 
     def run(self, data: bytes, language: str | None) -> bytes:
-        """From an audio file to its words."""
+        """Turns an audio file into its words, as UTF-8."""
         samples = np.frombuffer(as_pcm(data, "", HEARING_RATE, LONGEST_SECONDS), "<i2")
         if not len(samples):
             return b""
@@ -49,7 +62,7 @@ class Whisper:
 
 
 def _converted(folder: Path) -> Path:
-    """The model in CTranslate2's format, which is made once and kept in the Hugging Face cache."""
+    """Returns the model in CTranslate2's format, which is made once and kept in the Hugging Face cache."""
     weights = (folder / "model.safetensors").resolve()
     name = hashlib.sha256(f"{weights} {weights.stat().st_mtime_ns}".encode()).hexdigest()[:32]
     target = cached_assets_path("clawbus", "whisper") / name
@@ -70,9 +83,12 @@ def _converted(folder: Path) -> Path:
 
 
 def _spec(folder: Path) -> Any:
+    """Builds CTranslate2's description of the model, with its weights and vocabulary."""
     config, generation = (json.loads((folder / name).read_bytes()) for name in NEEDED[:2])
     if config.get("model_type") != "whisper":
-        raise ClawbusError(f"Only Whisper hears locally, and this is {config.get('model_type')}.")
+        raise ClawbusError(
+            tr("Only Whisper hears locally, and this is {kind}.", kind=config.get("model_type"))
+        )
     spec = WhisperSpec(
         *(
             config[f"{half}_{size}"]
@@ -95,6 +111,8 @@ def _spec(folder: Path) -> Any:
 
 
 def _fill(spec: Any, tensors: dict[str, Any]) -> None:
+    """Copies the weights from their Transformers names into `spec`."""
+
     def take(name: str) -> Any:
         return tensors.pop(f"model.{name}").astype(np.float32, copy=False)
 

@@ -1,4 +1,4 @@
-"""Which hosts and addresses are on the public internet. Nothing here touches the network."""
+"""Tells which hosts and addresses are on the public internet. Nothing here touches the network."""
 
 import re
 import socket
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-Address = IPv4Address | IPv6Address
+IpAddress = IPv4Address | IPv6Address
 
 GLOBAL_UNICAST = ip_network("2000::/3")
 NAT64 = ip_network("64:ff9b::/96")
@@ -16,8 +16,8 @@ LOCAL_DOMAINS = (".localhost", ".local", ".localdomain", ".internal", ".lan", ".
 PLAIN_NAME = re.compile(r"([a-z0-9_-]+\.)+[a-z][a-z0-9_-]*")
 
 
-def literal(host: str) -> Address | None:
-    """The address that a host spells, in any of the ways that resolvers accept, such as 0x7f.1."""
+def literal(host: str) -> IpAddress | None:
+    """Returns the address that a host spells, in any of the ways that resolvers accept, such as 0x7f.1."""
     host = host.rstrip(".")
     with suppress(ValueError):
         return ip_address(host)
@@ -26,7 +26,8 @@ def literal(host: str) -> Address | None:
     return None
 
 
-def is_public(address: Address) -> bool:
+def is_public(address: IpAddress) -> bool:
+    """Says whether an address, or the IPv4 address that it wraps, is on the public internet."""
     if isinstance(address, IPv6Address):
         translated = IPv4Address(int(address) & 0xFFFFFFFF) if address in NAT64 else None
         if inner := address.ipv4_mapped or address.sixtofour or translated:
@@ -37,7 +38,7 @@ def is_public(address: Address) -> bool:
 
 
 def may_be_public(host: str) -> bool:
-    """All that can be told without asking DNS."""
+    """Says whether a host can be public, as far as can be told without asking DNS."""
     if (address := literal(host)) is not None:
         return is_public(address)
     name = host.lower().rstrip(".")
@@ -45,7 +46,10 @@ def may_be_public(host: str) -> bool:
 
 
 def is_listed(host: str, port: int, entries: Iterable[str], *, subdomains: bool = False) -> bool:
-    """An entry is `*`, a range, an address, a name or `*.name`; the last three may end in `:port`."""
+    """Says whether a list covers a host.
+
+    An entry is `*`, a range, an address, a name or `*.name`; the last three may end in `:port`.
+    """
     host, address = host.lower().rstrip("."), literal(host)
     for entry in entries:
         entry = entry.strip().lower()

@@ -1,4 +1,4 @@
-"""Reads one answer from a server that may send without end."""
+"""Reads one HTTP response, up to a limit, from a server that may send without end."""
 
 from collections.abc import Mapping
 from contextlib import aclosing
@@ -13,6 +13,8 @@ from clawbus_runner.web.client import why_unreachable
 
 @dataclass(frozen=True)
 class Download:
+    """A response whose body has been read, or `cut` at the limit."""
+
     url: httpx2.URL
     status: int
     content_type: str
@@ -25,7 +27,7 @@ class Download:
 
     @property
     def text(self) -> str:
-        """Decoded by its BOM, header or meta tag, as a browser would."""
+        """The body, decoded by its BOM, header or meta tag, as a browser would."""
         return html_to_unicode(self.content_type, self.body)[1]
 
 
@@ -37,7 +39,10 @@ async def download(
     most_bytes: int,
     most_redirects: int,
 ) -> Download:
-    """`most_bytes` counts after decompression. The client's own redirects would read each body whole."""
+    """Sends a request, and reads up to `most_bytes` after decompression. Raises `ClawbusError`.
+
+    It follows redirects itself, since the client would read each one's body whole.
+    """
     for _ in range(most_redirects + 1):
         if request.url.scheme not in ("http", "https") or not request.url.host:
             raise ClawbusError(

@@ -19,6 +19,8 @@ Freshness = Literal["day", "week", "month", "year"]
 
 @dataclass(frozen=True)
 class Query:
+    """A search, in terms that suit every engine."""
+
     text: str
     count: int
     freshness: Freshness | None = None
@@ -28,6 +30,8 @@ class Query:
 
 @dataclass(frozen=True)
 class Hit:
+    """One search result."""
+
     title: str
     url: str
     snippet: str
@@ -35,32 +39,38 @@ class Hit:
 
 
 @dataclass(frozen=True)
-class Question:
+class SearchRequest:
+    """The GET request that asks an engine. Empty parameters are left out."""
+
     url: str
     parameters: dict[str, str | None]
     headers: dict[str, str] = field(default_factory=dict)
 
 
-class Engine(Protocol):
+class SearchEngine(Protocol):
+    """Builds one engine's request, and reads its response. `hits` raises `ClawbusError` for a refusal."""
+
     @property
     def name(self) -> str: ...
 
-    def question(self, query: Query) -> Question: ...
+    def request_for(self, query: Query) -> SearchRequest: ...
 
     def hits(self, answer: Download) -> list[Hit]: ...
 
 
 @dataclass(frozen=True)
 class Brave:
+    """Brave's search API, which needs a key."""
+
     key: str
     base_url: str | None
     name = "Brave"
 
-    def question(self, query: Query) -> Question:
+    def request_for(self, query: Query) -> SearchRequest:
         # Brave refuses the plain codes of these languages.
         languages = {"zh": "zh-hans", "zh-cn": "zh-hans", "zh-tw": "zh-hant", "ja": "jp", "pt": "pt-br"}
         language = query.language and query.language.lower()
-        return Question(
+        return SearchRequest(
             f"{self.base_url or 'https://api.search.brave.com'}/res/v1/web/search",
             {
                 "q": query.text,
@@ -93,13 +103,15 @@ class Brave:
 
 @dataclass(frozen=True)
 class Searxng:
+    """A SearXNG server's JSON API."""
+
     base_url: str
     categories: str | None
     language: str | None
     name = "SearXNG"
 
-    def question(self, query: Query) -> Question:
-        return Question(
+    def request_for(self, query: Query) -> SearchRequest:
+        return SearchRequest(
             f"{self.base_url.rstrip('/').removesuffix('/search')}/search",
             {
                 "q": query.text,
@@ -128,12 +140,14 @@ class Searxng:
 
 @dataclass(frozen=True)
 class DuckDuckGo:
+    """DuckDuckGo's HTML page, which needs no key."""
+
     base_url: str | None
     name = "DuckDuckGo"
 
-    def question(self, query: Query) -> Question:
+    def request_for(self, query: Query) -> SearchRequest:
         url = f"{self.base_url or 'https://html.duckduckgo.com'}/html/"
-        return Question(url, {"q": query.text, "df": query.freshness and query.freshness[0]})
+        return SearchRequest(url, {"q": query.text, "df": query.freshness and query.freshness[0]})
 
     def hits(self, answer: Download) -> list[Hit]:
         page = _results_page(answer)
@@ -150,13 +164,15 @@ class DuckDuckGo:
 
 @dataclass(frozen=True)
 class Bing:
+    """Bing's HTML page, which needs no key."""
+
     base_url: str | None
     name = "Bing"
 
-    def question(self, query: Query) -> Question:
+    def request_for(self, query: Query) -> SearchRequest:
         today = int(time.time() // 86_400)
         periods = {"day": "1", "week": "2", "month": "3", "year": f"5_{today - 365}_{today}"}
-        return Question(
+        return SearchRequest(
             f"{self.base_url or 'https://www.bing.com'}/search",
             {
                 "q": query.text,
@@ -204,7 +220,7 @@ def _parameter(url: str, name: str) -> str:
 
 
 def _behind_bing_link(link: str) -> str:
-    """A click-counting link holds its target as `a1` and then base64."""
+    """Returns a link's target. A click-counting link holds it as `a1` followed by base64."""
     if urlsplit(link).path == "/ck/a" and (target := _parameter(link, "u")).startswith("a1"):
         return base64.urlsafe_b64decode(f"{target[2:]}==").decode(errors="replace")
     return link

@@ -11,7 +11,7 @@ from clawbus_common.config.sections.web import Fetch
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime import images
 from clawbus_runner.web.download import Download, download
-from clawbus_runner.web.guard import GuardedRoutes, Resolver, system_resolver
+from clawbus_runner.web.guard import PublicOnlyTransport, Resolver, system_resolver
 
 ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.5"
 CONNECT_SECONDS = 8
@@ -21,6 +21,8 @@ HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?![0-9]+(/|$))", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Page:
+    """A fetched page: its readable text, or a picture."""
+
     url: str
     status: int
     text: str = ""
@@ -38,11 +40,12 @@ async def fetch_page(
     markdown: bool = True,
     resolve: Resolver = system_resolver,
 ) -> Page:
-    routes = GuardedRoutes(
+    """Fetches a URL from the public internet or, for the owner, from an allowed host. Raises `ClawbusError`."""
+    transport = PublicOnlyTransport(
         environment, settings.allowed_hosts if for_owner else (), settings.stand_ins, resolve
     )
     client = httpx2.AsyncClient(
-        transport=routes,
+        transport=transport,
         trust_env=False,
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
         headers={"User-Agent": settings.user_agent, "Accept": ACCEPT},

@@ -9,16 +9,18 @@ from ipaddress import IPv4Network, IPv6Network, ip_address
 import httpx2
 
 from clawbus_common.errors import ClawbusError
-from clawbus_runner.web.addresses import Address, is_listed, is_public, literal, may_be_public
-from clawbus_runner.web.client import ProxyRoutes
+from clawbus_runner.web.addresses import IpAddress, is_listed, is_public, literal, may_be_public
+from clawbus_runner.web.client import ProxyTransport
 from clawbus_runner.web.proxies import port_of, proxy_for
 
-Resolver = Callable[[str], Awaitable[Sequence[Address]]]
+Resolver = Callable[[str], Awaitable[Sequence[IpAddress]]]
 
 MOST_ADDRESSES_TRIED = 4
 
 
 class NotPublic(ClawbusError):
+    """A request was refused because its host is private or local."""
+
     def __init__(self, host: str) -> None:
         super().__init__(
             f"Refused: {host} is a private or local address. "
@@ -26,12 +28,17 @@ class NotPublic(ClawbusError):
         )
 
 
-async def system_resolver(name: str) -> list[Address]:
+async def system_resolver(name: str) -> list[IpAddress]:
     answers = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(ip_address(answer[4][0]) for answer in answers))
 
 
-class GuardedRoutes(ProxyRoutes):
+class PublicOnlyTransport(ProxyTransport):
+    """Checks each request's addresses before it connects.
+
+    `allowed` hosts skip the check. `stand_ins` are the private ranges with which a transparent proxy answers DNS.
+    """
+
     def __init__(
         self,
         environment: Mapping[str, str],
@@ -62,7 +69,7 @@ class GuardedRoutes(ProxyRoutes):
                 return await self._send_to(address, request)
         return await self._send_to(last, request)
 
-    async def _checked_addresses(self, host: str) -> Sequence[Address]:
+    async def _checked_addresses(self, host: str) -> Sequence[IpAddress]:
         if (address := literal(host)) is not None:
             return [address]
         try:
@@ -75,7 +82,7 @@ class GuardedRoutes(ProxyRoutes):
                 raise NotPublic(host)
         return addresses
 
-    async def _send_to(self, address: Address, request: httpx2.Request) -> httpx2.Response:
+    async def _send_to(self, address: IpAddress, request: httpx2.Request) -> httpx2.Response:
         """Connects to the very address that was checked: a second look-up could give another."""
         pinned = httpx2.Request(
             request.method,

@@ -1,4 +1,4 @@
-"""Which proxy a request takes, for models and for the web alike."""
+"""Chooses the proxy for a request, for models and for the web alike."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -10,7 +10,7 @@ THIS_MACHINE = ("localhost", "127.0.0.0/8", "::1", "0.0.0.0", "host.docker.inter
 
 
 class Url(Protocol):
-    """Both httpx, which litellm uses, and httpx2 have one."""
+    """The parts of a URL that choose its proxy. Both httpx's URLs, which litellm uses, and httpx2's have them."""
 
     @property
     def scheme(self) -> str: ...
@@ -25,6 +25,8 @@ def port_of(url: Url) -> int:
 
 
 def proxy_for(url: Url, environment: Mapping[str, str]) -> str | None:
+    """Returns the proxy that the environment names for a URL, or `None` for a direct connection."""
+
     def variable(name: str) -> str:
         return (environment.get(name) or environment.get(name.upper()) or "").strip()
 

@@ -40,6 +40,7 @@ MAIN = "//main | //*[@role='main']"
 
 
 def readable(html: str, url: str, *, markdown: bool, main_only: bool) -> str:
+    """Returns a page's title and text. `markdown` keeps links and emphasis, and `main_only` drops the surroundings."""
     html = END_OF_PAGE.sub("", CONTROL.sub(" ", html))
     parser = lxml.html.HTMLParser()
     # The opening tag makes even an empty text a document, and one that declares an encoding acceptable.
@@ -71,7 +72,7 @@ def readable(html: str, url: str, *, markdown: bool, main_only: bool) -> str:
 
 
 def _limit(page: HtmlElement) -> bool:
-    """Returns whether elements were dropped."""
+    """Cuts a page down to what can be converted quickly, and says whether elements were dropped."""
     for cell in page.xpath(f"//*[@colspan > {MOST_SPANNED_COLUMNS}]"):
         cell.set("colspan", str(MOST_SPANNED_COLUMNS))
     for numbered in page.xpath(f"//ol[li[{MOST_NUMBERED_ITEMS + 1}]]"):

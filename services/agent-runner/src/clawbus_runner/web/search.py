@@ -10,17 +10,17 @@ from clawbus_common.config.sections.web import BROWSER, Search
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.web.client import web_client
 from clawbus_runner.web.download import download
-from clawbus_runner.web.engines import Bing, Brave, DuckDuckGo, Engine, Hit, Query, Searxng
+from clawbus_runner.web.engines import Bing, Brave, DuckDuckGo, Hit, Query, SearchEngine, Searxng
 
 LARGEST_ANSWER = 3_000_000
 SECONDS_BEFORE_THE_NEXT = 5
 
 # Where an engine is blocked, as DuckDuckGo is in mainland China, only a search now and then waits for it.
-_failed_lately: TTLCache[Engine, bool] = TTLCache(maxsize=16, ttl=3600)
+_failed_lately: TTLCache[SearchEngine, bool] = TTLCache(maxsize=16, ttl=3600)
 
 
 async def search(query: Query, settings: Search, environment: Mapping[str, str]) -> tuple[str, list[Hit]]:
-    """The name of the engine that answered, and what it found."""
+    """Returns the name of the engine that answered, and what it found. Raises `ClawbusError` if none did."""
     engines = sorted(_engines(settings, environment), key=lambda engine: engine in _failed_lately)
     failures = []
     for engine in engines:
@@ -39,12 +39,12 @@ async def search(query: Query, settings: Search, environment: Mapping[str, str])
     raise ClawbusError("\n".join(["The search failed.", *failures, *advice]))
 
 
-def _engines(settings: Search, environment: Mapping[str, str]) -> list[Engine]:
+def _engines(settings: Search, environment: Mapping[str, str]) -> list[SearchEngine]:
     key = settings.brave.api_key or settings.api_key or environment.get("BRAVE_API_KEY")
     own = settings.searxng
     own_url = own.base_url or environment.get("SEARXNG_BASE_URL")
-    brave: list[Engine] = [Brave(key, settings.brave.base_url)] if key else []
-    searxng: list[Engine] = [Searxng(own_url, own.categories, own.language)] if own_url else []
+    brave: list[SearchEngine] = [Brave(key, settings.brave.base_url)] if key else []
+    searxng: list[SearchEngine] = [Searxng(own_url, own.categories, own.language)] if own_url else []
     duckduckgo, bing = DuckDuckGo(settings.duckduckgo.base_url), Bing(settings.bing.base_url)
     match settings.provider:
         case "brave" if not brave:
@@ -60,13 +60,15 @@ def _engines(settings: Search, environment: Mapping[str, str]) -> list[Engine]:
     return brave or searxng or [duckduckgo, bing]
 
 
-async def _ask(engine: Engine, query: Query, environment: Mapping[str, str], seconds: float) -> list[Hit]:
-    question = engine.question(query)
-    parameters = {name: value for name, value in question.parameters.items() if value}
+async def _ask(
+    engine: SearchEngine, query: Query, environment: Mapping[str, str], seconds: float
+) -> list[Hit]:
+    planned = engine.request_for(query)
+    parameters = {name: value for name, value in planned.parameters.items() if value}
     client = web_client(environment, timeout=None, headers={"User-Agent": BROWSER})
     try:
         async with asyncio.timeout(seconds), client:
-            request = client.build_request("GET", question.url, params=parameters, headers=question.headers)
+            request = client.build_request("GET", planned.url, params=parameters, headers=planned.headers)
             # A redirect would carry a key along to another host.
             redirects = 0 if isinstance(engine, Brave) else 3
             answer = await download(

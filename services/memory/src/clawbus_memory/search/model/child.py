@@ -10,15 +10,18 @@ import signal
 import sys
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.runtime.child_process import exit_when_orphaned, private_stdout
+from clawbus_common.runtime.child_process import exit_when_orphaned, private_stdout, use_parents_language
 from clawbus_common.runtime.footprint import return_memory
+from clawbus_common.text.i18n import tr
 from clawbus_memory.search.model.download import model_folder
 
 LOW_PRIORITY = 5
 
 
 def main(source: str) -> int:
+    """Loads the model, and embeds texts until stdin closes. Returns the exit status."""
     exit_when_orphaned()
+    use_parents_language()
     answers = private_stdout()
     try:
         folder = model_folder(source)
@@ -28,8 +31,8 @@ def main(source: str) -> int:
         encoder = Encoder(folder)
     except Exception as error:
         cause = str(error).partition("\n")[0][:500]
-        told = cause if isinstance(error, ClawbusError) else f"Cannot load it: {cause}."
-        print(json.dumps({"error": told}), file=answers)
+        message = cause if isinstance(error, ClawbusError) else tr("Cannot load it: {cause}.", cause=cause)
+        print(json.dumps({"error": message}), file=answers)
         return 1
     return_memory()
     print(json.dumps({"vectors": ""}), file=answers)

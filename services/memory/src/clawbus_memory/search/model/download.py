@@ -4,14 +4,24 @@ from pathlib import Path
 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.model_files import hub_folder
+from clawbus_common.text.i18n import tr
 
 POOLING = "1_Pooling/config.json"
 NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 
 
 def model_folder(source: str) -> Path:
+    """Returns the folder for a path or a Hugging Face id. Raises `ClawbusError`."""
     if Path(source).is_absolute():
         if missing := [name for name in NEEDED if not Path(source, name).is_file()]:
-            raise ClawbusError(f"{source} has no {', '.join(missing)}. Check memorySearch.local.modelPath.")
+            raise ClawbusError(
+                tr(
+                    "{folder} has no {files}. Check {key}.",
+                    folder=source,
+                    files=", ".join(missing),
+                    key="memorySearch.local.modelPath",
+                )
+            )
         return Path(source)
-    return hub_folder(source, NEEDED, "memorySearch.local.modelPath to a folder", [POOLING])
+    remedy = tr("Set HF_ENDPOINT to a mirror, or memorySearch.local.modelPath to a folder.")
+    return hub_folder(source, NEEDED, remedy, [POOLING])

@@ -12,6 +12,7 @@ from safetensors import safe_open
 from tokenizers import Tokenizer
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 Floats = NDArray[np.float32]
 
@@ -23,6 +24,8 @@ FUSED = "com.microsoft"
 
 
 class Weights:
+    """The tensors of a safetensors file, read when they are asked for."""
+
     def __init__(self, file: Path) -> None:
         opener: Any = safe_open
         self._file = opener(file, "numpy")
@@ -32,13 +35,13 @@ class Weights:
         return np.asarray(self._file.get_tensor(self._names[name]), np.float32)
 
     def rows(self, name: str, numbers: list[int]) -> Floats:
-        """The vocabulary is most of the file, and stays on disk."""
+        """Reads some rows of a tensor. The vocabulary is most of the file, and so stays on disk."""
         table = self._file.get_slice(self._names[name])
         return np.concatenate([table[number : number + 1] for number in numbers], dtype=np.float32)
 
 
 class Graph:
-    """The encoder's layers as ONNX. Each method adds a step, and returns the name of its output."""
+    """Builds the encoder's layers as ONNX. Each private method adds a step, and returns the name of its output."""
 
     def __init__(self, weights: Weights, config: dict[str, Any]) -> None:
         self._weights = weights
@@ -96,11 +99,13 @@ class Graph:
 
 
 class Encoder:
+    """One loaded model with its tokenizer."""
+
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_bytes())
         if (kind := config.get("model_type"), config.get("hidden_act")) != ("bert", "gelu"):
             raise ClawbusError(
-                f"Only BERT encoders run here, and this is {kind}. Serve it through a provider."
+                tr("Only BERT encoders run here, and this is {kind}. Serve it through a provider.", kind=kind)
             )
         pooling = folder / "1_Pooling" / "config.json"
         self._first_token_only = pooling.exists() and json.loads(pooling.read_bytes()).get(
@@ -121,7 +126,10 @@ class Encoder:
         self._tokenizer.enable_truncation(TOKENS_AT_ONCE)
 
     def embed(self, text: str) -> Floats:
-        """One text at a time: in a batch, its 8-bit rounding would depend on the others."""
+        """Returns a text's vector.
+
+        It takes one text at a time: in a batch, 8-bit rounding would depend on the others.
+        """
         encoding = self._tokenizer.encode(text)
         states = np.concatenate([self._states(part.ids) for part in (encoding, *encoding.overflowing)])
         return np.asarray(states.mean(axis=0), np.float32)

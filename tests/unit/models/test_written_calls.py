@@ -161,7 +161,7 @@ def test_a_draft_adds_up_to_the_answer(text, size):
         JSON + "<|call|>",
     ],
 )
-def test_arguments_whose_meaning_is_certain_are_mended(text):
+def test_arguments_whose_meaning_is_certain_are_repaired(text):
     arguments, problem = read_arguments(text, cut_short=False)
     assert (json.loads(arguments), problem) == (ARGUMENTS, None)
 

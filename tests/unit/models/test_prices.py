@@ -38,7 +38,7 @@ def test_a_correction_names_only_what_the_catalogue_has(litellm):
 def test_thinking_and_audio_have_their_own_rates(litellm):
     qwen, usage = price_of(litellm, Models(), "dashscope/qwen-turbo"), Usage(output_tokens=1_000_000)
     assert (qwen.of(usage)[1], qwen.of(usage, thought=True)[1]) == pytest.approx((0.2, 0.5))
-    assert qwen.dearest_rates(1000)[1] == pytest.approx(0.5e-6)
+    assert qwen.highest_rates(1000)[1] == pytest.approx(0.5e-6)
     hearing = price_of_hearing(litellm.model_cost["azure/gpt-4o-transcribe"])
     assert hearing.of(Usage(input_tokens=1_000_000, output_tokens=1_000_000)) == pytest.approx((6, 10))
 
@@ -70,3 +70,22 @@ def test_the_catalogues_dates_are_those_of_the_locked_releases():
 def test_doctor_says_how_old_the_prices_are(today, release, status, said):
     (finding,) = check_prices(today, release)
     assert finding.status == status and said in finding.message
+
+
+def test_the_catalogue_gives_cached_and_tiered_prices_and_never_a_zero(litellm):
+    claude = price_of(litellm, Models(), "openrouter/anthropic/claude-sonnet-4.6")
+    assert claude.of(Usage(input_tokens=1000, output_tokens=1000, cache_read_tokens=800)) == pytest.approx(
+        (0.00084, 0.015)
+    )
+    assert claude.highest_rates(1000) == pytest.approx((3.75e-6, 15e-6))
+    qwen = price_of(litellm, Models(), "dashscope/qwen3-max")
+    assert qwen.highest_rates(200_000)[0] > qwen.highest_rates(1000)[0] > 0
+    assert price_of(litellm, Models(), "openrouter/nobody/nothing") is None
+    zeros = [
+        name
+        for name, entry in litellm.model_cost.items()
+        if entry.get("mode") == "chat"
+        and entry.get("input_cost_per_token") == 0 == entry.get("output_cost_per_token")
+        and name.startswith("gemini/")
+    ]
+    assert zeros and all(price_of(litellm, Models(), name) is None for name in zeros)

@@ -8,23 +8,27 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from clawbus_common.config.sections.mcp import McpServer
+from clawbus_common.text.i18n import tr
 from clawbus_runner.mcp_client.frames import EVENT_END, frames
-from clawbus_runner.mcp_client.messages import Messages, Streams
+from clawbus_runner.mcp_client.messages import MessageFilter, Streams
 from clawbus_runner.web.client import web_client, why_unreachable
 
 
-class Remote:
+class HttpTransport:
+    """Connects by streamable HTTP or, with `sse`, by the older server-sent events."""
+
     def __init__(self, settings: McpServer, environment: Mapping[str, str], *, sse: bool) -> None:
         self._settings = settings
         self._environment = environment
         self._url = settings.url or ""
         self._sse = sse
-        self.messages = Messages()
+        self.messages = MessageFilter()
         self.status = 200
-        """Of the latest answer that counts. The SDK's errors leave it out."""
+        """The HTTP status of the latest answer that counts. The SDK's errors leave it out."""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
+        """Connects for the length of the block, and yields the streams that the SDK's client takes."""
         if self._sse:
             async with sse_client(self._url, httpx_client_factory=self._client) as streams:
                 yield streams
@@ -36,13 +40,20 @@ class Remote:
             yield streams
 
     def explain(self, error: Exception) -> str:
+        """Words why the connection ended, with what to check."""
         if self.status in (401, 403):
-            oauth = " Clawbus cannot sign in with OAuth." if self._settings.auth else ""
-            return (
-                f"It refused the credentials (HTTP {self.status}).{oauth} Put a valid token in its `headers`."
+            if self._settings.auth:
+                return tr(
+                    "It refused the credentials (HTTP {status}). Clawbus cannot sign in with OAuth. "
+                    "Put a valid token in its `headers`.",
+                    status=self.status,
+                )
+            return tr(
+                "It refused the credentials (HTTP {status}). Put a valid token in its `headers`.",
+                status=self.status,
             )
         if self.status >= 400:
-            return f"It answered with HTTP {self.status}. Check its `url` and `transport`."
+            return tr("It answered with HTTP {status}. Check its `url` and `transport`.", status=self.status)
         if isinstance(error, httpx2.TransportError):
             return why_unreachable(error, httpx2.URL(self._url), self._environment)
         return str(error)
@@ -73,9 +84,9 @@ class Remote:
 
 
 class BoundedBody(httpx2.AsyncByteStream):
-    """A response's body, with each message as `Messages` passes it on."""
+    """A response's body, with each message as `MessageFilter` passes it on."""
 
-    def __init__(self, response: httpx2.Response, messages: Messages) -> None:
+    def __init__(self, response: httpx2.Response, messages: MessageFilter) -> None:
         self._sent = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
         self._is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
         self._messages = messages

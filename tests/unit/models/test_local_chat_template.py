@@ -4,18 +4,18 @@ import pytest
 
 from clawbus_runner.local.chat_template import ChatTemplate
 from clawbus_runner.local.errors import LocalModelError, RequestRefusedError
-from clawbus_runner.local.request import Function, Message, Tool
+from clawbus_runner.local.request import ChatMessage, ChatTool, Function
 
-TOOLS = [Tool(function=Function(name="read", description="读文件"))]
+TOOLS = [ChatTool(function=Function(name="read", description="读文件"))]
 
 
 def conversation(arguments='{"path": "笔记.md"}'):
     call = {"id": "1", "function": {"name": "read", "arguments": arguments}}
     return [
-        Message(role="system", content="Be brief."),
-        Message(role="user", content=[{"type": "text", "text": "Notes?"}]),
-        Message(role="assistant", content=None, tool_calls=[call]),
-        Message(role="tool", tool_call_id="1", content="milk"),
+        ChatMessage(role="system", content="Be brief."),
+        ChatMessage(role="user", content=[{"type": "text", "text": "Notes?"}]),
+        ChatMessage(role="assistant", content=None, tool_calls=[call]),
+        ChatMessage(role="tool", tool_call_id="1", content="milk"),
     ]
 
 

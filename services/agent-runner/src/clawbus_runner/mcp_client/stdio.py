@@ -1,4 +1,4 @@
-"""Runs a server as a program. The SDK's own way takes quadratic time over a long line."""
+"""Runs a server as a child process. The SDK's own transport takes quadratic time over a long line."""
 
 import asyncio
 import os
@@ -17,8 +17,9 @@ from mcp.types import jsonrpc_message_adapter
 from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.mcp_client.frames import LINE_END, frames
-from clawbus_runner.mcp_client.messages import Messages, Streams
+from clawbus_runner.mcp_client.messages import MessageFilter, Streams
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 # On top of the SDK's own few, such as PATH and HOME.
@@ -29,22 +30,25 @@ CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 # The server's stderr is a socket whose other end only this process holds. However this process dies, the
 # kernel closes that end, the `read` returns, and the server's whole process group is ended.
-TIED_TO_US = """
+EXIT_WITH_PARENT = """
 (trap '' TERM; read -r _ <&2; sleep 1; kill -s TERM -- -$$; sleep 2; kill -s KILL -- -$$) >/dev/null &
 exec "$@"
 """
 
 
-class Program:
+class StdioTransport:
+    """Starts a server's program, and exchanges lines of JSON with it."""
+
     def __init__(self, settings: McpServer, environment: Mapping[str, str], home: Home) -> None:
         self._settings = settings
         self._environment = environment
         self._home = home
         self._stderr = b""
-        self.messages = Messages()
+        self.messages = MessageFilter()
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
+        """Runs the program for the length of the block, and yields the streams that the SDK's client takes."""
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         with ours, theirs:
@@ -64,8 +68,11 @@ class Program:
                 self._keep_stderr(ours)
 
     def explain(self, error: Exception) -> str:
+        """Words why the connection ended, with the program's last lines of stderr."""
         lines = self._stderr.decode(errors="replace").strip().splitlines()
-        return f"{error}" + (f" Its last output: {' | '.join(lines[-8:])}" if lines else "")
+        if not lines:
+            return str(error)
+        return tr("{problem} Its last output: {output}", problem=error, output=" | ".join(lines[-8:]))
 
     def _keep_stderr(self, source: socket.socket) -> None:
         with suppress(OSError):
@@ -115,11 +122,14 @@ class Program:
         command = os.path.expanduser(settings.command or "")  # noqa: PTH111 (a Path would drop "./")
         if not shutil.which(folder / command if "/" in command else command, path=variables.get("PATH")):
             raise ClawbusError(
-                f"There is no program {command!r}. Install it or give its full path; "
-                "its arguments go in `args`."
+                tr(
+                    "There is no program {command}. Install it or give its full path; "
+                    "its arguments go in `args`.",
+                    command=repr(command),
+                )
             )
         return await anyio.open_process(
-            ["/bin/sh", "-c", TIED_TO_US, "mcp-server", command, *settings.args],
+            ["/bin/sh", "-c", EXIT_WITH_PARENT, "mcp-server", command, *settings.args],
             stderr=stderr.fileno(),
             env=get_default_environment() | variables,
             cwd=folder,
@@ -129,7 +139,7 @@ class Program:
     def _folder(self) -> Path:
         if named := self._settings.cwd or self._settings.working_directory:
             if not (folder := self._home.resolve(named)).is_dir():
-                raise ClawbusError(f"Its cwd, {folder}, is not a folder.")
+                raise ClawbusError(tr("Its cwd, {folder}, is not a folder.", folder=folder))
             return folder
         # Not the home itself: many programs load any .env that they find beside them.
         folder = self._home.root / "mcp"
