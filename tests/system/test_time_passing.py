@@ -58,7 +58,10 @@ async def test_a_timer_that_was_set_by_a_clock_a_year_ahead_runs_for_its_length(
     await clawbus.start()
     await clawbus.ask("hi", user="timed")
     then = datetime.now(UTC) + timedelta(days=365)
-    timer, origin = TimerSet(id="early", due=then + timedelta(seconds=1)), Origin(cause="a", audience=OWNER)
+    timer, origin = (
+        TimerSet(id="early", purpose="approval", due=then + timedelta(seconds=1)),
+        Origin(cause="a", audience=OWNER),
+    )
     async with clawbus.log() as log:
         await log.append(subjects.session("agent:main:openresponses-user:timed"), timer, origin, time=then)
     (fired,) = await until(lambda: clawbus.events("timer.fired"))
