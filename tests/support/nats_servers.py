@@ -10,7 +10,7 @@ import pytest
 
 from clawbus.host.nats_server import debian
 from clawbus.host.nats_server.finding import PROGRAM, cached
-from clawbus.host.nats_server.installing import find_or_install, install_exactly
+from clawbus.host.nats_server.installing import download_version, find_or_install
 from clawbus_common.bus.nats_versions import OLDEST, RELEASE
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
@@ -21,7 +21,7 @@ TOO_OLD = ROOT / ".tools/nats-2.9" / PROGRAM
 
 
 def give_up(reason):
-    """CI runs on Debian, where `scripts/test` can get every server."""
+    """Skips the test, or fails it in CI, which runs on Debian, where `scripts/test` can get every server."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason} Run scripts/test.")
 
 
@@ -38,6 +38,13 @@ def too_old_server():
     return TOO_OLD if TOO_OLD.exists() else give_up("nats-server 2.9 is missing.")
 
 
+def _download(version):
+    failures = download_version(version, os.environ)
+    if server := cached(version):
+        return server
+    raise ClawbusError("\n  ".join([f"Could not download {PROGRAM} {version}.", *failures]))
+
+
 def _download_too_old():
     if debian.has_apt() and not TOO_OLD.exists():
         TOO_OLD.parent.mkdir(parents=True, exist_ok=True)
@@ -47,8 +54,8 @@ def _download_too_old():
 
 if __name__ == "__main__":
     for download in (
-        lambda: print(install_exactly(RELEASE, os.environ).program.parent),
-        lambda: install_exactly(OLDEST, os.environ),
+        lambda: print(_download(RELEASE).program.parent),
+        lambda: _download(OLDEST),
         _download_too_old,
     ):
         try:
