@@ -87,8 +87,11 @@ def evolve(state: State, record: Record) -> State:
             queue = (*state.queue, Accepted(record.seq, record.time, event, record.origin))
             return replace(state, seen=(*state.seen, event.id)[-REMEMBERED_IDS:], queue=queue)
         case Aside():
+            if event.id in state.seen_asides:
+                return state
             asides = (*state.asides, Accepted(record.seq, record.time, event, record.origin))
-            return replace(state, asides=asides[-REMEMBERED_ASIDES:])
+            seen = (*state.seen_asides, event.id)[-REMEMBERED_IDS:]
+            return replace(state, asides=asides[-REMEMBERED_ASIDES:], seen_asides=seen)
         case WorkReport():
             return delegation.after_report(state, Accepted(record.seq, record.time, event, record.origin))
         case SessionForked():

@@ -258,6 +258,8 @@ class State:
     audience: Audience | None = None
     seen: tuple[str, ...] = ()
     """The ids of the latest messages, to tell a repeat."""
+    seen_asides: tuple[str, ...] = ()
+    """Those of the latest asides, apart so that a burst of reminders pushes no message's id out."""
     queue: tuple[Queued, ...] = ()
     """The messages that wait for a turn."""
     asides: tuple[Accepted[Aside], ...] = ()
