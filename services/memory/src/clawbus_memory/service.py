@@ -20,11 +20,11 @@ from clawbus_common.contracts.memory import (
     RECENT_FAILURES,
     RUNNING_TURNS,
     SESSIONS_OF_CAUSE,
-    Nothing,
     RebuildRequest,
     RowCounts,
 )
 from clawbus_common.contracts.search import CONVERSATION_LINES, INDEX_STATUS, SEARCH
+from clawbus_common.contracts.shared_memory import ANNOUNCE_WRITE
 from clawbus_common.contracts.sql import SQL
 from clawbus_common.events.codec import Record
 from clawbus_common.events.session import TurnEnded
@@ -75,15 +75,14 @@ async def serve(service: Service) -> None:
             return await projection.ask(queries.row_counts, rebuild=True)
 
         recorder = Recorder(service.config, log)
-        forgetter = Forgetter(service.config, log, projection, [recorder.forget, index.forget])
-
-        async def note_changes(nothing: Nothing) -> Nothing:
-            await recorder.note_changes()
-            return nothing
+        forgetter = Forgetter(
+            service.config, log, projection, [recorder.forget, index.forget], recorder.catch_up
+        )
 
         tasks.create_task(recorder.watch())
         tasks.create_task(forgetter.resume())
-        tasks.create_task(NOTE_CHANGES.serve(log, note_changes))
+        tasks.create_task(NOTE_CHANGES.serve(log, recorder.note_changes))
+        tasks.create_task(ANNOUNCE_WRITE.serve(log, recorder.announce))
         tasks.create_task(FORGET.serve(log, forgetter.answer))
         tasks.create_task(FORGET_IDLE.serve(log, forgetter.answer))
         tasks.create_task(FORGET_OUTCOME.serve(log, forgetter.outcome))

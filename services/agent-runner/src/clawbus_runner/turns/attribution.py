@@ -1,16 +1,19 @@
-"""Has the changes that a tool call makes to shared memory put down to its agent."""
+"""Tells the memory service of a tool call that can write to shared memory, so that its changes get their author."""
 
+import asyncio
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
 from clawbus_common.access.audiences import shared_folder
-from clawbus_common.bus.log import BUS_ERRORS
+from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.contracts.memory import NOTE_CHANGES, Nothing
+from clawbus_common.contracts.shared_memory import ANNOUNCE_WRITE, running_subject
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
+from clawbus_common.events.shared_memory import SharedWriteAnnounced
 from clawbus_common.home.files import FileRefused
-from clawbus_common.runtime.shared_writes import Writer, announced
 from clawbus_runner.tools.tool import ToolContext
 
 MEANS: dict[str, Literal["write", "edit", "command"]] = {
@@ -19,23 +22,41 @@ MEANS: dict[str, Literal["write", "edit", "command"]] = {
     "exec": "command",
     "process": "command",
 }
-PATIENCE_SECONDS = 2
+TIMEOUT_SECONDS = 2
+RETRY_SECONDS = 0.5
 
 
 @asynccontextmanager
-async def noting_changes(tool: str, arguments: Any, context: ToolContext) -> AsyncIterator[None]:
-    writer = _writer(tool, arguments, context)
-    if writer is None:
+async def attributing_changes(tool: str, arguments: Any, context: ToolContext) -> AsyncIterator[None]:
+    """Announces the call that runs in the block, if it can write to shared memory. Others cost nothing."""
+    write = _announcement(tool, arguments, context)
+    if write is None:
         yield
         return
-    # What was changed by hand a moment ago is not this call's doing.
-    await _have_noted(context)
-    with announced(context.config.home, writer):
+    async with context.log.client.answering(running_subject(write), lambda _: None):
+        try:
+            await ANNOUNCE_WRITE.call(context.log, write, timeout=TIMEOUT_SECONDS)
+        except (ClawbusError, *BUS_ERRORS):
+            await _store(context.log, write)
         yield
-    await _have_noted(context)
+    # So that what is changed by hand from now on is not credited to this call.
+    with suppress(ClawbusError, *BUS_ERRORS):
+        await NOTE_CHANGES.call(context.log, Nothing(), timeout=TIMEOUT_SECONDS)
 
 
-def _writer(tool: str, arguments: Any, context: ToolContext) -> Writer | None:
+async def _store(log: Log, write: SharedWriteAnnounced) -> None:
+    """Leaves an announcement in the log, for when the memory service is back.
+
+    It waits for the broker if need be: `forget` could not find the lines of a call that nobody knew of.
+    """
+    while True:
+        with suppress(*BUS_ERRORS):
+            await log.append(subjects.SHARED_WRITES, write, write.origin, key=write.id)
+            return
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+def _announcement(tool: str, arguments: Any, context: ToolContext) -> SharedWriteAnnounced | None:
     config, path = context.config.current, None
     if tool not in MEANS or context.audience.kind != "owner":
         return None
@@ -48,12 +69,11 @@ def _writer(tool: str, arguments: Any, context: ToolContext) -> Writer | None:
     elif context.agent.id != config.shared_writer.id:
         return None
     session = subjects.session(context.session_key)
-    return Writer(
-        agent_id=context.agent.id, session=session, origin=context.origin, means=MEANS[tool], path=path
+    return SharedWriteAnnounced(
+        id=secrets.token_hex(8),
+        agent_id=context.agent.id,
+        session=session,
+        origin=context.origin,
+        means=MEANS[tool],
+        path=path,
     )
-
-
-async def _have_noted(context: ToolContext) -> None:
-    """A memory service that is away finds the announcement when it is back."""
-    with suppress(ClawbusError, *BUS_ERRORS):
-        await NOTE_CHANGES.call(context.log, Nothing(), timeout=PATIENCE_SECONDS)

@@ -32,7 +32,7 @@ from clawbus_runner.core.tool_results import call_of, finished
 from clawbus_runner.sandbox.grants import as_config, describe, standing_grants
 from clawbus_runner.tools.tool import Output, Permission, Tool, ToolContext, ToolError
 from clawbus_runner.tools.validation.arguments import arguments_for
-from clawbus_runner.turns.attribution import noting_changes
+from clawbus_runner.turns.attribution import attributing_changes
 from clawbus_runner.turns.runner import Claim
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ class ToolCallRun:
         ) as span:
             try:
                 await self._save_grant()
-                async with noting_changes(tool.name, arguments, context):
+                async with attributing_changes(tool.name, arguments, context):
                     result = await tool.run(arguments, context)
                 output = Output(result) if isinstance(result, str) else result
             except LeaseLost:

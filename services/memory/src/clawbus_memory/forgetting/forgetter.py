@@ -52,12 +52,18 @@ class Forgetter:
     """Answers requests to forget, one at a time, and finishes those that were cut short."""
 
     def __init__(
-        self, config: LiveConfig, log: Log, projection: Projection, erasers: Sequence[DerivedDataEraser]
+        self,
+        config: LiveConfig,
+        log: Log,
+        projection: Projection,
+        erasers: Sequence[DerivedDataEraser],
+        before_erasing: Callable[[], Awaitable[None]],
     ) -> None:
         self._config = config
         self._log = log
         self._projection = projection
         self._erasers = erasers
+        self._before_erasing = before_erasing
         self._removed_jobs = RemovedJobs(config, log, projection)
         self._inventories = InventoryCache(log)
         self._busy = asyncio.Lock()
@@ -203,6 +209,8 @@ class Forgetter:
         self._inventories.clear()
         # Once the projection is past the plan, it does not miss the event that it saw last.
         await self._projection.ask(lambda _: None)
+        # A change to shared memory must get its author while the announcement is still in the log.
+        await self._before_erasing()
         await erasing.erase_events(log, deleter, plan)
         # Before the quotes, since until now a search could make new ones.
         for erase_derived in self._erasers if plan.sessions else ():

@@ -26,6 +26,7 @@ from clawbus_common.events.messages import (
     WorkReport,
 )
 from clawbus_common.events.session import ModelResponded, ToolCall, ToolFinished, TurnEnded, TurnStarted
+from clawbus_common.events.shared_memory import SharedWriteAnnounced
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
 from clawbus_common.events.work import WorkBegan
@@ -39,6 +40,7 @@ SUBJECTS_WITH_COPIES = (
     "control.delivery.>",
     subjects.ALL_APPROVALS,
     subjects.ALL_TASKS,
+    subjects.SHARED_WRITES,
 )
 """Replies are first, since they lead to refused messages and to deliveries."""
 
@@ -190,6 +192,8 @@ class CopyFinder:
             case MessageReceived() | TaskStarted() | TaskFinished():
                 # Not by its cause, which a sub-agent shares with its parent's message.
                 return event.id in self._messages
+            case SharedWriteAnnounced():
+                return event.session in self._ends
             case ReplyReady() | ApprovalFiled() if event.session_key:
                 subject = subjects.session(event.session_key)
                 return subject in self._ends and (
