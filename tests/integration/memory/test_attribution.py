@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from clawbus_common.contracts.memory import NOTE_CHANGES, ForgetRequest, Nothing, forget_session
+from clawbus_common.contracts.memory import NOTE_CHANGES, ForgetSessionRequest, Nothing, forget_session
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.home.files import Folders
@@ -126,7 +126,7 @@ async def test_forgetting_takes_the_announcements_and_the_lines_of_a_call_that_w
     async with command(config, log, Origin(cause=cause, audience=OWNER)):
         assert holding(tmp_path / "log", cause) and holding(tmp_path / "log", line)
         async with memory():
-            await forget_session(log, ForgetRequest(key=KEY))
+            await forget_session(log, ForgetSessionRequest(key=KEY))
     assert holding(tmp_path, cause) == set()
     assert holding(tmp_path, line) == {"home/workspace/memory/shared/a.md"}
 
@@ -143,7 +143,7 @@ async def test_the_first_releases_announcements_count_and_do_not_outlive_forgett
     (folder / "a.md").write_text(line)
     await say(log, KEY, "m1")
     async with memory():
-        await forget_session(log, ForgetRequest(key=KEY))
+        await forget_session(log, ForgetSessionRequest(key=KEY))
         assert await authors(log) == [("a.md", "main", "write")]
     assert holding(config.home.run, subjects.session(KEY)) == set() and not old.exists()
     assert holding(tmp_path, line) == {"home/workspace/memory/shared/a.md"}

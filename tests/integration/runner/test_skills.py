@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_runner.skills import catalog, discovery
-from clawbus_runner.skills.catalog import instructions, prompt_section, skills_for, variables_for
+from clawbus_runner.skills.catalog import instructions, skill_list, skills_for, variables_for
 from clawbus_runner.skills.manifest import BrokenSkill, parse
 from tests.fakes.clawhub import skill_text, write_skill
 from tests.support.harness import until
@@ -216,9 +216,9 @@ def test_the_prompt_has_only_the_name_description_and_path(clawbus):
     write_skill(skills / "quiet", more="disable-model-invocation: true")
     write_skill(skills / "unfit", more="user-invocable: false\nmetadata: {openclaw: {os: ['win32']}}")
     plain, quiet, unfit = listed(clawbus)
-    assert prompt_section([plain, quiet, unfit])[0].splitlines()[2:] == [f"- plain: 查天气 ({plain.file})"]
+    assert skill_list([plain, quiet, unfit])[0].splitlines()[2:] == [f"- plain: 查天气 ({plain.file})"]
     assert instructions(plain) == f"Run {skills}/plain/go.sh"
-    assert (quiet.user_invocable, unfit.user_invocable, prompt_section([quiet, unfit])[0]) == (
+    assert (quiet.user_invocable, unfit.user_invocable, skill_list([quiet, unfit])[0]) == (
         True,
         False,
         "",
@@ -229,7 +229,7 @@ def test_many_skills_are_shortened_and_then_cut_with_a_notice(clawbus):
     for number in range(200):
         write_skill(clawbus.workspace / f"skills/s{number}", description="long " * 150)
     skills = listed(clawbus)
-    (some, shortened), (many, cut) = prompt_section(skills[:40]), prompt_section(skills)
+    (some, shortened), (many, cut) = skill_list(skills[:40]), skill_list(skills)
     assert "left out" not in shortened.en and f"{200 - many.count('SKILL.md')} of 200 skills" in cut.en
     assert (some.count("SKILL.md"), "did not fit" in some) == (40, False)
     assert f"[{200 - many.count('SKILL.md')} more skills did not fit" in many
@@ -240,6 +240,6 @@ def test_the_bundled_skills_load_and_cost_little(clawbus):
     config = LiveConfig(clawbus.home)
     skills = skills_for(config, config.current.agents.default)
     assert [skill.folder for skill in skills if skill.eligible] == sorted(discovery.BUNDLED.iterdir())
-    assert 0 < len(prompt_section(skills)[0]) < 450
+    assert 0 < len(skill_list(skills)[0]) < 450
     clawbus.configure(skills={"allowBundled": []})
-    assert prompt_section(skills_for(config, config.current.agents.default)) == ("", None)
+    assert skill_list(skills_for(config, config.current.agents.default)) == ("", None)

@@ -6,10 +6,12 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.agents import Agent
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.files import Folders
+from clawbus_common.text.i18n import tr
+from clawbus_runner.context.skill_list import skill_list
 from clawbus_runner.context.system_prompt import within_caps
-from clawbus_runner.context.truncation import Cut, unreadable
-from clawbus_runner.context.workspace_alerts import vanished
-from clawbus_runner.skills.catalog import prompt_section, skills_for
+from clawbus_runner.context.truncation import Truncation, unreadable
+from clawbus_runner.context.workspace_alerts import vanished_notice
+from clawbus_runner.skills.catalog import skills_for
 from clawbus_runner.workspace.prompt_files import PROMPT_FILES, read_file, read_memories
 from clawbus_runner.workspace.record import WorkspaceRecord, predates_record
 
@@ -21,31 +23,43 @@ def workspace_problems(config: LiveConfig) -> tuple[list[str], list[str]]:
         workspace = config.current.workspace(config.home, agent)
         record = WorkspaceRecord(config.current, config.home, agent)
         if record.has_vanished:
-            errors.append(vanished(agent.id, workspace)[0])
+            errors.append(vanished_notice(agent.id, workspace))
             continue
         if predates_record(config.home) and not (record.is_known or workspace.is_dir()):
             warnings.append(
-                f"The workspace of {agent.id}, {workspace}, is missing. If it had one, put it back."
+                tr(
+                    "The workspace of {agent}, {folder}, is missing. If it had one, put it back.",
+                    agent=agent.id,
+                    folder=workspace,
+                )
             )
         nearest = next(place for place in (workspace, *workspace.parents) if os.path.exists(place))  # noqa: PTH110
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
             errors.append(
-                f"{agent.id} cannot write in {workspace}. Correct its `workspace`, or remove that key."
+                tr(
+                    "{agent} cannot write in {folder}. Correct its `workspace`, or remove that key.",
+                    agent=agent.id,
+                    folder=workspace,
+                )
             )
             continue
         if nearest not in (workspace, workspace.parent) and not workspace.is_relative_to(config.home.root):
             warnings.append(
-                f"{workspace.parent} does not exist. Is the workspace of {agent.id} another machine's?"
+                tr(
+                    "{folder} does not exist. Is the workspace of {agent} another machine's?",
+                    folder=workspace.parent,
+                    agent=agent.id,
+                )
             )
-        warnings += [f"Agent {agent.id}: {cut.en}" for cut in _cuts(config, agent)]
+        warnings += [cut.notice(agent.id) for cut in _truncations(config, agent)]
         warnings += [
             f"{skill.file}: {skill.reason}." for skill in skills_for(config, agent) if not skill.description
         ]
     return errors, warnings
 
 
-def _cuts(config: LiveConfig, agent: Agent) -> list[Cut]:
-    """What the owner's prompt lacks with any model."""
+def _truncations(config: LiveConfig, agent: Agent) -> list[Truncation]:
+    """Returns what the owner's prompt lacks with any model."""
     folders = Folders(config.current.workspace(config.home, agent))
     files, damaged = read_memories(folders), []
     for name in (name for name in PROMPT_FILES if name != "MEMORY.md"):
@@ -58,5 +72,5 @@ def _cuts(config: LiveConfig, agent: Agent) -> list[Cut]:
             files.append(file)
         elif file.problem:
             damaged.append(unreadable(name, file.problem))
-    cuts = within_caps([file for file in files if file.body], config.current.agents.defaults)[1]
-    return [*damaged, *cuts, *filter(None, [prompt_section(skills_for(config, agent))[1]])]
+    truncations = within_caps([file for file in files if file.body], config.current.agents.defaults)[1]
+    return [*damaged, *truncations, *filter(None, [skill_list(skills_for(config, agent))[1]])]

@@ -13,10 +13,11 @@ from clawbus_runner.texts import TEXTS
 MOST_RESULTS = 4
 MOST_TOKENS = 500
 LONGEST_QUERY = 1000
-PATIENCE_SECONDS = 2
+TIMEOUT_SECONDS = 2
 
 
 async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
+    """Searches the notes for a message's text. Returns the lines that fit and are not in the history yet."""
     scope, settings = context.scope, context.config.memory_search(context.scope.agent)
     if not (settings.enabled and settings.recall and text.strip()):
         return None
@@ -31,7 +32,7 @@ async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
     results: tuple[SearchHit, ...] = ()
     # A turn does without its notes rather than wait for the memory service.
     with suppress(ClawbusError, *BUS_ERRORS):
-        results = (await SEARCH.call(log, wanted, timeout=PATIENCE_SECONDS)).results
+        results = (await SEARCH.call(log, wanted, timeout=TIMEOUT_SECONDS)).results
     if not results:
         return None
 

@@ -22,7 +22,10 @@ SUMMARY_TOKENS = 800
 
 
 async def write_summary(context: TurnContext, history: History) -> None:
-    """Writing it twice leaves one file, since the name comes from the conversation's place in the log."""
+    """Writes a conversation's summary into the workspace.
+
+    Writing it twice leaves one file, since the name comes from the conversation's place in the log.
+    """
     answered = any(isinstance(entry.event, ModelResponded | Compacted) for entry in history)
     if not answered or not context.config.memory_search(context.scope.agent).enabled:
         return
@@ -33,7 +36,7 @@ async def write_summary(context: TurnContext, history: History) -> None:
         for e in history
         if isinstance(e.event, Compacted) and not e.borrowed
     ]
-    text = "\n\n".join([f"# {day}: {key}", *earlier, "\n".join(_gist(history))]).strip() + "\n"
+    text = "\n\n".join([f"# {day}: {key}", *earlier, "\n".join(_excerpts(history))]).strip() + "\n"
     name = summary_name(key, f"{day}-{history[0].seq}")
     try:
         await asyncio.to_thread(context.folders.update, name, lambda _: text.encode())
@@ -41,7 +44,7 @@ async def write_summary(context: TurnContext, history: History) -> None:
         logger.warning("No summary was written for a session of %s: %s", context.scope.agent.id, error)
 
 
-def _gist(history: History) -> list[str]:
+def _excerpts(history: History) -> list[str]:
     lines = []
     for entry in history:
         event = entry.event

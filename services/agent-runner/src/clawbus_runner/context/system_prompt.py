@@ -8,7 +8,7 @@ from clawbus_common.config.sections.agents import AgentDefaults
 from clawbus_common.events.session import ModelSpec, PromptChanged
 from clawbus_common.home.files import Folders, Mount
 from clawbus_runner.context import truncation
-from clawbus_runner.context.truncation import SKILLS, Cut
+from clawbus_runner.context.truncation import SKILLS, Truncation
 from clawbus_runner.core import tokens
 from clawbus_runner.core.prompt import largest_share
 from clawbus_runner.texts import TEXTS
@@ -33,7 +33,9 @@ AUDIENCES = {
 
 
 @dataclass(frozen=True)
-class Ingredients:
+class PromptInputs:
+    """Everything that a system prompt is made from, whatever the model."""
+
     scope: Scope
     folders: Folders
     files: Sequence[WorkspaceFile]
@@ -47,28 +49,31 @@ class Ingredients:
 
 
 def system_prompt(
-    ingredients: Ingredients, model: ModelSpec, tool_limit: tuple[int, str] | None
-) -> tuple[PromptChanged, list[Cut]]:
-    """The prompt, and what it has only in part. `tool_limit` is a number of tools, and the model that sets it."""
-    scope, full = ingredients.scope, model.prompt_size == "full"
+    inputs: PromptInputs, model: ModelSpec, tool_limit: tuple[int, str] | None
+) -> tuple[PromptChanged, list[Truncation]]:
+    """Returns the prompt for one model, and what it has only in part.
+
+    `tool_limit` is the most tools that a request may have, and the model that sets that limit.
+    """
+    scope, full = inputs.scope, model.prompt_size == "full"
     base = TEXTS[model.prompt_size].format(
         name=scope.agent.name or scope.agent.id,
         audience=AS_SUBAGENT if scope.is_subagent else AUDIENCES[scope.audience.kind],
-        workspace=ingredients.folders.workspace,
+        workspace=inputs.folders.workspace,
     )
     # A tiny model loses the question among general advice, so it gets only what the user wrote.
-    files = [file for file in ingredients.files if file.body and (full or not file.is_template)]
-    sections, losses = within_caps(files, scope.config.current.agents.defaults)
-    if full and not ingredients.has_workspace:
+    files = [file for file in inputs.files if file.body and (full or not file.is_template)]
+    sections, truncations = within_caps(files, scope.config.current.agents.defaults)
+    if full and not inputs.has_workspace:
         sections["Workspace"] = WITHOUT_WORKSPACE
-    if full and (mounts := _mounts(ingredients.folders.mounts)):
+    if full and (mounts := _mounts(inputs.folders.mounts)):
         sections["Shared folders"] = mounts
-    if full and ingredients.team:
-        sections["Team"] = ingredients.team
-    if full and ingredients.skills:
-        sections[SKILLS] = ingredients.skills
-    if ingredients.instructions:
-        sections["Instructions for this request"] = ingredients.instructions
+    if full and inputs.team:
+        sections["Team"] = inputs.team
+    if full and inputs.skills:
+        sections[SKILLS] = inputs.skills
+    if inputs.instructions:
+        sections["Instructions for this request"] = inputs.instructions
 
     room = model.context_window - model.max_tokens
     sizes = [tokens.cached_count(text) for text in sections.values()]
@@ -79,19 +84,19 @@ def system_prompt(
         text = scope.config.redactor.text(text)
         if size > cap:
             text = tokens.shorten(text, cap)
-            losses.append(truncation.over_window(name, model))
+            truncations.append(truncation.over_window(name, model))
         parts[name] = text if name == SKILLS else f"## {name}\n\n{text}"
-    most, limiter = tool_limit or (len(ingredients.tools), model.ref)
+    most, limiter = tool_limit or (len(inputs.tools), model.ref)
     tools = selected(
-        ingredients.tools if full else [],
+        inputs.tools if full else [],
         most,
         int(room * TOOLS_SHARE),
-        lambda: "\n".join([*(file.body for file in files), ingredients.conversation()]),
+        lambda: "\n".join([*(file.body for file in files), inputs.conversation()]),
     )
-    if full and len(tools) < len(ingredients.tools):
+    if full and len(tools) < len(inputs.tools):
         kept, by_count = {tool.name for tool in tools}, len(tools) == most
-        left_out = [tool.name for tool in ingredients.tools if tool.name not in kept]
-        losses.append(
+        left_out = [tool.name for tool in inputs.tools if tool.name not in kept]
+        truncations.append(
             truncation.of_tools(len(kept), left_out, limiter if by_count else model.ref, by_count=by_count)
         )
     prompt = PromptChanged(
@@ -101,7 +106,7 @@ def system_prompt(
         tool_tokens=sum(tool.schema_tokens for tool in tools),
         sections=tuple((name, tokens.cached_count(text)) for name, text in parts.items()),
     )
-    return prompt, losses
+    return prompt, truncations
 
 
 def _mounts(mounts: Sequence[Mount]) -> str:
@@ -113,23 +118,28 @@ def _mounts(mounts: Sequence[Mount]) -> str:
     return "\n".join(lines)
 
 
-def within_caps(files: Sequence[WorkspaceFile], defaults: AgentDefaults) -> tuple[dict[str, str], list[Cut]]:
-    """The files' texts, and what they lack. The longest give way, so AGENTS.md cannot push MEMORY.md out."""
+def within_caps(
+    files: Sequence[WorkspaceFile], defaults: AgentDefaults
+) -> tuple[dict[str, str], list[Truncation]]:
+    """Returns the files' texts within the config's limits, and what they lack.
+
+    The longest are cut first, so that AGENTS.md cannot push MEMORY.md out.
+    """
     lengths = [min(len(file.body), defaults.bootstrap_max_chars) for file in files]
     cap = largest_share(lengths, defaults.bootstrap_total_max_chars)
     sections = {}
     # The scheduler tells of a checklist that it cannot read.
-    losses = [
+    truncations = [
         truncation.unreadable(f.name, f.problem) for f in files if f.problem and f.name != "HEARTBEAT.md"
     ]
     for file in files:
         text = file.body
         if len(text) > cap:
-            losses.append(truncation.over_cap(file.name, len(text), cap, defaults))
+            truncations.append(truncation.over_cap(file.name, len(text), cap, defaults))
             head = cap * 3 // 4
             notice = (
                 f"[... {file.name} truncated: {len(text) - cap:,} characters cut. Read it for the rest ...]"
             )
             text = f"{text[:head]}\n{notice}\n{text[head - cap :]}"
         sections[file.name] = text
-    return sections, losses
+    return sections, truncations

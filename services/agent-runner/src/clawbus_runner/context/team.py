@@ -1,30 +1,23 @@
-"""Whom an agent may reach. The refusals and the prompt both come from here, so they cannot disagree."""
+"""Tells an agent, in its prompt, of the colleagues and pipelines that it may use."""
 
-from clawbus_common.access import session_keys
 from clawbus_common.access.team_rules import may_run, why_not_reach, why_not_spawn
 from clawbus_common.config.schema import Config
 from clawbus_runner.tools.tool import Scope
 
 
-def why_not_see(scope: Scope, children: list[str], key: str) -> str | None:
-    config = scope.config.current
-    if key == scope.session_key or (key in children and config.tools.sessions.visibility != "self"):
-        return None
-    if scope.is_subagent:
-        return "A sub-agent sees only its own session and those that it began."
-    return why_not_reach(config, scope.agent, session_keys.split(key)[0] or "")
-
-
 def usable_pipelines(scope: Scope) -> list[str]:
+    """Returns the pipelines that the agent may start, but for those that it is a step of."""
     config, inside = scope.config.current, scope.delegation.pipelines if scope.delegation else ()
     return [name for name in config.pipelines if name not in inside and may_run(config, scope.agent, name)]
 
 
 def order_of(config: Config, pipeline: str) -> str:
+    """Returns a pipeline's agents as one line."""
     return " → ".join(step.agent_id for step in config.plan(pipeline).steps)
 
 
 def roster(scope: Scope, tools: list[str]) -> str:
+    """Returns the prompt's list of colleagues and pipelines. It applies the same rules as the tools do."""
     config, lines = scope.config.current, []
     for other in config.agents.all:
         checks = {"sessions_spawn": why_not_spawn, "sessions_send": why_not_reach}

@@ -13,7 +13,7 @@ from clawbus_runner.core.state import State
 
 @dataclass
 class UsageBreakdown:
-    """Of the latest message that led to a model call."""
+    """The input tokens of the latest message that led to a model call, by part of the prompt."""
 
     cause: str | None = None
     message: str = ""
@@ -22,6 +22,7 @@ class UsageBreakdown:
     _state: State = field(default_factory=State)
 
     def add(self, record: Record) -> None:
+        """Takes the session's next event."""
         before, event = State() if isinstance(record.event, SessionForgotten) else self._state, record.event
         self._state = evolve(before, record)
         request = before.pending[event.request].request if isinstance(event, ModelResponded) else None

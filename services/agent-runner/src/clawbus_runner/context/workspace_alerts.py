@@ -12,8 +12,9 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.messages import MessageAccepted
 from clawbus_common.runtime.alerts import Alerts
-from clawbus_runner.context.truncation import OF_GUESTS, SKILLS, TOOLS, Cut, of_guests
-from clawbus_runner.workspace.prompt_files import MAKE_THE_AGENT, WorkspaceFile, prepare_workspace
+from clawbus_common.text.i18n import tr
+from clawbus_runner.context.truncation import OF_GUESTS, SKILLS, TOOLS, Truncation, of_guests
+from clawbus_runner.workspace.prompt_files import AGENT_FILES, WorkspaceFile, prepare_workspace
 from clawbus_runner.workspace.record import (
     WorkspaceRecord,
     has_prompt_files,
@@ -27,92 +28,96 @@ ORDINARY = "ordinary"
 """The situation of the owner's own turn with the config's models."""
 
 
-def vanished(agent_id: str, workspace: Path) -> tuple[str, str]:
-    """The notice, in English and Chinese."""
-    command = f"`clawbus agents new-workspace {agent_id}`"
-    return (
-        f"The workspace of {agent_id}, {workspace}, is missing or empty, so it works without its memory and "
-        f"instructions. Put the folder back, mount its disk, or restore a backup. To start afresh, run {command}.",
-        f"{agent_id} 的工作区 {workspace} 不见了（或已被清空），它现在没有记忆和设定。"
-        f"请把文件夹放回原处、挂载它所在的磁盘，或恢复备份。想从头开始，请运行 {command}。",
+def vanished_notice(agent_id: str, workspace: Path) -> str:
+    """Says that an agent's workspace is gone, and what the owner can do."""
+    return tr(
+        "The workspace of {agent}, {folder}, is missing or empty, so it works without its memory and "
+        "instructions. Put the folder back, mount its disk, or restore a backup. "
+        "To start afresh, run `clawbus agents new-workspace {agent}`.",
+        agent=agent_id,
+        folder=workspace,
     )
 
 
-def of_files(
-    files: Sequence[WorkspaceFile], cuts: Sequence[Cut], *, is_owner: bool
-) -> tuple[list[Cut], dict[str, int]]:
-    """The cuts that the owner can mend, and the files' sizes.
+def reportable(
+    files: Sequence[WorkspaceFile], truncations: Sequence[Truncation], *, is_owner: bool
+) -> tuple[list[Truncation], dict[str, int]]:
+    """Returns the truncations that the owner can do something about, and the files' sizes.
 
     The files of all guests and groups count as one, so that they cannot flood the owner with notices.
     """
     sizes = {file.name: len(file.body) for file in files}
-    cuts = [cut for cut in cuts if cut.part in (*sizes, SKILLS, TOOLS)]
+    truncations = [cut for cut in truncations if cut.part in (*sizes, SKILLS, TOOLS)]
     if is_owner:
         # Of two memories, one may have gone.
         has_memory = "memory.md" in map(str.lower, sizes)
-        return cuts, ({"MEMORY.md": 0, "memory.md": 0} if has_memory else {}) | sizes
-    theirs = sizes.keys() - {*MAKE_THE_AGENT, "HEARTBEAT.md"}
+        return truncations, ({"MEMORY.md": 0, "memory.md": 0} if has_memory else {}) | sizes
+    theirs = sizes.keys() - {*AGENT_FILES, "HEARTBEAT.md"}
     sizes = {name: size for name, size in sizes.items() if name not in theirs} | {OF_GUESTS: 0}
-    return [of_guests(cut) if cut.part in theirs else cut for cut in cuts], sizes
+    return [of_guests(cut) if cut.part in theirs else cut for cut in truncations], sizes
 
 
 class WorkspaceAlerts:
+    """Opens and ends the alerts about workspaces and truncated prompts."""
+
     def __init__(self, config: LiveConfig, log: Log, alerts: Alerts) -> None:
         self._config = config
         self._log = log
         self._alerts = alerts
 
     async def check_workspaces(self) -> None:
-        """Looks at every agent's, as a runner starts."""
+        """Checks every agent's workspace, as a runner starts."""
         if predates_record(self._config.home):
             await self._complete_record()
         for agent in self._config.current.agents.all:
             await self.check_workspace(agent)
 
     async def check_workspace(self, agent: Agent) -> None:
-        record, name = (
-            WorkspaceRecord(self._config.current, self._config.home, agent),
-            f"workspace:{agent.id}",
-        )
+        """Alerts the owner if an agent's workspace has vanished, and otherwise notes that it is there."""
+        record = WorkspaceRecord(self._config.current, self._config.home, agent)
+        name = f"workspace:{agent.id}"
         if record.has_vanished:
-            en, zh = vanished(agent.id, record.path)
-            await self._alerts.tell(name, en=en, zh=zh, listed=False)
+            await self._alerts.tell(name, vanished_notice(agent.id, record.path), listed=False)
             return
         self._alerts.end(name)
         if record.path.is_dir():
             record.note(had_files=has_prompt_files(record.path))
 
-    async def tell_of_cuts(
-        self, agent: Agent, cuts: Sequence[Cut], sizes: Mapping[str, int], situation: str
+    async def report_truncations(
+        self, agent: Agent, truncations: Sequence[Truncation], sizes: Mapping[str, int], situation: str
     ) -> None:
-        """`sizes` are those of the parts that the turn could judge.
+        """Alerts the owner to each new truncation, and ends the alerts of parts that fit again.
 
-        Another model or audience may have room for a part, and that must not make it news again. So a trouble
-        ends only in the situation in which it began, or once the part has shrunk.
+        `sizes` are those of the parts that the turn could judge. Another model or audience may have room for a
+        part, and that must not make it news again. So an alert ends only in the situation in which it began, or
+        once the part has shrunk.
         """
-        for trouble in self._alerts.open():
-            told, part = trouble.details, str(trouble.details.get("cut"))
-            fits = told.get("agent") == agent.id and part in sizes and all(cut.part != part for cut in cuts)
+        for alert in self._alerts.open():
+            told, part = alert.details, str(alert.details.get("cut"))
+            fits = (
+                told.get("agent") == agent.id
+                and part in sizes
+                and all(cut.part != part for cut in truncations)
+            )
             if fits and (told["situation"] == situation or sizes[part] < int(told["size"])):
-                self._alerts.end(trouble.name)
-        for cut in cuts:
+                self._alerts.end(alert.name)
+        for cut in truncations:
             size = sizes.get(cut.part, 0)
             await self._alerts.tell(
                 f"cut:{agent.id}:{cut.part}",
-                en=f"Agent {agent.id}: {cut.en}",
-                zh=f"智能体 {agent.id}：{cut.zh}",
+                cut.notice(agent.id),
                 details={"agent": agent.id, "cut": cut.part, "size": size, "situation": situation},
                 listed=not (cut.for_any_model and situation == ORDINARY),
             )
 
     async def _complete_record(self) -> None:
-        """In a home from before the record, an agent that has had a message has had a workspace."""
+        """Fills the record in for a home that is older: an agent that has had a message has had a workspace."""
         config, home = self._config.current, self._config.home
         records = {agent.id: WorkspaceRecord(config, home, agent) for agent in config.agents.all}
         doubtful = {
             key for key, each in records.items() if not (each.is_known or has_prompt_files(each.path))
         }
-        for agent_id in await self._at_work_before(doubtful) if doubtful else ():
+        for agent_id in await self._agents_with_messages(doubtful) if doubtful else ():
             records[agent_id].note(had_files=not config.agents.defaults.skip_bootstrap)
         mark_complete(home)
         for agent in filter(lambda agent: agent.id in doubtful, config.agents.all):
@@ -121,7 +126,7 @@ class WorkspaceAlerts:
             except ClawbusError as error:
                 logger.warning("%s", error)
 
-    async def _at_work_before(self, agent_ids: set[str]) -> set[str]:
+    async def _agents_with_messages(self, agent_ids: set[str]) -> set[str]:
         found: set[str] = set()
         wanted = [f'"agent_id":"{agent_id}"'.encode() for agent_id in agent_ids]
         async with aclosing(self._log.read_stored(subjects.ALL_SESSIONS)) as entries:

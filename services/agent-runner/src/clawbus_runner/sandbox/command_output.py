@@ -11,8 +11,8 @@ PART_BYTES = 256 * 1024
 LATEST_PARTS = 3
 
 
-class Writer:
-    """Writes parts that are named by their number. The first stays, and so do the latest few."""
+class OutputWriter:
+    """Writes output into numbered parts. The first part stays, and so do the latest few."""
 
     def __init__(self, folder: Path, secrets: list[str]) -> None:
         self.size = 0
@@ -22,6 +22,7 @@ class Writer:
         self._held = ""
 
     def hide(self, secret: str) -> None:
+        """Takes one more secret out of the output from now on."""
         if len(secret) >= SHORTEST_SECRET:
             self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
 
@@ -39,7 +40,7 @@ class Writer:
         self._append("".join([*shown, text[done:end]]).encode())
 
     def _unfinished(self, text: str, first: int) -> int:
-        """Where a secret may begin whose rest is still to come."""
+        """Returns where a secret may begin whose rest is still to come."""
         starts = (
             start
             for secret in self._secrets
@@ -59,7 +60,7 @@ class Writer:
 
 
 def size(folder: Path) -> int:
-    """Of all that was written, in bytes."""
+    """Returns how many bytes have been written in all."""
     with suppress(FileNotFoundError, ValueError):
         last = max(int(part.name) for part in folder.iterdir())
         return last * PART_BYTES + (folder / str(last)).stat().st_size
@@ -67,7 +68,7 @@ def size(folder: Path) -> int:
 
 
 def read(folder: Path, start: int, end: int) -> str:
-    """The characters that begin in this range of bytes."""
+    """Returns the characters that begin in this range of bytes."""
     data = b""
     for number in range(start // PART_BYTES, (end + 3) // PART_BYTES + 1):
         base = number * PART_BYTES
@@ -83,7 +84,7 @@ def read(folder: Path, start: int, end: int) -> str:
 
 
 def excerpt(folder: Path, start: int, end: int, most: int) -> str:
-    """All of a short range; of a long one, both ends."""
+    """Returns all of a short range, and both ends of a long one."""
     if end - start <= most:
         return read(folder, start, end)
     head_end, tail_start = start + most // 3, end - most * 2 // 3

@@ -22,12 +22,13 @@ _DOWNLOADERS = {"curl", "wget"}
 
 
 def words(command: str) -> list[str] | None:
-    """The words of one simple command; None where anything is chained, substituted or redirected."""
+    """Returns the words of one simple command, or None if anything is chained, substituted or redirected."""
     command = command.strip(" \t\n")
     return shlex.split(command) if _SIMPLE.fullmatch(command) else None
 
 
 def covers(prefix: str, command: str) -> bool:
+    """Says whether a grant's prefix covers a command. An empty one covers all."""
     if prefix.strip(" \t\n") in ("", command.strip(" \t\n")):
         return True
     start, whole = words(prefix), words(command)
@@ -35,7 +36,7 @@ def covers(prefix: str, command: str) -> bool:
 
 
 def prefix_for(command: str) -> str:
-    """The prefix to offer the owner: `git push` for `git push origin main`, or else the whole text."""
+    """Returns the prefix to offer the owner: `git push` for `git push origin main`, or else the whole text."""
     match words(command):
         case [program, *_] if program in _DOWNLOADERS:
             return program
@@ -49,5 +50,5 @@ def prefix_for(command: str) -> str:
 
 
 def is_only_git(command: str) -> bool:
-    """Whether it is nothing but `git` and `cd`, once or in a chain."""
+    """Says whether a command is nothing but `git` and `cd`, once or in a chain."""
     return bool(_ONLY_GIT.fullmatch(command.strip(" \t\n")))

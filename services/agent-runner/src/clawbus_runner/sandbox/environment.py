@@ -25,7 +25,7 @@ _UNATTENDED = {
 
 
 def owner_environment(live: LiveConfig) -> dict[str, str]:
-    """Everything but what would let a command speak as the owner, to the gateway or on the bus."""
+    """Returns the gateway's variables, but for those that would let a command use the gateway or the bus."""
     config = live.current
     tokens = list(filter(None, (config.gateway.auth.token, config.bus.token, live.bus_token)))
     return {
@@ -36,9 +36,9 @@ def owner_environment(live: LiveConfig) -> dict[str, str]:
     }
 
 
-def search_path(owners: Mapping[str, str], writable: list[Path]) -> list[Path]:
-    """Without the folders in which a command could plant a program for a granted one to run."""
-    folders = map(Path, owners.get("PATH", "/usr/local/bin:/usr/bin:/bin").split(":"))
+def search_path(owner_variables: Mapping[str, str], writable: list[Path]) -> list[Path]:
+    """Returns PATH without the folders in which a command could plant a program for a granted one to run."""
+    folders = map(Path, owner_variables.get("PATH", "/usr/local/bin:/usr/bin:/bin").split(":"))
     return [
         folder
         for folder in dict.fromkeys(folders)
@@ -47,11 +47,12 @@ def search_path(owners: Mapping[str, str], writable: list[Path]) -> list[Path]:
     ]
 
 
-def confined_environment(owners: Mapping[str, str], grant: Grant, scratch: Path) -> dict[str, str]:
+def confined_environment(owner_variables: Mapping[str, str], grant: Grant, scratch: Path) -> dict[str, str]:
+    """Returns only harmless variables and those that are granted, with a private HOME and TMPDIR."""
     patterns = [_HARMLESS, *([_ROUTES, CERTIFICATES] if grant.network else [])]
     kept = {
         name: value
-        for name, value in owners.items()
+        for name, value in owner_variables.items()
         if name in grant.env or any(pattern.fullmatch(name) for pattern in patterns)
     }
     defaults = {"LANG": "C.UTF-8"}
@@ -60,9 +61,12 @@ def confined_environment(owners: Mapping[str, str], grant: Grant, scratch: Path)
     return defaults | kept | _UNATTENDED | {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
 
 
-def unconfined_environment(owners: Mapping[str, str], grant: Grant, *, with_keys: bool) -> dict[str, str]:
+def unconfined_environment(
+    owner_variables: Mapping[str, str], grant: Grant, *, with_keys: bool
+) -> dict[str, str]:
+    """Returns the owner's variables. Secrets are left out unless they are granted, or `with_keys` is set."""
     return {
         name: value
-        for name, value in owners.items()
+        for name, value in owner_variables.items()
         if with_keys or name in grant.env or not SECRET_NAME.search(name)
     } | _UNATTENDED

@@ -12,39 +12,40 @@ from clawbus_common.config.sections.agents import Agent
 from clawbus_common.config.sections.exec import StandingGrant
 from clawbus_common.events.grants import Grant
 from clawbus_common.home.paths import Home
+from clawbus_common.text.i18n import tr
 from clawbus_runner.sandbox.command_prefixes import covers, words
 
 logger = logging.getLogger(__name__)
 
 
 def describe(grant: Grant) -> str:
-    """One plain line for the owner."""
+    """Says in one plain line, for the owner, what a grant allows."""
     parts = [
-        *(["no confinement, so everything that your account can do"] if grant.unconfined else []),
-        *(["the network"] if grant.network else []),
-        *(["your git credentials"] if grant.git_credentials else []),
-        *(f"reading and writing {folder}" for folder in grant.folders),
-        *(f"the variable {name}" for name in grant.env),
+        *([tr("no confinement, so everything that your account can do")] if grant.unconfined else []),
+        *([tr("the network")] if grant.network else []),
+        *([tr("your git credentials")] if grant.git_credentials else []),
+        *(tr("reading and writing {folder}", folder=folder) for folder in grant.folders),
+        *(tr("the variable {name}", name=name) for name in grant.env),
     ]
+    access = ", ".join(parts) or tr("running confined")
     if not grant.prefix:
-        scope = "any command"
+        line = tr("{access}, for any command", access=access)
     elif words(grant.prefix) is None:
-        scope = "exactly this command"
+        line = tr("{access}, for exactly this command", access=access)
     else:
-        scope = f"commands that start with `{grant.prefix}`"
-    line = f"{', '.join(parts) or 'running confined'}, for {scope}"
+        line = tr("{access}, for commands that start with `{prefix}`", access=access, prefix=grant.prefix)
     # The agent chose these words, and may not hide or reorder text with them.
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def as_config(grant: Grant) -> dict[str, Any]:
-    """The grant's spelling in `tools.exec.grants`, where a `${NAME}` of the command must stay text."""
+    """Returns a grant as `tools.exec.grants` spells it, where a `${NAME}` of the command must stay text."""
     fields = grant.model_dump(mode="json", exclude_defaults=True)
     return {StandingGrant.model_fields[name].alias or name: literal(value) for name, value in fields.items()}
 
 
 def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ...]:
-    """Those of all agents and of this one, with real paths and without folders that cannot be granted."""
+    """Returns the config's grants for an agent, with real paths and without folders that cannot be granted."""
 
     def usable(written: str) -> Iterable[str]:
         folder = granted_folder(written, home)
@@ -63,7 +64,7 @@ def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ..
 
 
 def granted_folder(written: str, home: Home) -> Path:
-    """The folder that a path in a standing grant means."""
+    """Returns the folder that a path in a standing grant means."""
     return _anchored(home.root / os.path.expanduser(written))  # noqa: PTH111 - never raises
 
 
@@ -77,29 +78,36 @@ def _anchored(path: Path) -> Path:
 
 
 def private_paths(home: Home) -> list[Path]:
-    """The home, and its parts that are symlinks to somewhere else."""
+    """Returns the home, and those of its parts that are symlinks to somewhere else."""
     parts = (home.root, home.config_file, home.env_file, home.log, home.projections, home.run)
     return list(dict.fromkeys(part.resolve() for part in parts))
 
 
 def folder_problem(folder: Path, config: Config, home: Home) -> str | None:
-    """Why no grant can open this folder."""
+    """Returns why no grant can open this folder, or None if one can."""
     if (real := Path(os.path.realpath(folder))) != folder:
-        return f"{folder} is reached through a symlink. Name {real} if that is meant."
+        return tr(
+            "{folder} is reached through a symlink. Name {real} if that is meant.", folder=folder, real=real
+        )
     private = private_paths(home)
     if any(path.is_relative_to(folder) for path in private):
-        return f"{folder} holds Clawbus's keys or log, which no grant opens. Name a folder inside it."
+        return tr(
+            "{folder} holds Clawbus's keys or log, which no grant opens. Name a folder inside it.",
+            folder=folder,
+        )
     in_workspace = any(folder.is_relative_to(config.workspace(home, agent)) for agent in config.agents.all)
     if not in_workspace and any(folder.is_relative_to(path) for path in private):
-        return f"{folder} is part of the Clawbus home, where a grant opens only workspaces."
+        return tr("{folder} is part of the Clawbus home, where a grant opens only workspaces.", folder=folder)
     return None
 
 
 def covering(grants: Iterable[Grant], command: str) -> list[Grant]:
+    """Returns the grants whose prefix covers a command."""
     return [grant for grant in grants if covers(grant.prefix, command)]
 
 
 def combined(grants: list[Grant]) -> Grant:
+    """Returns one grant that allows all that these do."""
     return Grant(
         network=any(grant.network for grant in grants),
         folders=tuple(dict.fromkeys(folder for grant in grants for folder in grant.folders)),
@@ -110,6 +118,7 @@ def combined(grants: list[Grant]) -> Grant:
 
 
 def satisfies(held: Grant, wanted: Grant) -> bool:
+    """Says whether the grant that is held allows all that is wanted."""
     if not set(wanted.env) <= set(held.env):
         return False
     return held.unconfined or (

@@ -1,6 +1,7 @@
-"""The process that stays with one command: it keeps its output, its limits and its end.
+"""The process that runs one command: it stores the output, enforces the limits and ends all descendants.
 
-It reads its plan from stdin, and ends the command when stdin closes, unless it was released first.
+It reads its plan from stdin, and ends the command when stdin closes, unless it was released first. It runs with
+`-I -S`, so neither it nor what it imports may use a third-party package.
 """
 
 import json
@@ -21,19 +22,21 @@ from clawbus_runner.sandbox.confinement import process_tree
 from clawbus_runner.sandbox.confinement.launch import launch
 from clawbus_runner.sandbox.confinement.seccomp_notify import SeccompNotifier
 from clawbus_runner.sandbox.git_access import git_credentials
-from clawbus_runner.sandbox.git_access.git_stub import DOOR_VARIABLE
-from clawbus_runner.sandbox.plan import Plan
+from clawbus_runner.sandbox.git_access.git_stub import SOCKET_VARIABLE
+from clawbus_runner.sandbox.plan import CommandPlan
 
 MOST_OUTPUT_MIB = 64
-GLANCE_SECONDS = 0.1
+POLL_SECONDS = 0.1
 STOPPED = "It was stopped."
 
 
 class CommandMonitor:
-    def __init__(self, plan: Plan) -> None:
+    """Runs one command to its end, and writes the result into the command's folder."""
+
+    def __init__(self, plan: CommandPlan) -> None:
         self._plan = plan
-        self._job = CommandFolder(Path(plan["job"]))
-        self._transcript = command_output.Writer(self._job.output, plan["secrets"])
+        self._command = CommandFolder(Path(plan["folder"]))
+        self._output_writer = command_output.OutputWriter(self._command.output, plan["secrets"])
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
         self._groups: list[int] = []
@@ -47,7 +50,7 @@ class CommandMonitor:
         try:
             code = self._wait_for(self._start())
             # Outside confinement, the owner's tools may start daemons, as they would from a terminal.
-            if code is not None and not self._plan["walls"]:
+            if code is not None and not self._plan["policy"]:
                 self._groups.clear()
             elif code is not None and process_tree.reap()[1]:
                 notes.append("What it left running was ended; use background for that.")
@@ -56,25 +59,25 @@ class CommandMonitor:
         if self._groups:
             process_tree.kill_all(self._groups)
         with suppress(OSError):
-            while self._transcript.size < MOST_OUTPUT_MIB << 20 and self._read_output():
+            while self._output_writer.size < MOST_OUTPUT_MIB << 20 and self._read_output():
                 pass
-        self._transcript.write(b"", last=True)
+        self._output_writer.write(b"", last=True)
         if self._notifier and (refused := self._notifier.refused_programs):
             notes.append(f"Beside git's credentials only git may run, so not: {', '.join(refused)[:200]}.")
-        walls = self._plan["walls"]
+        policy = self._plan["policy"]
         try:  # The result is logged next, and must not outlast the files that the command wrote.
-            durable.sync_file_systems(walls["writable"] if walls else [self._plan["workdir"], Path.home()])
+            durable.sync_file_systems(policy["writable"] if policy else [self._plan["workdir"], Path.home()])
         except OSError as error:
             notes.append(f"The disk may not hold what it wrote: {error.strerror}.")
-        self._job.finish(code, " ".join([self._cut_short, *notes]).strip())
-        self._job.remove_scratch()
+        self._command.finish(code, " ".join([self._cut_short, *notes]).strip())
+        self._command.remove_scratch()
 
     def _start(self) -> int:
         plan = self._plan
         process_tree.adopt_orphans()
-        self._watch(0, self._read_leash)
+        self._watch(0, self._read_runner_pipe)
         self._watch_signals()
-        door = self._open_door() if plan["git"]["owner_environment"] is not None else None
+        git_socket = self._open_git_socket() if plan["git"]["owner_environment"] is not None else None
         stdin, feed = os.pipe()
         if plan["takes_input"]:
             self._input = feed
@@ -86,31 +89,31 @@ class CommandMonitor:
         self._watch(self._output, self._read_output)
         pid, listener = launch(plan, stdin, output)
         self._groups.append(pid)
-        for descriptor in (stdin, output, *([door] if door else [])):
+        for descriptor in (stdin, output, *([git_socket] if git_socket else [])):
             os.close(descriptor)
-        if listener is not None and plan["walls"]:
-            self._notifier = SeccompNotifier(listener, plan["walls"], plan["git"])
+        if listener is not None and plan["policy"]:
+            self._notifier = SeccompNotifier(listener, plan["policy"], plan["git"])
             self._watch(listener, self._notifier.answer_one)
         return pid
 
     def _wait_for(self, pid: int) -> int | None:
-        deadline, next_glance = time.monotonic() + self._plan["seconds"], 0.0
+        deadline, next_poll = time.monotonic() + self._plan["seconds"], 0.0
         while (code := process_tree.reap()[0].get(pid)) is None and not self._cut_short:
-            ready = dict(self._poll.poll(GLANCE_SECONDS * 1000))
+            ready = dict(self._poll.poll(POLL_SECONDS * 1000))
             # In the order of watching, so that a password is known before the output that holds it.
             for descriptor, handler in list(self._handlers.items()):
                 if ready.get(descriptor, 0) & select.POLLIN or (descriptor == 0 and 0 in ready):
                     handler()
                 elif descriptor in ready:
                     self._unwatch(descriptor)
-            if time.monotonic() >= next_glance:
-                next_glance = time.monotonic() + GLANCE_SECONDS
+            if time.monotonic() >= next_poll:
+                next_poll = time.monotonic() + POLL_SECONDS
                 self._feed_input()
-                if self._job.stop_file.exists() or not self._job.folder.exists():
+                if self._command.stop_file.exists() or not self._command.folder.exists():
                     self._cut_short = STOPPED
             if time.monotonic() > deadline:
                 self._cut_short = f"It was ended at its time limit of {self._plan['seconds']:g} s."
-            if self._transcript.size >= MOST_OUTPUT_MIB << 20:
+            if self._output_writer.size >= MOST_OUTPUT_MIB << 20:
                 self._cut_short = f"It was ended at the limit of {MOST_OUTPUT_MIB} MiB of output."
         return None if self._cut_short else code
 
@@ -133,14 +136,15 @@ class CommandMonitor:
         signal.signal(signal.SIGTERM, stop)
         self._watch(woken, lambda: os.read(woken, 4096))
 
-    def _read_leash(self) -> None:
+    def _read_runner_pipe(self) -> None:
+        """Stops the command if the runner has closed the pipe. Any data there releases it instead."""
         if not os.read(0, 64):
             self._cut_short = STOPPED
         self._unwatch(0)
 
     def _read_output(self) -> bool:
         if data := os.read(self._output, 65536):
-            self._transcript.write(data)
+            self._output_writer.write(data)
         else:
             self._unwatch(self._output)
         return bool(data)
@@ -148,8 +152,8 @@ class CommandMonitor:
     def _feed_input(self) -> None:
         if self._input is None:
             return
-        complete, pending = self._job.end_of_input_file.exists(), b""
-        with suppress(FileNotFoundError), self._job.input_file.open("rb") as file:
+        complete, pending = self._command.end_of_input_file.exists(), b""
+        with suppress(FileNotFoundError), self._command.input_file.open("rb") as file:
             file.seek(self._input_sent)
             pending = file.read(65536)
         if pending:
@@ -159,21 +163,21 @@ class CommandMonitor:
             os.close(self._input)
             self._input = None
 
-    def _open_door(self) -> int:
+    def _open_git_socket(self) -> int:
         """Returns the command's end of the socket over which git asks for credentials."""
-        door, theirs = socket.socketpair()
+        git_socket, theirs = socket.socketpair()
         theirs.set_inheritable(True)
-        self._plan["environment"][DOOR_VARIABLE] = str(theirs.fileno())
+        self._plan["environment"][SOCKET_VARIABLE] = str(theirs.fileno())
         learnt, passwords = os.pipe()
 
         def hide() -> None:
             for password in os.read(learnt, 65536).decode(errors="replace").splitlines():
-                self._transcript.hide(password)
+                self._output_writer.hide(password)
 
         def answer() -> None:
-            knock, descriptors, _, _ = socket.recv_fds(door, 1, 4)
-            if not knock:
-                self._unwatch(door.fileno())
+            signal_byte, descriptors, _, _ = socket.recv_fds(git_socket, 1, 4)
+            if not signal_byte:
+                self._unwatch(git_socket.fileno())
             elif pid := os.fork():
                 self._groups.append(pid)
             else:
@@ -189,14 +193,14 @@ class CommandMonitor:
                 os.close(descriptor)
 
         self._watch(learnt, hide)
-        self._watch(door.fileno(), answer)
+        self._watch(git_socket.fileno(), answer)
         return theirs.detach()
 
 
 def main() -> None:
     # The plan has its length before it, so that a release that follows stays unread.
     length = int(os.read(0, 10))
-    order = b""
-    while len(order) < length:
-        order += os.read(0, length - len(order)) or sys.exit(1)
-    CommandMonitor(json.loads(order)).run()
+    data = b""
+    while len(data) < length:
+        data += os.read(0, length - len(data)) or sys.exit(1)
+    CommandMonitor(json.loads(data)).run()

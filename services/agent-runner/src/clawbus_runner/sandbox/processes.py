@@ -1,4 +1,4 @@
-"""A session's commands, as any runner sees them."""
+"""Starts, lists and stops a session's commands. Any runner can, since all that they share is a folder."""
 
 import asyncio
 import fcntl
@@ -18,7 +18,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.home.command_folder import CommandFolder, commands_folder
 from clawbus_common.home.paths import Home
-from clawbus_runner.sandbox.plan import Plan, python_running
+from clawbus_runner.sandbox.plan import CommandPlan, python_running
 
 MOST_IN_SESSION = 8
 MOST_IN_ALL = 32
@@ -32,11 +32,11 @@ def session_folder(home: Home, session_key: str) -> Path:
 
 
 def commands_of(home: Home, session_key: str) -> list[CommandFolder]:
-    """Oldest first."""
-    return _jobs(session_folder(home, session_key), "*")
+    """Returns a session's commands, oldest first."""
+    return _commands(session_folder(home, session_key), "*")
 
 
-def _jobs(folder: Path, pattern: str) -> list[CommandFolder]:
+def _commands(folder: Path, pattern: str) -> list[CommandFolder]:
     return [CommandFolder(path) for path in sorted(folder.glob(pattern), key=_started)]
 
 
@@ -49,16 +49,17 @@ def _started(folder: Path) -> float:
 
 async def stop_all(home: Home, session_key: str) -> int:
     """Ends the session's commands, whichever runner started them, and says how many there were."""
-    running = [job for job in commands_of(home, session_key) if job.running]
+    running = [command for command in commands_of(home, session_key) if command.running]
     await stop(*running)
     return len(running)
 
 
-async def stop(*jobs: CommandFolder) -> None:
-    for job in jobs:
+async def stop(*commands: CommandFolder) -> None:
+    """Asks the monitors of these commands to end them, and waits briefly for that."""
+    for command in commands:
         with suppress(FileNotFoundError):
-            job.stop_file.touch()
-    await wait_until(lambda: not any(job.running for job in jobs), STOP_SECONDS)
+            command.stop_file.touch()
+    await wait_until(lambda: not any(command.running for command in commands), STOP_SECONDS)
 
 
 async def wait_until(condition: Callable[[], bool], seconds: float) -> None:
@@ -67,30 +68,34 @@ async def wait_until(condition: Callable[[], bool], seconds: float) -> None:
         await asyncio.sleep(0.05)
 
 
-def discard(job: CommandFolder) -> None:
-    job.remove_scratch()
-    shutil.rmtree(job.folder, ignore_errors=True)
+def discard(command: CommandFolder) -> None:
+    """Deletes an ended command's folder and its temporary files."""
+    command.remove_scratch()
+    shutil.rmtree(command.folder, ignore_errors=True)
 
 
 @contextmanager
-def new_job(
-    home: Home, session_key: str, command: str, *, background: bool
+def new_command(
+    home: Home, session_key: str, command_line: str, *, background: bool
 ) -> Iterator[tuple[CommandFolder, int]]:
-    """A job that counts as running, and the locked descriptor that its keeper must inherit."""
+    """Makes a command's folder. Gives it with the locked descriptor that its monitor must inherit.
+
+    The command counts as running for as long as that is open.
+    """
     session = session_folder(home, session_key)
     session.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    job = CommandFolder(session / secrets.token_hex(4))
+    command = CommandFolder(session / secrets.token_hex(4))
     with _locked(session.parent, os.O_RDONLY):
         if background:
             _make_room(session)
-        job.output.mkdir(parents=True)
-        job.command_file.write_text(command, encoding="utf-8")
+        command.output.mkdir(parents=True)
+        command.command_file.write_text(command_line, encoding="utf-8")
         if background:
-            job.background_file.touch()
-        lock = os.open(job.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+            command.background_file.touch()
+        lock = os.open(command.lock_file, os.O_RDWR | os.O_CREAT, 0o600)
         fcntl.flock(lock, fcntl.LOCK_EX)
     try:
-        yield job, lock
+        yield command, lock
     finally:
         os.close(lock)
 
@@ -106,8 +111,12 @@ def _locked(path: Path, flags: int) -> Iterator[None]:
 
 
 def _make_room(session: Path) -> None:
-    running = [job for job in _jobs(session.parent, "*/*") if job.background_file.exists() and job.running]
-    if sum(job.folder.parent == session for job in running) >= MOST_IN_SESSION:
+    running = [
+        command
+        for command in _commands(session.parent, "*/*")
+        if command.background_file.exists() and command.running
+    ]
+    if sum(command.folder.parent == session for command in running) >= MOST_IN_SESSION:
         raise ClawbusError(f"This session has {MOST_IN_SESSION} background commands. Kill one with process.")
     if len(running) >= MOST_IN_ALL:
         raise ClawbusError(f"{MOST_IN_ALL} background commands are running in all. Wait for one to end.")
@@ -119,28 +128,32 @@ def sweep(home: Home, session_key: str) -> None:
     if not session.parent.exists():
         return
     with _locked(session.parent, os.O_RDONLY):
-        old = [job for job in _jobs(session.parent, "*/*") if _changed(job) < time.time() - KEPT_SECONDS]
-        for job in old + _jobs(session, "*")[:-KEPT_IN_SESSION]:
-            if not job.running:
-                discard(job)
+        old = [
+            command
+            for command in _commands(session.parent, "*/*")
+            if _changed(command) < time.time() - KEPT_SECONDS
+        ]
+        for command in old + _commands(session, "*")[:-KEPT_IN_SESSION]:
+            if not command.running:
+                discard(command)
         for folder in session.parent.iterdir():
             with suppress(OSError):
                 folder.rmdir()
 
 
-def _changed(job: CommandFolder) -> float:
+def _changed(command: CommandFolder) -> float:
     try:
-        return job.folder.stat().st_mtime
+        return command.folder.stat().st_mtime
     except FileNotFoundError:
         return 0
 
 
-class Leash:
-    """Starts a keeper, which ends its command when this pipe closes, however the runner dies."""
+class MonitorHandle:
+    """Starts a monitor and holds a pipe to it. The command ends when that closes, however the runner dies."""
 
-    def __init__(self, plan: Plan, lock: int) -> None:
+    def __init__(self, plan: CommandPlan, lock: int) -> None:
         # Not asyncio's subprocess, which kills what is still running when the loop closes.
-        keeper = subprocess.Popen(
+        monitor = subprocess.Popen(
             python_running("clawbus_runner.sandbox.monitor"),
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -149,18 +162,19 @@ class Leash:
             cwd="/",
             start_new_session=True,
         )
-        assert keeper.stdin
-        self._pipe = keeper.stdin
+        assert monitor.stdin
+        self._pipe = monitor.stdin
         self._ended: Future[int] = Future()
         self._ended.set_running_or_notify_cancel()
-        threading.Thread(target=lambda: self._ended.set_result(keeper.wait()), daemon=True).start()
-        order = json.dumps(plan)
-        self._send(f"{len(order):10}{order}")
+        threading.Thread(target=lambda: self._ended.set_result(monitor.wait()), daemon=True).start()
+        data = json.dumps(plan)
+        self._send(f"{len(data):10}{data}")
 
     async def wait(self, seconds: float | None) -> bool:
-        """Whether the command has ended in that time."""
+        """Waits up to `seconds`, and says whether the command has ended."""
         with suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.wrap_future(self._ended), seconds)
+            async with asyncio.timeout(seconds):
+                await asyncio.wrap_future(self._ended)
         return self._ended.done()
 
     def release(self) -> None:

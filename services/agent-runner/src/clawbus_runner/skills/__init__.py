@@ -1,1 +1,1 @@
-"""Finds the skills that an agent has, and tells the model of them."""
+"""Finds the skills that an agent has, and says which of them can work here."""

@@ -19,6 +19,7 @@ from pydantic.alias_generators import to_camel
 
 from clawbus_common.config.source import dotted
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 FILE_NAMES = ("SKILL.md", "skill.md")
 LARGEST_FILE = 256 * 1024
@@ -31,7 +32,7 @@ PROSE = re.compile(r"^(description|argument-hint):[ \t]+(?=[^\s\"'|>])", re.MULT
 
 
 class BrokenSkill(ClawbusError):
-    pass
+    """A SKILL.md cannot be read. The message says why."""
 
 
 def _as_list(value: Any) -> Any:
@@ -42,7 +43,9 @@ Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Line = Annotated[str, BeforeValidator(lambda v: " ".join(v.split()) if isinstance(v, str) else v)]
 
 
-class Part(BaseModel):
+class FrontMatterModel(BaseModel):
+    """A part of the front matter, in which a blank value counts as missing."""
+
     model_config = ConfigDict(frozen=True, alias_generator=to_camel)
 
     @model_validator(mode="before")
@@ -53,14 +56,16 @@ class Part(BaseModel):
         return data
 
 
-class Requires(Part):
+class Requires(FrontMatterModel):
     bins: Words = ()
     any_bins: Words = ()
     env: Words = ()
     config: Words = ()
 
 
-class Gates(Part):
+class Gates(FrontMatterModel):
+    """What a skill needs in order to be offered."""
+
     os: Words = ()
     always: bool = False
     requires: Requires = Requires()
@@ -68,11 +73,13 @@ class Gates(Part):
     skill_key: str | None = None
 
 
-class Metadata(Part):
+class Metadata(FrontMatterModel):
     gates: Gates = Field(Gates(), validation_alias=AliasChoices("clawbus", "openclaw", "clawdbot", "clawdis"))
 
 
-class Manifest(Part):
+class Manifest(FrontMatterModel):
+    """The front matter of a SKILL.md."""
+
     name: Line = Field("", max_length=100)
     description: Line = Field(min_length=1)
     user_invocable: bool = Field(True, validation_alias="user-invocable")
@@ -85,17 +92,17 @@ class Manifest(Part):
 
 
 def parse(data: bytes) -> tuple[Manifest, str]:
-    """The front matter and the body. Raises `BrokenSkill`."""
+    """Returns a SKILL.md's front matter and its body. Raises `BrokenSkill`."""
     if len(data) > LARGEST_FILE:
-        raise BrokenSkill("SKILL.md is larger than 256 KB; move the details to files beside it")
+        raise BrokenSkill(tr("SKILL.md is larger than 256 KB; move the details to files beside it"))
     try:
         text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
     except UnicodeDecodeError:
-        raise BrokenSkill("SKILL.md is not UTF-8 text; save it as UTF-8") from None
+        raise BrokenSkill(tr("SKILL.md is not UTF-8 text; save it as UTF-8")) from None
     if not (found := FRONT_MATTER.match(text)):
-        raise BrokenSkill("SKILL.md must start with its name and description between two lines of ---")
+        raise BrokenSkill(tr("SKILL.md must start with its name and description between two lines of ---"))
     if len(found[1]) > LONGEST_FRONT_MATTER:
-        raise BrokenSkill("the front matter of SKILL.md is longer than 16 KB")
+        raise BrokenSkill(tr("the front matter of SKILL.md is longer than 16 KB"))
     # Text copied from a web page, or typed in Chinese, has spaces that YAML takes for letters.
     return _manifest(re.sub("[\u00a0\u3000]", " ", found[1])), text[found.end() :].strip()
 
@@ -105,12 +112,14 @@ def _manifest(front_matter: str) -> Manifest:
     try:
         return Manifest.model_validate(_fields(front_matter))
     except RecursionError:
-        raise BrokenSkill("the front matter of SKILL.md is nested too deeply") from None
+        raise BrokenSkill(tr("the front matter of SKILL.md is nested too deeply")) from None
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         if problem["type"] == "missing":
-            raise BrokenSkill("the front matter of SKILL.md has no description") from None
-        raise BrokenSkill(f"{dotted(problem['loc'])} in SKILL.md is wrong: {problem['msg']}") from None
+            raise BrokenSkill(tr("the front matter of SKILL.md has no description")) from None
+        raise BrokenSkill(
+            tr("{key} in SKILL.md is wrong: {cause}", key=dotted(problem["loc"]), cause=problem["msg"])
+        ) from None
 
 
 def _fields(front_matter: str) -> dict[str, Any]:
@@ -127,11 +136,18 @@ def _fields(front_matter: str) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         line = mark.buffer.splitlines()[mark.line].strip("\0 ") if mark else ""
-        near = f" near {line[:60]!r}" if line else ""
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise BrokenSkill(f"the front matter of SKILL.md is not valid YAML{near}: {cause}") from None
+        if line:
+            problem = tr(
+                "the front matter of SKILL.md is not valid YAML near {line!r}: {cause}",
+                line=line[:60],
+                cause=cause,
+            )
+        else:
+            problem = tr("the front matter of SKILL.md is not valid YAML: {cause}", cause=cause)
+        raise BrokenSkill(problem) from None
     if not isinstance(fields, dict):
-        raise BrokenSkill("the front matter of SKILL.md must be lines of key: value")
+        raise BrokenSkill(tr("the front matter of SKILL.md must be lines of key: value"))
     if isinstance(fields.get("metadata"), str):
         with suppress(ValueError):
             metadata = json5.loads(fields["metadata"])

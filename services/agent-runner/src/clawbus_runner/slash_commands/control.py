@@ -6,6 +6,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events.approval_answers import code_and_rest, verdict_in
 from clawbus_common.events.messages import Cancellation
 from clawbus_common.events.steering import CommandAnswered, Verdict
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_common.text.slash_commands import COMMANDS
 from clawbus_runner.context import team
 from clawbus_runner.context.session_summary import write_summary
@@ -14,16 +15,29 @@ from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
 from clawbus_runner.slash_commands.preferences import named_model
 from clawbus_runner.team import transcripts
 
+CONFIRMATIONS: dict[Verdict, str] = {
+    "once": translatable("Approved, once."),
+    "task": translatable("Approved for this task."),
+    "always": translatable("Approved from now on."),
+    "deny": translatable("Denied."),
+}
+
 
 async def new(call: Invocation) -> CommandAnswered:
+    """Handles `/new`: leaves a summary of the conversation, and clears the history."""
     model = named_model(call) if call.argument else call.context.state.preferences.model
     if call.context.state.audience == call.context.scope.audience:
         await write_summary(call.context, call.context.state.history)
-    text = f"Started a new conversation, with {model}." if model else "Started a new conversation."
+    text = (
+        tr("Started a new conversation, with {model}.", model=model)
+        if model
+        else tr("Started a new conversation.")
+    )
     return call.answer(text, effect="reset", model=model)
 
 
 async def stop(call: Invocation) -> CommandAnswered:
+    """Handles `/stop`: ends the turn and its commands, and drops the waiting messages."""
     state, scope = call.context.state, call.context.scope
     assert state.command
     # What a colleague cancels is its own request, and not what else runs in this session.
@@ -31,19 +45,19 @@ async def stop(call: Invocation) -> CommandAnswered:
     if ends_all:
         await stop_all(scope.config.home, scope.session_key)
     dropped = sum(waiting.seq < state.command.seq for waiting in state.queue)
-    return call.answer(
-        "Stopped." + (f" Waiting messages dropped: {dropped}." if dropped else ""), effect="stop"
-    )
+    text = tr("Stopped. Waiting messages dropped: {count}.", count=dropped) if dropped else tr("Stopped.")
+    return call.answer(text, effect="stop")
 
 
 async def subagents(call: Invocation) -> CommandAnswered:
+    """Handles `/subagents`: lists or kills sub-agents, or shows one's last messages."""
     state = call.context.state
     match call.argument.split(maxsplit=1):
         case [] | ["list"]:
             return call.answer(transcripts.children_overview(state))
         case ["kill", target]:
             killed = transcripts.running_work(state, target)
-            return call.answer(f"Killed: {', '.join(killed)}.", kills=killed)
+            return call.answer(tr("Killed: {names}.", names=", ".join(killed)), kills=killed)
         case ["log", target]:
             keys = [key for work, (key, _) in state.children.items() if target in (work, key)]
             if keys:
@@ -51,31 +65,32 @@ async def subagents(call: Invocation) -> CommandAnswered:
                     call.log, keys[0], call.context.scope.audience, 20, tools=True
                 )
                 return call.answer(text).model_copy(update={"borrowed": tuple(sorted(sources))})
-            raise ClawbusError(
-                f"No sub-agent here is called {target[:80]!r}.\n{transcripts.children_overview(state)}"
-            )
-    raise ClawbusError(f"Use /subagents {COMMANDS['subagents'].usage}.")
+            problem = tr("No sub-agent here is called {name!r}.", name=target[:80])
+            raise ClawbusError(f"{problem}\n{transcripts.children_overview(state)}")
+    raise ClawbusError(tr("Use /subagents {usage}.", usage=COMMANDS["subagents"].usage))
 
 
 async def pipeline(call: Invocation) -> CommandAnswered:
-    """The router starts a pipeline, so this answers only where it could not."""
+    """Handles a `/pipeline` that the router could not start, by listing the pipelines."""
     call.require_owner()
     config = call.context.config
     lines = [f"{name}: {team.order_of(config, name)}" for name in config.pipelines]
     text = (
-        f"Run one with `/pipeline NAME TASK`.\n{listed(lines)}" if lines else "The config has no pipelines."
+        tr("Run one with `/pipeline NAME TASK`.\n{list}", list=listed(lines))
+        if lines
+        else tr("The config has no pipelines.")
     )
     if call.argument:
-        raise ClawbusError(f"That needs a pipeline's name, and then a task. {text}")
+        raise ClawbusError(tr("That needs a pipeline's name, and then a task. {help}", help=text))
     return call.answer(text)
 
 
 async def approve(call: Invocation) -> CommandAnswered:
+    """Handles `/approve`: gives the owner's verdict on the question that is waiting."""
     call.require_owner()
     turn, (code, rest) = call.context.state.turn, code_and_rest(call.argument)
     question = turn.question if turn else None
     if question is None or code not in (None, question.needed.code):
-        raise ClawbusError("No such request is waiting. It may have been answered, or have expired.")
+        raise ClawbusError(tr("No such request is waiting. It may have been answered, or have expired."))
     verdict: Verdict = verdict_in(rest) or choose(rest or "once", get_args(Verdict))
-    said = {"once": "Approved, once.", "task": "Approved for this task.", "always": "Approved from now on."}
-    return call.answer(said.get(verdict, "Denied."), verdict=(question.needed.code, verdict))
+    return call.answer(tr(CONFIRMATIONS[verdict]), verdict=(question.needed.code, verdict))

@@ -4,10 +4,12 @@ from typing import get_args
 
 from clawbus_common.events.session import Thinking
 from clawbus_common.events.steering import CommandAnswered, Verbosity
+from clawbus_common.text.i18n import tr
 from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
 
 
 def named_model(call: Invocation) -> str | None:
+    """Returns the model that the owner's argument names, or None for the agent's usual one."""
     call.require_owner()
     if call.argument.lower() in ("default", "reset"):
         return None
@@ -21,26 +23,28 @@ async def model(call: Invocation) -> CommandAnswered:
     config = call.context.config
     if call.argument and call.argument.lower() not in ("list", "status"):
         ref = named_model(call)
-        return call.answer(
-            f"The model is now {ref or config.model_chain(call.context.scope.agent)[0]}.", model=ref
-        )
-    known = config.known_models
-    return call.answer(
-        f"The model is {call.context.settings.models[0].ref}. Configured:\n{listed(list(known))}"
-    )
+        shown = ref or config.model_chain(call.context.scope.agent)[0]
+        return call.answer(tr("The model is now {model}.", model=shown), model=ref)
+    current, known = call.context.settings.models[0].ref, listed(list(config.known_models))
+    return call.answer(tr("The model is {model}. Configured:\n{list}", model=current, list=known))
 
 
 async def think(call: Invocation) -> CommandAnswered:
     if not call.argument:
-        return call.answer(f"Thinking is {call.context.settings.thinking or 'left to the model'}.")
+        if current := call.context.settings.thinking:
+            return call.answer(tr("Thinking is {level}.", level=current))
+        return call.answer(tr("Thinking is left to the model."))
     call.require_owner()
     level = choose(call.argument, (*get_args(Thinking), "default"))
-    return call.answer(f"Thinking is now {level}.", thinking=None if level == "default" else level)
+    return call.answer(
+        tr("Thinking is now {level}.", level=level), thinking=None if level == "default" else level
+    )
 
 
 async def verbose(call: Invocation) -> CommandAnswered:
     if not call.argument:
         level = call.context.state.preferences.verbose or call.context.config.agents.defaults.verbose_default
-        return call.answer(f"Verbose is {level}. It can be: {', '.join(get_args(Verbosity))}.")
+        choices = ", ".join(get_args(Verbosity))
+        return call.answer(tr("Verbose is {level}. It can be: {choices}.", level=level, choices=choices))
     level = choose(call.argument, get_args(Verbosity))
-    return call.answer(f"Verbose is now {level}.", verbose=level)
+    return call.answer(tr("Verbose is now {level}.", level=level), verbose=level)

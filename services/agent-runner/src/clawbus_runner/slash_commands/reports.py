@@ -2,10 +2,20 @@
 
 from clawbus_common.contracts.costs import COSTS, CostRequest
 from clawbus_common.events.steering import CommandAnswered
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_common.text.slash_commands import COMMANDS
 from clawbus_runner.core import history, steering
 from clawbus_runner.core.prompt import fixed_tokens
+from clawbus_runner.core.state import State
 from clawbus_runner.slash_commands.invocation import Invocation, listed
+
+USAGE_HEADINGS = {
+    "day": translatable("By day:"),
+    "agent": translatable("By agent:"),
+    "model": translatable("By model:"),
+    "person": translatable("By person:"),
+    "task": translatable("By task:"),
+}
 
 
 async def status(call: Invocation) -> CommandAnswered:
@@ -13,106 +23,129 @@ async def status(call: Invocation) -> CommandAnswered:
     await context.check_budgets()
     primary, *fallbacks = context.settings.models
     used = fixed_tokens((await context.prompts())[0]) + history.size(state.history)
-    doing = "idle"
-    if state.turn:
-        question = state.turn.question
-        doing = (
-            f"waiting for /approve {question.needed.code}"
-            if question
-            else f"working, step {state.turn.steps + 1}"
-        )
-    waiting = sum(steering.timing(each.message) != "at_once" for each in state.queue)
+    thinking, window = context.settings.thinking, primary.context_window
+    others = ", ".join(model.ref for model in fallbacks)
     lines = [
-        f"Session: {context.scope.session_key}",
-        f"Model: {primary.ref}"
-        + (f", then {', '.join(model.ref for model in fallbacks)}" if fallbacks else ""),
-        f"Thinking: {context.settings.thinking or 'as the model likes'}",
-        f"Context: about {used:,} of {primary.context_window:,} tokens ({used / primary.context_window:.0%})",
-        f"Used so far: {state.usage.input_tokens:,} tokens in, {state.usage.output_tokens:,} out",
-        f"Now: {doing}; messages waiting: {waiting}",
+        tr("Session: {key}", key=context.scope.session_key),
+        tr("Model: {model}, then {fallbacks}", model=primary.ref, fallbacks=others)
+        if fallbacks
+        else tr("Model: {model}", model=primary.ref),
+        tr("Thinking: {level}", level=thinking) if thinking else tr("Thinking: as the model likes"),
+        tr(
+            "Context: about {used:,} of {window:,} tokens ({share:.0%})",
+            used=used,
+            window=window,
+            share=used / window,
+        ),
+        tr(
+            "Used so far: {input:,} tokens in, {output:,} out",
+            input=state.usage.input_tokens,
+            output=state.usage.output_tokens,
+        ),
+        _activity(state),
         *(
-            f"Waiting for {work.began.message.agent_id}: {work.began.label}"
+            tr("Waiting for {agent}: {task}", agent=work.began.message.agent_id, task=work.began.label)
             for work in state.work.values()
             if not work.report
         ),
-        *(f"Begun: {line}" for line in state.ongoing.values()),
+        *(tr("Begun: {work}", work=line) for line in state.ongoing.values()),
     ]
     if context.scope.audience.kind == "owner" and (problem := context.scope.config.problem):
-        lines.append(f"The last good config is in use. {problem}")
+        lines.append(tr("The last good config is in use. {problem}", problem=problem))
     return call.answer(listed(lines))
 
 
+def _activity(state: State) -> str:
+    count = sum(steering.timing(each.message) != "at_once" for each in state.queue)
+    if not state.turn:
+        return tr("Now: idle; messages waiting: {count}", count=count)
+    if question := state.turn.question:
+        return tr(
+            "Now: waiting for /approve {code}; messages waiting: {count}",
+            code=question.needed.code,
+            count=count,
+        )
+    return tr("Now: working, step {step}; messages waiting: {count}", step=state.turn.steps + 1, count=count)
+
+
 async def usage(call: Invocation) -> CommandAnswered:
-    """The owner sees everything. Anyone else, and the owner in a group, sees only that audience's share."""
+    """Handles `/usage`. Anyone but the owner, and the owner in a group, sees only that audience's share."""
     context, ledger = call.context, call.context.resources.models.ledger
     audience, today = context.scope.audience, ledger.today
     only = None if audience.kind == "owner" else str(audience)
     report = await COSTS.call(call.log, CostRequest(since=today.replace(day=1), audience=only), timeout=10)
+    spent_today = next((row.in_words() for row in report.by["day"] if row.name == str(today)), None)
     lines = [
-        f"Today: {next((row.in_words() for row in report.by['day'] if row.name == str(today)), 'nothing')}"
+        tr("Today: {spent}", spent=spent_today) if spent_today else tr("Today: nothing"),
+        tr("This month: {spent}", spent=report.total.in_words()),
     ]
-    lines.append(f"This month: {report.total.in_words()}")
     balances = await ledger.balances()
     limits = [limit for limit in context.limits() if limit.kind != "turn" and limit.is_visible]
-    lines += [f"Budget: {limit.standing(balances)}" for limit in limits]
+    lines += [tr("Budget: {standing}", standing=limit.standing(balances)) for limit in limits]
     text = listed(lines)
-    for group in () if only else ("day", "agent", "model", "person", "task"):
+    for group in () if only else USAGE_HEADINGS:
         rows = report.by[group][-7:] if group == "day" else report.by[group][:5]
         if rows:
-            text += f"\n\nBy {group}:\n{listed([f'{row.name}: {row.in_words()}' for row in rows])}"
+            text += f"\n\n{tr(USAGE_HEADINGS[group])}\n{listed([f'{row.name}: {row.in_words()}' for row in rows])}"
     return call.answer(text)
 
 
 async def context_use(call: Invocation) -> CommandAnswered:
+    """Handles `/context`: shows how many tokens each part of the prompt takes."""
     prompt, entries = (await call.context.prompts())[0], call.context.state.history
     tools = prompt.tool_tokens
     results = sum(entry.tokens for entry in entries if entry.event.type == "tool.finished")
     parts = [
         *prompt.sections,
-        (f"{len(prompt.tools)} tools", tools),
-        ("Conversation", history.size(entries) - results),
-        ("Tool results", results),
+        (tr("{count} tools", count=len(prompt.tools)), tools),
+        (tr("Conversation"), history.size(entries) - results),
+        (tr("Tool results"), results),
     ]
     window = call.context.settings.models[0].context_window
-    heading = f"About {sum(size for _, size in parts):,} of {window:,} tokens:\n"
-    return call.answer(heading + listed([f"{name}: {size:,}" for name, size in parts]))
+    heading = tr("About {used:,} of {window:,} tokens:", used=sum(size for _, size in parts), window=window)
+    return call.answer(heading + "\n" + listed([f"{name}: {size:,}" for name, size in parts]))
 
 
 async def tools(call: Invocation) -> CommandAnswered:
     context = call.context
     offered = [tool["function"]["name"] for tool in (await context.prompts())[0].tools]
-    text = f"Tools: {', '.join(f'`{name}`' for name in offered) or 'none'}"
+    parts = [tr("Tools: {names}", names=_in_backticks(offered) or tr("none"))]
     if left_out := [name for name in await context.tools() if name not in offered]:
-        text += f"\n\nToo much for this model: {', '.join(f'`{name}`' for name in left_out)}"
+        parts.append(tr("Too much for this model: {names}", names=_in_backticks(left_out)))
     if context.scope.audience.kind == "owner":
-        text += "".join(
-            f"\n\nMCP server {name}: {cause}" for name, cause in context.resources.mcp.problems().items()
-        )
-    return call.answer(text)
+        problems = context.resources.mcp.problems().items()
+        parts += [tr("MCP server {name}: {cause}", name=name, cause=cause) for name, cause in problems]
+    return call.answer("\n\n".join(parts))
 
 
 async def skill(call: Invocation) -> CommandAnswered:
     lines = [f"{each.name}: {each.description[:100]}" for each in call.context.skills if each.user_invocable]
     return call.answer(
-        f"Use one with `/skill NAME REQUEST`.\n{listed(lines)}" if lines else "There are no skills here."
+        tr("Use one with `/skill NAME REQUEST`.\n{list}", list=listed(lines))
+        if lines
+        else tr("There are no skills here.")
     )
 
 
 async def whoami(call: Invocation) -> CommandAnswered:
     message, scope = call.message, call.context.scope
+    who = f"{message.reply_to.channel}:{message.sender.id}"
     lines = [
-        f"You: {message.reply_to.channel}:{message.sender.id}, {'the owner' if message.from_owner else 'a guest'}",
-        f"Agent: {scope.agent.id}",
-        f"Session: {scope.session_key}",
-        f"Audience: {scope.audience}",
+        tr("You: {who}, the owner", who=who) if message.from_owner else tr("You: {who}, a guest", who=who),
+        tr("Agent: {agent}", agent=scope.agent.id),
+        tr("Session: {key}", key=scope.session_key),
+        tr("Audience: {audience}", audience=scope.audience),
     ]
     return call.answer(listed(lines))
 
 
 async def show_help(call: Invocation) -> CommandAnswered:
-    chinese = call.context.config.language == "zh"
     lines = [
-        f"{f'/{name} {command.usage}'.strip()}: {command.chinese if chinese else command.english}"
+        f"{f'/{name} {command.usage}'.strip()}: {tr(command.description)}"
         for name, command in COMMANDS.items()
     ]
     return call.answer(listed(lines))
+
+
+def _in_backticks(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,4 +1,4 @@
-"""What other sessions are doing, and what was said in them."""
+"""Reads other sessions for the `sessions_*` tools and for `/subagents`."""
 
 from collections import deque
 
@@ -10,16 +10,22 @@ from clawbus_common.events.messages import Cancellation, MessageAccepted
 from clawbus_common.events.session import ModelResponded, ToolFinished
 from clawbus_common.history.imported import unfolded
 from clawbus_common.history.lineage import history_of
+from clawbus_common.text.i18n import tr, translatable
 from clawbus_runner.core import tokens
 from clawbus_runner.core.state import State
 
 LINE_TOKENS = 500
+RUNNING = translatable("- {work} (running), {key}: {label}")
+ENDED = translatable("- {work} (ended), {key}: {label}")
 
 
 async def last_messages(
     log: Log, key: str, audience: Audience, count: int, *, tools: bool
 ) -> tuple[str, set[str]]:
-    """The text, and the subjects that it comes from. Another audience's session is as good as missing."""
+    """Returns a session's last messages as text, and the subjects that they come from.
+
+    Another audience's session counts as missing.
+    """
     subject = subjects.session(key)
     lines = deque[tuple[str, tuple[str, ...]]](maxlen=count)
     async for record in unfolded(history_of(log, subject)):
@@ -35,31 +41,33 @@ async def last_messages(
             case ToolFinished() if tools:
                 lines.append((f"[result of {event.name}] {event.text}", event.borrowed))
     if not lines:
-        raise ClawbusError(f"There is no session {key} here.")
+        raise ClawbusError(tr("There is no session {key} here.", key=key))
     text = "\n\n".join(tokens.shorten(line, LINE_TOKENS) for line, _ in lines)
     return text, {subject}.union(*(sources for _, sources in lines))
 
 
 def children_overview(state: State) -> str:
+    """Lists a session's sub-agents, one a line."""
     running = {
         work.id: (work.began.message.session_key, work.began.label)
         for work in state.work.values()
         if not work.report
     }
     lines = [
-        f"- {work} ({'running' if work in running else 'ended'}), {key}: {label}"
+        tr(RUNNING if work in running else ENDED, work=work, key=key, label=label)
         for work, (key, label) in {**state.children, **running}.items()
     ]
-    return "\n".join(lines) or "No sub-agent has been hired here."
+    return "\n".join(lines) or tr("No sub-agent has been hired here.")
 
 
 def running_work(state: State, target: str) -> tuple[str, ...]:
-    """The work that an id, a session key or `all` means."""
+    """Returns the ids of the running work that an id, a session key, a label or `all` means."""
     found = tuple(
         work.id
         for work in state.work.values()
         if not work.report and target in ("all", work.id, work.began.message.session_key, work.began.label)
     )
     if not found:
-        raise ClawbusError(f"Nothing called {target[:80]!r} is running.\n{children_overview(state)}")
+        problem = tr("Nothing called {name!r} is running.", name=target[:80])
+        raise ClawbusError(f"{problem}\n{children_overview(state)}")
     return found

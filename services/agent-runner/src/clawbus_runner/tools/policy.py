@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 from clawbus_runner.tools.tool import Scope, Tool
 
 FROM_MCP = "*__*"
@@ -43,6 +44,7 @@ PROFILES = {
 def permitted(
     tools: Iterable[Tool[Any]], scope: Scope, front_matter: str, only: tuple[str, ...] | None = None
 ) -> list[Tool[Any]]:
+    """Returns the tools that every allow-list names, that no deny-list does, and that the audience may have."""
     shared, own = scope.config.current.tools, scope.agent.tools
     file_allow, file_deny = _lists_in(front_matter)
     allow_lists = [(*PROFILES[own.profile or shared.profile or "full"], *shared.also_allow, *own.also_allow)]
@@ -70,16 +72,21 @@ def _matches(name: str, entries: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=64)
 def _lists_in(front_matter: str) -> tuple[tuple[str, ...] | None, tuple[str, ...]]:
-    """A list that cannot be read stops the turn: going on would hand out tools that were to be withheld."""
+    """Returns the `allow` and `deny` lists of TOOLS.md.
+
+    A list that cannot be read stops the turn: going on would hand out tools that were to be withheld.
+    """
     try:
         # Every value stays a string, whatever it looks like.
         data = yaml.load(front_matter, yaml.BaseLoader)
     except (yaml.YAMLError, ValueError, OverflowError, RecursionError) as error:
         cause = " ".join(str(error).split())
-        raise ClawbusError(f"The front matter of TOOLS.md is not valid YAML ({cause}). Correct it.") from None
+        raise ClawbusError(
+            tr("The front matter of TOOLS.md is not valid YAML ({cause}). Correct it.", cause=cause)
+        ) from None
     lists = data.get("tools", data) if isinstance(data, dict) else {}
     if not isinstance(lists, dict):
-        raise ClawbusError("In the front matter of TOOLS.md, put the lists under `allow` and `deny`.")
+        raise ClawbusError(tr("In the front matter of TOOLS.md, put the lists under `allow` and `deny`."))
     return _names(lists["allow"]) if lists.get("allow", "") != "" else None, _names(lists.get("deny", ""))
 
 
@@ -88,4 +95,4 @@ def _names(value: object) -> tuple[str, ...]:
         return tuple(value.replace(",", " ").replace("，", " ").split())
     if isinstance(value, list) and all(isinstance(name, str) for name in value):
         return tuple(value)
-    raise ClawbusError("In the front matter of TOOLS.md, `allow` and `deny` must be lists of tool names.")
+    raise ClawbusError(tr("In the front matter of TOOLS.md, `allow` and `deny` must be lists of tool names."))

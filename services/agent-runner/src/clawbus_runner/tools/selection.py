@@ -9,7 +9,7 @@ from clawbus_runner.tools.tool import Tool
 
 
 def selected(tools: Sequence[Tool[Any]], most: int, room: int, context: Callable[[], str]) -> list[Tool[Any]]:
-    """At most `most` tools within `room` tokens, in their own order, so that a provider's cache lasts.
+    """Returns at most `most` tools within `room` tokens, in their own order, so that a provider's cache lasts.
 
     Clawbus's and the device's come first, then those that `context` names. The servers share what is left
     equally, so one with hundreds of tools loses only its own.

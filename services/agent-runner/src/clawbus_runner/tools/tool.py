@@ -31,6 +31,8 @@ class ToolError(ClawbusError):
 
 
 class Arguments(BaseModel):
+    """The base of a tool's arguments. The model writes their names in camelCase."""
+
     model_config = ConfigDict(alias_generator=to_camel, coerce_numbers_to_str=True)
 
 
@@ -57,6 +59,8 @@ class Scope:
 
 @dataclass(frozen=True)
 class ToolContext(Scope):
+    """All that a tool may use during one call."""
+
     folders: Folders
     log: Log
     origin: Origin
@@ -70,6 +74,8 @@ class ToolContext(Scope):
 
 @dataclass(frozen=True)
 class Output:
+    """A call's result, where it is more than text."""
+
     text: str
     images: tuple[bytes, ...] = ()
     failed: bool = False
@@ -77,6 +83,7 @@ class Output:
     """Work that goes on after the call, by id, each with a line that outlives compaction."""
     ended: tuple[str, ...] = ()
     borrowed: tuple[str, ...] = ()
+    """The subjects of other sessions whose text this holds, so that `forget` finds the copy."""
     delegated: WorkBegan | None = None
     kills: tuple[str, ...] = ()
     data: str = ""
@@ -93,6 +100,8 @@ class Permission:
 
 @dataclass(frozen=True)
 class Tool(Generic[A]):
+    """A function that a model may call, with its schema and the rules for offering it."""
+
     name: str
     description: str
     arguments: type[A]

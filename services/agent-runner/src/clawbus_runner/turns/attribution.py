@@ -57,6 +57,7 @@ async def _store(log: Log, write: SharedWriteAnnounced) -> None:
 
 
 def _announcement(tool: str, arguments: Any, context: ToolContext) -> SharedWriteAnnounced | None:
+    """Describes a call that can write to shared memory, or returns None for any other."""
     config, path = context.config.current, None
     if tool not in MEANS or context.audience.kind != "owner":
         return None

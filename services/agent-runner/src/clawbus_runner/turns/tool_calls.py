@@ -23,6 +23,7 @@ from clawbus_common.events.work import WorkBegan
 from clawbus_common.runtime import images
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import mark_failed
+from clawbus_common.text.i18n import in_language, tr
 from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core import tokens
 from clawbus_runner.core.approvals import grants_for
@@ -49,6 +50,8 @@ LINE_WIDTH = {"on": 80, "full": 400}
 
 
 class ToolCallRun:
+    """One attempt at one of a model's tool calls."""
+
     def __init__(self, service: Service, context: TurnContext, turn: Turn, call_id: str) -> None:
         self._service = service
         self._context = context
@@ -57,6 +60,12 @@ class ToolCallRun:
         self._remark = ""
 
     async def run(self, claim: Claim) -> ToolFinished | ApprovalNeeded | WorkBegan:
+        """Returns the call's result, the question for the owner, or the work that it has delegated."""
+        # The model reads the result, so errors that are otherwise translated stay English.
+        with in_language("en"):
+            return await self._run(claim)
+
+    async def _run(self, claim: Claim) -> ToolFinished | ApprovalNeeded | WorkBegan:
         try:
             tool, arguments = await self._check()
             context = self._tool_context()
@@ -95,6 +104,7 @@ class ToolCallRun:
         return await self._finish(output)
 
     async def _check(self) -> tuple[Tool[Any], Any]:
+        """Returns the tool and its checked arguments, or raises the error that the model gets."""
         call, tools = self._call, await self._context.tools()
         # First, since a call that could not be read may have no name.
         if call.problem:
@@ -137,6 +147,7 @@ class ToolCallRun:
         return max(min(LONGEST_RESULT_TOKENS, room_for(state, model) // 4), 200)
 
     async def _ask(self, permission: Permission) -> ApprovalNeeded:
+        """Files a request for the owner's approval, and returns the question."""
         config, scope, turn = self._context.config, self._context.scope, self._turn
         if self._call.id in turn.approvals:
             raise ToolError("What this command needs has changed since the owner approved it. Ask again.")
@@ -154,11 +165,13 @@ class ToolCallRun:
         seconds = (
             scope.agent.tools.exec.approval_seconds or config.tools.exec.approval_seconds or APPROVAL_SECONDS
         )
+        with in_language(config.language):
+            question = _question(scope.agent.id, permission, code, seconds)
         return ApprovalNeeded(
             request=self._call.id,
             code=code,
             grant=permission.grant,
-            question=_question(scope.agent.id, permission, code, seconds),
+            question=question,
             expires=datetime.now(UTC) + timedelta(seconds=seconds),
             ask_at=ask_at,
         )
@@ -170,6 +183,7 @@ class ToolCallRun:
         return self._context.config.owners_chat(scope.agent.id)
 
     async def _save_grant(self) -> None:
+        """Adds the call's grant to the config, if the owner answered `always`."""
         approval, scope = self._turn.approvals.get(self._call.id), self._context.scope
 
         def save(grant: dict[str, Any]) -> None:
@@ -211,6 +225,7 @@ class ToolCallRun:
         return "\n".join(tokens.shorten(part, room) for part in parts)
 
     async def _show(self, mark: str, result: str | None = None, *, failed: bool = False) -> None:
+        """Sends a line of progress to the chat, if `/verbose` is on."""
         context, message, call = self._context, self._turn.message, self._call
         verbose = context.state.preferences.verbose or context.config.agents.defaults.verbose_default
         if verbose == "off" or self._turn.compacting.flushing:
@@ -247,9 +262,13 @@ def _question(agent_id: str, permission: Permission, code: str, seconds: float) 
     fence = "`" * 3
     while fence in command:
         fence += "`"
-    return (
-        f"{agent_id} asks to run:\n{fence}\n{command}\n{fence}\n"
-        f"It needs: {describe(permission.grant)}\n\n"
-        f"Answer `/approve {code}` and one of `once` (the default), `task`, `always` or `deny`, "
-        f"within {seconds / 60:g} minutes."
+    return tr(
+        "{agent} asks to run:\n{command}\nIt needs: {needs}\n\n"
+        "Answer `/approve {code}` and one of `once` (the default), `task`, `always` or `deny`, "
+        "within {minutes:g} minutes.",
+        agent=agent_id,
+        command=f"{fence}\n{command}\n{fence}",
+        needs=describe(permission.grant),
+        code=code,
+        minutes=seconds / 60,
     )

@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 import stat
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,21 +18,24 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.home import durable
 from clawbus_common.home.files import FileMissing, FileRefused, Folders
 from clawbus_common.home.paths import Home
+from clawbus_common.home.stamps import Stamp
+from clawbus_common.text.i18n import LANGUAGES, tr, translatable
 from clawbus_runner.workspace.record import PROMPT_FILES as PROMPT_FILES
 from clawbus_runner.workspace.record import WorkspaceRecord, has_prompt_files, predates_record
 
-MAKE_THE_AGENT = ("AGENTS.md", "SOUL.md", "IDENTITY.md")
-"""Every audience gets these from the agent's workspace. The others tell of the owner."""
+AGENT_FILES = ("AGENTS.md", "SOUL.md", "IDENTITY.md")
+"""The files that every audience gets from the agent's workspace. The others tell of the owner."""
 
 LARGEST_FILE = 1024 * 1024
-SETTLED_NANOSECONDS = 2 * 10**9
-"""Some file systems give two writes within this time the same stamp."""
+NOT_UTF8 = translatable("{name} is not UTF-8 text. Save it as UTF-8.")
 FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 LEADING_COMMENT = re.compile(r"\A\s*<!--.*?-->", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class WorkspaceFile:
+    """A prompt file, such as AGENTS.md, without its leading comment. One that is missing has no body."""
+
     name: str
     body: str = ""
     front_matter: str = ""
@@ -43,11 +45,11 @@ class WorkspaceFile:
     @property
     def is_template(self) -> bool:
         return any(
-            self == _parse(self.name, _templates(language).get(self.name, "")) for language in ("en", "zh")
+            self == _parse(self.name, _templates(language).get(self.name, "")) for language in LANGUAGES
         )
 
 
-Stamps = list[tuple[int, int, int] | None]
+Stamps = list[Stamp | None]
 _KNOWN: LRUCache[tuple[Path, str], tuple[Stamps, WorkspaceFile]] = LRUCache(
     8 * LARGEST_FILE, lambda known: 1000 + len(known[1].body) + len(known[1].front_matter)
 )
@@ -65,7 +67,7 @@ def prepare_workspace(config: Config, home: Home, agent: Agent) -> None:
 
 
 def make_workspace(config: Config, home: Home, agent: Agent) -> None:
-    """Makes the folder and its missing files. It overwrites nothing."""
+    """Makes the workspace folder and its missing files. It overwrites nothing."""
     workspace = config.workspace(home, agent)
     try:
         durable.make_folder(workspace)
@@ -76,18 +78,20 @@ def make_workspace(config: Config, home: Home, agent: Agent) -> None:
             if name.upper() not in present and (is_new or name != "BOOTSTRAP.md"):
                 durable.create(workspace / name, text)
     except OSError as error:
-        raise ClawbusError(f"Cannot set up the workspace {workspace}: {error.strerror}.") from None
+        raise ClawbusError(
+            tr("Cannot set up the workspace {folder}: {cause}.", folder=workspace, cause=error.strerror)
+        ) from None
     WorkspaceRecord(config, home, agent).note(had_files=has_prompt_files(workspace))
 
 
 def read_memories(folders: Folders) -> list[WorkspaceFile]:
-    """MEMORY.md and memory.md. On a disk that ignores case, or through a link, they are one."""
+    """Reads MEMORY.md and memory.md. On a disk that ignores case, or through a link, they are one."""
     first, second = read_file(folders, "MEMORY.md"), read_file(folders, "memory.md")
     return [first] if second.body == first.body or second.name == first.name else [first, second]
 
 
 def read_file(folders: Folders, name: str) -> WorkspaceFile:
-    """Each turn asks for every file, so one that has not changed is not read again."""
+    """Reads a prompt file. Each turn asks for every file, so one that has not changed is not read again."""
     key, stamps = (folders.workspace, name), _stamps(folders.workspace, name)
     if (known := _KNOWN.get(key)) and known[0] == stamps:
         return known[1]
@@ -96,13 +100,13 @@ def read_file(folders: Folders, name: str) -> WorkspaceFile:
         file = _read(folders, name)
     except FileRefused as error:
         return WorkspaceFile(name, f"[Not loaded: {error}]", problem=str(error))
-    if stamps:
+    if stamps and not file.problem:
         _KNOWN[key] = stamps, file
     return file
 
 
 def _stamps(workspace: Path, name: str) -> Stamps | None:
-    """None where a change might not show in them: behind a symlink, or just after a write."""
+    """Returns the stamps of a name's two spellings, or None if a change might not show in them."""
     stamps: Stamps = []
     for spelling in (name, name.lower()):
         try:
@@ -112,9 +116,9 @@ def _stamps(workspace: Path, name: str) -> Stamps | None:
             continue
         except OSError:
             return None
-        if not stat.S_ISREG(status.st_mode) or time.time_ns() - status.st_ctime_ns < SETTLED_NANOSECONDS:
+        if not stat.S_ISREG(status.st_mode) or not (stamp := Stamp.of(status)).is_settled():
             return None
-        stamps.append((status.st_ino, status.st_ctime_ns, status.st_size))
+        stamps.append(stamp)
     return stamps
 
 
@@ -133,22 +137,23 @@ def _read(folders: Folders, name: str) -> WorkspaceFile:
 
 
 def _damaged(file: WorkspaceFile) -> WorkspaceFile:
-    """One bad byte must not cost a whole memory, so what can be read stays."""
-    problem = f"{file.name} is not UTF-8 text. Save it as UTF-8."
+    """Marks a file that is not valid UTF-8. What can be read stays: one bad byte must not cost a whole memory."""
+    problem = tr(NOT_UTF8, name=file.name)
     # Going on without its lists would hand out tools that were to be withheld.
     if file.name.upper() == "TOOLS.MD" and "\0" in file.body:
         raise ClawbusError(problem)
-    return replace(
-        file, body=f"[Parts of this are unreadable. Tell the user: {problem}]\n{file.body}", problem=problem
-    )
+    remark = f"[Parts of this are unreadable. Tell the user: {NOT_UTF8.format(name=file.name)}]"
+    return replace(file, body=f"{remark}\n{file.body}", problem=problem)
 
 
-def claim_interview(home: Home, agent: Agent, interview: WorkspaceFile, conversation: str, now: bool) -> bool:
-    """BOOTSTRAP.md belongs to the first conversation that meets it. Without `now`, only looks."""
-    marker = home.root / "state" / f"bootstrap-{agent.id}-{sha256(interview.body.encode()).hexdigest()[:16]}"
+def claim_bootstrap(
+    home: Home, agent: Agent, bootstrap: WorkspaceFile, conversation: str, claims: bool
+) -> bool:
+    """Says whether BOOTSTRAP.md is for this conversation: it belongs to the first one that claims it."""
+    marker = home.root / "state" / f"bootstrap-{agent.id}-{sha256(bootstrap.body.encode()).hexdigest()[:16]}"
     with suppress(FileNotFoundError):
         return marker.read_text(encoding="utf-8") == conversation
-    if now:
+    if claims:
         durable.make_folder(marker.parent)
         durable.write(marker, conversation)
     return True

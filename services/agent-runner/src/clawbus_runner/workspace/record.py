@@ -25,7 +25,9 @@ PROMPT_FILES = (
 )
 
 
-class Known(Frozen):
+class KnownWorkspace(Frozen):
+    """One entry of `state/workspaces.json`."""
+
     agent_id: str
     setting: str | None
     """As the config has it. It stays the same when a symlink to the workspace goes."""
@@ -33,10 +35,12 @@ class Known(Frozen):
     had_files: bool
 
 
-STORED = TypeAdapter(list[Known])
+STORED = TypeAdapter(list[KnownWorkspace])
 
 
 class WorkspaceRecord:
+    """What is remembered of one agent's workspace."""
+
     def __init__(self, config: Config, home: Home, agent: Agent) -> None:
         self.path = config.workspace(home, agent)
         self._file = StateFile(home.root / "state" / "workspaces.json", STORED)
@@ -47,7 +51,7 @@ class WorkspaceRecord:
 
     @property
     def has_vanished(self) -> bool:
-        """The folder is gone, or has none of its files, as when a disk is not mounted."""
+        """Whether a known workspace is gone, or has none of its files, as when a disk is not mounted."""
         if has_prompt_files(self.path) or not (known := self._known()):
             return False
         return known.had_files or not self.path.is_dir()
@@ -57,13 +61,16 @@ class WorkspaceRecord:
         return self._known() is not None
 
     def note(self, *, had_files: bool) -> None:
-        entry = Known(agent_id=self._agent_id, setting=self._setting, place=self._place, had_files=had_files)
+        """Remembers that the workspace exists."""
+        entry = KnownWorkspace(
+            agent_id=self._agent_id, setting=self._setting, place=self._place, had_files=had_files
+        )
         if entry != self._known():
             with suppress(OSError), self._file.changing() as entries:
                 entries[:] = [*(each for each in entries if each.agent_id != self._agent_id), entry]
 
-    def _known(self) -> Known | None:
-        """A workspace that the owner has just named is a new one."""
+    def _known(self) -> KnownWorkspace | None:
+        """Returns the agent's entry, unless the config now names another workspace, which is a new one."""
         known = next((each for each in self._file.read() if each.agent_id == self._agent_id), None)
         return known if known and (known.place == self._place or known.setting == self._setting) else None
 
@@ -78,11 +85,12 @@ def has_prompt_files(workspace: Path) -> bool:
 
 
 def predates_record(home: Home) -> bool:
-    """Whether the home may have had workspaces that were never noted. Only its log can say."""
+    """Says whether the home may have had workspaces that were never noted. Only its log can tell."""
     return not _complete(home).exists() and (home.log.exists() or home.projections.exists())
 
 
 def mark_complete(home: Home) -> None:
+    """Notes that every workspace of this home is in the record."""
     with suppress(OSError):
         durable.make_folder(_complete(home).parent, 0o700)
         durable.create(_complete(home), "")

@@ -189,6 +189,9 @@ class CopyFinder:
 
     def _is_copy(self, record: Record) -> bool:
         match event := record.event:
+            case MessageReceived() if event.overheard_id in self._messages:
+                # Though it went to another session, or to none, it brought this one the group's earlier lines.
+                return True
             case MessageReceived() | TaskStarted() | TaskFinished():
                 # Not by its cause, which a sub-agent shares with its parent's message.
                 return event.id in self._messages

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from clawbus_common.access.group_messages import Overheard
+from clawbus_common.contracts.overheard import EraseOverheardRequest, erase_overheard
+
 from clawbus_common.bus.blobs import Blob
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
@@ -47,6 +48,9 @@ async def make_plan(
     sessions = {subject: await inventories.read(subject, end) for subject, end in ends.items()}
     blobs, copies = await log.blobs.all(), CopyFinder(ends, sessions)
     await copies.find(log)
+    # Each channel keeps what was said in its groups since their last turn. While it is away, this raises.
+    for group in (chat for chat in copies.received if chat.group):
+        await erase_overheard(group.channel).call(log, EraseOverheardRequest(group=group))
     aged = (blob for blob in blobs if by_key.isdisjoint(blob.lenders) and ends.keys() & blob.lenders)
     kept = [blob.name for blob in aged if await _outlasts_idle_source(log, blob)]
 
@@ -54,8 +58,6 @@ async def make_plan(
     await _block_redelivery(log, copies)
     for job in (await JobHistory.read(log)).asked_for_in(by_key):
         await log.append(subjects.JOBS, JobRemoved(job=job.id), ORIGIN)
-    for chat in map(config.current.channels.first_address, copies.received):
-        await asyncio.to_thread(Overheard(config.home, chat).erase)
     for subject, session in sessions.items():
         await asyncio.to_thread(files.delete_commands, config.home, subject)
         await asyncio.to_thread(files.delete_summaries, config, subject, session)

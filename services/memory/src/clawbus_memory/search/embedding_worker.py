@@ -44,15 +44,24 @@ class EmbeddingWorker:
         self.identity = identity
         """Vectors can be compared only where this is the same."""
         self.embedder = embedder
-        self.problem: str | None = None
+        self._failure: str | None = None
         self.wake = asyncio.Event()
         self._storage = storage
         self._collections = collections
         self._task = asyncio.create_task(self._work())
 
     @property
+    def problem(self) -> str | None:
+        """Why the model cannot be used, if its last call failed."""
+        if self._failure is None:
+            return None
+        return tr(
+            "The embedding model {model} is not available. {error}", model=self.name, error=self._failure
+        )
+
+    @property
     def is_usable(self) -> bool:
-        return self.embedder.is_ready and self.problem is None
+        return self.embedder.is_ready and self._failure is None
 
     def done(self, collection: DocumentCollection) -> int:
         """Counts the lines of a collection that need no more embedding."""
@@ -72,10 +81,10 @@ class EmbeddingWorker:
 
     def retry(self) -> None:
         """Tries again at once after a failure."""
-        if self.problem:
+        if self._failure is not None:
             # It is pausing, or waiting for a call that may hang.
             self._task.cancel()
-            self._task, self.problem = asyncio.create_task(self._work()), None
+            self._task, self._failure = asyncio.create_task(self._work()), None
         self.wake.set()
 
     async def of_query(self, text: str, audience: Audience, *, unasked: bool) -> "Vectors | None":
@@ -111,7 +120,7 @@ class EmbeddingWorker:
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, LAST_RETRY_SECONDS)
                 continue
-            self.problem, pause = None, FIRST_RETRY_SECONDS
+            self._failure, pause = None, FIRST_RETRY_SECONDS
             if not busy:
                 await self.wake.wait()
 
@@ -122,7 +131,7 @@ class EmbeddingWorker:
         busy = False
         for collection in collections:
             busy |= await self._embed_some(collection)
-        if collections and self.problem and not busy:
+        if collections and self._failure is not None and not busy:
             await self.embedder.embed(["ping"], collections[0].audience, BATCH_SECONDS)
         return busy
 
@@ -142,17 +151,16 @@ class EmbeddingWorker:
                     [texts[key] for key in keys], collection.audience, BATCH_SECONDS
                 )
                 made.update(zip(keys, vectors, strict=True))
-                self.problem = None
+                self._failure = None
         finally:
             if made:
                 await self._storage.add_vectors(collection, table, made)
         return bool(texts)
 
     def _failed(self, error: Exception) -> None:
-        problem = tr("The embedding model {model} is not available. {error}", model=self.name, error=error)
-        if problem != self.problem:
+        if str(error) != self._failure:
             unexpected = not isinstance(error, ClawbusError)
             logger.warning(
                 "The embedding model %s is not available. %s", self.name, error, exc_info=unexpected
             )
-        self.problem = problem
+        self._failure = str(error)

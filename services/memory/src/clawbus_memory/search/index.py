@@ -25,7 +25,7 @@ from clawbus_common.contracts.search import (
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import OWNER
 from clawbus_common.runtime.service import Service, is_ready
-from clawbus_common.text.i18n import tr
+from clawbus_common.text.i18n import in_language, tr
 from clawbus_memory.search import candidates, ranking
 from clawbus_memory.search.catalog import SearchCatalog
 from clawbus_memory.search.collection import DocumentCollection
@@ -69,6 +69,11 @@ class SearchIndex:
 
     async def search(self, wanted: SearchRequest) -> SearchResults:
         """Returns the best passages that the agent and audience may see."""
+        # A search from a session is for a model to read.
+        with in_language("en" if wanted.session_key else self._config.current.language):
+            return await self._search(wanted)
+
+    async def _search(self, wanted: SearchRequest) -> SearchResults:
         agent = self._agent(wanted.agent_id)
         settings, unasked = self._config.current.memory_search(agent), wanted.unasked
         if unasked and not (settings.enabled and settings.recall):

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 
 from clawbus_common.errors import ClawbusError
+from clawbus_common.text.i18n import tr
 
 SECONDS = 30
 MOST_MEMORY = 1024**3
@@ -18,23 +19,27 @@ _at_once = asyncio.Semaphore(2)
 
 
 async def pdf_text(data: bytes) -> str:
+    """Returns a PDF's text. The `ClawbusError` that it raises completes "I could not read NAME: ..."."""
     async with _at_once:
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
             sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, stderr=asyncio.subprocess.DEVNULL
         )
         try:
-            output, _ = await asyncio.wait_for(child.communicate(data), SECONDS)
+            async with asyncio.timeout(SECONDS):
+                output, _ = await child.communicate(data)
         except TimeoutError:
-            raise ClawbusError(f"reading the PDF took more than {SECONDS} s") from None
+            raise ClawbusError(tr("reading the PDF took more than {seconds} s", seconds=SECONDS)) from None
         finally:
             with suppress(ProcessLookupError):
                 child.kill()
             await child.wait()
     if child.returncode:
-        raise ClawbusError("the PDF needs a password" if child.returncode == LOCKED else "the PDF is damaged")
+        raise ClawbusError(
+            tr("the PDF needs a password") if child.returncode == LOCKED else tr("the PDF is damaged")
+        )
     if not (text := output.decode().strip()):
-        raise ClawbusError("the PDF holds no text, and may be a scan")
+        raise ClawbusError(tr("the PDF holds no text, and may be a scan"))
     return text
 
 

@@ -19,7 +19,7 @@ class _Taken(Exception):
 
 
 def safe_name(name: str) -> str:
-    """One visible file name, which needs no quoting in a command."""
+    """Turns a sender's name for a file into one visible file name, which needs no quoting in a command."""
     last = re.split(r"[/\\]", unicodedata.normalize("NFC", name))[-1]
     plain = "".join(c if c in ".-" or unicodedata.category(c)[0] in "LMN" else "_" for c in last)
     path = PurePosixPath(plain.strip(".-") or "file")
@@ -27,7 +27,7 @@ def safe_name(name: str) -> str:
 
 
 def save(folders: Folders, folder: str, name: str, data: bytes) -> str:
-    """Returns the path. Saving the same file again gives the same one."""
+    """Saves a file under a free name, and returns its path. Saving the same file again gives the same path."""
 
     def unless_taken(old: BinaryIO | None) -> bytes:
         if old and old.read(len(data) + 1) != data:

@@ -6,7 +6,7 @@ import stat
 import struct
 
 from clawbus_runner.sandbox.confinement import libc
-from clawbus_runner.sandbox.plan import Walls
+from clawbus_runner.sandbox.plan import SandboxPolicy
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 
@@ -23,19 +23,21 @@ CAP_DAC_OVERRIDE = 1 << 1
 
 
 def version() -> int:
+    """Returns the kernel's version of Landlock, or 0 if it has none."""
     try:
         return libc.call("syscall", CREATE_RULESET, None, 0, 1)
     except OSError:
         return 0
 
 
-def restrict(walls: Walls) -> None:
-    known = (1 << {1: 13, 2: 14}.get(walls["landlock"], 15)) - 1
-    attributes = struct.pack("QQQ", known, 0, 0b11 if walls["landlock"] >= SCOPES_SIGNALS else 0)
+def restrict(policy: SandboxPolicy) -> None:
+    """Limits this process and its children to the policy's files, for good."""
+    known = (1 << {1: 13, 2: 14}.get(policy["landlock"], 15)) - 1
+    attributes = struct.pack("QQQ", known, 0, 0b11 if policy["landlock"] >= SCOPES_SIGNALS else 0)
     ruleset = libc.call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
-    for path in walls["readable"]:
+    for path in policy["readable"]:
         _allow(ruleset, path, READ)
-    for path in walls["writable"]:
+    for path in policy["writable"]:
         _allow(ruleset, path, known & ~MAKE_DEVICES)
     for path in ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"):
         _allow(ruleset, path, READ_FILE | WRITE_FILE)
@@ -59,7 +61,7 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
 
 
 def _drop_capabilities() -> None:
-    """Root keeps only the right to work in a granted folder that belongs to another user."""
+    """Drops root's rights, but for that of working in a granted folder that belongs to another user."""
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
     sets = ctypes.create_string_buffer(24)
     libc.call("capget", header, sets)

@@ -7,17 +7,17 @@ import sys
 from typing import NoReturn
 
 from clawbus_runner.sandbox.confinement import landlock, libc, seatbelt, seccomp, syscalls
-from clawbus_runner.sandbox.plan import Plan, Walls
+from clawbus_runner.sandbox.plan import CommandPlan, SandboxPolicy
 
 CANNOT_START = 126
 
 
-def launch(plan: Plan, stdin: int, output: int) -> tuple[int, int | None]:
-    """The process id and, under Linux's confinement, the descriptor for the referee."""
+def launch(plan: CommandPlan, stdin: int, output: int) -> tuple[int, int | None]:
+    """Starts the command. Returns its process id and, under seccomp, the descriptor for `SeccompNotifier`."""
     ours, theirs = socket.socketpair()
     if not (pid := os.fork()):
         try:
-            _become(plan, stdin, output, theirs)
+            _exec_confined(plan, stdin, output, theirs)
         except BaseException as error:
             os.write(output, f"The command could not be started: {error}\n".encode(errors="replace"))
         finally:
@@ -28,29 +28,29 @@ def launch(plan: Plan, stdin: int, output: int) -> tuple[int, int | None]:
     return pid, listeners[0] if listeners else None
 
 
-def _become(plan: Plan, stdin: int, output: int, keeper: socket.socket) -> NoReturn:
+def _exec_confined(plan: CommandPlan, stdin: int, output: int, monitor: socket.socket) -> NoReturn:
     os.setsid()
     for source, target in ((stdin, 0), (output, 1), (output, 2)):
         os.dup2(source, target)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.chdir(plan["workdir"])
-    argv, walls = plan["argv"], plan["walls"]
+    argv, policy = plan["argv"], plan["policy"]
     if sys.platform == "linux":
-        if walls:
-            landlock.restrict(walls)
-            listener = seccomp.restrict(walls, watch_programs=plan["git"]["programs"] is not None)
-            socket.send_fds(keeper, [b"."], [listener])
+        if policy:
+            landlock.restrict(policy)
+            listener = seccomp.restrict(policy, watch_programs=plan["git"]["programs"] is not None)
+            socket.send_fds(monitor, [b"."], [listener])
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
-    elif walls:
-        argv = seatbelt.wrap(argv, walls)
+    elif policy:
+        argv = seatbelt.wrap(argv, policy)
     os.execve(argv[0], argv, plan["environment"])
 
 
 def probe() -> None:
     """Confines this process for good, and prints Landlock's version if that worked."""
     if os.uname().machine in syscalls.ARCHITECTURES and sys.maxsize > 2**32:
-        walls = Walls(readable=[], writable=[], network=False, landlock=landlock.version())
-        landlock.restrict(walls)
-        seccomp.restrict(walls, watch_programs=False)
-        print(walls["landlock"])
+        policy = SandboxPolicy(readable=[], writable=[], network=False, landlock=landlock.version())
+        landlock.restrict(policy)
+        seccomp.restrict(policy, watch_programs=False)
+        print(policy["landlock"])

@@ -12,6 +12,7 @@ from clawbus_runner.sandbox.confinement import libc
 
 
 def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends."""
     if sys.platform == "linux":
         libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
 
@@ -31,7 +32,7 @@ def is_descendant(pid: int) -> bool:
 
 
 def reap() -> tuple[dict[int, int], bool]:
-    """The exit codes of children that have ended, and whether any are left."""
+    """Returns the exit codes of the children that have ended, and whether any are left."""
     codes: dict[int, int] = {}
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
@@ -43,6 +44,7 @@ def reap() -> tuple[dict[int, int], bool]:
 
 
 def kill_all(groups: Iterable[int]) -> None:
+    """Kills these process groups, and then every descendant that has left them."""
     for group in groups:
         with suppress(OSError):
             os.killpg(group, signal.SIGKILL)

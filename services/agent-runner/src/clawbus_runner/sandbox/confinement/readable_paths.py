@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from clawbus_runner.sandbox.confinement import seatbelt
-from clawbus_runner.sandbox.plan import Walls, python_running
+from clawbus_runner.sandbox.plan import SandboxPolicy, python_running
 
 # Other processes' command lines can hold secrets, and so can /etc, /opt and /var: these are named by part.
 _SYSTEM = {
@@ -43,7 +43,7 @@ _IN_USERS_HOME = (
 
 @cache
 def landlock_version() -> int | None:
-    """None where commands cannot be confined, and 0 where macOS confines them. Found by trying."""
+    """Tries confinement once. Returns Landlock's version, 0 on macOS, or None where it does not work."""
     with suppress(OSError, ValueError):
         if sys.platform == "darwin":
             return _try_seatbelt()
@@ -52,13 +52,13 @@ def landlock_version() -> int | None:
 
 
 def _try_seatbelt() -> int:
-    """A command must read the system's files, and not one made for the trial. Ours may be among the system's."""
+    """Checks that a confined command can read the system's files, and not one that is made for the trial."""
     with tempfile.NamedTemporaryFile(prefix="clawbus-") as file:
         hidden = Path(file.name).resolve()
         readable = list(map(str, without(system_paths([]), [hidden])))
         script = '! /bin/cat "$0" && /bin/ls /usr/bin >/dev/null && echo 0'
-        walls = Walls(readable=readable, writable=[], network=False, landlock=0)
-        return _printed_by(seatbelt.wrap(["/bin/sh", "-c", script, str(hidden)], walls))
+        policy = SandboxPolicy(readable=readable, writable=[], network=False, landlock=0)
+        return _printed_by(seatbelt.wrap(["/bin/sh", "-c", script, str(hidden)], policy))
 
 
 def _printed_by(trial: list[str]) -> int:
@@ -66,7 +66,7 @@ def _printed_by(trial: list[str]) -> int:
 
 
 def system_paths(search_path: Iterable[Path]) -> list[Path]:
-    """The system's programs and those on the search path, with what they need to run."""
+    """Returns the system's programs and those on the search path, with what they need to run."""
     users_home = Path.home().resolve()
     places = _SYSTEM | {str(users_home): _IN_USERS_HOME}
     found = [path for folder, names in places.items() for path in _matching(Path(folder), names)]
@@ -102,7 +102,10 @@ def _matching(folder: Path, names: str) -> Iterator[Path]:
 
 
 def without(paths: Iterable[Path], holes: list[Path]) -> Iterator[Path]:
-    """An allow-list cannot leave out a subfolder, so a folder that holds one gives way to its other parts."""
+    """Yields the paths with the `holes` taken out.
+
+    An allow-list cannot leave out a subfolder, so a folder that holds one is replaced by its other parts.
+    """
     for path in paths:
         if any(path.is_relative_to(hole) for hole in holes):
             continue

@@ -1,6 +1,6 @@
 """Confinement on macOS."""
 
-from clawbus_runner.sandbox.plan import Walls
+from clawbus_runner.sandbox.plan import SandboxPolicy
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -28,12 +28,12 @@ _NETWORK = """
 """
 
 
-def wrap(argv: list[str], walls: Walls) -> list[str]:
-    """Paths go in as parameters, so that none is read as part of the profile."""
-    profile, parameters = [_BASE, _NETWORK if walls["network"] else ""], []
+def wrap(argv: list[str], policy: SandboxPolicy) -> list[str]:
+    """Returns the command line that runs `argv` confined. Paths are parameters, so none is read as profile text."""
+    profile, parameters = [_BASE, _NETWORK if policy["network"] else ""], []
     read = "file-read* file-map-executable"
-    allowed = [(read, path) for path in walls["readable"]]
-    allowed += [(f"{read} file-write*", path) for path in walls["writable"]]
+    allowed = [(read, path) for path in policy["readable"]]
+    allowed += [(f"{read} file-write*", path) for path in policy["writable"]]
     for index, (operations, path) in enumerate(allowed):
         profile.append(f'(allow {operations} (subpath (param "P{index}")))')
         parameters += ["-D", f"P{index}={path}"]

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from clawbus_runner.sandbox.confinement import landlock, libc, syscalls
-from clawbus_runner.sandbox.plan import Walls
+from clawbus_runner.sandbox.plan import SandboxPolicy
 
 ALLOW = 0x7FFF0000
-REFER = 0x7FC00000
-"""The call waits for the referee."""
+NOTIFY = 0x7FC00000
+"""The call waits for `SeccompNotifier`."""
 DENY = 0x50000 | errno.EPERM
 ABSENT = 0x50000 | errno.ENOSYS
 """For calls that programs can do without, once they think that the kernel is too old."""
@@ -32,7 +32,7 @@ PROCESS_CHANGES = "prlimit64 sched_setparam sched_setscheduler sched_setaffinity
 
 
 class Argument(NamedTuple):
-    """Holds when the argument's low 32 bits, under the mask, equal the value."""
+    """A condition that holds when a call's argument, in its low 32 bits and under the mask, equals the value."""
 
     position: int
     value: int
@@ -42,9 +42,9 @@ class Argument(NamedTuple):
 Rule = tuple[str, int, list[Argument]]
 
 
-def _rules(walls: Walls, watch_programs: bool) -> Iterator[Rule]:
-    """The first rule that fits decides. A call that none fits is allowed."""
-    if walls["network"]:
+def _rules(policy: SandboxPolicy, watch_programs: bool) -> Iterator[Rule]:
+    """Yields the filter's rules. The first that fits decides, and a call that none fits is allowed."""
+    if policy["network"]:
         yield "socket", ALLOW, [Argument(0, socket.AF_INET)]
         yield "socket", ALLOW, [Argument(0, socket.AF_INET6)]
         yield "socket", ALLOW, [Argument(0, socket.AF_NETLINK), Argument(2, socket.NETLINK_ROUTE)]
@@ -53,7 +53,7 @@ def _rules(walls: Walls, watch_programs: bool) -> Iterator[Rule]:
         yield "socketpair", ALLOW, [Argument(0, socket.AF_UNIX), Argument(1, kind, 0xF)]
     yield "socket socketpair", DENY, []
 
-    yield FILE_CHANGES, REFER, []
+    yield FILE_CHANGES, NOTIFY, []
     for prefix in ("", "l", "f"):
         yield " ".join(f"{prefix}{verb}xattr" for verb in ("set", "get", "list", "remove")), UNSUPPORTED, []
     for bit in (stat.S_ISUID, stat.S_ISGID):
@@ -76,18 +76,18 @@ def _rules(walls: Walls, watch_programs: bool) -> Iterator[Rule]:
     yield "ioctl", NOT_A_TERMINAL, []
 
     yield PROCESS_CHANGES, ALLOW, [Argument(0, 0)]
-    yield PROCESS_CHANGES, REFER, []
-    yield "setpriority", REFER, [Argument(0, os.PRIO_PROCESS)]
-    yield "ioprio_set", REFER, [Argument(0, 1)]
+    yield PROCESS_CHANGES, NOTIFY, []
+    yield "setpriority", NOTIFY, [Argument(0, os.PRIO_PROCESS)]
+    yield "ioprio_set", NOTIFY, [Argument(0, 1)]
     yield "setpriority ioprio_set", DENY, []
-    if walls["landlock"] < landlock.SCOPES_SIGNALS:
-        yield SIGNALS, REFER, []
-        yield "fcntl", REFER, [Argument(1, F_SETOWN)]
+    if policy["landlock"] < landlock.SCOPES_SIGNALS:
+        yield SIGNALS, NOTIFY, []
+        yield "fcntl", NOTIFY, [Argument(1, F_SETOWN)]
         yield "fcntl", DENY, [Argument(1, F_SETOWN_EX)]
         yield "pidfd_send_signal", ABSENT, []
 
     if watch_programs:
-        yield "execve", REFER, []
+        yield "execve", NOTIFY, []
         yield "execveat", DENY, []
     yield "clone", DENY, [Argument(0, CLONE_NEWUSER, CLONE_NEWUSER)]
     yield "seccomp", DENY, [Argument(1, NEW_LISTENER, NEW_LISTENER)]
@@ -99,6 +99,7 @@ def _rules(walls: Walls, watch_programs: bool) -> Iterator[Rule]:
 
 
 def _compile(rules: Iterator[Rule]) -> bytes:
+    """Turns rules into a BPF program."""
     load, mask, jump_if_equal, jump_if_above, answer = 0x20, 0x54, 0x15, 0x25, 0x06
     number_at, architecture_at, arguments_at = 0, 4, 16
     # Calls of another architecture, and calls newer than these rules, would get around them.
@@ -123,11 +124,11 @@ def _compile(rules: Iterator[Rule]) -> bytes:
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
 
 
-def restrict(walls: Walls, *, watch_programs: bool) -> int:
-    """Returns the descriptor on which referred calls arrive."""
-    code = _compile(_rules(walls, watch_programs))
+def restrict(policy: SandboxPolicy, *, watch_programs: bool) -> int:
+    """Installs the filter in this process. Returns the descriptor on which `NOTIFY` calls arrive."""
+    code = _compile(_rules(policy, watch_programs))
     held = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(held))
     # That flag came with Linux 5.19, as did Landlock's second version.
-    flags = NEW_LISTENER | (WAIT_KILLABLE if walls["landlock"] >= 2 else 0)
+    flags = NEW_LISTENER | (WAIT_KILLABLE if policy["landlock"] >= 2 else 0)
     return libc.call("syscall", syscalls.numbers()["seccomp"], 1, flags, program)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from clawbus_runner.sandbox.confinement import libc, process_tree, seccomp, syscalls
 from clawbus_runner.sandbox.git_access import git_credentials
-from clawbus_runner.sandbox.plan import GitAccess, Walls
+from clawbus_runner.sandbox.plan import GitAccess, SandboxPolicy
 
 RECEIVE, SEND, STILL_WAITING = 0xC0502100, 0xC0182101, 0x40082102
 CONTINUE = 1
@@ -20,15 +20,18 @@ AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH = -100, 0x100, 0x1000
 
 
 class SeccompNotifier:
-    def __init__(self, listener: int, walls: Walls, git: GitAccess) -> None:
+    """Decides, in the monitor, on calls that change a file, signal a process or start a program."""
+
+    def __init__(self, listener: int, policy: SandboxPolicy, git: GitAccess) -> None:
         self.listener = listener
         self.refused_programs: set[str] = set()
-        self._writable = walls["writable"]
+        self._writable = policy["writable"]
         self._git = git
         self._names = {number: name for name, number in syscalls.numbers().items()}
         self._shell_started = False
 
     def answer_one(self) -> None:
+        """Receives one waiting call, and allows, performs or refuses it."""
         notice = bytearray(80)
         # These fail when the caller has died meanwhile.
         with suppress(OSError):
@@ -38,12 +41,12 @@ class SeccompNotifier:
                 with ExitStack() as opened:
                     caller = _Caller(pid, opened)
                     fcntl.ioctl(self.listener, STILL_WAITING, struct.pack("Q", ticket))
-                    error, flags = 0, self._judge(self._names[number], arguments, caller)
+                    error, flags = 0, self._decide(self._names[number], arguments, caller)
             except (OSError, OverflowError, struct.error) as refusal:
                 error, flags = getattr(refusal, "errno", None) or errno.EINVAL, 0
             fcntl.ioctl(self.listener, SEND, struct.pack("QqiI", ticket, 0, -error, flags))
 
-    def _judge(self, name: str, arguments: list[int], caller: "_Caller") -> int:
+    def _decide(self, name: str, arguments: list[int], caller: "_Caller") -> int:
         if name in seccomp.FILE_CHANGES.split():
             # Done here and not let through, since the caller could change the path once it was checked.
             self._change_file(name, arguments, caller)
@@ -58,7 +61,10 @@ class SeccompNotifier:
         return CONTINUE
 
     def _check_program(self, path: str, argv: list[str]) -> None:
-        """Only trusted programs have run so far, so none of them changes these after the check."""
+        """Refuses a program that is not git's own.
+
+        Only trusted programs have run so far, so none of them changes the arguments after the check.
+        """
         if self._shell_started and not git_credentials.may_start(self._git, path, argv):
             self.refused_programs.add(argv[2] if argv[1:2] == ["-c"] and argv[2:] else path)
             raise OSError(errno.EACCES, "")
@@ -117,7 +123,7 @@ class _Caller:
             yield self.text(pointer)
 
     def open(self, folder: int, path: str, flags: int) -> int:
-        """The file that a call of the `…at` family means."""
+        """Opens the file that a call of the `…at` family means."""
         own = f"/proc/{self._pid}"
         path = re.sub(r"^(/proc/self|/proc/thread-self|/dev(?=/fd/))", own, path)
         how = os.O_PATH | (os.O_NOFOLLOW if flags & AT_SYMLINK_NOFOLLOW else 0)
@@ -134,5 +140,5 @@ class _Caller:
 
 
 def _signed(argument: int) -> int:
-    """As the C `int` that the kernel takes it for."""
+    """Returns an argument as the C `int` that the kernel takes it for."""
     return (argument + 2**31) % 2**32 - 2**31

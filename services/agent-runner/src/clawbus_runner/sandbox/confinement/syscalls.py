@@ -35,6 +35,7 @@ NEWEST_KNOWN = 452
 
 
 def numbers(machine: str = os.uname().machine) -> dict[str, int]:
+    """Returns each call's number on an architecture, by name."""
     cells = _TABLE.split()
     column = cells[1 + list(ARCHITECTURES).index(machine) :: 3]
     return {name: int(number) for name, number in zip(cells[::3], column, strict=True) if number != "-"}

@@ -1,4 +1,4 @@
-"""Lends the owner's git credentials to a confined git, which never sees a key or a credential store."""
+"""Uses the owner's git credentials for a confined git, which never sees a key or a credential store."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _CREDENTIAL_FIELD = re.compile(rb"^(?:protocol|host|path|username)=[^\r\n\0]*\n"
 
 
 def may_start(git: GitAccess, path: str, argv: list[str]) -> bool:
-    """Whether this is git's own doing, and not a hook, filter or other program that a repository names."""
+    """Says whether a program is git's own, and not a hook, filter or other that a repository names."""
     stub = git["stub"]
     if path == "/bin/sh" and argv[1:2] == ["-c"] and argv[2:]:
         endings = ("credential get", "credential store", "credential erase", 'ssh "$@"')

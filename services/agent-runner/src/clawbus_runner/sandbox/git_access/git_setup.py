@@ -26,18 +26,24 @@ _ROUTES = r"http\.(.*\.)?proxy"
 
 
 def new_stub() -> list[str]:
-    """The last word is unknown beforehand, so a repository cannot name the stub as one of its filters."""
+    """Returns the command line of `git_stub`.
+
+    Its last word is random, so that a repository cannot name the stub as one of its filters.
+    """
     return [str(PYTHON), "-I", "-S", str(STUB), secrets.token_hex(8)]
 
 
 def through_stub(stub: list[str]) -> tuple[list[tuple[str, str]], dict[str, str]]:
-    """Settings and variables. The empty helper drops those that came before."""
+    """Returns the settings and variables that send git's credentials and ssh through the stub.
+
+    The empty helper drops those that came before.
+    """
     settings = [("credential.helper", ""), ("credential.helper", f"!{shlex.join(stub)} credential")]
     return settings, {"GIT_SSH_COMMAND": f"{shlex.join(stub)} ssh", "GIT_SSH_VARIANT": "ssh"}
 
 
 def overriding(settings: list[tuple[str, str]], environment: dict[str, str]) -> dict[str, str]:
-    """Variables that win over every config file, added to those of the kind that are already set."""
+    """Returns variables that give git settings which win over every config file, after any that are set."""
     count = environment.get("GIT_CONFIG_COUNT", "")
     first = int(count) if count.isdecimal() else 0
     variables = {"GIT_CONFIG_COUNT": str(first + len(settings))} if settings else {}
@@ -46,10 +52,10 @@ def overriding(settings: list[tuple[str, str]], environment: dict[str, str]) -> 
     return variables
 
 
-def user_config(owners: dict[str, str], agent_name: str, *, network: bool) -> str:
-    """A ~/.gitconfig with the owner's name and habits, and nothing that holds a secret or runs a program."""
+def user_config(owner_variables: dict[str, str], agent_name: str, *, network: bool) -> str:
+    """Returns a ~/.gitconfig with the owner's name and habits, and nothing that holds a secret or runs a program."""
     wanted = f"^({_PREFERENCES}|{_ROUTES})$" if network else f"^({_PREFERENCES})$"
-    listed = _ask(["config", "--global", "--includes", "-z", "--get-regexp", wanted], owners)
+    listed = _ask(["config", "--global", "--includes", "-z", "--get-regexp", wanted], owner_variables)
     settings = [("user.name", agent_name), ("user.email", "clawbus@localhost"), ("safe.directory", "*")]
     settings += [entry.partition("\n")[::2] for entry in listed.split("\0") if entry]
     lines = []
@@ -62,7 +68,7 @@ def user_config(owners: dict[str, str], agent_name: str, *, network: bool) -> st
 
 
 def own_programs(environment: dict[str, str]) -> list[str]:
-    """Git's compiled programs. Its scripts run whatever their arguments and the config say."""
+    """Returns git's compiled programs. Its scripts are left out: they run whatever the config says."""
     folder = _ask(["--exec-path"], environment).strip()
     names = ("git", "git-remote-http", "git-remote-https", "git-upload-pack", "git-receive-pack")
     on_path = shutil.which("git", path=environment["PATH"])

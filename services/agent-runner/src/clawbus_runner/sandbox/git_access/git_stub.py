@@ -1,6 +1,6 @@
 """Git's credential helper and ssh inside confinement: `git_stub.py NONCE (credential get | ssh ...)`.
 
-It hands its streams to the keeper, which does the work outside. It runs as a lone file.
+It hands its streams to the monitor, which does the work outside. It runs as a lone file.
 """
 
 import json
@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 
-DOOR_VARIABLE = "CLAWBUS_GIT_DOOR"
+SOCKET_VARIABLE = "CLAWBUS_GIT_SOCKET"
 DIVERSION = re.compile(r"^(?:local|worktree|command)\t((?:http|remote)\b.*\.(?:proxy|ssl|curlopt)\w*)$", re.M)
 
 
@@ -24,8 +24,8 @@ def main(request: list[str]) -> int:
             print(f"No credentials are given while {found[1]} could divert them. Unset it.", file=sys.stderr)
             return 1
     ours, theirs = socket.socketpair()
-    with socket.socket(fileno=int(os.environ[DOOR_VARIABLE])) as door, theirs:
-        socket.send_fds(door, [b"."], [theirs.fileno(), 0, 1, 2])
+    with socket.socket(fileno=int(os.environ[SOCKET_VARIABLE])) as git_socket, theirs:
+        socket.send_fds(git_socket, [b"."], [theirs.fileno(), 0, 1, 2])
     ours.sendall(json.dumps(request).encode() + b"\n")
     return (ours.recv(1) or b"\1")[0]
 

@@ -46,7 +46,7 @@ class CronArguments(Arguments):
     @model_validator(mode="before")
     @classmethod
     def _flatten(cls, given: Any) -> Any:
-        """Skills written for OpenClaw describe a nested `job`."""
+        """Accepts the nested `job` that skills written for OpenClaw describe."""
         if not isinstance(given, dict):
             return given
         job = given | _object(given, "job")
@@ -92,6 +92,7 @@ def _creator(context: ToolContext) -> Creator:
 
 
 def _recipient(arguments: CronArguments, context: ToolContext, creator: Creator) -> Address | None:
+    """Returns the chat that a new job's results go to, if the caller may write there."""
     if context.fork and context.audience == OWNER:
         if arguments.to:
             raise ToolError("This conversation is a fork, which writes to no chat. Leave out to.")

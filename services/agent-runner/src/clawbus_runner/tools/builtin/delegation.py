@@ -10,10 +10,10 @@ from clawbus_common.access.team_rules import why_not_spawn
 from clawbus_common.events import subjects
 from clawbus_common.events.messages import DelegatedTask
 from clawbus_common.events.work import WorkBegan
-from clawbus_runner.context import team
 from clawbus_runner.core.delegation import messages
 from clawbus_runner.core.state import Turn
 from clawbus_runner.team.hops import count_hop
+from clawbus_runner.tools.builtin.sessions import why_not_see
 from clawbus_runner.tools.tool import Arguments, Output, Scope, Tool, ToolContext, ToolError
 
 WAIT_SECONDS = 120
@@ -33,6 +33,7 @@ def _can_go_deeper(scope: Scope) -> bool:
 async def _begin(
     context: ToolContext, task: DelegatedTask, label: str, *, run: float | None = None, wait: float = 0
 ) -> Output:
+    """Checks a task against the limits, and returns it as work for the core to post."""
     limits = context.config.current.subagents(context.agent)
     running = sum(not work.report for work in context.state.work.values() if work.task == _turn(context).task)
     if running >= limits.max_children_per_agent:
@@ -78,7 +79,7 @@ async def spawn(arguments: SpawnArguments, context: ToolContext) -> Output:
 
 
 def _models_for(target: str, context: ToolContext) -> list[str]:
-    """Empty where the child uses its agent's usual ones. A specialist keeps the model that it was given."""
+    """Returns a sub-agent's models, or none for its agent's usual ones. A specialist keeps its own."""
     config, options = context.config.current, _turn(context).message.options
     specialist = config.agents.find(target) if target != context.agent.id else None
     choice = config.subagents(context.agent).model
@@ -102,7 +103,7 @@ async def send(arguments: SendArguments, context: ToolContext) -> Output:
     key = _addressee(arguments, context)
     if key == context.session_key:
         raise ToolError("That is your own session.")
-    if refusal := team.why_not_see(context, [child for child, _ in context.state.children.values()], key):
+    if refusal := why_not_see(context, key):
         raise ToolError(refusal)
     last = await context.log.last(subjects.session(key))
     agent_id = session_keys.split(key)[0] or ""

@@ -5,7 +5,7 @@ import json
 
 from clawbus_common.home.command_folder import CommandFolder
 from clawbus_runner.sandbox import grants, processes
-from clawbus_runner.sandbox.planning import Order, make_plan
+from clawbus_runner.sandbox.planning import CommandRequest, make_plan
 from clawbus_runner.tools.builtin import process
 from clawbus_runner.tools.builtin.exec_permission import (
     ExecArguments,
@@ -30,7 +30,7 @@ LONGEST_SECONDS = 24 * 3600
 HINT = "It ran confined. If it needs the network, other folders, variables or git credentials, set needs."
 
 
-def _order(arguments: ExecArguments, context: ToolContext, *, background: bool) -> Order:
+def _request(arguments: ExecArguments, context: ToolContext, *, background: bool) -> CommandRequest:
     if grant := missing_grant(arguments, context):
         spelling = json.dumps(grants.as_config(grant), ensure_ascii=False)
         raise ToolError(f"Not granted: {grants.describe(grant)}. In tools.exec.grants, that is {spelling}.")
@@ -45,46 +45,53 @@ def _order(arguments: ExecArguments, context: ToolContext, *, background: bool) 
     default = configured or (BACKGROUND_SECONDS if background else FOREGROUND_SECONDS)
     asked = arguments.timeout or 0
     seconds = min(asked, max(default, LONGEST_SECONDS)) if asked > 0 else default
-    return Order(arguments.text, workdir, seconds, background, held, mode_of(context) == "full")
+    return CommandRequest(arguments.text, workdir, seconds, background, held, mode_of(context) == "full")
 
 
 async def run(arguments: ExecArguments, context: ToolContext) -> Output:
     home, key = context.config.home, context.session_key
-    patience = (
+    wait_seconds = (
         0 if arguments.background else None if arguments.yield_ms is None else arguments.yield_ms / 1000
     )
-    order = _order(arguments, context, background=patience is not None)
+    request = _request(arguments, context, background=wait_seconds is not None)
     await asyncio.to_thread(processes.sweep, home, key)
-    with processes.new_job(home, key, order.command, background=patience is not None) as (job, lock):
-        plan = await asyncio.to_thread(make_plan, order, job, context.config, context.agent, context.folders)
-        leash = processes.Leash(plan, lock)
+    with processes.new_command(home, key, request.command, background=wait_seconds is not None) as (
+        command,
+        lock,
+    ):
+        plan = await asyncio.to_thread(
+            make_plan, request, command, context.config, context.agent, context.folders
+        )
+        monitor = processes.MonitorHandle(plan, lock)
     try:
-        if not await leash.wait(patience):
-            leash.release()
-            return _begun(job)
+        if not await monitor.wait(wait_seconds):
+            monitor.release()
+            return _begun(command)
     except asyncio.CancelledError:
-        leash.close()
-        await leash.wait(processes.STOP_SECONDS)
+        monitor.close()
+        await monitor.wait(processes.STOP_SECONDS)
         raise
     finally:
-        leash.close()
-    return _ended(job, confined=plan["walls"] is not None)
+        monitor.close()
+    return _ended(command, confined=plan["policy"] is not None)
 
 
-def _begun(job: CommandFolder) -> Output:
-    text = f"{process.news(job)}\n[Running in the background. Use process with sessionId {job.id}.]"
-    return Output(text.lstrip(), began={job.id: f"background command {job.id}: {process.title(job)}"})
+def _begun(command: CommandFolder) -> Output:
+    text = f"{process.unseen_output(command)}\n[Running in the background. Use process with sessionId {command.id}.]"
+    return Output(
+        text.lstrip(), began={command.id: f"background command {command.id}: {process.title(command)}"}
+    )
 
 
-def _ended(job: CommandFolder, *, confined: bool) -> Output:
-    code, note = job.result()
-    lines = [process.news(job)]
+def _ended(command: CommandFolder, *, confined: bool) -> Output:
+    code, note = command.result()
+    lines = [process.unseen_output(command)]
     if code != 0 or note:
-        lines.append(f"[{process.status(job)}{f' {HINT}' if confined and code else ''}]")
-    if process.is_long(job):
-        lines.append(f"[Read more with process: action log, sessionId {job.id}.]")
+        lines.append(f"[{process.status(command)}{f' {HINT}' if confined and code else ''}]")
+    if process.is_long(command):
+        lines.append(f"[Read more with process: action log, sessionId {command.id}.]")
     else:
-        processes.discard(job)
+        processes.discard(command)
     return Output("\n".join(filter(None, lines)) or "(no output)", failed=code != 0)
 
 

@@ -60,6 +60,7 @@ class ExecArguments(Arguments):
 
 
 def mode_of(scope: Scope) -> Mode:
+    """Returns the agent's `tools.exec` mode."""
     return scope.agent.tools.exec.chosen_mode or scope.config.current.tools.exec.chosen_mode or "auto"
 
 
@@ -68,6 +69,7 @@ def available(scope: Scope) -> bool:
 
 
 def held_grants(arguments: ExecArguments, context: ToolContext) -> list[Grant]:
+    """Returns the standing and the approved grants that cover a command."""
     standing = grants.standing_grants(context.config.current, context.config.home, context.agent)
     return grants.covering((*standing, *context.grants), arguments.text)
 
@@ -77,7 +79,7 @@ def real_path(path: str, context: ToolContext) -> Path:
 
 
 def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | None:
-    """The grant to ask for, if any. Raises where asking could not help."""
+    """Returns the grant to ask for, if any. Raises `ToolError` where asking could not help."""
     live, text, needs = context.config, arguments.text, arguments.needs or Needs()
     if not available(context):
         raise ToolError("Commands are not available here.")
@@ -123,6 +125,7 @@ def _outside_folders(arguments: ExecArguments, context: ToolContext, *, checked:
 
 
 def permission(arguments: ExecArguments, context: ToolContext) -> Permission | None:
+    """Returns what to ask the owner before a command runs, or None if there is no need or no use."""
     try:
         grant = missing_grant(arguments, context)
     except ToolError:

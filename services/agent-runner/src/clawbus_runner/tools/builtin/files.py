@@ -45,8 +45,8 @@ async def read(arguments: ReadArguments, context: ToolContext) -> str | Output:
                     (images.for_model(file.read(images.LARGEST_FILE + 1))[0],),
                 )
             text = _page(file, arguments, context.most_tokens - 50)
-        lender = summarised_session(context.folders.locate(arguments.path, writing=False)[1].as_posix())
-        return Output(text, borrowed=(lender,)) if lender else text
+        source = summarised_session(context.folders.locate(arguments.path, writing=False)[1].as_posix())
+        return Output(text, borrowed=(source,)) if source else text
 
     try:
         return await asyncio.to_thread(page)
@@ -115,7 +115,10 @@ async def write(arguments: WriteArguments, context: ToolContext) -> str:
 
 
 def _refuse_if_vanished(path: str, context: ToolContext) -> None:
-    """A file in the place of a disk that is not mounted would hide the loss, and be hidden once the disk is back."""
+    """Refuses to write into a workspace that has vanished.
+
+    A file in the place of a disk that is not mounted would hide the loss, and be hidden once the disk is back.
+    """
     record = WorkspaceRecord(context.config.current, context.config.home, context.agent)
     if context.folders.locate(path, writing=True)[1].is_relative_to(record.path) and record.has_vanished:
         raise ToolError("Nothing was saved: the workspace has gone missing. The owner has been told.")
@@ -177,7 +180,7 @@ def _whole(file: BinaryIO, path: str) -> bytes:
 
 
 def _replace_once(data: bytes, old: bytes, new: bytes, path: str) -> bytes:
-    """Works on bytes, so that whatever is not replaced stays exactly as it was."""
+    """Replaces text that occurs exactly once. It works on bytes, so that the rest stays as it was."""
     # `read` shows every line ending as \n, so that is what the model quotes from a Windows file.
     windows_old, windows_new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
     if b"\r\n" in data and windows_old in data:

@@ -30,7 +30,7 @@ async def inspect(arguments: GatewayArguments, context: ToolContext) -> str:
 
 
 def _without_secrets(value: Any, hidden: bool = False) -> Any:
-    """Goes by the key, since the redactor passes over short values and those under other names."""
+    """Hides secrets by their keys, since the redactor passes over short values and those under other names."""
     if isinstance(value, dict):
         return {
             key: _without_secrets(

@@ -53,7 +53,7 @@ def _recipient(arguments: MessageArguments, context: ToolContext) -> Address:
 
 
 def check_recipient(context: ToolContext, account: str, chat: str) -> None:
-    """For a chat other than the turn's own."""
+    """Raises `ToolError` unless the turn may write to this chat, which is not its own."""
     if context.audience.kind != "owner":
         raise ToolError("You can write only to this chat.")
     config = context.config.current
@@ -70,6 +70,7 @@ def check_recipient(context: ToolContext, account: str, chat: str) -> None:
 
 
 async def read_media(path: str, context: ToolContext) -> bytes:
+    """Reads a file that is to be sent, within the limit on size."""
     if path.lower().startswith(("http://", "https://")):
         raise ToolError("media is a file's path. Download the file first, or put its address in message.")
     data = await asyncio.to_thread(context.folders.read, path, LARGEST_FILE + 1)
@@ -110,6 +111,7 @@ async def send(arguments: MessageArguments, context: ToolContext) -> str:
 
 
 async def queue(context: ToolContext, to: Address, text: str, file: SentFile | None = None) -> None:
+    """Puts a message on the chat's outbound subject."""
     if context.fork:
         raise ToolError(
             "Not sent: this conversation is a fork, which writes to no chat. Say it in your answer."

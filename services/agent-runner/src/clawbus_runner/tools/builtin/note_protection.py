@@ -16,24 +16,24 @@ DAILY_NOTE = re.compile(r"memory/\d{4}-\d\d-\d\d.*", re.IGNORECASE)
 
 
 def is_flushing(context: ToolContext) -> bool:
-    """Whether this is the silent step before a compaction, in which nobody would see a loss."""
+    """Says whether this is the silent step before a compaction, in which nobody would see a loss."""
     return bool(context.state.turn and context.state.turn.compacting.flushing)
 
 
 def note_name(path: str, context: ToolContext) -> str | None:
-    """A note's path in the workspace, however it was spelt, or None for any other file."""
+    """Returns a note's path in the workspace, however it was spelt, or None for any other file."""
     workspace, real = context.folders.workspace, context.folders.locate(path, writing=True)[1]
     name = real.relative_to(workspace).as_posix() if real.is_relative_to(workspace) else ""
     return name if NOTE.fullmatch(name) else None
 
 
 def lost_lines(earlier: bytes, content: str) -> set[str]:
-    """The lines of a file that its new content lacks."""
+    """Returns the lines of a file that its new content lacks."""
     return _lines(LEADING_COMMENT.sub("", earlier.decode("utf-8-sig", errors="replace"))) - _lines(content)
 
 
 def has_seen(lines: set[str], note: str, context: ToolContext) -> bool:
-    """Whether the model had all these lines before it when it made the call."""
+    """Says whether the model had all these lines before it when it made the call."""
     unseen = set(map(context.config.redactor.text, lines))
     for text in _in_view(context, own_writing=not DAILY_NOTE.fullmatch(note)):
         unseen -= _lines(text)
@@ -41,7 +41,10 @@ def has_seen(lines: set[str], note: str, context: ToolContext) -> bool:
 
 
 def _in_view(context: ToolContext, *, own_writing: bool) -> Iterator[str]:
-    """A day's notes only grow, so having written some is no sign that the model means to drop them."""
+    """Yields the texts that the model has seen: the prompt, tools' results and perhaps what it wrote.
+
+    A day's notes only grow, so having written some is no sign that the model means to drop them.
+    """
     state = context.state
     if "full" in state.prompts:
         yield state.prompts["full"][1].system

@@ -5,16 +5,23 @@ from typing import Literal
 
 from pydantic import Field
 
+from clawbus_common.access import session_keys
+from clawbus_common.access.team_rules import why_not_reach
 from clawbus_common.contracts.memory import all_sessions
-from clawbus_runner.context import team
 from clawbus_runner.team import transcripts
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 
 MOST_LISTED = 100
 
 
-def _why_not_see(context: ToolContext, key: str) -> str | None:
-    return team.why_not_see(context, [child for child, _ in context.state.children.values()], key)
+def why_not_see(context: ToolContext, key: str) -> str | None:
+    """Returns why the turn may not read or write to a session, or None if it may."""
+    config, children = context.config.current, [child for child, _ in context.state.children.values()]
+    if key == context.session_key or (key in children and config.tools.sessions.visibility != "self"):
+        return None
+    if context.is_subagent:
+        return "A sub-agent sees only its own session and those that it began."
+    return why_not_reach(config, context.agent, session_keys.split(key)[0] or "")
 
 
 class ListArguments(Arguments):
@@ -25,7 +32,7 @@ class ListArguments(Arguments):
 async def list_sessions(arguments: ListArguments, context: ToolContext) -> str:
     sessions = await all_sessions(context.log, arguments.agent_id and arguments.agent_id.lower())
     own = (each for each in sessions if each.audience == str(context.audience))
-    visible = [each for each in own if not _why_not_see(context, each.key)][
+    visible = [each for each in own if not why_not_see(context, each.key)][
         : min(max(arguments.limit, 1), MOST_LISTED)
     ]
     zone = context.config.current.timezone
@@ -47,7 +54,7 @@ class HistoryArguments(Arguments):
 
 
 async def history(arguments: HistoryArguments, context: ToolContext) -> Output:
-    if refusal := _why_not_see(context, arguments.session_key):
+    if refusal := why_not_see(context, arguments.session_key):
         raise ToolError(refusal)
     count = min(max(arguments.limit, 1), MOST_LISTED)
     text, sources = await transcripts.last_messages(

@@ -17,7 +17,7 @@ MOST_FAULTS = 10
 
 
 def arguments_for(tool: Tool[A], text: str) -> tuple[A, list[str]]:
-    """The arguments, and the names of those given that the tool's schema lacks."""
+    """Returns a call's checked arguments, and the names among them that the schema lacks. Raises `ToolError`."""
     given: Json = json.loads(text)
     if tool.parameters is None:
         shape, aliases = _accepted_by(tool.arguments)
@@ -40,13 +40,13 @@ def arguments_for(tool: Tool[A], text: str) -> tuple[A, list[str]]:
 
 
 def _by_rank(given: Json, aliases: dict[str, str]) -> list[str]:
-    """Where two spellings of one argument are given, the last wins: a value over nothing, then the usual name."""
+    """Orders the given names so that, of two spellings, the better is last: a value, then the usual name."""
     return sorted(given, key=lambda name: (given[name] not in (None, ""), name not in aliases))
 
 
 @cache
 def _accepted_by(model: type[Arguments]) -> tuple[Shape, dict[str, str]]:
-    """The shape of all fields, those that the model is not shown too, and their usual names by alias."""
+    """Returns the shape of all fields, those that the model is not shown too, and their usual names by alias."""
     fields: dict[str, Any] = {}
     aliases: dict[str, str] = {}
     for name, field in model.model_fields.items():
@@ -66,8 +66,8 @@ def _refusal(tool: Tool[Any], faults: list[str], unknown: list[str]) -> ToolErro
         f"{name} ({member}{', required' if name in shape.required else ''})"
         for name, member in shape.members.items()
     )
-    strays = f" It does not know: {', '.join(unknown)}." if unknown else ""
+    unknown_names = f" It does not know: {', '.join(unknown)}." if unknown else ""
     return ToolError(
-        f"Wrong arguments for {tool.name}, so nothing ran. {'; '.join(faults)}.{strays} "
+        f"Wrong arguments for {tool.name}, so nothing ran. {'; '.join(faults)}.{unknown_names} "
         f"It takes: {takes or 'no arguments'}."
     )

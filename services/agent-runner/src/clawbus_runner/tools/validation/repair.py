@@ -1,9 +1,8 @@
 """Gives a call's arguments the shape that its tool wants, wherever they can have only one meaning.
 
-A value that already fits is never changed, and one that cannot be mended stays as it was sent.
+A value that already fits is never changed, and one that cannot be repaired stays as it was sent.
 """
 
-import ast
 import json
 import re
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from clawbus_common.events.session import Json
+from clawbus_runner.lenient_json import lenient_json
 from clawbus_runner.tools.validation.shapes import Shape
 
 WRAPPERS = ("arguments", "args", "parameters", "params", "input", "toolinput", "properties", "kwargs")
@@ -35,11 +35,11 @@ SYNONYMS = {
 """What other agents' tools call the same thing, and so what models have learnt. All are `_plain`."""
 NOTHING = ("", "null", "none", "undefined")
 WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,30}")
-LONGEST_PYTHON_LITERAL = 100_000
 DEEPEST = 32
 
 
 def repaired(given: Json, shape: Shape) -> Json:
+    """Returns the arguments with their names, types and nesting corrected where the meaning is plain."""
     return _object(given, shape, DEEPEST)
 
 
@@ -64,7 +64,7 @@ def _value(value: Any, shape: Shape, depth: int) -> Any:
 
 
 def _readings(value: Any, shape: Shape, depth: int) -> Iterator[Any]:
-    """What a value may mean as a plain shape. They need not fit."""
+    """Yields what a value may mean as a plain shape. They need not fit."""
     if shape.has_type_of(value):
         if isinstance(value, dict):
             yield _object(value, shape, depth)
@@ -109,7 +109,7 @@ def _as_list(value: Any, items: Shape, depth: int) -> Iterator[list[Any]]:
 
 
 def _parsed(text: str) -> Any:
-    """The value that a text spells, in JSON or as Python prints it, or else the text."""
+    """Returns the value that a text spells, in JSON or as Python prints it, or else the text."""
     bare = text.strip()
     if WHOLE_NUMBER.fullmatch(bare):
         return int(bare)
@@ -117,14 +117,14 @@ def _parsed(text: str) -> Any:
         return None if word in NOTHING else word in ("true", "yes")
     with suppress(ValueError):
         return from_json(json.dumps(from_json(bare), allow_nan=False))
-    if bare.startswith(("[", "{")) and len(bare) <= LONGEST_PYTHON_LITERAL:
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return from_json(json.dumps(ast.literal_eval(bare), allow_nan=False))
+    if bare.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            return from_json(json.dumps(lenient_json(bare), allow_nan=False))
     return text
 
 
 def _object(given: Json, shape: Shape, depth: int) -> Json:
-    members, mended = shape.members, {}
+    members, fixed = shape.members, {}
     for name, value in _wrapped(_renamed(_unwrapped(given, shape), shape), shape).items():
         member = members.get(name, shape.other_members)
         if name == "content" and isinstance(value, dict | list) and not member.fits(value):
@@ -132,13 +132,13 @@ def _object(given: Json, shape: Shape, depth: int) -> Json:
             if isinstance(value, dict) and member.fits(""):
                 value = json.dumps(value, ensure_ascii=False, indent=2)
             if isinstance(value, list) and member.fits(""):
-                mended[name] = value
+                fixed[name] = value
                 continue
         value = _value(value, member, depth)
         is_blank = value is None or (isinstance(value, str) and value.strip().lower() in NOTHING)
         if not is_blank or name in shape.required or member.fits(value):
-            mended[name] = value
-    return mended
+            fixed[name] = value
+    return fixed
 
 
 def _unwrapped(given: Json, shape: Shape) -> Json:
@@ -171,20 +171,25 @@ def _wrapped(given: Json, shape: Shape) -> Json:
 
 
 def _renamed(given: Json, shape: Shape) -> Json:
-    """Where other members are welcome, only a required one that is missing is looked for among them."""
+    """Gives misspelt members their proper names.
+
+    Where the schema welcomes other members, only a required one that is missing is looked for among them.
+    """
     is_open = bool(shape.schema.get("additionalProperties") or shape.schema.get("patternProperties"))
     lacking = [name for name in (shape.required if is_open else shape.members) if given.get(name) is None]
-    strays = [name for name in given if name not in shape.members and given[name] is not None]
-    pairs = [(stray, name) for stray in strays for name in lacking if _plain(stray) == _plain(name)]
+    unknown_names = [name for name in given if name not in shape.members and given[name] is not None]
+    pairs = [
+        (unknown, name) for unknown in unknown_names for name in lacking if _plain(unknown) == _plain(name)
+    ]
     spelt = {each for pair in pairs for each in pair}
     pairs += [
-        (stray, name)
-        for stray in strays
+        (unknown, name)
+        for unknown in unknown_names
         for name in lacking
-        if spelt.isdisjoint((stray, name)) and _plain(stray) in SYNONYMS.get(_plain(name), "").split()
+        if spelt.isdisjoint((unknown, name)) and _plain(unknown) in SYNONYMS.get(_plain(name), "").split()
     ]
     mentions = [each for pair in pairs for each in pair]
-    names = {stray: name for stray, name in pairs if mentions.count(stray) == mentions.count(name) == 1}
+    names = {unknown: name for unknown, name in pairs if mentions.count(unknown) == mentions.count(name) == 1}
     return {names.get(name, name): value for name, value in given.items() if name not in names.values()}
 
 

@@ -28,6 +28,8 @@ LONGEST_QUOTE = 60
 
 @dataclass(frozen=True)
 class Shape:
+    """A schema, or a part of one, that a value can be checked against."""
+
     schema: Json
     root: Json
     """Where references lead."""
@@ -53,7 +55,7 @@ class Shape:
 
     @property
     def types(self) -> list[str]:
-        """Empty where any will do."""
+        """The JSON types that are allowed. Empty where any will do."""
         named = self.schema.get("type", [])
         types = [named] if isinstance(named, str) else list(named)
         if types and self.schema.get("nullable"):
@@ -79,7 +81,7 @@ class Shape:
 
     @property
     def required(self) -> list[str]:
-        """Some servers list as required what has a default."""
+        """The members that must be given. Some servers list one that has a default, which is left out here."""
         defaulted = {name for name, member in self.members.items() if "default" in member.schema}
         return [name for name in self.schema.get("required", ()) if name not in defaulted]
 
@@ -91,7 +93,7 @@ class Shape:
         return next(self.faults(value), None) is None
 
     def faults(self, value: Any, key: Key = ()) -> Iterator[str]:
-        """What is wrong with a value, in words for the model."""
+        """Yields what is wrong with a value, in words for the model."""
         near = [shape for shape in self.alternatives if shape.has_type_of(value) and shape._allows(value)]
         if not near:
             yield f"{dotted(key)}: must be {self}, not {quoted(value)}"
@@ -142,5 +144,6 @@ def _joined(*schemas: Any) -> Json:
 
 
 def quoted(value: Any) -> str:
+    """Returns a value as short JSON, for an error."""
     text = json.dumps(value, ensure_ascii=False)
     return text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…"
