@@ -16,6 +16,9 @@ from tests.integration.memory.disk import holding, new_marker
 from tests.integration.memory.history import say
 from tests.support.harness import until
 from tests.support.paths import ROOT
+from tests.unit.home.coarse_disk import coarse_disk
+
+__all__ = ["coarse_disk"]
 
 KEY = "agent:main:main"
 ORIGIN = Origin(cause="m1", audience=OWNER)
@@ -149,7 +152,7 @@ async def test_the_first_releases_announcements_count_and_do_not_outlive_forgett
     assert holding(tmp_path, line) == {"home/workspace/memory/shared/a.md"}
 
 
-async def test_a_second_write_that_leaves_the_same_stamp_is_recorded(log, memory, folder, frozen_file_clock):
+async def test_a_second_write_that_leaves_the_same_stamp_is_recorded(log, memory, folder, coarse_disk):
     async with memory():
         for text in ("one", "two", "six"):
             (folder / "a.md").write_text(text)

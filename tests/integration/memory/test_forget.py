@@ -138,32 +138,32 @@ async def test_a_parent_hears_of_a_forgotten_child_and_a_forgotten_parent_takes_
     assert holding(gateway.home.root, marker) == holding(gateway.home.root, result) == set()
 
 
-async def test_a_borrower_loses_the_text_and_its_summary_of_it_and_goes_on(gateway, user):
+async def test_a_quoting_session_loses_the_text_and_its_summary_of_it_and_goes_on(gateway, user):
     workspace, marker = gateway.new_agent(), new_marker()
-    lender, borrower = key_of(f"{user}-lender", workspace), key_of(user, workspace)
-    await gateway.ask("hello", user=f"{user}-lender")
-    summary = summarise(workspace, lender, f"{marker} " + "and so on " * 200)
+    source, quoter = key_of(f"{user}-source", workspace), key_of(user, workspace)
+    await gateway.ask("hello", user=f"{user}-source")
+    summary = summarise(workspace, source, f"{marker} " + "and so on " * 200)
     assert marker in (await gateway.use_tools(("read", {"path": str(summary)}), user=user))[0]
-    read_at = (await gateway.records(subjects.session(borrower)))[-1].seq
+    read_at = (await gateway.records(subjects.session(quoter)))[-1].seq
     gateway.provider.script = lambda request: f"We read {marker}." if request.is_summary else "Fine."
     assert "Compacted" in await gateway.ask("/compact", user=user)
     await gateway.ask("mine to keep", user=user)
     assert marker in gateway.provider.requests[-1]
 
-    await forget(gateway, lender)
+    await forget(gateway, source)
     assert holding(gateway.home.root, marker) == set()
     await gateway.ask("and now?", user=user)
     assert REDACTED in gateway.provider.requests[-1]
     assert marker not in gateway.provider.requests[-1] and "mine to keep" in gateway.provider.requests[-1]
 
-    earlier = (await gateway.run("prompt", borrower, "--at", str(read_at), "--json")).json()
+    earlier = (await gateway.run("prompt", quoter, "--at", str(read_at), "--json")).json()
     assert earlier["redacted"] and earlier["messages"][-1]["content"] == REDACTED
-    assert "redacted" not in (await gateway.run("prompt", borrower, "--json")).json()
-    replay = await gateway.run("replay", borrower, "--strict")
+    assert "redacted" not in (await gateway.run("prompt", quoter, "--json")).json()
+    replay = await gateway.run("replay", quoter, "--strict")
     assert replay.code == 0 and "(4 redacted), and the log is intact" in replay.out
 
 
-async def test_a_cut_copy_of_borrowed_text_is_erased_too(gateway, user):
+async def test_a_cut_copy_of_quoted_text_is_erased_too(gateway, user):
     models = [
         {"id": "main", "contextWindow": 128_000},
         {"id": "spare", "contextWindow": 8000, "maxTokens": 500},
@@ -172,15 +172,15 @@ async def test_a_cut_copy_of_borrowed_text_is_erased_too(gateway, user):
         gateway.new_agent(config={"models": {"providers": {"fake": {"models": models}}}}),
         new_marker(),
     )
-    await gateway.ask("hello", user=f"{user}-lender")
-    summary = summarise(workspace, key_of(f"{user}-lender", workspace), f"{marker} and so on\n" * 900)
+    await gateway.ask("hello", user=f"{user}-source")
+    summary = summarise(workspace, key_of(f"{user}-source", workspace), f"{marker} and so on\n" * 900)
     gateway.provider.play(Reply(calls=[("read", {"path": str(summary)})]), "Read.")
     await gateway.ask("read it", user=user)
     await gateway.ask("go on", user=user, headers={"x-openclaw-model": "fake/spare"})
     session = await gateway.records(subjects.session(key_of(user, workspace)))
     assert any(r.event.type == "model.requested" and marker in str(r.event) for r in session)
 
-    await forget(gateway, key_of(f"{user}-lender", workspace))
+    await forget(gateway, key_of(f"{user}-source", workspace))
     assert holding(gateway.home.root, marker) == set()
     assert await gateway.ask("still there?", user=user) == "echo: still there?"
     await gateway.assert_replays()

@@ -25,7 +25,7 @@ CHAT = Address(channel="http", chat="one for all")
 ORIGIN = Origin(cause="the same for all", audience=OWNER)
 
 
-def loan(text, *lenders):
+def quote(text, *lenders):
     borrowed = tuple(map(subjects.session, lenders))
     return ToolFinished(
         request="t1.s1.c0", provider_id="x", name="read", outcome="ok", text=text, borrowed=borrowed
@@ -42,7 +42,7 @@ async def exchange(log, key, text, parent=None):
 
 
 @pytest.mark.parametrize("seed", range(3))
-async def test_a_session_takes_its_descendants_and_its_loans_along_and_nothing_else(
+async def test_a_session_takes_its_descendants_and_its_quotes_along_and_nothing_else(
     log, memory, tmp_path, seed
 ):
     chance = random.Random(seed)
@@ -54,7 +54,7 @@ async def test_a_session_takes_its_descendants_and_its_loans_along_and_nothing_e
         await exchange(log, key, f"{marker} " * chance.choice([1, 1, 9000]), parents[key])
         lenders = chance.sample(keys, chance.randint(1, 2))
         texts[marker := new_marker()] = {key, *lenders}
-        await log.append(subjects.session(key), loan(marker, *lenders), ORIGIN)
+        await log.append(subjects.session(key), quote(marker, *lenders), ORIGIN)
 
     gone = set()
     async with memory():
@@ -101,5 +101,5 @@ async def test_costs_stay_through_a_rebuild_and_are_not_the_new_sessions(config,
 async def test_an_append_that_loses_its_race_leaves_no_body_behind(log, tmp_path):
     marker = new_marker()
     with pytest.raises(Conflict):
-        await log.append(subjects.session("a"), loan(marker, "b"), ORIGIN, after=7)
+        await log.append(subjects.session("a"), quote(marker, "b"), ORIGIN, after=7)
     assert holding(tmp_path, marker) == set()

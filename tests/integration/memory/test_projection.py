@@ -7,6 +7,7 @@ from clawbus_common.contracts.memory import REBUILD, RebuildRequest, RowCounts, 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
+from clawbus_memory.projection import projector
 from tests.integration.memory.history import all_rows, database_file, say, sql, turn
 
 MAIN = "agent:main:main"
@@ -49,7 +50,8 @@ async def test_an_answer_includes_what_was_stored_just_before(log, memory):
             assert session.updated_at == record.time
 
 
-async def test_the_log_is_followed_when_nobody_asks(config, log, memory):
+async def test_the_log_is_followed_when_nobody_asks(config, log, memory, monkeypatch):
+    monkeypatch.setattr(projector, "FOLLOW_SECONDS", 0.1)
     async with memory():
         await all_sessions(log)
         await say(log, MAIN, "m1", "written unasked")

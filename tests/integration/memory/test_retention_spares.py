@@ -66,17 +66,17 @@ async def test_a_reply_that_telegram_has_not_taken_yet_is_still_sent(channel, bo
     assert await bot.texts(43, 1) == ["echo: late"]
 
 
-async def test_a_chat_in_use_keeps_its_summary_when_a_lender_ages_out(gateway, user):
+async def test_a_chat_in_use_keeps_its_summary_when_a_session_that_it_quotes_ages_out(gateway, user):
     workspace, marker, gist = gateway.new_agent(), new_marker(), new_marker()
-    await gateway.ask("hello", user="lender")
-    file = summarise(workspace, key_of("lender", workspace), f"{marker} " + "and so on " * 200)
-    await settled(gateway, key_of("lender", workspace))
+    await gateway.ask("hello", user="source")
+    file = summarise(workspace, key_of("source", workspace), f"{marker} " + "and so on " * 200)
+    await settled(gateway, key_of("source", workspace))
     since = datetime.now(UTC)
     await gateway.use_tools(("read", {"path": str(file)}), user=user)
     gateway.provider.script = lambda request: f"We agreed on {gist}." if request.is_summary else "Fine."
     assert "Compacted" in await gateway.ask("/compact", user=user)
 
-    assert key_of("lender", workspace) in await expire(gateway, since)
+    assert key_of("source", workspace) in await expire(gateway, since)
     assert holding(gateway.home.root, marker) == set()
     await gateway.ask("and now?", user=user)
     assert gist in gateway.provider.requests[-1]

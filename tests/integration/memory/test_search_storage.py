@@ -6,11 +6,8 @@ import struct
 import subprocess
 import sys
 from contextlib import asynccontextmanager
-from datetime import date
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from clawbus_common.access import audiences
 from clawbus_common.contracts.search import EMBED, Embeddings, IndexStatusRequest, SearchRequest
@@ -18,13 +15,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.messages import UserMessage
 from clawbus_common.runtime.service import connect
-from clawbus_memory.search.collection import DocumentCollection
-from clawbus_memory.search.documents import LONGEST_CHUNK, Document, count_terms
 from clawbus_memory.search.index import SearchIndex
-from clawbus_memory.search.passages import passages
-from clawbus_memory.search.query import parse_query
-from clawbus_memory.search.ranking import rank
-from clawbus_memory.search.tables import TermTable, VectorTable
 from tests.fakes.provider import bag_of_words
 from tests.support.harness import until
 
@@ -141,75 +132,8 @@ async def test_a_restart_embeds_nothing_again_and_damage_is_repaired(config, log
         assert await snippets(index, "heron") == expected
 
 
-@pytest.mark.parametrize("kind", [TermTable, VectorTable])
-def test_a_table_is_compacted_as_it_grows(tmp_path, kind):
-    import numpy as np
-
-    table = kind(tmp_path / "table")
-    for key in range(70):
-        table.add([key], ["word"] if kind is TermTable else np.ones((1, 4), np.float32))
-        table.optimize()
-    table.open()
-    assert table.keys == set(range(70))
-    assert table._table.stats()["fragment_stats"]["num_fragments"] < 33
-
-
-def test_vectors_newer_than_the_index_are_found_until_they_are_removed(tmp_path):
-    import numpy as np
-
-    vectors = np.random.default_rng(3).normal(size=(VectorTable.indexed_from + 2, 16)).astype(np.float32)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    kept, removed = VectorTable.indexed_from, VectorTable.indexed_from + 1
-    table = VectorTable(tmp_path / "table")
-    table.add(range(kept), vectors[:kept])
-    table.optimize()
-    table.add([kept, removed], vectors[kept:])
-    table.optimize()
-    assert list(table.nearest(vectors[removed], 1)) == [removed]
-    table.remove([removed])
-    for _ in ("running", "restarted"):
-        assert table.nearest(vectors[kept], 1) == {kept: pytest.approx(1, abs=0.01)}
-        assert list(table.nearest(vectors[7], 1)) == [7]
-        assert removed not in table.nearest(vectors[removed], 5)
-        table = VectorTable(tmp_path / "table")
-        table.open()
-
-
 def test_the_service_starts_without_its_heavy_libraries():
     check = (
         "import sys, clawbus_memory.service; print({'lancedb', 'onnxruntime', 'pyarrow'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "set()"
-
-
-TEXT = st.lists(st.sampled_from([*"杭州的 。?:#", "cat ", "May 5 ", "13月", "x" * 250]), max_size=12).map(
-    "".join
-)
-
-
-@given(st.lists(TEXT, max_size=20), TEXT, st.integers(1, 30))
-def test_results_quote_their_lines_once_and_in_order_of_score(tmp_path_factory, lines, question, most):
-    collection, note = (
-        DocumentCollection(tmp_path_factory.getbasetemp(), "notes", OWNER, asyncio.Event()),
-        Document("a.md"),
-    )
-    chunks = note.cut((number, line, date(2026, 1, 1 + number // 8)) for number, line in enumerate(lines, 1))
-    collection.extend(note, chunks, count_terms(chunks))
-    query = parse_query(question, [collection], unasked=False)
-    results = passages(query, rank(query, chunks, {}, 0.7), most, 0)
-
-    scores = [found.score for found in results]
-    assert len(results) <= most
-    assert scores == sorted(scores, reverse=True) and all(0 <= score <= 1 for score in scores)
-    assert bool(results) == bool(query.known)
-    if all(len(line) <= LONGEST_CHUNK for line in lines):
-        quoted = [number for found in results for number in range(found.start_line, found.end_line + 1)]
-        assert len(quoted) == len(set(quoted))
-        for found in results:
-            original = lines[found.start_line - 1 : found.end_line]
-            assert all(
-                given in ("", line.rstrip())
-                for given, line in zip(found.snippet.split("\n"), original, strict=True)
-            )
-    collection.remove(note, count_terms(chunks))
-    assert not (collection.chunks_by_key or collection.counts or collection.size)

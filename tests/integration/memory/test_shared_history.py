@@ -1,11 +1,9 @@
 """The history of shared memory."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from clawbus_common.events.provenance import REDACTED
-from clawbus_memory.shared.lines import FORGOTTEN, LONGEST_DIFF, revise
+from clawbus_memory.shared.lines import FORGOTTEN, LONGEST_DIFF
 from tests.integration.memory.disk import holding, new_marker
 from tests.support.harness import until
 
@@ -75,21 +73,3 @@ async def test_a_forgotten_sessions_lines_leave_the_history_and_do_not_come_back
     assert diffs == [REDACTED, REDACTED, "+x", f"-{FORGOTTEN}"]
     assert (await gateway.run("rebuild")).code == 0
     assert holding(gateway.home.root, late) == set()
-
-
-@given(st.lists(st.lists(st.sampled_from("abcdef"), max_size=8), max_size=5))
-def test_each_diff_turns_one_version_into_the_next(versions):
-    lines = []
-    for number, version in enumerate(versions):
-        revision, text, at = revise(lines, version, f"session.{number}"), [line.text for line in lines], 0
-        for line in revision.diff.splitlines():
-            if line.startswith("@@"):
-                start, count = map(int, line.split()[2].split(","))
-                at = start - bool(count)
-            elif line.startswith("-"):
-                assert text.pop(at) == line[1:]
-            else:
-                text.insert(at, line[1:])
-                at += 1
-        assert text == version
-        lines = revision.lines

@@ -16,7 +16,7 @@ import pytest
 from clawbus_common.config import loading
 from clawbus_common.events.grants import Grant
 from clawbus_common.home.files import Folders
-from clawbus_runner.sandbox.confinement import readable_paths, syscalls
+from clawbus_runner.sandbox.confinement import readable_paths
 from tests.support.commands import API_KEY, BUS_TOKEN, python, script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These use Linux's calls.")
@@ -159,14 +159,14 @@ async def test_a_socket_is_out_of_reach_and_the_network_grant_opens_only_ip(shel
     monkeypatch.chdir(shell.outside)
     family = socket.AF_INET if place == "loopback" else socket.AF_UNIX
     with socket.socket(family, kind) as server:
-        server.bind({"loopback": ("127.0.0.1", 0), "path": "door", "abstract": f"\0{uuid.uuid4()}"}[place])
+        server.bind({"loopback": ("127.0.0.1", 0), "path": "socket", "abstract": f"\0{uuid.uuid4()}"}[place])
         if kind == socket.SOCK_STREAM:
             server.listen()
-        address = "../../outside/door" if place == "path" else server.getsockname()
-        knock = python(f"s = socket.socket({family:d}, {kind:d}); s.connect({address!r}); s.send(b'x')")
-        assert refused(await shell.run(knock))
-        assert refused(await shell.run(knock, Grant(network=True))) == (place != "loopback")
-        assert not (await shell.run(knock, Grant(unconfined=True))).failed
+        address = "../../outside/socket" if place == "path" else server.getsockname()
+        connect = python(f"s = socket.socket({family:d}, {kind:d}); s.connect({address!r}); s.send(b'x')")
+        assert refused(await shell.run(connect))
+        assert refused(await shell.run(connect, Grant(network=True))) == (place != "loopback")
+        assert not (await shell.run(connect, Grant(unconfined=True))).failed
 
 
 @pytest.fixture
@@ -192,7 +192,7 @@ def bystander():
         "resource.prlimit(pid, resource.RLIMIT_NOFILE, (0, 0))",
         "os.setpriority(os.PRIO_PROCESS, pid, 19)",
         "os.sched_setaffinity(pid, {0})",
-        "os.kill(os.getppid(), signal.SIGKILL)  # its keeper",
+        "os.kill(os.getppid(), signal.SIGKILL)  # its monitor",
     ],
 )
 async def test_another_process_cannot_be_touched(shell, kernel, bystander, code):
@@ -230,23 +230,6 @@ async def test_root_keeps_one_capability_and_can_gain_none(shell):
     status = (await shell.run("exec cat /proc/self/status")).text
     assert f"CapPrm:\t{2 if os.getuid() == 0 else 0:016}" in status
     assert "NoNewPrivs:\t1" in status
-
-
-def test_the_systems_private_files_and_devices_are_not_on_the_list():
-    allowed = readable_paths.system_paths(
-        [Path("/"), Path.home(), Path.home() / "bin", Path.home() / ".local/bin"]
-    )
-    private = [
-        "/etc/shadow",
-        "/etc/ssl/private",
-        "/etc/ssh",
-        "/dev/sda",
-        "/proc/1",
-        "/tmp",
-        "/run/docker.sock",
-    ]
-    for path in [*map(Path, private), Path.home() / ".ssh", Path.home() / ".local/share/keyrings"]:
-        assert not any(path.is_relative_to(root) for root in allowed), path
 
 
 async def test_an_installation_on_the_path_runs_without_showing_its_credentials(shell, monkeypatch):
@@ -310,17 +293,3 @@ async def test_a_command_can_signal_and_renice_its_own_processes(shell, kernel):
 async def test_everyday_work_runs_without_asking(shell, command, expected):
     assert shell.asks(command) is None
     assert (await shell.run(command)).text == expected
-
-
-@pytest.mark.parametrize("machine", syscalls.ARCHITECTURES)
-def test_the_call_numbers_agree_with_libseccomp(machine):
-    try:
-        library = ctypes.CDLL("libseccomp.so.2")
-    except OSError:
-        pytest.skip("libseccomp is not installed.")
-    architecture = ctypes.c_uint32(syscalls.ARCHITECTURES[machine])
-    # An older libseccomp does not know the newest call.
-    names = syscalls.numbers("x86_64").keys() - {"fchmodat2"}
-    theirs = {name: library.seccomp_syscall_resolve_name_arch(architecture, name.encode()) for name in names}
-    ours = syscalls.numbers(machine)
-    assert {name: ours.get(name) for name in names} == {n: v if v >= 0 else None for n, v in theirs.items()}

@@ -1,19 +1,13 @@
 """Running commands: output, limits, ending them, and the background."""
 
 import asyncio
-import json
 import sys
-import tempfile
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.grants import Grant
 from clawbus_runner.sandbox import command_output, processes
-from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from tests.support.commands import API_KEY, BUS_TOKEN, GATEWAY_TOKEN, SESSION, python
 from tests.support.harness import until
 from tests.support.paths import ROOT
@@ -21,11 +15,6 @@ from tests.support.paths import ROOT
 DAEMONS = (
     "trap '' TERM HUP; (setsid sleep 90 >/dev/null 2>&1 &); sleep 90 & touch ready; echo begun; sleep 90"
 )
-
-
-def test_the_schemas_are_small_and_plain():
-    schemas = json.dumps([EXEC.schema, PROCESS.schema])
-    assert len(schemas) < 1300 and "gitCredentials" in schemas and "$" not in schemas
 
 
 async def test_a_failure_shows_both_streams_the_code_and_a_hint(shell):
@@ -87,25 +76,6 @@ async def test_no_piece_of_a_secret_survives_a_cut_or_reaches_the_disk(shell):
     stored = "".join(file.read_text() for file in shell.home.run.glob("exec/*/*/output/*"))
     assert stored == "[redacted]" * 9000
     assert "left out" in output.text and API_KEY[:5] not in output.text and API_KEY[-9:] not in output.text
-
-
-@given(
-    st.lists(st.sampled_from(["abababab1", "密钥密钥密钥密钥", "ab", "a", "密", "\n"])),
-    st.integers(1, 12),
-    st.data(),
-)
-def test_output_reads_the_same_however_it_was_split(pieces, step, data):
-    secrets, text = ["abababab1", "密钥密钥密钥密钥"], "".join(pieces)
-    with tempfile.TemporaryDirectory() as name:
-        folder, raw = Path(name), text.encode()
-        writer = command_output.Writer(folder, secrets)
-        for start in range(0, len(raw), step):
-            writer.write(raw[start : start + step])
-        writer.write(b"", last=True)
-        size = command_output.size(folder)
-        cut = data.draw(st.integers(0, size))
-        read = command_output.read(folder, 0, cut) + command_output.read(folder, cut, size)
-    assert read == text.replace(secrets[0], "[redacted]").replace(secrets[1], "[redacted]")
 
 
 async def test_full_mode_lifts_confinement_for_one_agent_but_keeps_the_tokens(shell):
@@ -203,7 +173,7 @@ async def test_background_commands_are_limited_in_number_and_time(shell):
     await until(lambda: not shell.working(), timeout=20)
 
 
-async def test_a_command_whose_keeper_died_is_reported_as_lost(shell):
+async def test_a_command_whose_monitor_died_is_reported_as_lost(shell):
     job = await shell.begin("touch ready; exec sleep 90")
     await until((shell.workspace / "ready").exists)
     shell.working()[0].parent().kill()

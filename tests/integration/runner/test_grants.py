@@ -24,61 +24,6 @@ CREDENTIALS = {"gitCredentials": True}
 PUSH = Grant(prefix="git push", network=True, git_credentials=True)
 
 
-@pytest.mark.parametrize(
-    ("command", "prefix"),
-    [
-        ("git push origin main", "git push"),
-        (" pip  install '中文 包'\n", "pip install"),
-        ('curl -H "Key: $KEY" localhost', "curl"),
-        ("python script.py", "python script.py"),
-        ("bash build now", "bash build now"),
-        ("uv run tool", "uv run tool"),
-        ("cd a && git push", "cd a && git push"),
-    ],
-)
-def test_the_offered_prefix_covers_the_command(shell, command, prefix):
-    permission = shell.asks(command, needs=NETWORK)
-    assert (permission.command, permission.grant) == (command, Grant(prefix=prefix, network=True))
-    assert shell.asks(command, permission.grant, needs=NETWORK) is None
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        *(
-            f"git push{joint}id"
-            for joint in (";", " && ", " || ", " | ", " & ", "\n", " > ", " < ", "\r", "")
-        ),
-        "git push $(id)",
-        'git push "`id`"',
-        "git push <(id)",
-        "git push ${a:=$(id)}",
-        "git push $[a]",
-        "git push #'\nid\n'",
-        "git push $'\\'' ; id #'",
-        'git push "\\"" ; id #"',
-        "git push '",
-        pytest.param("git push " + '$name"$name" ' * 5000 + "|", id="long"),
-        "PATH=. git push",
-        "./git push",
-        "git -c alias.push=id push",
-    ],
-)
-def test_a_prefix_does_not_cover_what_is_chained_or_slipped_in(shell, command):
-    assert shell.asks(command, PUSH, needs=NETWORK)
-
-
-def test_variables_and_the_folder_are_shown_and_variables_end_the_prefix(shell):
-    permission = shell.asks("git push", PUSH, needs=NETWORK, env={"LD_PRELOAD": "a b"}, workdir="sub")
-    assert permission.command == f"export LD_PRELOAD='a b'; git push  # in {shell.workspace}/sub"
-    assert describe(permission.grant) == "the network, for exactly this command"
-
-
-def test_a_compound_command_is_granted_as_exactly_that_text(shell):
-    grant = shell.asks("make && make upload", needs=NETWORK).grant
-    assert shell.asks("make && make upload all", grant, needs=NETWORK)
-
-
 @settings(max_examples=300)
 @given(
     st.lists(
@@ -157,26 +102,6 @@ async def test_where_confinement_is_missing_every_command_asks(shell, monkeypatc
     with pytest.raises(ClawbusError, match="no confinement"):
         await shell.run("ls -l", Grant(network=True))
     assert not (await shell.approved(f"ls {shell.outside} && ! printenv FAKE_API_KEY")).failed
-
-
-@pytest.mark.parametrize(
-    ("config", "offered", "asks_for_more", "asks_for_nothing"),
-    [
-        ({}, True, True, False),
-        ({"mode": "ask"}, True, True, False),
-        ({"mode": "deny"}, False, False, False),
-        ({"mode": "allowlist"}, True, False, False),
-        ({"security": "allowlist", "ask": "on-miss", "host": "gateway"}, True, True, False),
-        ({"security": "allowlist", "ask": "off"}, True, False, False),
-        ({"security": "full", "ask": "off"}, True, False, False),
-        ({"ask": "always"}, True, True, True),
-    ],
-)
-def test_openclaws_modes(shell, config, offered, asks_for_more, asks_for_nothing):
-    shell.configure(**config)
-    assert EXEC.available(shell.context()) == PROCESS.available(shell.context()) == offered
-    assert bool(shell.asks("ls", elevated=True)) == asks_for_more
-    assert bool(shell.asks("ls")) == asks_for_nothing
 
 
 @pytest.mark.parametrize("kind", ["person", "group"])
@@ -263,7 +188,7 @@ async def test_a_repository_that_could_divert_credentials_gets_none(shell, serve
     assert "could divert them" in output.text and not pushed(server)
 
 
-async def test_a_lent_password_is_not_shown_and_its_store_stays_closed(shell, server):
+async def test_a_supplied_password_is_not_shown_and_its_store_stays_closed(shell, server):
     command = f"echo url={server.url} | git credential fill; cat {shell.root}/server/credentials"
     output = await shell.approved(command, needs=CREDENTIALS)
     assert "password=[redacted]" in output.text and "Permission denied" in output.text

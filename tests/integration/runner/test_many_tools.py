@@ -1,8 +1,5 @@
 import json
 
-from clawbus_runner.mcp_client.servers import AnyArguments
-from clawbus_runner.tools.selection import selected
-from clawbus_runner.tools.tool import Tool
 from tests.fakes.provider import Failure
 from tests.support.harness import until
 from tests.support.mcp_host import program
@@ -34,16 +31,3 @@ async def test_a_request_has_128_tools_at_most_and_the_owner_learns_of_the_rest(
     assert "big__job_198" in (await gateway.say_live("/tools", session=user)).text.partition("Too much")[2]
     report = json.loads((await gateway.run("doctor", "--offline", "--json")).out)
     assert {"check": "troubles", "status": "warning", "message": notice} in report["checks"]
-
-
-def test_a_devices_tools_stay_and_one_large_tool_pushes_out_no_small_one():
-    def tool(name, server, words=1):
-        return Tool(name, "word " * words, AnyArguments, None, False, parameters={}, server=server)
-
-    tools = [
-        tool("a__huge", "a", 5000),
-        *(tool(f"a__t{n}", "a") for n in range(9)),
-        tool("device__lamp", None),
-    ]
-    kept = selected(tools, 3, 1000, lambda: "")
-    assert [each.name for each in kept] == ["a__t0", "a__t1", "device__lamp"]

@@ -29,7 +29,7 @@ def test_confinement_is_found_where_clawbus_itself_is_readable(tmp_path, monkeyp
     program.chmod(0o755)
     tools = tmp_path / "user/.local/share/uv/tools"
     tools.parent.mkdir(parents=True)
-    tools.symlink_to(Path(readable_paths.__file__).parents[2])
+    tools.symlink_to(Path(readable_paths.__file__).parents[3])
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setattr(seatbelt, "PROGRAM", str(program))
     monkeypatch.setattr(sys, "platform", "darwin")

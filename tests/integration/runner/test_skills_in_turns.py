@@ -59,3 +59,26 @@ async def test_a_skills_installer_needs_approval_like_any_command(gateway, hub, 
     assert "pushy" in gateway.provider.requests[0].system
     assert (command in answer, "/approve" in answer) == (True, True)
     assert (hub.requests, (tmp_path / "ran").exists()) == ([], False)
+
+
+async def test_the_nearest_level_wins_and_a_broken_skill_hides_nothing(clawbus):
+    root = clawbus.home.root
+    clawbus.configure(skills={"load": {"extraDirs": ["额外 skills"], "watch": True}, "install": {}})
+    for level in ("workspace/skills/group/deeper", "skills-main", "skills", "额外 skills"):
+        write_skill(root / level / "notes")
+    write_skill(root / "workspace/.agents/skills/skill-writer")
+    write_skill(root / "skills/weather")
+    write_skill(root / "workspace/skills/weather", text="---\nname: [\n---\n")
+    skills = (await clawbus.run("skills", "list", "--json")).json()
+    assert [(s["name"], s["source"], s["eligible"]) for s in skills if s["name"] != "skill-writer"] == [
+        ("notes", "workspace", True),
+        ("notes", "agent", False),
+        ("notes", "shared", False),
+        ("notes", "extra", False),
+        ("weather", "shared", True),
+        ("weather", "workspace", False),
+    ]
+    assert [s["source"] for s in skills if s["name"] == "skill-writer" and s["eligible"]] == ["workspace"]
+    assert (
+        "weather: the front matter of SKILL.md is not valid YAML" in (await clawbus.run("skills", "list")).out
+    )

@@ -93,7 +93,7 @@ class TurnContext:
 
     @cached_property
     def settings(self) -> Settings:
-        """The models and limits for the turn, from the config, the message's options and the session's preferences."""
+        """The turn's models and limits, from the config, the message and the session's preferences."""
         config, agent, defaults = self.config, self.scope.agent, self.config.agents.defaults
         chain = config.model_chain(agent)
         if self._options.model:

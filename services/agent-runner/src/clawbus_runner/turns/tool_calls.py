@@ -262,12 +262,13 @@ def _question(agent_id: str, permission: Permission, code: str, seconds: float) 
     fence = "`" * 3
     while fence in command:
         fence += "`"
+    block = f"{fence}\n{command}\n{fence}"
     return tr(
         "{agent} asks to run:\n{command}\nIt needs: {needs}\n\n"
         "Answer `/approve {code}` and one of `once` (the default), `task`, `always` or `deny`, "
         "within {minutes:g} minutes.",
         agent=agent_id,
-        command=f"{fence}\n{command}\n{fence}",
+        command=block,
         needs=describe(permission.grant),
         code=code,
         minutes=seconds / 60,

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_common.config.live import LiveConfig
-from clawbus_runner.skills import catalog, discovery
-from clawbus_runner.skills.catalog import instructions, skill_list, skills_for, variables_for
+from clawbus_runner.context.skill_list import LONGEST_SECTION, skill_list
+from clawbus_runner.skills import discovery
+from clawbus_runner.skills.catalog import instructions, skills_for, variables_for
 from clawbus_runner.skills.manifest import BrokenSkill, parse
 from tests.fakes.clawhub import skill_text, write_skill
 from tests.support.harness import until
@@ -20,29 +21,6 @@ def listed(clawbus, agent="main", config=None):
 
 def reasons(clawbus, *arguments, **options):
     return {skill.name: skill.reason for skill in listed(clawbus, *arguments, **options)}
-
-
-async def test_the_nearest_level_wins_and_a_broken_skill_hides_nothing(clawbus):
-    root = clawbus.home.root
-    clawbus.configure(skills={"load": {"extraDirs": ["额外 skills"], "watch": True}, "install": {}})
-    for level in ("workspace/skills/group/deeper", "skills-main", "skills", "额外 skills"):
-        write_skill(root / level / "notes")
-    write_skill(root / "workspace/.agents/skills/skill-writer")
-    write_skill(root / "skills/weather")
-    write_skill(root / "workspace/skills/weather", text="---\nname: [\n---\n")
-    skills = (await clawbus.run("skills", "list", "--json")).json()
-    assert [(s["name"], s["source"], s["eligible"]) for s in skills if s["name"] != "skill-writer"] == [
-        ("notes", "workspace", True),
-        ("notes", "agent", False),
-        ("notes", "shared", False),
-        ("notes", "extra", False),
-        ("weather", "shared", True),
-        ("weather", "workspace", False),
-    ]
-    assert [s["source"] for s in skills if s["name"] == "skill-writer" and s["eligible"]] == ["workspace"]
-    assert (
-        "weather: the front matter of SKILL.md is not valid YAML" in (await clawbus.run("skills", "list")).out
-    )
 
 
 GATES = [
@@ -230,10 +208,10 @@ def test_many_skills_are_shortened_and_then_cut_with_a_notice(clawbus):
         write_skill(clawbus.workspace / f"skills/s{number}", description="long " * 150)
     skills = listed(clawbus)
     (some, shortened), (many, cut) = skill_list(skills[:40]), skill_list(skills)
-    assert "left out" not in shortened.en and f"{200 - many.count('SKILL.md')} of 200 skills" in cut.en
+    assert "left out" not in shortened.text and f"{200 - many.count('SKILL.md')} of 200 skills" in cut.text
     assert (some.count("SKILL.md"), "did not fit" in some) == (40, False)
     assert f"[{200 - many.count('SKILL.md')} more skills did not fit" in many
-    assert max(len(some), len(many)) <= catalog.LONGEST_SECTION
+    assert max(len(some), len(many)) <= LONGEST_SECTION
 
 
 def test_the_bundled_skills_load_and_cost_little(clawbus):

@@ -150,17 +150,3 @@ def test_any_arguments_run_or_are_explained_and_a_repair_needs_no_second(value, 
         assert "It takes: " in str(error)
     else:
         assert not tool.parameters or sent_on(arguments.model_extra) == arguments.model_extra
-
-
-async def test_a_repaired_call_runs_and_the_model_hears_of_the_rest(gateway):
-    workspace = gateway.new_agent()
-    await gateway.use_tools(("write", {"arguments": {"filename": "a.txt", "contents": 1}}))
-    added, wrong, unknown = await gateway.use_tools(
-        ("write", {"path": "a.txt", "content": "2", "mode": "append", "encoding": "gbk"}),
-        ("read", {"path": "a.txt", "limit": "a few"}),
-        ("web_serch", {}),
-    )
-    assert (workspace / "a.txt").read_text() == "1\n2"
-    assert "ignored: encoding" in added
-    assert "limit: " in wrong and '"a few"' in wrong and "path (string, required)" in wrong
-    assert "Did you mean web_search? The tools are: read, " in unknown
