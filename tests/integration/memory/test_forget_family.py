@@ -15,7 +15,7 @@ from clawbus_common.contracts.memory import (
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
 from clawbus_common.events.channel import MessageReceived, ReplyReady
-from clawbus_common.events.messages import UserMessage
+from clawbus_common.events.messages import DelegatedTask, Delegation, UserMessage
 from clawbus_common.events.provenance import REDACTED
 from clawbus_common.events.session import ToolFinished
 from tests.integration.memory.disk import holding, new_marker
@@ -35,7 +35,11 @@ def quote(text, *lenders):
 async def exchange(log, key, text, parent=None):
     said = {"id": new_marker(), "sender": Sender(id="42"), "text": text}
     await log.append(subjects.inbound(CHAT), MessageReceived(address=CHAT, **said), ORIGIN)
-    accepted = UserMessage(session_key=key, agent_id="main", reply_to=CHAT, heading="", parent=parent, **said)
+    fields = {"session_key": key, "agent_id": "main", "reply_to": CHAT, "heading": "", **said}
+    delegation = Delegation(kind="subagent", depth=1, root_chat=CHAT, root_message=said["id"])
+    accepted = (
+        DelegatedTask(delegation=delegation, parent=parent, **fields) if parent else UserMessage(**fields)
+    )
     await log.append(subjects.session(key), accepted, ORIGIN)
     reply = ReplyReady(id=said["id"], to=CHAT, in_reply_to=(said["id"],), text=text, session_key=key)
     await log.send_reply(reply, ORIGIN, since=0)

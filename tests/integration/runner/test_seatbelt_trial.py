@@ -9,7 +9,7 @@ from clawbus_runner.sandbox.confinement import readable_paths, seatbelt
 
 ENFORCING = """
 import os, sys
-from clawbus_runner.sandbox import landlock
+from clawbus_runner.sandbox.confinement import landlock
 _, _, _, *rest = sys.argv
 paths = []
 while rest[0] == "-D":
