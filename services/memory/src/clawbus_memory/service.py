@@ -67,7 +67,9 @@ async def serve(service: Service) -> None:
             method: Method[Question, Answer], query: Callable[[DatabaseConnection, Question], Answer]
         ) -> None:
             tasks.create_task(
-                method.serve(log, lambda wanted: projection.ask(lambda connection: query(connection, wanted)))
+                method.serve(
+                    log, lambda request: projection.ask(lambda connection: query(connection, request))
+                )
             )
 
         async def rebuild(_: RebuildRequest) -> RowCounts:

@@ -21,7 +21,7 @@ async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
     scope, settings = context.scope, context.config.memory_search(context.scope.agent)
     if not (settings.enabled and settings.recall and text.strip()):
         return None
-    wanted = SearchRequest(
+    request = SearchRequest(
         agent_id=scope.agent.id,
         audience=scope.audience,
         query=text[:LONGEST_QUERY],
@@ -32,7 +32,7 @@ async def recall(log: Log, context: TurnContext, text: str) -> NoteAdded | None:
     results: tuple[SearchHit, ...] = ()
     # A turn does without its notes rather than wait for the memory service.
     with suppress(ClawbusError, *BUS_ERRORS):
-        results = (await SEARCH.call(log, wanted, timeout=TIMEOUT_SECONDS)).results
+        results = (await SEARCH.call(log, request, timeout=TIMEOUT_SECONDS)).results
     if not results:
         return None
 

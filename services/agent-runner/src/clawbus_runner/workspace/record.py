@@ -32,6 +32,7 @@ class KnownWorkspace(Frozen):
     setting: str | None
     """As the config has it. It stays the same when a symlink to the workspace goes."""
     place: str
+    """The folder, relative to the home if it lies inside."""
     had_files: bool
 
 

@@ -70,21 +70,21 @@ class Forgetter:
         self._interrupted = asyncio.Event()
         self._outcomes: TTLCache[str, asyncio.Task[Forgotten]] = TTLCache(100, FORGET_SECONDS)
 
-    async def answer(self, wanted: ForgetSessionRequest | ForgetIdleRequest) -> Forgotten:
+    async def answer(self, asked: ForgetSessionRequest | ForgetIdleRequest) -> Forgotten:
         """Carries out a request, and keeps its outcome for a caller who loses the connection."""
-        work = self.forget(wanted) if isinstance(wanted, ForgetSessionRequest) else self.forget_idle(wanted)
-        self._outcomes[wanted.ticket] = task = asyncio.create_task(work)
+        work = self.forget(asked) if isinstance(asked, ForgetSessionRequest) else self.forget_idle(asked)
+        self._outcomes[asked.ticket] = task = asyncio.create_task(work)
         return await task
 
-    async def outcome(self, wanted: ForgetOutcomeRequest) -> Forgotten:
+    async def outcome(self, asked: ForgetOutcomeRequest) -> Forgotten:
         """Returns the outcome of an earlier request again."""
-        if task := self._outcomes.get(wanted.ticket):
+        if task := self._outcomes.get(asked.ticket):
             return await task
         raise ClawbusError(tr("The memory service or the broker restarted before it could answer."))
 
-    async def forget(self, wanted: ForgetSessionRequest) -> Forgotten:
+    async def forget(self, asked: ForgetSessionRequest) -> Forgotten:
         """Erases one session with its sub-agents, forks and jobs."""
-        subject = subjects.session(wanted.key)
+        subject = subjects.session(asked.key)
         async with self._busy:
             families, roots = await self._projection.ask(Families), [subject]
             if parent := families.parent_of(subject):
@@ -93,10 +93,10 @@ class Forgetter:
             jobs = (await JobHistory.read(self._log)).asked_for_in({subject, *family})
             if not (family or jobs):
                 raise ClawbusError(
-                    tr("There is no session {key!r}. `clawbus sessions list` shows the keys.", key=wanted.key)
+                    tr("There is no session {key!r}. `clawbus sessions list` shows the keys.", key=asked.key)
                 )
             written = self._files_written((await self._read_whole(family)).values())
-            if not wanted.dry_run:
+            if not asked.dry_run:
                 # The later steps first: after a crash, the same command still finds them all.
                 for root in reversed(roots):
                     await self._request(root)
@@ -107,17 +107,17 @@ class Forgetter:
             jobs=tuple(ForgottenJob(id=job.id, name=job.name) for job in jobs),
         )
 
-    async def forget_idle(self, wanted: ForgetIdleRequest) -> Forgotten:
+    async def forget_idle(self, asked: ForgetIdleRequest) -> Forgotten:
         """Erases the sessions in which nothing has happened since a time, and which wait for nothing."""
         async with self._busy:
-            families, used = await self._projection.ask(lambda rows: used_since(rows, wanted.since))
+            families, used = await self._projection.ask(lambda rows: used_since(rows, asked.since))
             sessions = await self._read_whole(families.of(*families.roots_without(used)))
             for subject, session in sessions.items():
-                if await is_waiting(self._config.home, self._log, subject, session, wanted.since):
+                if await is_waiting(self._config.home, self._log, subject, session, asked.since):
                     used.append(subject)
             roots = families.roots_without(used)
             written = self._files_written(sessions[member] for member in families.of(*roots))
-            if roots and not wanted.dry_run:
+            if roots and not asked.dry_run:
                 try:
                     roots = [root for root in roots if await self._request_if_still_idle(root, families)]
                 except BUS_ERRORS:

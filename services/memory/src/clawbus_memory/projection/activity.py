@@ -77,18 +77,18 @@ RUNNING = """
 """
 
 
-def work_of_cause(connection: DuckDBPyConnection, wanted: CauseRequest) -> WorkOfCause:
+def work_of_cause(connection: DuckDBPyConnection, request: CauseRequest) -> WorkOfCause:
     """Returns the sessions that worked on one user's message, and what each call cost."""
     return WorkOfCause.model_validate(
         {
-            "sessions": rows_as_dicts(connection.execute(SESSIONS_AT_WORK, dict(wanted))),
-            "calls": rows_as_dicts(connection.execute(CALL_COSTS, dict(wanted))),
+            "sessions": rows_as_dicts(connection.execute(SESSIONS_AT_WORK, dict(request))),
+            "calls": rows_as_dicts(connection.execute(CALL_COSTS, dict(request))),
         }
     )
 
 
-def recent_failures(connection: DuckDBPyConnection, wanted: FailuresRequest) -> RecentFailures:
-    values = {"since": wanted.since and wanted.since.timestamp(), "limit": wanted.limit}
+def recent_failures(connection: DuckDBPyConnection, request: FailuresRequest) -> RecentFailures:
+    values = {"since": request.since and request.since.timestamp(), "limit": request.limit}
     return RecentFailures.model_validate({"failures": rows_as_dicts(connection.execute(FAILURES, values))})
 
 

@@ -38,11 +38,11 @@ SUMS = """
 """
 
 
-def cost_report(connection: DuckDBPyConnection, wanted: CostRequest) -> CostReport:
+def cost_report(connection: DuckDBPyConnection, request: CostRequest) -> CostReport:
     """Returns the total cost, and the cost by day, agent, model, person, task and session."""
 
     def rows(query: str) -> tuple[Spent, ...]:
-        return tuple(map(Spent.model_validate, rows_as_dicts(connection.execute(query, dict(wanted)))))
+        return tuple(map(Spent.model_validate, rows_as_dicts(connection.execute(query, dict(request)))))
 
     def grouped(group: str) -> tuple[Spent, ...]:
         order = "name" if group == "day" else "usd DESC NULLS LAST, unpriced_tokens DESC, name"
@@ -54,8 +54,8 @@ def cost_report(connection: DuckDBPyConnection, wanted: CostRequest) -> CostRepo
     )
 
 
-def daily_costs(connection: DuckDBPyConnection, wanted: CostRequest) -> DailyCosts:
+def daily_costs(connection: DuckDBPyConnection, request: CostRequest) -> DailyCosts:
     """Returns the cost of each day, agent and model."""
     sums = SUMS.format(name=f"spending.agent_id, model, {GROUPS['day']}")
-    result = connection.execute(f"{sums} GROUP BY 1, 2, 3 ORDER BY 3, 1, 2", dict(wanted))
+    result = connection.execute(f"{sums} GROUP BY 1, 2, 3 ORDER BY 3, 1, 2", dict(request))
     return DailyCosts.model_validate({"rows": rows_as_dicts(result)})

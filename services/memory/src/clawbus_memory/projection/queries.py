@@ -98,16 +98,16 @@ ROW_COUNTS = """
 """
 
 
-def session_page(connection: DuckDBPyConnection, wanted: SessionListRequest) -> SessionPage:
+def session_page(connection: DuckDBPyConnection, request: SessionListRequest) -> SessionPage:
     """Returns one page of all sessions, oldest first."""
     return SessionPage.model_validate(
-        {"sessions": rows_as_dicts(connection.execute(SESSION_PAGE, dict(wanted)))}
+        {"sessions": rows_as_dicts(connection.execute(SESSION_PAGE, dict(request)))}
     )
 
 
-def find_sessions(connection: DuckDBPyConnection, sought: SessionSearchRequest) -> FoundSessions:
+def find_sessions(connection: DuckDBPyConnection, request: SessionSearchRequest) -> FoundSessions:
     """Returns the sessions whose key or messages hold some words, the most recently active first."""
-    terms = (phrase or word for phrase, word in TERM.findall(sought.text))
+    terms = (phrase or word for phrase, word in TERM.findall(request.text))
     words = {f"word{number}": term for number, term in enumerate(terms)}
 
     def holds_the_words(column: str) -> str:
@@ -116,8 +116,8 @@ def find_sessions(connection: DuckDBPyConnection, sought: SessionSearchRequest) 
     query = FOUND_SESSIONS.format(
         text_matches=holds_the_words("text") or "false", key_matches=holds_the_words("key") or "true"
     )
-    parent = None if sought.parent is None else subjects.session(sought.parent)
-    values = sought.model_dump(exclude={"text"}) | {"parent": parent, "first_word": words.get("word0", "")}
+    parent = None if request.parent is None else subjects.session(request.parent)
+    values = request.model_dump(exclude={"text"}) | {"parent": parent, "first_word": words.get("word0", "")}
     rows = rows_as_dicts(connection.execute(query, values | words))
     return FoundSessions.model_validate(
         {"total": rows[0]["total"], "sessions": [row for row in rows if row["key"] is not None]}

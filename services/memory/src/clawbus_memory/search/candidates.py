@@ -56,7 +56,7 @@ async def _ask(
     try:
         return await asyncio.to_thread(search)
     except Exception as error:  # LanceDB has no exceptions of its own.
-        # A table that was being compacted or written anew is not damaged.
+        # A table that was being compacted or rewritten is not damaged.
         if table.changes == changes and changes % 2 == 0:
             table.failure = error
             collection.touch()

@@ -44,7 +44,7 @@ class SearchCatalog:
         areas = areas_of(folders, audiences.shared_folder(config, home) if audience == OWNER else None)
         for area in areas:
             if area not in self._notes:
-                name = f"notes {area.root} {area.places[0].name} {sorted(area.others)}"
+                name = f"notes {area.root} {area.locations[0].name} {sorted(area.others)}"
                 self._notes[area] = NoteIndexer(area, self._new_collection(name, audience))
         self._seen_by[agent.id, audience] = [self._notes[area] for area in areas]
         return self._seen_by[agent.id, audience]

@@ -56,14 +56,14 @@ class ProviderEmbedder:
         pass
 
     async def embed(self, texts: Sequence[str], audience: Audience, seconds: float) -> "Vectors":
-        wanted = EmbeddingsRequest(
+        request = EmbeddingsRequest(
             agent_id=self._agent_id(),
             audience=audience,
             model=self._model,
             texts=tuple(texts),
             timeout_seconds=seconds,
         )
-        answer = await EMBED.call(self._log, wanted, timeout=seconds + 2)
+        answer = await EMBED.call(self._log, request, timeout=seconds + 2)
         if answer.refusal is None:
             return _unit_vectors(answer.vectors, len(texts))
         if len(texts) == 1:

@@ -20,10 +20,8 @@ from clawbus_common.contracts.search import (
     Lines,
     SearchRequest,
     SearchResults,
-    Skipped,
 )
 from clawbus_common.errors import ClawbusError
-from clawbus_common.events.base import OWNER
 from clawbus_common.runtime.service import Service, is_ready
 from clawbus_common.text.i18n import in_language, tr
 from clawbus_memory.search import candidates, ranking
@@ -33,6 +31,7 @@ from clawbus_memory.search.documents import Chunk
 from clawbus_memory.search.embedding_worker import EmbeddingWorker
 from clawbus_memory.search.passages import passages
 from clawbus_memory.search.query import parse_query
+from clawbus_memory.search.status import index_status, why_keywords_only
 
 logger = logging.getLogger(__name__)
 
@@ -67,39 +66,39 @@ class SearchIndex:
         finally:
             await self._catalog.aclose()
 
-    async def search(self, wanted: SearchRequest) -> SearchResults:
+    async def search(self, request: SearchRequest) -> SearchResults:
         """Returns the best passages that the agent and audience may see."""
         # A search from a session is for a model to read.
-        with in_language("en" if wanted.session_key else self._config.current.language):
-            return await self._search(wanted)
+        with in_language("en" if request.session_key else self._config.current.language):
+            return await self._search(request)
 
-    async def _search(self, wanted: SearchRequest) -> SearchResults:
-        agent = self._agent(wanted.agent_id)
-        settings, unasked = self._config.current.memory_search(agent), wanted.unasked
+    async def _search(self, request: SearchRequest) -> SearchResults:
+        agent = self._agent(request.agent_id)
+        settings, unasked = self._config.current.memory_search(agent), request.unasked
         if unasked and not (settings.enabled and settings.recall):
             return SearchResults(results=())
         if not settings.enabled:
             raise ClawbusError(
                 tr("Memory search is switched off for {agent} by memorySearch.enabled.", agent=agent.id)
             )
-        if not unasked and not 0 < len(wanted.query.strip()) <= LONGEST_QUERY:
+        if not unasked and not 0 < len(request.query.strip()) <= LONGEST_QUERY:
             raise ClawbusError(tr("A query must have between 1 and {most:,} characters.", most=LONGEST_QUERY))
-        collections, is_fresh = await self._collections(agent, wanted)
+        collections, is_fresh = await self._collections(agent, request)
         degraded = None if is_fresh else tr("Some notes or conversations are still being read.")
-        text = wanted.query[:LONGEST_RECALL_QUERY] if unasked else wanted.query
+        text = request.query[:LONGEST_RECALL_QUERY] if unasked else request.query
         query = parse_query(text, collections, unasked=unasked) if collections else None
         if not query or (unasked and not query.weights):
             return SearchResults(results=(), degraded=degraded)
 
-        most = min(wanted.max_results or settings.query.max_results, MOST_RESULTS)
+        most = min(request.max_results or settings.query.max_results, MOST_RESULTS)
         hybrid = settings.query.hybrid
         limit = RECALL_CANDIDATES if unasked else max(most, CANDIDATES) * hybrid.candidate_multiplier
         embedding = self._catalog.embedding_of(agent) if hybrid.vector_share else None
         nearest, matching = await asyncio.gather(
-            self._nearest(embedding, text, collections, wanted, limit),
+            self._nearest(embedding, text, collections, request, limit),
             asyncio.gather(*(candidates.by_keyword(collection, query, limit) for collection in collections)),
         )
-        hidden = self._hidden(agent, wanted)
+        hidden = self._hidden(agent, request)
         chunks = [chunk for found in matching for chunk in found if not hidden(chunk)]
         cosines = {chunk: cosine for chunk, cosine in nearest.items() if not hidden(chunk)}
         if unasked:
@@ -107,33 +106,33 @@ class SearchIndex:
         else:
             ranked = ranking.rank(query, chunks, cosines, hybrid.vector_share)
             scored = ((score, chunk) for score, chunk in ranked if not hidden(chunk))
-        least = settings.query.min_score if wanted.min_score is None else wanted.min_score
+        least = settings.query.min_score if request.min_score is None else request.min_score
         return SearchResults(
             results=passages(query, scored, most, least),
-            degraded=degraded or (_why_keywords_only(embedding) if embedding else None),
+            degraded=degraded or (why_keywords_only(embedding) if embedding else None),
         )
 
-    async def conversation_lines(self, wanted: ConversationLinesRequest) -> Lines:
+    async def conversation_lines(self, request: ConversationLinesRequest) -> Lines:
         """Returns lines of a conversation that a search has found, for `memory_get`."""
-        agent = self._agent(wanted.agent_id)
+        agent = self._agent(request.agent_id)
         settings = self._config.current.memory_search(agent)
         found = None
-        if settings.enabled and "sessions" in settings.sources and wanted.path.startswith(CONVERSATIONS):
+        if settings.enabled and "sessions" in settings.sources and request.path.startswith(CONVERSATIONS):
             await asyncio.shield(self._catalog.read_conversations())
-            key = wanted.path.removeprefix(CONVERSATIONS)
-            found = self._catalog.conversations.find(agent.id, wanted.audience, key)
+            key = request.path.removeprefix(CONVERSATIONS)
+            found = self._catalog.conversations.find(agent.id, request.audience, key)
         if not (found and found.document.source):
-            raise ClawbusError(f"{wanted.path[:300]} does not exist.")
-        lines = found.lines[wanted.first - 1 : wanted.first - 1 + wanted.count]
+            raise ClawbusError(f"{request.path[:300]} does not exist.")
+        lines = found.lines[request.first - 1 : request.first - 1 + request.count]
         return Lines(text="\n".join(lines)[:LONGEST_EXCERPT], source=found.document.source)
 
-    async def status(self, wanted: IndexStatusRequest) -> IndexStatus:
+    async def status(self, request: IndexStatusRequest) -> IndexStatus:
         """Says how much of an agent's memory is indexed, and what is wrong."""
-        agent, catalog = self._agent(wanted.agent_id), self._catalog
+        agent, catalog = self._agent(request.agent_id), self._catalog
         if not self._config.current.memory_search(agent).enabled:
             return IndexStatus(agent_id=agent.id, mode="off")
         embedding, self._is_awaited = catalog.embedding_of(agent), True
-        if wanted.retry:
+        if request.retry:
             self._problem = None
             self._retry.set()
             if embedding:
@@ -141,33 +140,7 @@ class SearchIndex:
         reading = asyncio.ensure_future(catalog.read_everything([agent]))
         is_read = await _finished([reading], 2)
         catalog.detect_deleted_tables()
-        notes, collections = catalog.all_notes_of(agent), catalog.all_collections_of(agent)
-        lines = sum(len(collection.chunks_by_key) for collection in collections)
-        embedded = sum(embedding.done(collection) for collection in collections) if embedding else 0
-        is_stored = all(collection.stored_revision == collection.revision for collection in collections)
-        is_embedded = not (embedding and lines) or (embedded == lines and embedding.is_usable)
-        degraded = _why_keywords_only(embedding) if lines or not embedding else None
-        files = sum(len(each.collection.documents) for each in notes)
-        return IndexStatus(
-            agent_id=agent.id,
-            mode="keyword" if degraded else "hybrid",
-            model=embedding.name if embedding else None,
-            files=files,
-            conversations=sum(len(collection.documents) for collection in collections) - files,
-            lines=lines,
-            embedded=embedded,
-            current=is_read and is_stored and is_embedded,
-            degraded=degraded,
-            problem=self._problem or (embedding.problem if embedding else None),
-            skipped=tuple(
-                Skipped(
-                    path=path if each.collection.audience == OWNER else f"{each.area.root}/{path}",
-                    reason=reason,
-                )
-                for each in notes
-                for path, reason in sorted(each.skipped.items())
-            ),
-        )
+        return index_status(catalog, agent, is_read=is_read, problem=self._problem)
 
     async def forget(self, sessions: Collection[str]) -> None:
         """Erases sessions' conversations and summaries from disk: rows, vectors, old versions and index files.
@@ -178,7 +151,7 @@ class SearchIndex:
         await self._catalog.forget(sessions)
 
     async def rebuild(self) -> None:
-        """Throws the tables away. Keywords go on working while they are made anew in the background."""
+        """Throws the tables away. Keywords go on working while they are rebuilt in the background."""
         await self._catalog.discard()
 
     def _agent(self, agent_id: str) -> Agent:
@@ -188,36 +161,36 @@ class SearchIndex:
         return agent
 
     async def _collections(
-        self, agent: Agent, wanted: SearchRequest
+        self, agent: Agent, request: SearchRequest
     ) -> tuple[list[DocumentCollection], bool]:
         """Returns the collections to search, and whether they are up to date."""
         config, catalog = self._config.current, self._catalog
         sources = config.memory_search(agent).sources
-        notes = catalog.notes_of(agent, wanted.audience) if "memory" in sources else []
+        notes = catalog.notes_of(agent, request.audience) if "memory" in sources else []
         reading = [task for each in notes if (task := each.refresh(config.timezone))]
-        with_conversations = not wanted.unasked and "sessions" in sources
+        with_conversations = not request.unasked and "sessions" in sources
         if with_conversations:
             reading.append(catalog.read_conversations())
         wait = READ_WAIT_SECONDS
-        if wanted.unasked:
+        if request.unasked:
             # Counted from the start of the reading, so that a long one holds up no turn after the first.
             began = max((each.reading_since for each in notes), default=0)
             wait = max(began + RECALL_WAIT_SECONDS - time.monotonic(), 0)
         is_fresh = await _finished(reading, wait)
         collections = [each.collection for each in notes]
         if with_conversations and (
-            said := catalog.conversations.collections.get((agent.id, wanted.audience))
+            said := catalog.conversations.collections.get((agent.id, request.audience))
         ):
             collections.append(said)
-        if wanted.unasked and not any(map(_has_more_than_the_prompt, collections)):
+        if request.unasked and not any(map(_has_more_than_the_prompt, collections)):
             return [], is_fresh
         return [collection for collection in collections if collection.chunks], is_fresh
 
-    def _hidden(self, agent: Agent, wanted: SearchRequest) -> Callable[[Chunk], bool]:
+    def _hidden(self, agent: Agent, request: SearchRequest) -> Callable[[Chunk], bool]:
         """Returns a test for the lines to leave out: those already in the prompt, and those that recall skips."""
-        if wanted.unasked:
+        if request.unasked:
             return lambda chunk: bool(chunk.document.source) or chunk.line <= chunk.document.prompt_lines
-        own = self._catalog.conversations.find(agent.id, wanted.audience, wanted.session_key or "")
+        own = self._catalog.conversations.find(agent.id, request.audience, request.session_key or "")
         return lambda chunk: (
             own is not None and chunk.document is own.document and chunk.line >= own.turn_begins
         )
@@ -227,7 +200,7 @@ class SearchIndex:
         embedding: EmbeddingWorker | None,
         text: str,
         collections: list[DocumentCollection],
-        wanted: SearchRequest,
+        request: SearchRequest,
         limit: int,
     ) -> dict[Chunk, float]:
         if not embedding or not any(
@@ -235,7 +208,7 @@ class SearchIndex:
         ):
             return {}
         vector = await embedding.of_query(
-            text[:LONGEST_EMBEDDED_QUERY], wanted.audience, unasked=wanted.unasked
+            text[:LONGEST_EMBEDDED_QUERY], request.audience, unasked=request.unasked
         )
         if vector is None:
             return {}
@@ -295,13 +268,3 @@ async def _finished(work: Sequence["asyncio.Future[None]"], seconds: float) -> b
 def _has_more_than_the_prompt(collection: DocumentCollection) -> bool:
     notes = (note for note in collection.documents.values() if not note.source)
     return any(note.chunks[-1].line > note.prompt_lines for note in notes)
-
-
-def _why_keywords_only(embedding: EmbeddingWorker | None) -> str | None:
-    if embedding and embedding.is_usable:
-        return None
-    if embedding is None:
-        return tr('Searching by keyword only. memorySearch.provider is "none".')
-    if embedding.problem:
-        return tr("Searching by keyword only. {problem}", problem=embedding.problem)
-    return tr("Searching by keyword only. The model {model} is loading.", model=embedding.name)

@@ -49,9 +49,9 @@ class NoteArea:
     """Files and folders of notes that the same readers see."""
 
     root: Path
-    places: tuple[NoteLocation, ...]
+    locations: tuple[NoteLocation, ...]
     others: frozenset[str] = frozenset()
-    """Names under these places that belong to another area."""
+    """Names under these locations that belong to another area."""
 
     def read(self, path: str) -> bytes:
         # With no other folder in reach, a symlink cannot bring one reader's private note to the rest.
@@ -64,13 +64,18 @@ def areas_of(folders: Folders, shared: Path | None) -> list[NoteArea]:
     `shared` is set for the writer of shared memory, whose workspace holds it: it is still indexed once for all
     agents.
     """
-    places = audiences.note_locations(folders)
-    own = tuple(place for place in places if place.name in audiences.OWN_NOTES)
-    apart = [place for place in places if place not in own]
+    locations = audiences.note_locations(folders)
+    own = tuple(location for location in locations if location.name in audiences.OWN_NOTES)
+    apart = [location for location in locations if location not in own]
     if shared and shared == folders.workspace / audiences.SHARED:
         apart = list(dict.fromkeys([NoteLocation(audiences.SHARED, shared), *apart]))
-    others = frozenset(place.name for place in apart if place.name.partition("/")[0] in audiences.OWN_NOTES)
-    return [NoteArea(folders.workspace, own, others), *(NoteArea(place.path, (place,)) for place in apart)]
+    others = frozenset(
+        location.name for location in apart if location.name.partition("/")[0] in audiences.OWN_NOTES
+    )
+    return [
+        NoteArea(folders.workspace, own, others),
+        *(NoteArea(location.path, (location,)) for location in apart),
+    ]
 
 
 class NoteIndexer:
@@ -146,7 +151,7 @@ class NoteIndexer:
     def _scan(self) -> dict[str, NoteFile]:
         began = time.thread_time()
         found: dict[str, NoteFile] = {}
-        waiting = [(place.name, str(place.path)) for place in reversed(self.area.places)]
+        waiting = [(location.name, str(location.path)) for location in reversed(self.area.locations)]
         while waiting:
             name, path = waiting.pop()
             with suppress(OSError):

@@ -116,7 +116,7 @@ class LanceTable:
         raise NotImplementedError
 
     def _connect(self) -> Any:
-        # Its own caches, which default to gigabytes and would outlive a table that is made anew.
+        # Its own caches, which default to gigabytes and would outlive a table that is rebuilt.
         session = _lancedb().Session(128 * MEGABYTE, 16 * MEGABYTE)
         return _lancedb().connect(self.folder, session=session)
 

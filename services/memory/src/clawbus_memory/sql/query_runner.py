@@ -27,13 +27,13 @@ class QueryRunner:
         self._projection = projection
         self._slots = asyncio.Semaphore(MOST_AT_ONCE)
 
-    async def run(self, wanted: SqlRequest) -> SqlResult:
+    async def run(self, request: SqlRequest) -> SqlResult:
         async with self._slots, self._projection.snapshot() as file:
-            output = await self._in_child(wanted, file)
+            output = await self._in_child(request, file)
         return await asyncio.to_thread(_result, output)
 
-    async def _in_child(self, wanted: SqlRequest, file: Path) -> bytes:
-        spec = dict(wanted) | {
+    async def _in_child(self, request: SqlRequest, file: Path) -> bytes:
+        spec = dict(request) | {
             "file": str(file),
             "zone": self._service.config.current.agents.defaults.user_timezone,
             "language": self._service.config.current.language,
@@ -48,11 +48,11 @@ class QueryRunner:
         too_slow = ClawbusError(
             tr(
                 "The query was stopped after {seconds:g} s. Ask for less, or allow more with --timeout.",
-                seconds=wanted.seconds,
+                seconds=request.seconds,
             )
         )
         try:
-            async with asyncio.timeout(wanted.seconds + STARTING_SECONDS):
+            async with asyncio.timeout(request.seconds + STARTING_SECONDS):
                 output, stderr = await child.communicate(json.dumps(spec).encode())
         except TimeoutError:
             raise too_slow from None

@@ -122,7 +122,7 @@ def _recipient(arguments: CronArguments, context: ToolContext, creator: Creator)
 async def _add(arguments: CronArguments, context: ToolContext, creator: Creator) -> str:
     if arguments.session == "main" and session_keys.is_reserved(context.session_key):
         raise ToolError("This session is not a chat. Use the session isolated.")
-    wanted = AddJobRequest(
+    request = AddJobRequest(
         creator=creator,
         origin=context.origin,
         name=arguments.name,
@@ -137,7 +137,7 @@ async def _add(arguments: CronArguments, context: ToolContext, creator: Creator)
         to=_recipient(arguments, context, creator),
         quiet=arguments.mode == "none" and arguments.session is not None,
     )
-    added = await ADD_JOB.call(context.log, wanted)
+    added = await ADD_JOB.call(context.log, request)
     return f"Scheduled. Tell the user the next run, with its time zone.\n{added.summary()}"
 
 

@@ -29,7 +29,7 @@ class SearchArguments(Arguments):
 
 
 async def search(arguments: SearchArguments, context: ToolContext) -> Output:
-    wanted = SearchRequest(
+    request = SearchRequest(
         agent_id=context.agent.id,
         audience=context.audience,
         query=arguments.query,
@@ -37,7 +37,7 @@ async def search(arguments: SearchArguments, context: ToolContext) -> Output:
         min_score=arguments.min_score,
         session_key=context.session_key,
     )
-    answer = await SEARCH.call(context.log, wanted)
+    answer = await SEARCH.call(context.log, request)
     sources = {found.source for found in answer.results if found.source}
     return Output(json.dumps(answer.as_json(), ensure_ascii=False), borrowed=tuple(sorted(sources)))
 
@@ -53,10 +53,10 @@ async def get(arguments: GetArguments, context: ToolContext) -> str | Output:
     first, count = max(arguments.first, 1), max(arguments.lines, 1)
     if not arguments.path.startswith(CONVERSATIONS):
         return await files.read(files.ReadArguments(path=arguments.path, offset=first, limit=count), context)
-    wanted = ConversationLinesRequest(
+    request = ConversationLinesRequest(
         agent_id=context.agent.id, audience=context.audience, path=arguments.path, first=first, count=count
     )
-    answer = await CONVERSATION_LINES.call(context.log, wanted)
+    answer = await CONVERSATION_LINES.call(context.log, request)
     return Output(answer.text, borrowed=(answer.source,))
 
 
