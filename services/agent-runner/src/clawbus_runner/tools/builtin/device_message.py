@@ -5,9 +5,9 @@ from pathlib import PurePath
 
 from pydantic.json_schema import SkipJsonSchema
 
+from clawbus_common.access.device_chats import DEVICE_CHANNEL, language_at
 from clawbus_common.contracts import devices
 from clawbus_common.contracts.devices import (
-    DEVICE_CHANNEL,
     FileToSave,
 )
 from clawbus_common.events import subjects
@@ -63,7 +63,7 @@ async def _save(path: str, chat: Address, context: ToolContext) -> str:
         await asyncio.sleep(1)
     saved = await devices.SAVE_FILE.call(log, FileToSave(name=PurePath(path).name, blob=blob))
     asked = context.state.turn.message.text if context.state.turn else ""
-    language = devices.language_at(config, chat.chat, asked)
+    language = language_at(config, chat.chat, asked)
     if saved.is_desktop:
         receipt = translate(language, "{name} is on your desktop.", name=saved.name)
     else:
