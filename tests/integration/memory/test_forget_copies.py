@@ -7,7 +7,7 @@ from functools import partial
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.messages import parent_of
 from clawbus_common.events.provenance import REDACTED
-from clawbus_common.history.backup.temp_files import draft_of
+from clawbus_common.history.backup.temp_files import temp_file_for
 from clawbus_memory.forgetting.deleting import MANY_MESSAGES
 from tests.fakes.provider import Failure, call, echo
 from tests.integration.memory.disk import holding, new_marker
@@ -162,11 +162,11 @@ async def test_what_other_sessions_looked_up_or_were_told(gateway, user):
 KILLED_BACKUP = """
 import os, sys
 from pathlib import Path
-from clawbus_common.history.backup.temp_files import draft_of
+from clawbus_common.history.backup.temp_files import temp_file_for
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.paths import Home
 
-with draft_of(LiveConfig(Home.from_environment()), Path(sys.argv[1])) as (_, stream):
+with temp_file_for(LiveConfig(Home.from_environment()), Path(sys.argv[1])) as (_, stream):
     stream.write(b"part of a backup")
     stream.flush()
     os.kill(os.getpid(), 9)
@@ -179,7 +179,7 @@ async def test_a_killed_backups_file_goes_wherever_it_is_and_a_running_ones_stay
     for folder in (inside, tmp_path):
         await (await gateway.spawn(sys.executable, "-c", KILLED_BACKUP, folder / "b.tar.gz")).wait()
         assert len(list(folder.iterdir())) == 1
-    with draft_of(LiveConfig(gateway.home), tmp_path / "running.tar.gz") as (running, stream):
+    with temp_file_for(LiveConfig(gateway.home), tmp_path / "running.tar.gz") as (running, stream):
         stream.write(b"part of a backup")
         stream.flush()
         await forget(gateway, key_of(user))

@@ -1,6 +1,7 @@
 """Keeping a collection up to date with its files."""
 
 import asyncio
+import os
 from datetime import UTC
 
 from clawbus_common.events.base import OWNER
@@ -17,5 +18,6 @@ async def test_a_second_write_that_leaves_the_same_stamp_is_indexed(tmp_path, co
     indexer = NoteIndexer(area, DocumentCollection(tmp_path / "tables", "notes", OWNER, asyncio.Event()))
     for name in ("Petrel", "Fulmar", "Gannet"):
         (tmp_path / "MEMORY.md").write_text(name)
+        os.utime(tmp_path / "MEMORY.md", (1e9, 1e9))
         await indexer.settle(UTC)
         assert [chunk.text for chunk in indexer.collection.documents["MEMORY.md"].chunks] == [name]

@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from clawbus_common.contracts.overheard import EraseOverheardRequest, erase_overheard
-
 from clawbus_common.bus.blobs import Blob
 from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.contracts.overheard import EraseOverheardRequest, erase_overheard
 from clawbus_common.events import subjects
 from clawbus_common.events.codec import UnreadableEvent, decode
 from clawbus_common.events.forgetting import (
