@@ -3,7 +3,7 @@
 The clock is years ahead, so the gateway's own scheduler finds nothing due.
 """
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.contracts.schedules import AddJobRequest, ListJobsRequest
@@ -17,13 +17,10 @@ from clawbus_router.schedules.handlers import JobHandlers
 from clawbus_router.schedules.job_store import JobStore, LatestRun
 from clawbus_router.schedules.scheduler import Scheduler
 from tests.support.harness import until
+from tests.unit.schedules.times import utc
 
 TERMINAL = Creator(audience=OWNER)
 ORIGIN = Origin(cause="test", audience=OWNER)
-
-
-def utc(text):
-    return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
 class Clockwork:

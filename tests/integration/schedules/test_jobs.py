@@ -7,9 +7,9 @@ from clawbus_common.events.base import OWNER
 from clawbus_router.schedules.job_store import JobStore, LatestRun
 from tests.fakes.provider import Failure, call
 from tests.integration.memory.disk import holding, new_marker
-from tests.integration.schedules.clockwork import utc
 from tests.support.harness import until
 from tests.support.telegram_channel import Channel
+from tests.unit.schedules.times import utc
 
 
 async def use_cron(channel, chat, *, sender=None, topic=None, **arguments):
@@ -80,7 +80,7 @@ async def test_routers_that_race_or_wake_from_a_freeze_fire_each_time_once(chann
         clock.now += timedelta(minutes=1)
         await asyncio.gather(*(scheduler.tick() for scheduler in others))
         await clock.ended(job.id)
-    assert not await frozen.start(clock.log, "job", OWNER, job.next_run_at, clock.now, None)
+    assert not await frozen.start(clock.log, OWNER, job.next_run_at, clock.now, None)
     assert [sent.text for sent in channel.bot.sent_to(42)] == ["tick"] * 3
     assert len({record.origin.cause for record in await channel.records("out", 42)}) == 3
 
@@ -304,3 +304,16 @@ async def test_a_run_cut_off_by_a_kill_is_finished_once_after_the_restart(clawbu
     runs = await clawbus.records(subjects.runs(job["id"]))
     assert [record.event.type for record in runs] == ["run.started", "run.ended"]
     assert len(await clawbus.events("turn.started")) == 1
+
+
+async def test_a_chinese_home_hears_of_a_wrong_schedule_and_a_failed_run_in_chinese(channel, clock):
+    channel.configure(config={"language": "zh"})
+    channel.bot.meet(42)
+    channel.provider.script = lambda _: Failure(400)
+    refused = await channel.clawbus.run("cron", "add", "--every", "soon", "-m", "早报")
+    job = await clock.add("早报", every="1h", session="isolated")
+    await clock.advance(hours=1)
+
+    assert "'soon' 不是有效的间隔" in refused.err
+    (notice,) = await channel.bot.texts(42, 1)
+    assert notice.startswith(f"定时任务 '早报'（{job.id}）运行失败。")

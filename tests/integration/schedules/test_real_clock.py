@@ -32,9 +32,7 @@ async def test_a_heartbeat_beats_again_and_again_and_says_only_what_is_news(chan
     assert "look at the backups" in channel.provider.requests[0].system
 
 
-async def test_a_checklist_that_is_not_utf8_gets_one_notice_and_no_beat_until_it_is_mended(
-    channel, checklist
-):
+async def test_a_checklist_that_is_not_utf8_gets_one_notice_and_no_beat_until_it_is_fixed(channel, checklist):
     checklist.write_bytes("- 查看邮件".encode("gbk"))
     (notice,) = await channel.bot.texts(42, 1)
     assert "HEARTBEAT.md is not UTF-8" in notice

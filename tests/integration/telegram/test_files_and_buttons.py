@@ -101,3 +101,17 @@ async def test_only_the_owner_can_press_a_button_and_then_the_buttons_go(channel
     assert (tmp_path / "made").exists()
     await bot.until(lambda: len(answers()) == 2)
     assert not bot.messages[question].buttons
+
+
+async def test_a_chinese_home_has_chinese_buttons(channel, bot, tmp_path):
+    channel.configure(config={"language": "zh"})
+    command = {"command": f"touch {tmp_path}/made", "needs": {"folders": [str(tmp_path)]}}
+    channel.provider.play(Reply(calls=[("exec", command)]), "done")
+    bot.say(42, "go")
+    await bot.texts(42, 1)
+    (question,) = [number for number, sent in bot.messages.items() if sent.buttons]
+    assert list(bot.messages[question].buttons) == ["仅这次", "本任务", "始终", "拒绝"]
+
+    bot.press(question, "仅这次", sender=42)
+
+    assert (await bot.texts(42, 3))[-1] == "done"

@@ -104,3 +104,11 @@ async def test_status_shows_a_reply_that_could_not_be_delivered(channel, bot):
 
     own = shown.partition(f"telegram {channel.account} ")[2].partition("\ntelegram ")[0]
     assert re.findall(r"undeliverable: .*to chat (\d+).*blocked by the user", own) == ["43"]
+
+
+async def test_a_stranger_at_a_chinese_home_is_told_how_to_pair_in_chinese(channel, bot):
+    channel.configure(config={"language": "zh"})
+    bot.say(778, "你好")
+    (notice,) = await bot.texts(778, 1)
+
+    assert notice.startswith(f"这是私人助手。你的 ID 是 778，配对码是 {code_in(notice)}。")

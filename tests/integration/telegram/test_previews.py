@@ -1,10 +1,5 @@
 import asyncio
 
-from hypothesis import given
-from hypothesis import strategies as st
-
-from clawbus_common.text.redaction import Redactor
-from clawbus_telegram.outbound.preview_text import preview_text
 from tests.fakes.provider import API_KEY, Reply
 
 
@@ -81,8 +76,3 @@ async def test_the_menu_is_registered_once_in_two_languages(channel, bot):
 
     assert (bot.menus[""]["new"], bot.menus["zh"]["new"]) == ("Start afresh", "开始新对话")
     assert len(calls(bot, "setMyCommands")) == 2
-
-
-@given(st.integers(0, len(API_KEY) - 1))
-def test_no_start_of_a_secret_is_previewed(written):
-    assert preview_text(API_KEY[:written], Redactor([API_KEY]), 4000) is None

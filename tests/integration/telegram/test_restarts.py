@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import psutil
 import pytest
@@ -8,6 +9,8 @@ from clawbus_telegram.outbound.stale_previews import StalePreviews
 from tests.conftest import home_with_provider
 from tests.fakes.provider import Reply, echo
 from tests.fakes.telegram_files import photo, picture
+from tests.integration.memory.disk import holding
+from tests.integration.telegram.groups import ask
 from tests.support.harness import until
 
 
@@ -179,3 +182,26 @@ async def test_a_crash_in_mid_preview_leaves_only_the_answer(host, channel, bot)
 
     await bot.until(lambda: bot.sent and not bot.statuses(channel.group))
     assert [sent.text for sent in bot.messages.values()] == ["It is sunny."]
+
+
+@pytest.mark.parametrize("earlier", [[], ["line-1", "line-2"]])
+async def test_a_groups_lines_that_come_again_after_a_crash_reach_a_turn_once_in_order(
+    host, channel, bot, earlier
+):
+    await bot.polling()
+    polls = bot.hold("getUpdates", when=lambda call: "offset" in call.params, times=None)
+    texts = [*earlier, f"@{bot.username} first-question", "line-3", "line-4"]
+    updates = [bot.say(channel.group, text, sender=42) for text in texts]
+    await channel.outcomes(channel.group, 1)
+    await until(lambda: holding(host.home.root / "state", f"telegram:{bot.id}:{updates[-1]['update_id']}"))
+
+    await host.kill()
+    assert bot.unconfirmed == updates
+    polls.lift()
+    await host.start()
+    await ask(bot, channel.group, "second-question")
+
+    said = "\n".join(host.provider.requests[-1].said)
+    expected = [*earlier, "first-question", "line-3", "line-4", "second-question"]
+    assert re.findall(r"line-\d|\w+-question", said) == expected
+    assert len(await channel.stored(channel.group)) == 3, "the broker must have let the repeat through"

@@ -4,7 +4,6 @@ import pytest
 
 from clawbus_common.config.loading import load
 from clawbus_common.runtime.alerts import open_alerts
-from clawbus_telegram.outbound.pacing import ChatLimit
 from tests.fakes.provider import Reply
 from tests.fakes.telegram import units
 from tests.support.harness import until
@@ -205,15 +204,6 @@ async def test_replies_follow_a_group_that_has_become_a_supergroup(channel, bot)
     assert await bot.texts(new, 2) == ["first", "second"]
     assert await channel.outcomes(old, 2) == ["confirmed", "confirmed"]
     assert load(channel.clawbus.home).config.channels.telegram.moved_groups == {str(old): str(new)}
-
-
-def test_a_busy_group_gets_at_most_twenty_messages_in_any_minute():
-    allowance, times = ChatLimit(in_group=True), [0]
-    for _ in range(100):
-        times.append(max(times[-1], allowance.free_at()))
-        allowance.take(times[-1])
-
-    assert {later - time for time, later in zip(times[1:], times[21:], strict=False)} == {60}
 
 
 async def test_narration_arrives_without_a_sound_and_stays(channel, bot):

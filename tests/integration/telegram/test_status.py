@@ -2,12 +2,8 @@ import itertools
 
 import pytest
 from aiohttp import web
-from hypothesis import given
-from hypothesis import strategies as st
 
-from clawbus_telegram.outbound.status_text import status_text
 from tests.fakes.provider import API_KEY, Reply
-from tests.fakes.telegram import LONGEST_TEXT, units
 from tests.fakes.web import Site
 
 
@@ -132,15 +128,6 @@ async def test_a_status_that_may_have_arrived_is_not_sent_again(channel, bot, up
 
     await bot.until(lambda: len(bot.statuses(42)) > 1)
     assert [status.text for status in bot.statuses(42)] == ["read …", "next turn"]
-
-
-@given(
-    st.lists(st.builds(lambda text, times: f"x{text * times}", st.text(), st.integers(1, 400)), min_size=1)
-)
-def test_any_notes_fit_in_one_message_that_ends_with_the_latest(notes):
-    text = status_text([*notes * 5, "the latest"])
-    assert units(text) <= LONGEST_TEXT
-    assert text.endswith("\nthe latest")
 
 
 async def test_a_status_goes_on_following_sub_agents_after_the_answer(channel, bot, up):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from clawbus_common.errors import ClawbusError
 from clawbus_router.schedules import calendar
-from tests.integration.schedules.clockwork import utc
+from tests.unit.schedules.times import utc
 
 NOW = utc("2030-01-01T12:00")
 
@@ -72,3 +72,11 @@ def test_a_delay_is_read_as_people_write_it(text):
 
 def test_a_question_mark_means_any_day():
     assert calendar.parse(None, None, "0 0 8 ? * MON", "UTC", NOW).first == utc("2030-01-07T08:00")
+
+
+@pytest.mark.parametrize(
+    ("every", "cron", "gap"),
+    [("36500d", None, timedelta(days=36500)), (None, "0 8,10 * * *", timedelta(hours=2))],
+)
+def test_the_shortest_gap_is_found_even_for_an_interval_of_a_century(every, cron, gap):
+    assert calendar.shortest_gap(calendar.parse(None, every, cron, "UTC", NOW)) == gap

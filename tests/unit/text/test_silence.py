@@ -38,7 +38,7 @@ SILENCES = [
         '```json\n{"action":"NO_REPLY"}\n```',
     ],
 )
-def test_a_marker_is_silence_however_it_is_dressed(text):
+def test_a_marker_is_silence_however_it_is_decorated(text):
     assert worth_saying(text) == ""
     assert {safe_to_show(text[:size]) for size in range(len(text) + 1)} == {""}
 
