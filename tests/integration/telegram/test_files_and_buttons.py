@@ -110,8 +110,8 @@ async def test_a_chinese_home_has_chinese_buttons(channel, bot, tmp_path):
     bot.say(42, "go")
     await bot.texts(42, 1)
     (question,) = [number for number, sent in bot.messages.items() if sent.buttons]
-    assert list(bot.messages[question].buttons) == ["仅这次", "本任务", "始终", "拒绝"]
+    assert list(bot.messages[question].buttons) == ["仅一次", "本任务", "始终", "拒绝"]
 
-    bot.press(question, "仅这次", sender=42)
+    bot.press(question, "仅一次", sender=42)
 
     assert (await bot.texts(42, 3))[-1] == "done"

@@ -77,7 +77,7 @@ async def test_a_line_is_in_one_file_while_it_waits_and_nowhere_once_it_is_dropp
     dropped, taken = new_marker(), new_marker()
     bot.say(channel.group, dropped, sender=999)
     await bot.confirmed()
-    assert folders_holding(channel, dropped) == {"state/telegram/overheard"}
+    assert folders_holding(channel, dropped) == {"state/telegram-groups"}
 
     bot.say(channel.group, taken, sender=999)
     await ask(bot, channel.group, "so?")
@@ -104,11 +104,11 @@ async def test_a_backup_keeps_the_lines_that_wait(channel, bot, tmp_path):
     bot.say(channel.group, waiting := new_marker(), sender=999)
     await bot.confirmed()
 
-    result = await channel.clawbus.run("backup", "create", "--output", str(tmp_path / "backup.tar.gz"))
+    result = await channel.clawbus.run("backup", str(tmp_path / "backup.tar.gz"))
 
     assert result.code == 0, result.err
     with tarfile.open(tmp_path / "backup.tar.gz") as backup:
-        files = [each for each in backup if each.isfile() and "state/telegram/overheard/" in each.name]
+        files = [each for each in backup if each.isfile() and "state/telegram-groups/" in each.name]
         assert sum(waiting.encode() in backup.extractfile(each).read() for each in files) == 1
 
 

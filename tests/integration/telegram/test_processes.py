@@ -23,16 +23,17 @@ async def test_a_second_process_stands_by_and_takes_over_from_a_killed_one(host,
     await channel.outcomes(42, 1)
     await host.start_service("channel-telegram")
     await until(lambda: channel.output.count("Starting the Telegram account") == 2)
-    texts = [f"reply {number}" for number in range(20)]
+    # At a chat's pace, these take longer than a lease lasts.
+    texts = [f"reply {number}" for number in range(9)]
     await channel.reply(42, *texts)
-    await channel.outcomes(42, 21)
+    await channel.outcomes(42, 10)
     assert sum(call.method == "getMe" for call in bot.calls) == 1
 
     first.kill()
     await channel.reply(42, "from the second")
     bot.say(42, "anyone?")
 
-    assert await bot.texts(42, 22) == ["from the first", *texts, "from the second"]
+    assert await bot.texts(42, 11) == ["from the first", *texts, "from the second"]
     assert [message.text for message in await channel.stored(42)] == ["anyone?"]
     assert bot.conflicts == 0
 

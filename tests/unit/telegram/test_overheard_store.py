@@ -50,7 +50,7 @@ def test_what_is_overheard_is_the_latest_within_bounds_and_a_line_each(tmp_path_
 
 
 def test_one_group_too_many_takes_the_place_of_the_quietest(tmp_path):
-    store, folder = store_in(tmp_path), tmp_path / "state/telegram/overheard"
+    store, folder = store_in(tmp_path), tmp_path / "state/telegram-groups"
     add(store, "long ago", 1)
     os.utime(next(folder.iterdir()), (0, 0))
     for number in range(overheard.MOST_CHATS - 1):
@@ -88,7 +88,7 @@ def test_the_lines_of_the_first_release_are_moved_and_come_before_new_ones(relea
     add(released, "new", 6)
 
     assert texts(released.before(GROUP, 7, NOW)) == ["old", "new"]
-    assert [entry.name for entry in (tmp_path / "state").iterdir()] == ["telegram"]
+    assert [entry.name for entry in (tmp_path / "state").iterdir()] == ["telegram-groups"]
 
 
 def test_erasing_reaches_lines_that_were_not_moved_yet(released, tmp_path):

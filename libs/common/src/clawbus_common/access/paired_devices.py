@@ -16,9 +16,9 @@ from uuid import UUID
 
 from pydantic import TypeAdapter
 
+from clawbus_common.access.device_chats import chat_of
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.devices import mac_address
-from clawbus_common.contracts.devices import chat_of
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Frozen
 from clawbus_common.home.paths import Home

@@ -42,7 +42,7 @@ class OverheardStore:
 
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
-        self._folder = config.home.root / "state" / "telegram" / "overheard"
+        self._folder = config.home.root / "state" / "telegram-groups"
 
     def add(self, message: MessageReceived, update_id: int, sent: datetime, limit: int) -> None:
         """Keeps a message, unless it is kept already, and drops the oldest lines that no longer fit."""
@@ -89,7 +89,6 @@ class OverheardStore:
         with suppress(FileNotFoundError):
             for file in list(old.iterdir()):
                 if file.suffix == ".json":
-                    durable.make_folder(self._folder.parent, 0o700)
                     durable.make_folder(self._folder, 0o700)
                     durable.replace(file, self._folder / file.name)
                 else:

@@ -1,10 +1,10 @@
 """Finds the chat and the audience of scheduled work, and checks that its creator still has access."""
 
 from clawbus_common.access.bindings import best_binding
+from clawbus_common.access.device_chats import DEVICE_CHANNEL, chat_of, said_in
 from clawbus_common.access.session_keys import key_for
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.schedules import chat_address
-from clawbus_common.contracts.devices import DEVICE_CHANNEL, chat_of, said_in
 from clawbus_common.events.base import OWNER, Address, Audience, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.schedules import Job

@@ -195,6 +195,9 @@ class JobHandlers:
             kind=job.session or "reminder",
             message=job.text[:SHOWN_TEXT],
             schedule=calendar.describe(job.schedule),
+            every_seconds=job.schedule.every_seconds,
+            cron=job.schedule.cron,
+            once_at=None if job.schedule.repeats else job.schedule.first.astimezone(local),
             tz=job.schedule.zone,
             agent_id=job.agent_id,
             audience=str(chats.audience_of(self._config.current, job)),
@@ -207,14 +210,15 @@ class JobHandlers:
     async def _heartbeat_status(self, agent: Agent) -> JobStatus:
         config = self._config.current
         latest = await LatestRun.of(self._log, heartbeat.job_id(agent))
-        to = run_specs.heartbeat_chat(config, agent)
+        to, every = run_specs.heartbeat_chat(config, agent), heartbeat.settings_of(config, agent).every
         due = self._timetable.next_beat(config, agent, latest, self._clock())
         return JobStatus(
             id=latest.job,
             name="HEARTBEAT.md",
             kind="heartbeat",
             message="",
-            schedule=calendar.describe_interval(heartbeat.settings_of(config, agent).every),
+            schedule=calendar.describe_interval(every),
+            every_seconds=every,
             tz=str(config.timezone),
             agent_id=agent.id,
             audience=str(chats.readers_of(config, to) if to else OWNER),
