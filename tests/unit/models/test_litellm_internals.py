@@ -1,4 +1,4 @@
-"""Each test fails when a release of litellm changes something that `litellm_internals` relies on."""
+"""Each test fails when a release of litellm changes something that `adapter.internals` relies on."""
 
 import json
 import ssl
@@ -11,6 +11,7 @@ from clawbus_runner.models import litellm_internals as internals
 from clawbus_runner.models.litellm_setup import import_litellm
 from tests.fakes.web import Site
 
+ENVELOPE = {"id": "1", "created": 1, "model": "m"}
 TOOL = {"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}
 
 
@@ -68,11 +69,11 @@ async def streamed(litellm, site, model, events):
 
 @pytest.mark.parametrize("is_whole", [True, False])
 async def test_only_a_whole_stream_has_ended(litellm, site, is_whole):
-    candidate = {"content": {"role": "model", "parts": [{"text": "hi"}]}}
-    event = {"candidates": [candidate | ({"finishReason": "STOP"} if is_whole else {})]}
+    choice = {"index": 0, "delta": {"content": "hi"}, "finish_reason": "stop" if is_whole else None}
+    event = ENVELOPE | {"choices": [choice]}
 
     try:
-        has_ended = internals.has_ended(await streamed(litellm, site, "gemini/gemini-2.5-pro", [event]))
+        has_ended = internals.has_ended(await streamed(litellm, site, "openai/m", [event]))
     except litellm.exceptions.MidStreamFallbackError:
         has_ended = False
 
@@ -80,10 +81,9 @@ async def test_only_a_whole_stream_has_ended(litellm, site, is_whole):
 
 
 async def test_a_stream_keeps_the_providers_usage(litellm, site):
-    envelope = {"id": "1", "created": 1, "model": "m"}
     choice = {"index": 0, "delta": {"content": "hi"}, "finish_reason": "stop"}
     usage = {"prompt_tokens": 3, "completion_tokens": 1, "total_tokens": 99}
-    events = [envelope | {"choices": [choice]}, envelope | {"choices": [], "usage": usage}]
+    events = [ENVELOPE | {"choices": [choice]}, ENVELOPE | {"choices": [], "usage": usage}]
 
     stream = await streamed(litellm, site, "openai/m", events)
 

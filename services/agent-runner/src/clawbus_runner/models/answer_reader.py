@@ -61,7 +61,7 @@ class AnswerReader:
         # A limit on the socket would not do: a provider can send keep-alive lines for ever.
         async with asyncio.timeout(request["timeout"]) as limit:
             if exchange.streamed:
-                raw = await self._stream(request, [] if received is None else received, show, limit)
+                raw = await self._stream(request, exchange, [] if received is None else received, show, limit)
             else:
                 raw = await self._whole(request)
         answer = parse_answer(_checked(raw, prompt, exchange), prompt)
@@ -83,7 +83,12 @@ class AnswerReader:
         return answer
 
     async def _stream(
-        self, request: Json, chunks: list[Any], show: Callable[[Any], Awaitable[None]], limit: asyncio.Timeout
+        self,
+        request: Json,
+        exchange: Exchange,
+        chunks: list[Any],
+        show: Callable[[Any], Awaitable[None]],
+        limit: asyncio.Timeout,
     ) -> RawAnswer:
         stream, loop = await self._litellm.acompletion(**request), asyncio.get_running_loop()
         try:
@@ -103,7 +108,8 @@ class AnswerReader:
         ]
         response = self._litellm.stream_chunk_builder(chunks, messages=request["messages"])
         answer = _raw_answer(response, read_usage(response, raw_chunks(stream)))
-        if not has_ended(stream):
+        # litellm 1.108 takes any chunk of Gemini's for a last one.
+        if not has_ended(stream) or (exchange.is_gemini and not exchange.ending):
             return RawAnswer(answer.message, "", answer.reported)
         # litellm would merge calls that share an index, and leave out OpenRouter's signed reasoning.
         answer.message["tool_calls"] = calls_from(pieces)

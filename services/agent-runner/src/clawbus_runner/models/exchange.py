@@ -36,6 +36,8 @@ class Exchange:
     ending: str | None = None
     """Why the answer ended, in the provider's word."""
     refusal: str = ""
+    is_gemini: bool = False
+    """The answer came in Gemini's format."""
     gemini_text: str = ""
     """The text of an answer that was not streamed. litellm drops it if the answer was then blocked."""
 
@@ -62,6 +64,7 @@ class Exchange:
         # Responses wraps its events, and MiniMax reports an error beside a status of 200.
         payload = payload.get("response") or payload
         first = (payload.get("choices") or payload.get("candidates") or [{}])[0]
+        self.is_gemini = self.is_gemini or "candidates" in payload
         if (
             payload.get("error")
             or first.get("error")
