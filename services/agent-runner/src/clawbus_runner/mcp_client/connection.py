@@ -19,7 +19,7 @@ from clawbus_common.events.session import Json
 from clawbus_common.text.i18n import tr
 from clawbus_runner.mcp_client.errors import SessionExpired
 from clawbus_runner.mcp_client.http import HttpTransport
-from clawbus_runner.mcp_client.listing import Listed, usable
+from clawbus_runner.mcp_client.listing import ListedTool, usable
 from clawbus_runner.mcp_client.messages import Streams
 from clawbus_runner.mcp_client.results import output_of
 from clawbus_runner.mcp_client.stdio import StdioTransport
@@ -38,7 +38,7 @@ class McpConnection:
     """Connects to a server once, follows its list of tools, and calls them."""
 
     def __init__(
-        self, settings: McpServer, config: LiveConfig, on_tools: Callable[[list[Listed], list[str]], None]
+        self, settings: McpServer, config: LiveConfig, on_tools: Callable[[list[ListedTool], list[str]], None]
     ) -> None:
         """Prepares a connection.
 

@@ -16,7 +16,7 @@ METASCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedTool:
     """A server's tool, with a schema that every provider accepts."""
 
     name: str
@@ -25,7 +25,7 @@ class Listed:
     read_only: bool
 
 
-def usable(tools: list[mcp.types.Tool], wanted: ToolFilter) -> tuple[list[Listed], list[str]]:
+def usable(tools: list[mcp.types.Tool], wanted: ToolFilter) -> tuple[list[ListedTool], list[str]]:
     """Returns the wanted tools in order of name, and what is wrong with those that are left out."""
     listed, faults = [], []
     for name, tool in sorted({tool.name: tool for tool in tools}.items()):
@@ -43,7 +43,7 @@ def usable(tools: list[mcp.types.Tool], wanted: ToolFilter) -> tuple[list[Listed
             continue
         description = (tool.description or tool.title or name)[:LONGEST_DESCRIPTION]
         read_only = bool(tool.annotations and tool.annotations.read_only_hint)
-        listed.append(Listed(name, description, _plain_object(schema), read_only))
+        listed.append(ListedTool(name, description, _plain_object(schema), read_only))
     return listed, faults
 
 

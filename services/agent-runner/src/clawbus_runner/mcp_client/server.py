@@ -18,7 +18,7 @@ from clawbus_runner.tools.tool import Output, ToolError
 
 if TYPE_CHECKING:
     from clawbus_runner.mcp_client.connection import McpConnection
-    from clawbus_runner.mcp_client.listing import Listed
+    from clawbus_runner.mcp_client.listing import ListedTool
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class SupervisedServer:
     ) -> None:
         self.name = name
         self.settings = settings
-        self.tools: list[Listed] = []
+        self.tools: list[ListedTool] = []
         self.problem: str | None = tr("It is still starting.")
         self._config = config
         self._on_change = on_change
@@ -105,12 +105,12 @@ class SupervisedServer:
             await asyncio.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
-    def _on_tools(self, tools: list["Listed"], faults: list[str]) -> None:
+    def _on_tools(self, tools: list["ListedTool"], faults: list[str]) -> None:
         logger.info("The MCP server %r offers %d tools.", self.name, len(tools))
         self._connected.set()
         self._report(tools, " ".join(faults))
 
-    def _report(self, tools: list["Listed"], problem: str) -> None:
+    def _report(self, tools: list["ListedTool"], problem: str) -> None:
         problem = self._config.redactor.text(problem)[:LONGEST_PROBLEM]
         if problem and problem != self.problem:
             logger.warning("The MCP server %r has a problem. %s", self.name, problem)

@@ -15,7 +15,7 @@ from clawbus_runner.mcp_client.server import SupervisedServer
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext
 
 if TYPE_CHECKING:
-    from clawbus_runner.mcp_client.listing import Listed
+    from clawbus_runner.mcp_client.listing import ListedTool
 
 
 class AnyArguments(Arguments):
@@ -89,7 +89,7 @@ class McpServers:
         self._tools = None
 
 
-def _tool(name: str, server: SupervisedServer, listed: "Listed") -> Tool[AnyArguments]:
+def _tool(name: str, server: SupervisedServer, listed: "ListedTool") -> Tool[AnyArguments]:
     async def run(arguments: AnyArguments, context: ToolContext) -> Output:
         output = await server.call(listed.name, arguments.model_extra or {})
         if server.settings.command and not listed.read_only:
