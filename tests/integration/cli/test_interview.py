@@ -13,8 +13,8 @@ from clawbus.setup.interview.questions import _dollars, _zone
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_common.config.sections.models import Models
-from clawbus_runner.models.litellm_setup import import_litellm
-from clawbus_runner.money.prices import price_of
+from clawbus_runner.models.adapter.setup import import_litellm
+from clawbus_runner.models.catalogue.prices import price_of
 from clawbus_runner.public import try_keys
 from tests.fakes.other_formats import FakeOllama
 from tests.fakes.provider import API_KEY, Failure

@@ -9,10 +9,10 @@ from clawbus_common.config.sections.models import Models
 from clawbus_common.events.base import OWNER, Origin, Usage
 from clawbus_common.events.money import LEDGER_TOTALS, Charge
 from clawbus_common.runtime.service import connect
-from clawbus_runner.models.spellings import misspelling, through_openrouter
+from clawbus_runner.models.catalogue.openrouter_names import misspelling, through_openrouter
+from clawbus_runner.models.catalogue.prices import price_of
 from clawbus_runner.money import ledger as ledger_module
 from clawbus_runner.money.ledger import Ledger, OverBudget
-from clawbus_runner.money.prices import price_of
 from clawbus_runner.money.spending import spend
 from clawbus_runner.money.usage import ReportedUsage
 from tests.fakes.provider import Failure, Reply, call

@@ -12,9 +12,9 @@ from clawbus_common.config.sections.models import Cost
 from clawbus_common.events.base import Origin
 from clawbus_common.events.money import Charge
 from clawbus_common.runtime.service import connect
+from clawbus_runner.models.catalogue.prices import ConfiguredPrice
 from clawbus_runner.money import ledger as ledger_module
 from clawbus_runner.money.ledger import Ledger
-from clawbus_runner.money.prices import ConfiguredPrice
 from clawbus_runner.money.spending import spend
 from tests.fakes.billing import (
     TELL_OF_CACHES,

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_runner.models.inline_reasoning import ReasoningFilter, split
+from clawbus_runner.models.parsing.inline_reasoning import ReasoningFilter, split
 
 BITS = ["<think>", "</think>", "<thinking>", "</thinking>", "<", "<th", "`", "```", " ", "\n", "a", "想"]
 

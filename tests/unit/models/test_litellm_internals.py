@@ -7,8 +7,8 @@ import aiohttp
 import httpx
 import pytest
 
-from clawbus_runner.models import litellm_internals as internals
-from clawbus_runner.models.litellm_setup import import_litellm
+from clawbus_runner.models.adapter import internals as internals
+from clawbus_runner.models.adapter.setup import import_litellm
 from tests.fakes.web import Site
 
 ENVELOPE = {"id": "1", "created": 1, "model": "m"}

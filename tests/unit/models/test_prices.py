@@ -6,10 +6,10 @@ import pytest
 from clawbus.doctor.prices import check_prices
 from clawbus_common.config.sections.models import Models
 from clawbus_common.events.base import Usage
-from clawbus_runner.models.litellm_setup import import_litellm
-from clawbus_runner.models.speech import price_of_hearing
-from clawbus_runner.money.price_changes import CATALOGUE_DATES, CHANGES
-from clawbus_runner.money.prices import price_of
+from clawbus_runner.models.adapter.setup import import_litellm
+from clawbus_runner.models.catalogue.price_changes import CATALOGUE_DATES, CHANGES
+from clawbus_runner.models.catalogue.prices import price_of
+from clawbus_runner.models.catalogue.speech_units import price_of_hearing
 from clawbus_runner.speech.formats import seconds_of
 from tests.fakes.provider import tone, wav
 from tests.support.paths import ROOT

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from clawbus_runner.models.delays import delay_asked_for
+from clawbus_runner.models.failures.retry_after import delay_asked_for
 
 RETRY_INFO = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "42s"}
 

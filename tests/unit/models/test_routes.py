@@ -8,8 +8,8 @@ import pytest
 
 from clawbus.settings.presets import MODEL_FOR_KEY
 from clawbus_common.config.sections.models import Models
-from clawbus_runner.models.litellm_setup import import_litellm
-from clawbus_runner.models.routes import Routes
+from clawbus_runner.models.adapter.setup import import_litellm
+from clawbus_runner.models.catalogue.routes import Routes
 from clawbus_runner.web.proxies import proxy_for
 from tests.support.paths import ROOT
 

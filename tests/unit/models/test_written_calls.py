@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clawbus_runner.models.arguments import read_arguments, tool_name
-from clawbus_runner.models.drafts import DraftFilter
-from clawbus_runner.models.written_calls import MARKS, extract
+from clawbus_runner.models.parsing.arguments import read_arguments, tool_name
+from clawbus_runner.models.parsing.drafts import DraftFilter
+from clawbus_runner.models.parsing.written_calls import MARKS, extract
 
 OFFERED = ["read", "write", "web_search", "files__stat"]
 ARGUMENTS = {"path": "日记.md", "content": "a <b> & c\nd"}

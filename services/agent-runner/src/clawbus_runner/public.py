@@ -10,13 +10,13 @@ from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
 from clawbus_runner.local.catalog import DEFAULT_MODEL, FALLBACK_MODEL
 from clawbus_runner.local.catalog import profile as local_profile
+from clawbus_runner.models.catalogue.openrouter_names import OWN_PROVIDER, misspelling, through_openrouter
+from clawbus_runner.models.catalogue.price_changes import CATALOGUE_DATES
+from clawbus_runner.models.catalogue.price_changes import CHECKED as PRICES_CHECKED
+from clawbus_runner.models.catalogue.quirks import Cause
+from clawbus_runner.models.catalogue.routes import key_variable
 from clawbus_runner.models.inspection import describe_model, known_providers, why_no_route
 from clawbus_runner.models.key_trial import Refusal, try_keys
-from clawbus_runner.models.quirks import Cause
-from clawbus_runner.models.routes import key_variable
-from clawbus_runner.models.spellings import OWN_PROVIDER, misspelling, through_openrouter
-from clawbus_runner.money.price_changes import CATALOGUE_DATES
-from clawbus_runner.money.price_changes import CHECKED as PRICES_CHECKED
 from clawbus_runner.sandbox.environment import OWN_VARIABLES
 from clawbus_runner.sandbox.grants import folder_problem, granted_folder
 from clawbus_runner.workspace.prompt_files import LARGEST_FILE as LARGEST_PROMPT_FILE

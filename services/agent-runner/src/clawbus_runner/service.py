@@ -12,8 +12,8 @@ from clawbus_common.runtime.service import Service
 from clawbus_runner.context.turn_context import Resources
 from clawbus_runner.context.workspace_alerts import WorkspaceAlerts
 from clawbus_runner.mcp_client.servers import McpServers
-from clawbus_runner.models.litellm_adapter import LiteLLM
-from clawbus_runner.models.litellm_setup import import_litellm, warm_up_chat
+from clawbus_runner.models.adapter.chat import LiteLLM
+from clawbus_runner.models.adapter.setup import import_litellm, warm_up_chat
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.models.speech_rpc import serve_speech
 from clawbus_runner.money.ledger import Ledger

@@ -224,7 +224,7 @@ class TurnContext:
         if is_owner:
             sizes[truncation.SKILLS] = len(self.skills)
         # While a server is away, the tools that are left say nothing.
-        if not self.resources.mcp.is_any_away():
+        if not self.resources.mcp.is_any_disconnected():
             sizes[truncation.TOOLS] = len(await self.resources.mcp.tools())
         unusual = (
             None if is_owner else str(scope.audience),

@@ -54,7 +54,7 @@ class McpServers:
         self._follow_config()
         return {name: server.problem for name, server in sorted(self._servers.items()) if server.problem}
 
-    def is_any_away(self) -> bool:
+    def is_any_disconnected(self) -> bool:
         """Says whether some server is not connected."""
         return not all(server.is_connected for server in self._servers.values())
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from clawbus_common.config.sections.models import Models
 from clawbus_common.errors import ClawbusError
-from clawbus_runner.models.routes import Routes
+from clawbus_runner.models.catalogue.routes import Routes
 
 
 class ModelFacts(NamedTuple):
@@ -29,7 +29,7 @@ def known_providers() -> list[str]:
 
 def describe_model(ref: str, models: Models) -> ModelFacts:
     """Looks up whether a model has a price, and when it is retired."""
-    from clawbus_runner.money.prices import price_of
+    from clawbus_runner.models.catalogue.prices import price_of
 
     provider, known = ref.partition("/")[0], Routes(_litellm()).catalogue_entry(ref)
     listed = models.providers.get(provider)
@@ -41,6 +41,6 @@ def describe_model(ref: str, models: Models) -> ModelFacts:
 
 
 def _litellm() -> Any:
-    from clawbus_runner.models.litellm_setup import import_litellm
+    from clawbus_runner.models.adapter.setup import import_litellm
 
     return import_litellm()

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.text.i18n import tr
-from clawbus_runner.models.quirks import Cause
+from clawbus_runner.models.catalogue.quirks import Cause
 
 if TYPE_CHECKING:
-    from clawbus_runner.models.litellm_adapter import LiteLLM
+    from clawbus_runner.models.adapter.chat import LiteLLM
 
 TIMEOUT_SECONDS = 30
 ANSWER_TOKENS = 16
@@ -45,8 +45,8 @@ async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal
     remote = [ref for ref in dict.fromkeys(refs) if not config.current.models.is_local(ref)]
     if not remote:
         return {}
-    from clawbus_runner.models.litellm_adapter import LiteLLM
-    from clawbus_runner.models.litellm_setup import import_litellm
+    from clawbus_runner.models.adapter.chat import LiteLLM
+    from clawbus_runner.models.adapter.setup import import_litellm
 
     adapter = LiteLLM(import_litellm(), config)
     try:
@@ -57,7 +57,7 @@ async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal
 
 async def _try(adapter: "LiteLLM", ref: str) -> Refusal | None:
     from clawbus_common.events.request_format import Prompt
-    from clawbus_runner.models.faults import ProviderFault
+    from clawbus_runner.models.failures.faults import ProviderFault
 
     prompt = Prompt(adapter.describe(ref).ref, MESSAGES, [TOOL])
     try:

@@ -21,17 +21,17 @@ from clawbus_common.events.session import ModelFailed, ModelRequested, ModelResp
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import tr
 from clawbus_runner.core import tokens
-from clawbus_runner.models.answers import Answer, as_event
-from clawbus_runner.models.embedding import packed, providers_for
-from clawbus_runner.models.faults import ProviderFault
-from clawbus_runner.models.litellm_adapter import LiteLLM
-from clawbus_runner.models.speech import (
+from clawbus_runner.models.adapter.chat import LiteLLM
+from clawbus_runner.models.catalogue.speech_units import (
     LONGEST_SPEECH_SECONDS,
     MOST_SECONDS_A_CHARACTER,
     Recording,
     usage_of_speaking,
 )
-from clawbus_runner.models.usage import corrected, tokens_streamed, tokens_written
+from clawbus_runner.models.embedding import packed, providers_for
+from clawbus_runner.models.failures.faults import ProviderFault
+from clawbus_runner.models.parsing.answers import Answer, as_event
+from clawbus_runner.models.parsing.usage import corrected, tokens_streamed, tokens_written
 from clawbus_runner.money.ledger import Ledger, OverBudget
 from clawbus_runner.money.spending import Spending, spend
 from clawbus_runner.money.usage import ReportedUsage
@@ -42,7 +42,7 @@ LONGEST_COOLDOWN_SECONDS = 3600.0
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     """One chat call that a session has requested, with whom it is for."""
 
     request: ModelRequested
@@ -77,7 +77,7 @@ class MeteredModels:
         now = time.monotonic()
         return tuple(sorted(ref for ref, until in self._cool_until.items() if until > now))
 
-    async def call(self, call: Call) -> ModelResponded | ModelFailed:
+    async def call(self, call: ModelCall) -> ModelResponded | ModelFailed:
         """Makes a chat call, and returns its result as an event. A provider's failure or a spent budget is one too."""
         request = call.request
         if request.wait_seconds:
@@ -206,7 +206,7 @@ class MeteredModels:
             raise ClawbusError(tr("{model} failed: {error}", model=model, error=error)) from None
         return pcm
 
-    async def _complete(self, call: Call, spending: Spending) -> Answer:
+    async def _complete(self, call: ModelCall, spending: Spending) -> Answer:
         """Makes the call, and notes in `spending` what it used, however it ends."""
         request = call.request
         received: list[Any] = []

@@ -14,8 +14,8 @@ from clawbus_common.contracts.speech import (
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import tr
+from clawbus_runner.models.catalogue.speech_units import Recording
 from clawbus_runner.models.metered import MeteredModels
-from clawbus_runner.models.speech import Recording
 from clawbus_runner.speech.formats import as_wav
 
 # Providers refuse less than a tenth of a second.

@@ -52,7 +52,7 @@ from clawbus_runner.core.delegation import messages, pipelines
 from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.state import Pending, State, Turn
 from clawbus_runner.core.tool_results import finished
-from clawbus_runner.models.metered import Call
+from clawbus_runner.models.metered import ModelCall
 from clawbus_runner.skills.catalog import instructions
 from clawbus_runner.slash_commands import HANDLERS, Invocation
 from clawbus_runner.team.hops import HopLimitReached, count_hop
@@ -244,7 +244,7 @@ class RealPerformer:
             rendered(state, request.model, PromptDraft(state.sent, request.tools_seq)), log.blobs
         )
         result = await self._resources.models.call(
-            Call(
+            ModelCall(
                 request,
                 prompt,
                 message.agent_id,

@@ -18,7 +18,7 @@ from clawbus_runner.context.attachments.saving import safe_name, save
 from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core.history import attachment_notes
 from clawbus_runner.core.state import Turn
-from clawbus_runner.models.speech import Recording
+from clawbus_runner.models.catalogue.speech_units import Recording
 from clawbus_runner.speech.formats import seconds_of
 
 MOST_CHARACTERS = 60_000

@@ -10,12 +10,12 @@ from cachetools import LRUCache, TTLCache
 from pydantic_core import to_json
 
 from clawbus_common.events.session import Json, Thinking
-from clawbus_runner.models import quirks
-from clawbus_runner.models.dialects import reasoning_in, without_reasoning
-from clawbus_runner.models.exchange import Exchange
-from clawbus_runner.models.faults import error_text
-from clawbus_runner.models.quirks import Workaround
-from clawbus_runner.models.routes import Target
+from clawbus_runner.models.catalogue import quirks
+from clawbus_runner.models.catalogue.quirks import Workaround
+from clawbus_runner.models.catalogue.routes import Target
+from clawbus_runner.models.failures.faults import error_text
+from clawbus_runner.models.parsing.exchange import Exchange
+from clawbus_runner.models.requests.dialects import reasoning_in, without_reasoning
 
 REMEMBERED_SECONDS = 3600
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clawbus_common.events.session import ModelFault
 from clawbus_common.text.i18n import translatable
-from clawbus_runner.models.quirks import Cause
+from clawbus_runner.models.catalogue.quirks import Cause
 
 BROKEN_CALL = translatable("it made a tool call that its provider could not read")
 BROKE_OFF = translatable("the answer broke off before its end.")

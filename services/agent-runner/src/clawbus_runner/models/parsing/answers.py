@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from clawbus_common.events.request_format import Prompt, portable_id
 from clawbus_common.events.session import Json, ModelRequested, ModelResponded, ToolCall
-from clawbus_runner.models.arguments import read_arguments, tool_name, well_formed
-from clawbus_runner.models.inline_reasoning import split
-from clawbus_runner.models.written_calls import WrittenCall, extract
+from clawbus_runner.models.parsing.arguments import read_arguments, tool_name, well_formed
+from clawbus_runner.models.parsing.inline_reasoning import split
+from clawbus_runner.models.parsing.written_calls import WrittenCall, extract
 from clawbus_runner.money.usage import ReportedUsage
 
 NATIVE_FIELDS = ("reasoning_content", "thinking_blocks", "reasoning_items", "reasoning_details")

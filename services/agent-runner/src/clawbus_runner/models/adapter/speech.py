@@ -7,12 +7,10 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json
 from clawbus_common.text.i18n import tr
-from clawbus_runner.models.arguments import well_formed
-from clawbus_runner.models.faults import ProviderFault
-from clawbus_runner.models.litellm_setup import speech_client, warm_up_speech
-from clawbus_runner.models.providers import Providers, call_options
-from clawbus_runner.models.routes import Target
-from clawbus_runner.models.speech import (
+from clawbus_runner.models.adapter.providers import Providers, call_options
+from clawbus_runner.models.adapter.setup import speech_client, warm_up_speech
+from clawbus_runner.models.catalogue.routes import Target
+from clawbus_runner.models.catalogue.speech_units import (
     USUAL_VOICES,
     WAV_ROUTES,
     Recording,
@@ -20,6 +18,8 @@ from clawbus_runner.models.speech import (
     price_of_speaking,
     usage_of,
 )
+from clawbus_runner.models.failures.faults import ProviderFault
+from clawbus_runner.models.parsing.arguments import well_formed
 from clawbus_runner.money.usage import Price
 from clawbus_runner.speech.local import LocalSpeech, LocalSpeechError, SpeechProcess, voice_source
 

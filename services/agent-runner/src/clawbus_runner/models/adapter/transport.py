@@ -12,7 +12,7 @@ import httpx
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.text.i18n import tr
-from clawbus_runner.models import exchange
+from clawbus_runner.models.parsing import exchange
 from clawbus_runner.web.proxies import proxy_for
 
 KEEP_ALIVE_SECONDS = 60

@@ -7,11 +7,11 @@ from typing import Any
 from clawbus_common.events.session import ModelFault
 from clawbus_common.text.i18n import tr
 from clawbus_common.text.redaction import Redactor
-from clawbus_runner.models import quirks
-from clawbus_runner.models.delays import delay_asked_for
-from clawbus_runner.models.exchange import Exchange
-from clawbus_runner.models.explanations import BROKE_OFF, EXPLANATIONS
-from clawbus_runner.models.quirks import Cause
+from clawbus_runner.models.catalogue import quirks
+from clawbus_runner.models.catalogue.quirks import Cause
+from clawbus_runner.models.failures.explanations import BROKE_OFF, EXPLANATIONS
+from clawbus_runner.models.failures.retry_after import delay_asked_for
+from clawbus_runner.models.parsing.exchange import Exchange
 from clawbus_runner.money.usage import ReportedUsage
 
 LONGEST_REASON = 400

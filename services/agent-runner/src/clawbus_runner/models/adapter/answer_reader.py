@@ -8,17 +8,17 @@ from typing import Any
 from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json
 from clawbus_common.text.i18n import tr
-from clawbus_runner.models import quirks
-from clawbus_runner.models.answers import Answer, RawAnswer, joined_details, parse_answer
-from clawbus_runner.models.arguments import well_formed
-from clawbus_runner.models.drafts import DraftFilter
-from clawbus_runner.models.exchange import Exchange
-from clawbus_runner.models.explanations import BROKE_OFF, BROKEN_CALL
-from clawbus_runner.models.faults import ProviderFault
-from clawbus_runner.models.inline_reasoning import starts_in_reasoning
-from clawbus_runner.models.litellm_internals import has_ended, raw_chunks
-from clawbus_runner.models.streamed_calls import CallFragment, calls_from
-from clawbus_runner.models.usage import read_usage
+from clawbus_runner.models.adapter.internals import has_ended, raw_chunks
+from clawbus_runner.models.catalogue import quirks
+from clawbus_runner.models.failures.explanations import BROKE_OFF, BROKEN_CALL
+from clawbus_runner.models.failures.faults import ProviderFault
+from clawbus_runner.models.parsing.answers import Answer, RawAnswer, joined_details, parse_answer
+from clawbus_runner.models.parsing.arguments import well_formed
+from clawbus_runner.models.parsing.drafts import DraftFilter
+from clawbus_runner.models.parsing.exchange import Exchange
+from clawbus_runner.models.parsing.inline_reasoning import starts_in_reasoning
+from clawbus_runner.models.parsing.streamed_calls import CallFragment, calls_from
+from clawbus_runner.models.parsing.usage import read_usage
 from clawbus_runner.money.usage import ReportedUsage
 
 OnText = Callable[[str], Awaitable[None]]

@@ -12,21 +12,21 @@ from clawbus_common.events.base import Usage
 from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json, ModelSpec, Thinking
 from clawbus_runner.local import catalog
-from clawbus_runner.models import quirks
-from clawbus_runner.models.answer_reader import AnswerReader, OnText
-from clawbus_runner.models.answers import Answer
-from clawbus_runner.models.dialects import disable_storage, for_target
-from clawbus_runner.models.exchange import Exchange, recording
-from clawbus_runner.models.faults import ProviderFault
-from clawbus_runner.models.litellm_internals import client_for, set_responses_client, takes_responses_route
-from clawbus_runner.models.litellm_setup import import_litellm, warm_up_chat
-from clawbus_runner.models.litellm_speech import SpeechModels
-from clawbus_runner.models.providers import Providers, call_options
-from clawbus_runner.models.quirks import Workaround
-from clawbus_runner.models.routes import Target
-from clawbus_runner.models.spellings import through_openrouter
-from clawbus_runner.models.thinking import thinking_parameters
-from clawbus_runner.models.workarounds import Workarounds, suggested_by
+from clawbus_runner.models.adapter.answer_reader import AnswerReader, OnText
+from clawbus_runner.models.adapter.internals import client_for, set_responses_client, takes_responses_route
+from clawbus_runner.models.adapter.providers import Providers, call_options
+from clawbus_runner.models.adapter.setup import import_litellm, warm_up_chat
+from clawbus_runner.models.adapter.speech import SpeechModels
+from clawbus_runner.models.catalogue import quirks
+from clawbus_runner.models.catalogue.openrouter_names import through_openrouter
+from clawbus_runner.models.catalogue.quirks import Workaround
+from clawbus_runner.models.catalogue.routes import Target
+from clawbus_runner.models.failures.faults import ProviderFault
+from clawbus_runner.models.parsing.answers import Answer
+from clawbus_runner.models.parsing.exchange import Exchange, recording
+from clawbus_runner.models.requests.dialects import disable_storage, for_target
+from clawbus_runner.models.requests.thinking import thinking_parameters
+from clawbus_runner.models.requests.workarounds import Workarounds, suggested_by
 from clawbus_runner.money.usage import Price
 
 ASSUMED_WINDOW = 128_000

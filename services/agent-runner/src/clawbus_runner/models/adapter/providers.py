@@ -13,12 +13,12 @@ from clawbus_common.events.session import Json
 from clawbus_common.text.i18n import tr
 from clawbus_runner.local.errors import LocalModelError
 from clawbus_runner.local.pool import LocalModels
-from clawbus_runner.models.exchange import Exchange
-from clawbus_runner.models.faults import FaultContext, ProviderFault, classify
-from clawbus_runner.models.litellm_internals import transport_for
-from clawbus_runner.models.network import ProviderTransport
-from clawbus_runner.models.routes import MissingKey, Routes, Target, key_variable
-from clawbus_runner.money.prices import price_of
+from clawbus_runner.models.adapter.internals import transport_for
+from clawbus_runner.models.adapter.transport import ProviderTransport
+from clawbus_runner.models.catalogue.prices import price_of
+from clawbus_runner.models.catalogue.routes import MissingKey, Routes, Target, key_variable
+from clawbus_runner.models.failures.faults import FaultContext, ProviderFault, classify
+from clawbus_runner.models.parsing.exchange import Exchange
 from clawbus_runner.money.usage import Price
 
 LOCAL_TIMEOUT_SECONDS = 900

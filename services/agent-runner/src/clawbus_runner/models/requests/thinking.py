@@ -4,8 +4,8 @@ import itertools
 import re
 
 from clawbus_common.events.session import Json, Thinking
-from clawbus_runner.models import quirks
-from clawbus_runner.models.routes import Target
+from clawbus_runner.models.catalogue import quirks
+from clawbus_runner.models.catalogue.routes import Target
 
 BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576}
 SMALLEST_BUDGET = BUDGETS["minimal"]

@@ -8,8 +8,8 @@ from typing import Any
 
 from clawbus_common.config.sections.models import Cost, Models
 from clawbus_common.events.base import Usage
-from clawbus_runner.models.spellings import catalogue_names
-from clawbus_runner.money.price_changes import changed_cost
+from clawbus_runner.models.catalogue.openrouter_names import catalogue_names
+from clawbus_runner.models.catalogue.price_changes import changed_cost
 from clawbus_runner.money.usage import Price
 
 MILLION = 1_000_000

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from clawbus_runner.lenient_json import lenient_json
-from clawbus_runner.models.arguments import tool_name
+from clawbus_runner.models.parsing.arguments import tool_name
 
 TAGS = (
     "tool_call", "tool_calls", "toolcall", "tool_use", "tool_code", "function_call", "function_calls",

@@ -6,8 +6,8 @@ from pydantic_core import from_json, to_json
 
 from clawbus_common.events.request_format import Prompt
 from clawbus_common.events.session import Json
-from clawbus_runner.models.quirks import family_of
-from clawbus_runner.models.routes import Target
+from clawbus_runner.models.catalogue.quirks import family_of
+from clawbus_runner.models.catalogue.routes import Target
 
 CACHED = {"cache_control": {"type": "ephemeral"}}
 PORTABLE_FIELDS = ("role", "content", "tool_calls", "tool_call_id")

@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx
 
-from clawbus_runner.models.litellm_internals import client_for, load_tokenizer_lazily, tls_settings
+from clawbus_runner.models.adapter.internals import client_for, load_tokenizer_lazily, tls_settings
 from clawbus_runner.speech.formats import as_pcm, as_wav
 
 SWITCHES = {

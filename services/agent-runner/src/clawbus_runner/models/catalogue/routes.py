@@ -11,7 +11,7 @@ from clawbus_common.config.sections.models import Api, Models, Provider
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.session import Json
 from clawbus_common.text.i18n import tr
-from clawbus_runner.models.spellings import catalogue_names, misspelling
+from clawbus_runner.models.catalogue.openrouter_names import catalogue_names, misspelling
 
 ROUTES: dict[Api, str] = {
     "openai-completions": "openai",

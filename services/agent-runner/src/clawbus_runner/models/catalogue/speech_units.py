@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clawbus_common.config.sections.models import Cost
 from clawbus_common.events.base import Usage
 from clawbus_common.events.session import Json
-from clawbus_runner.money.prices import MILLION, ConfiguredPrice
+from clawbus_runner.models.catalogue.prices import MILLION, ConfiguredPrice
 
 TOKENS_HEARD_A_SECOND = 25
 TOKENS_WRITTEN_A_SECOND = 8

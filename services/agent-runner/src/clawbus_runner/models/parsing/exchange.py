@@ -14,7 +14,7 @@ from typing import Any
 import httpx
 
 from clawbus_common.events.session import Json
-from clawbus_runner.models.usage import with_whole_counts
+from clawbus_runner.models.parsing.usage import with_whole_counts
 
 LONGEST_ERROR_BYTES = 65_536
 ERROR_FIELDS = ("error", "base_resp", "code", "msg")

@@ -1,8 +1,8 @@
 """Chooses how much of a streamed answer may be shown before its end."""
 
-from clawbus_runner.models.arguments import well_formed
-from clawbus_runner.models.inline_reasoning import ReasoningFilter
-from clawbus_runner.models.written_calls import ANY_MARK, BARE_JSON, MARKS
+from clawbus_runner.models.parsing.arguments import well_formed
+from clawbus_runner.models.parsing.inline_reasoning import ReasoningFilter
+from clawbus_runner.models.parsing.written_calls import ANY_MARK, BARE_JSON, MARKS
 
 LONGEST_MARK = max(map(len, MARKS))
 JSON_OPENING = 32
