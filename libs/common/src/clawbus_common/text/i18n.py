@@ -37,6 +37,11 @@ def in_language(language: str) -> Iterator[None]:
         _override.reset(token)
 
 
+def overriding_language() -> str | None:
+    """Returns the language that `in_language` has set here, if it has."""
+    return _override.get()
+
+
 def _current() -> str:
     return _override.get() or _home_language()
 
