@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from clawbus_common.text.i18n import translatable, translate
+from clawbus_common.text.i18n import translatable
 
 
 @dataclass(frozen=True)
-class Command:
+class SlashCommand:
     """What `/help` and the menus say of a slash command, and when it runs."""
 
     usage: str
@@ -17,32 +17,26 @@ class Command:
     timing: Literal["at_once", "in_order", "as_turn"] = "at_once"
     """`at_once` passes a running turn, `in_order` waits for earlier messages, and `as_turn` calls a model."""
 
-    @property
-    def english(self) -> str:
-        return self.description
-
-    @property
-    def chinese(self) -> str:
-        return translate("zh", self.description)
-
 
 COMMANDS = {
-    "new": Command("[model]", translatable("Start afresh"), "in_order"),
-    "stop": Command("", translatable("Stop the work, and drop waiting messages")),
-    "compact": Command("[what to keep]", translatable("Summarise the conversation so far"), "as_turn"),
-    "status": Command("", translatable("Model, context and what is running")),
-    "usage": Command("", translatable("What was spent, and the budgets")),
-    "context": Command("", translatable("What fills the context")),
-    "model": Command("[provider/id|default]", translatable("Show or change the model"), "in_order"),
-    "think": Command("[off|low|medium|high]", translatable("How hard the model thinks"), "in_order"),
-    "verbose": Command("[off|on|full]", translatable("How much of the tools you see")),
-    "tools": Command("", translatable("The tools that the agent has here")),
-    "skill": Command("[name [request]]", translatable("List skills, or use one"), "as_turn"),
-    "subagents": Command("[list|log ID|kill ID|kill all]", translatable("See or end sub-agents")),
-    "pipeline": Command("[name task]", translatable("List pipelines, or run one")),
-    "approve": Command("[code] [once|task|always|deny]", translatable("Answer a request to run a command")),
-    "whoami": Command("", translatable("Who you are to this agent")),
-    "help": Command("", translatable("This list")),
+    "new": SlashCommand("[model]", translatable("Start afresh"), "in_order"),
+    "stop": SlashCommand("", translatable("Stop the work, and drop waiting messages")),
+    "compact": SlashCommand("[what to keep]", translatable("Summarise the conversation so far"), "as_turn"),
+    "status": SlashCommand("", translatable("Model, context and what is running")),
+    "usage": SlashCommand("", translatable("What was spent, and the budgets")),
+    "context": SlashCommand("", translatable("What fills the context")),
+    "model": SlashCommand("[provider/id|default]", translatable("Show or change the model"), "in_order"),
+    "think": SlashCommand("[off|low|medium|high]", translatable("How hard the model thinks"), "in_order"),
+    "verbose": SlashCommand("[off|on|full]", translatable("How much of the tools you see")),
+    "tools": SlashCommand("", translatable("The tools that the agent has here")),
+    "skill": SlashCommand("[name [request]]", translatable("List skills, or use one"), "as_turn"),
+    "subagents": SlashCommand("[list|log ID|kill ID|kill all]", translatable("See or end sub-agents")),
+    "pipeline": SlashCommand("[name task]", translatable("List pipelines, or run one")),
+    "approve": SlashCommand(
+        "[code] [once|task|always|deny]", translatable("Answer a request to run a command")
+    ),
+    "whoami": SlashCommand("", translatable("Who you are to this agent")),
+    "help": SlashCommand("", translatable("This list")),
 }
 ALIASES = {"reset": "new", "commands": "help", "models": "model", "thinking": "think", "skills": "skill"}
 
