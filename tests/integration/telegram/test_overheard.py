@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 import pytest
 
+from tests.fakes.telegram_files import document
 from tests.integration.memory.disk import holding, new_marker
 from tests.integration.telegram.groups import ask, last_prompt
 from tests.support.harness import until
@@ -121,6 +122,27 @@ async def test_telegram_repeating_a_forgotten_exchange_brings_no_line_back(chann
     bot.push(line)
     bot.push(question)
     await bot.confirmed()
+
+    assert folders_holding(channel, secret) == set()
+
+
+async def test_a_message_that_waits_for_its_file_brings_no_line_that_was_forgotten_meanwhile(channel, bot):
+    await ask(bot, channel.group, "hi")
+    slow = bot.hold("getFile")
+    bot.say(channel.group, secret := new_marker(), sender=999)
+    reply = {
+        "message_id": 1,
+        "date": 1,
+        "chat": {"id": channel.group, "type": "supergroup"},
+        "from": bot.user,
+    }
+    bot.say(channel.group, sender=42, reply_to_message=reply | {"text": "hi"}, **document(bot, "a.txt", b"x"))
+    await bot.caught(slow)
+    assert folders_holding(channel, secret)
+    assert (await forget_group(channel)).code == 0
+
+    slow.lift()
+    await bot.texts(channel.group, 2)
 
     assert folders_holding(channel, secret) == set()
 

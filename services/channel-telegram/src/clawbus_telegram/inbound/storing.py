@@ -80,10 +80,10 @@ class InboundWriter:
         message = received(parts[-1].update_id, whole_message(parts), self._account, me)
         if not message or not await self._gate.admits(message, parts[0]):
             return
-        lines = self._overheard_before(message, parts[0])
-        if not await self._is_forgotten(message):
-            overheard = tuple(line.as_event() for line in lines)
-            await self._append(message.model_copy(update={"overheard": overheard}), parts, me)
+        if await self._is_forgotten(message):
+            lines = self._overheard_before(message, parts[0])
+        else:
+            lines = await self._append(message, parts, me)
         # After a crash here, Telegram repeats the message, which takes the same lines and counts once.
         if lines:
             await asyncio.to_thread(self._overheard.drop, message.address, lines)
@@ -95,8 +95,10 @@ class InboundWriter:
             return []
         return self._overheard.before(message.address, first.update_id, first.sent)
 
-    async def _append(self, message: MessageReceived, parts: list[PendingUpdate], me: "User") -> None:
-        """Downloads a message's files, and appends it to the log."""
+    async def _append(
+        self, message: MessageReceived, parts: list[PendingUpdate], me: "User"
+    ) -> list[WaitingLine]:
+        """Downloads a message's files, and appends it with its group's waiting lines, which it returns."""
         bot = self._service.config.current.channels.telegram.bots.get(self._account)
         if bot and bot.streaming.shows_text:
             message = message.model_copy(update={"options": TurnOptions(live=True)})
@@ -110,8 +112,12 @@ class InboundWriter:
                 finally:
                     self.downloading.discard(chat)
                 message = message.model_copy(update={"attachments": attachments})
+            # Only now, since `forget` may have erased them during the download.
+            if lines := self._overheard_before(message, parts[0]):
+                message = message.model_copy(update={"overheard": tuple(line.as_event() for line in lines)})
             origin = within(span, Origin(cause=message.id))
             await self._service.log.append(subject, message, origin, key=message.id)
+        return lines
 
     async def _is_forgotten(self, message: MessageReceived) -> bool:
         erased = await self._service.log.last(subjects.forgotten(message.address))

@@ -45,23 +45,23 @@ class JobHandlers:
         self._timetable = timetable
         self._clock = clock
 
-    async def add(self, wanted: AddJobRequest) -> JobStatus:
+    async def add(self, request: AddJobRequest) -> JobStatus:
         """Adds a job. The same request again adds nothing, and returns the first job."""
         config = self._config.current
-        job = self._job_for(config, wanted)
+        job = self._job_for(config, request)
         if reason := chats.why_paused(config, job):
             raise ClawbusError(tr("This job could not run. {reason}", reason=reason))
-        _check_frequency(config, job, wanted.origin)
+        _check_frequency(config, job, request.origin)
         unlisted = await self._unlisted()
         return await self._status(
             await self._store.add(
-                job, wanted.origin, lambda jobs: _check_job_limit(config, job, jobs, unlisted)
+                job, request.origin, lambda jobs: _check_job_limit(config, job, jobs, unlisted)
             )
         )
 
-    async def list(self, wanted: ListJobsRequest) -> JobList:
+    async def list(self, request: ListJobsRequest) -> JobList:
         """Lists the jobs that the caller may see and, for the owner, the heartbeats."""
-        by = wanted.by
+        by = request.by
         jobs = await self._visible(by)
         agents = (
             heartbeat.agents_with_tasks(self._config.current, self._config.home)[0]
@@ -75,24 +75,24 @@ class JobHandlers:
         sources = {subjects.session(job.creator.session_key) for job in jobs if job.creator.session_key}
         return JobList(jobs=tuple(statuses), sources=tuple(sorted(sources)))
 
-    async def remove(self, chosen: JobActionRequest) -> JobStatus:
+    async def remove(self, request: JobActionRequest) -> JobStatus:
         """Removes a job, and has the memory service erase its text."""
-        job = await self._find(chosen)
-        sender = chosen.by.sender
-        is_owner = chosen.by.audience == OWNER or f"telegram:{sender}" in self._config.current.owners
+        job = await self._find(request)
+        sender = request.by.sender
+        is_owner = request.by.audience == OWNER or f"telegram:{sender}" in self._config.current.owners
         if job.creator.audience.kind == "group" and sender != job.creator.sender and not is_owner:
             raise ClawbusError(tr("Only the person who added this job, or the owner, can remove it."))
-        await self._store.remove(job.id, chosen.origin)
+        await self._store.remove(job.id, request.origin)
         # A memory service that is away or busy finds the removal by itself.
         with suppress(ClawbusError):
             await ERASE_JOBS.call(self._log, Nothing(), timeout=10)
         return await self._status(job)
 
-    async def run(self, chosen: JobActionRequest) -> JobStatus:
+    async def run(self, request: JobActionRequest) -> JobStatus:
         """Runs a job now, besides its own times."""
-        if chosen.by.audience != OWNER or chosen.origin.trigger:
+        if request.by.audience != OWNER or request.origin.trigger:
             raise ClawbusError(tr("Only the owner can have a job run ahead of its time."))
-        job = await self._find(chosen)
+        job = await self._find(request)
         if reason := chats.why_paused(self._config.current, job):
             raise ClawbusError(tr("The job {id} is paused. {reason}", id=job.id, reason=reason))
         latest, now = await LatestRun.of(self._log, job.id), self._clock()
@@ -102,57 +102,57 @@ class JobHandlers:
             raise ClawbusError(tr("The job {id} is running already.", id=job.id))
         return await self._status(job)
 
-    def _job_for(self, config: Config, wanted: AddJobRequest) -> Job:
+    def _job_for(self, config: Config, request: AddJobRequest) -> Job:
         """Checks a request, and fills in the agent, the chat and the time zone that it leaves out."""
-        creator, text = wanted.creator, wanted.text.strip()
+        creator, text = request.creator, request.text.strip()
         if not 0 < len(text) <= LONGEST_JOB_TEXT:
             raise ClawbusError(
                 tr("A job's message must have 1 to {most:,} characters.", most=LONGEST_JOB_TEXT)
             )
         schedule = calendar.parse(
-            wanted.at, wanted.every, wanted.cron, wanted.zone or str(config.timezone), self._clock()
+            request.at, request.every, request.cron, request.zone or str(config.timezone), self._clock()
         )
         bots = config.channels.telegram.bots
-        if wanted.to and wanted.to.channel == "telegram" and wanted.to.account not in bots:
+        if request.to and request.to.channel == "telegram" and request.to.account not in bots:
             raise ClawbusError(
                 tr(
                     "There is no Telegram account {account!r} in channels.telegram.",
-                    account=wanted.to.account,
+                    account=request.to.account,
                 )
             )
-        if not wanted.session and (wanted.model or wanted.quiet):
+        if not request.session and (request.model or request.quiet):
             raise ClawbusError(
                 tr("A reminder is only sent, so it has no model and needs a chat. Give a session.")
             )
-        if wanted.model and creator.audience != OWNER:
+        if request.model and creator.audience != OWNER:
             raise ClawbusError(tr("Only the owner can choose a model, in a private chat. Leave out model."))
-        if wanted.model and config.model_ref(wanted.model) not in config.known_models:
+        if request.model and config.model_ref(request.model) not in config.known_models:
             known = ", ".join(config.known_models)
             raise ClawbusError(
                 tr(
                     "The model {model!r} is not in the config. Use one of: {known}.",
-                    model=wanted.model[:80],
+                    model=request.model[:80],
                     known=known,
                 )
             )
-        target = wanted.to and chats.next_turn_in(config, wanted.to)
-        agent_id = (wanted.agent_id or (target.agent_id if target else config.agents.default.id)).lower()
-        to = wanted.to or chats.chat_for(config, agent_id)
+        target = request.to and chats.next_turn_in(config, request.to)
+        agent_id = (request.agent_id or (target.agent_id if target else config.agents.default.id)).lower()
+        to = request.to or chats.chat_for(config, agent_id)
         if to.channel == "cli" and creator.session_key and not session_keys.is_reserved(creator.session_key):
             to = chats.terminal(creator.session_key)
         # "In 20 minutes" is another job when it is asked for in another message.
-        occasion = wanted.origin.cause if wanted.at and calendar.is_relative(wanted.at) else ""
+        occasion = request.origin.cause if request.at and calendar.is_relative(request.at) else ""
         return Job(
             id=secrets.token_hex(4),
-            fingerprint=subjects.token(_asked_for(wanted) + occasion),
-            name=" ".join((wanted.name or text).split())[:LONGEST_NAME],
+            fingerprint=subjects.token(_asked_for(request) + occasion),
+            name=" ".join((request.name or text).split())[:LONGEST_NAME],
             text=text,
             schedule=schedule,
-            session=wanted.session,
-            model=wanted.model,
+            session=request.session,
+            model=request.model,
             agent_id=agent_id,
             creator=creator,
-            to=None if wanted.quiet else to,
+            to=None if request.quiet else to,
         )
 
     async def _unlisted(self) -> set[str]:
@@ -166,23 +166,23 @@ class JobHandlers:
         unlisted, jobs = await self._unlisted(), (await self._store.jobs()).values()
         return [job for job in jobs if job.id not in unlisted and _is_visible(job, to)]
 
-    async def _find(self, chosen: JobActionRequest) -> Job:
+    async def _find(self, request: JobActionRequest) -> Job:
         """Finds a visible job by its id, or else by its name."""
-        jobs = await self._visible(chosen.by)
-        found = [job for job in jobs if job.id == chosen.job] or [
-            job for job in jobs if job.name == chosen.job
+        jobs = await self._visible(request.by)
+        found = [job for job in jobs if job.id == request.job] or [
+            job for job in jobs if job.name == request.job
         ]
         if len(found) > 1:
             raise ClawbusError(
                 tr("Several jobs have that name. Give an id: {ids}.", ids=", ".join(j.id for j in found[:20]))
             )
-        if not found and chosen.job in map(heartbeat.job_id, self._config.current.agents.all):
+        if not found and request.job in map(heartbeat.job_id, self._config.current.agents.all):
             raise ClawbusError(
                 tr("A heartbeat follows HEARTBEAT.md and `heartbeat` in the config. Change those.")
             )
         if not found:
             raise ClawbusError(
-                tr("There is no job {job!r}. List the jobs to see their ids.", job=chosen.job[:80])
+                tr("There is no job {job!r}. List the jobs to see their ids.", job=request.job[:80])
             )
         return found[0]
 
