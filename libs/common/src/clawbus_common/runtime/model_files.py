@@ -83,6 +83,14 @@ def hub_folder(model_id: str, needed: Sequence[str], remedy: str, optional: Sequ
     )
 
 
+def require_files(folder: Path, needed: Sequence[str], key: str) -> None:
+    """Raises `ClawbusError` if a model's folder, which the config names at `key`, lacks a needed file."""
+    if missing := [name for name in needed if not (folder / name).is_file()]:
+        raise ClawbusError(
+            tr("{folder} has no {files}. Check {key}.", folder=folder, files=", ".join(missing), key=key)
+        )
+
+
 def cache_folder(model_id: str) -> Path:
     """Returns a model's folder in the cache, which need not exist."""
     from huggingface_hub import constants

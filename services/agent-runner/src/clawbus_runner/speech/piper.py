@@ -6,7 +6,7 @@ from pathlib import Path
 from piper import PiperVoice
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.runtime.model_files import hub_folder
+from clawbus_common.runtime.model_files import hub_folder, require_files
 from clawbus_common.text.i18n import tr
 from clawbus_runner.speech.formats import as_wav
 
@@ -35,15 +35,8 @@ class Piper:
                 "Set HF_ENDPOINT to a mirror, or check terminals.speech.tts and terminals.speech.voice."
             )
             folder = hub_folder(location, [f"{inside}/{name}" for name in files], remedy)
-        elif missing := [name for name in files if not (folder / name).is_file()]:
-            raise ClawbusError(
-                tr(
-                    "{folder} has no {files}. Check {key}.",
-                    folder=location,
-                    files=", ".join(missing),
-                    key="terminals.speech.voice",
-                )
-            )
+        else:
+            require_files(folder, files, "terminals.speech.voice")
         self._voice = PiperVoice.load(folder / files[0])
 
     def run(self, data: bytes, language: str | None) -> bytes:

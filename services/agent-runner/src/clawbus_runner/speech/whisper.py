@@ -16,7 +16,7 @@ from tokenizers import Tokenizer
 
 from clawbus_common.contracts.speech import HEARING_RATE
 from clawbus_common.errors import ClawbusError
-from clawbus_common.runtime.model_files import hub_folder
+from clawbus_common.runtime.model_files import hub_folder, require_files
 from clawbus_common.text.i18n import tr
 from clawbus_runner.speech.formats import as_pcm
 
@@ -35,15 +35,8 @@ class Whisper:
                 "Set HF_ENDPOINT to a mirror, or name a Whisper model or its folder in terminals.speech.stt."
             )
             folder = hub_folder(source, NEEDED, remedy)
-        elif missing := [name for name in NEEDED if not (folder / name).is_file()]:
-            raise ClawbusError(
-                tr(
-                    "{folder} has no {files}. Check {key}.",
-                    folder=source,
-                    files=", ".join(missing),
-                    key="terminals.speech.stt",
-                )
-            )
+        else:
+            require_files(folder, NEEDED, "terminals.speech.stt")
         self._model = WhisperModel(str(_converted(folder)), device="cpu", compute_type="int8")
 
     def run(self, data: bytes, language: str | None) -> bytes:

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from clawbus_common.errors import ClawbusError
-from clawbus_common.runtime.model_files import hub_folder
+from clawbus_common.runtime.model_files import hub_folder, require_files
 from clawbus_common.text.i18n import tr
 
 POOLING = "1_Pooling/config.json"
@@ -13,15 +12,7 @@ NEEDED = ("config.json", "tokenizer.json", "model.safetensors")
 def model_folder(source: str) -> Path:
     """Returns the folder for a path or a Hugging Face id. Raises `ClawbusError`."""
     if Path(source).is_absolute():
-        if missing := [name for name in NEEDED if not Path(source, name).is_file()]:
-            raise ClawbusError(
-                tr(
-                    "{folder} has no {files}. Check {key}.",
-                    folder=source,
-                    files=", ".join(missing),
-                    key="memorySearch.local.modelPath",
-                )
-            )
+        require_files(Path(source), NEEDED, "memorySearch.local.modelPath")
         return Path(source)
     remedy = tr("Set HF_ENDPOINT to a mirror, or memorySearch.local.modelPath to a folder.")
     return hub_folder(source, NEEDED, remedy, [POOLING])
