@@ -13,6 +13,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.contracts.search import EMBED, EmbeddingsRequest
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Audience
+from clawbus_common.runtime.child_process import LANGUAGE_VARIABLE
 from clawbus_common.text.i18n import tr
 
 if TYPE_CHECKING:
@@ -105,7 +106,12 @@ class LocalEmbedder:
             *(sys.executable, "-P", "-m", "clawbus_memory.search.model.child", self._source),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env={**self._config.environment, "TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"},
+            env={
+                **self._config.environment,
+                "TOKENIZERS_PARALLELISM": "false",
+                "OPENBLAS_NUM_THREADS": "1",
+                LANGUAGE_VARIABLE: self._config.current.language,
+            },
             limit=2**20,
         )
         await self._answer()
