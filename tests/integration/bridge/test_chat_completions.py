@@ -190,11 +190,11 @@ async def test_a_long_resent_history_is_summarised_once(gateway, client, user):
     assert last.said[-3:] == ["question 9", "next", "last"]
 
 
-async def test_what_came_through_another_door_is_not_the_callers_to_drop(gateway, client):
-    await gateway.say_live("from the terminal", session="shared-doors")
+async def test_what_came_through_another_channel_is_not_the_callers_to_drop(gateway, client):
+    await gateway.say_live("from the terminal", session="shared-channels")
     messages = [{"role": role, "content": role} for role in ("user", "assistant", "user")]
     await client.chat.completions.create(
-        model="clawbus", messages=messages, extra_headers={"x-openclaw-session-key": "shared-doors"}
+        model="clawbus", messages=messages, extra_headers={"x-openclaw-session-key": "shared-channels"}
     )
     assert sorted(gateway.provider.requests[-1].said) == ["from the terminal", "user", "user"]
 

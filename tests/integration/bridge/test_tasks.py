@@ -68,7 +68,7 @@ async def test_a_folder_outside_the_list_is_refused_before_any_model_call(gatewa
     (desktop / "link").symlink_to(outside)
     for wanted in (outside, desktop / ".." / outside.name, desktop / "link", "桌面/link/new", "../x", "a\0"):
         assert "不允许" in await run(REQUEST, output_dir=str(wanted), fails=True)
-    assert "255 bytes" in await run(REQUEST, output_dir=f"桌面/{'长' * 90}", fails=True)
+    assert "255 字节" in await run(REQUEST, output_dir=f"桌面/{'长' * 90}", fails=True)
     assert "user_input" in await run("  ", fails=True)
     assert (gateway.provider.requests, list(outside.iterdir())) == ([], [])
 
@@ -147,7 +147,7 @@ async def test_the_receipt_claims_no_file_that_was_not_written(gateway, desktop,
     assert (await run(REQUEST, fails=True)).startswith("任务失败了")
     assert files_in(desktop) == {}
     gateway.provider.script = take_the_folder_away
-    assert await run(REQUEST, fails=True) == f"任务做完了，但有 1 个文件没能保存：{desktop} is not a folder."
+    assert await run(REQUEST, fails=True) == f"任务做完了，但有 1 个文件没能保存：{desktop} 不是文件夹。"
 
 
 async def test_with_no_folder_set_up_the_answer_is_still_given(gateway, run):

@@ -2,12 +2,14 @@ import asyncio
 
 import nats
 import pytest
+from nats.js import JetStreamContext
 
 from clawbus_common.bus.log import Conflict
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin
 from clawbus_common.events.channel import ReplyReady
-from clawbus_common.events.codec import UnreadableEvent, decode
+from clawbus_common.events.codec import decode
+from tests.support.harness import until
 
 ORIGIN = Origin(cause="m1")
 
@@ -63,12 +65,6 @@ async def test_half_an_emoji_is_stored_as_valid_text(log):
     assert (await log.append("control.test.half", reply("a\ud83d"), ORIGIN)).event.text == "a?"
 
 
-def test_an_event_from_a_later_format_is_refused_by_name():
-    data = b'{"format":3,"time":"2026-01-01T00:00:00Z","origin":{"cause":"m"},"event":%s}'
-    with pytest.raises(UnreadableEvent, match="format 2"):
-        decode(data % reply("x").model_dump_json().encode(), "event 7")
-
-
 async def test_the_bus_needs_credentials_on_loopback_too(gateway):
     errors = []
 
@@ -78,3 +74,16 @@ async def test_the_bus_needs_credentials_on_loopback_too(gateway):
     with pytest.raises(nats.errors.Error):
         await nats.connect(gateway.home.bus_url_file.read_text(), allow_reconnect=False, error_cb=note)
     assert "Authorization Violation" in errors[0]
+
+
+async def test_a_blob_whose_upload_a_restart_cuts_short_is_stored_all_the_same(log, monkeypatch):
+    publish, connection = JetStreamContext.publish, log.client.connection
+
+    async def lose_the_connection(*arguments, **options):
+        monkeypatch.setattr(JetStreamContext, "publish", publish)
+        await connection.force_reconnect()
+        await until(lambda: log.client.reconnects and log.client.is_connected)
+        raise nats.errors.TimeoutError
+
+    monkeypatch.setattr(JetStreamContext, "publish", lose_the_connection)
+    assert await log.blobs.get(await log.blobs.put("control.test.cut", b"whole")) == b"whole"

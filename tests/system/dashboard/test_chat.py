@@ -106,7 +106,7 @@ async def test_hostile_text_stays_text(gateway, page):
     assert await page.locator(".transcript :is(img, script, a:not([href^=http], .earlier))").count() == 0
 
 
-async def test_a_reminder_and_a_message_from_another_door_arrive_and_forgetting_clears_them(
+async def test_a_reminder_and_a_message_from_another_channel_arrive_and_forgetting_clears_them(
     dashboard, gateway
 ):
     gateway.new_agent()

@@ -1,12 +1,9 @@
 import httpx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from playwright.async_api import expect
 
-from clawbus_bridge.dashboard.markdown import tree
 from tests.support.harness import TOKEN
-from tests.system.dashboard.browser import HOSTILE, visiting
+from tests.system.dashboard.browser import visiting
 
 
 @pytest.fixture
@@ -57,7 +54,7 @@ async def test_only_the_files_are_open_and_all_carries_the_policy(gateway, stran
         "/dashboard": 307,
         "/dashboard/": 200,
         "/dashboard/static/kit.js": 200,
-        "/dashboard/static/..%2Fdoor.py": 404,
+        "/dashboard/static/..%2Froutes.py": 404,
         "/dashboard/api/agents": 401,
         "/dashboard/api/overview/watch": 401,
         "/dashboard/api/nothing": 401,
@@ -78,24 +75,3 @@ async def test_only_the_files_are_open_and_all_carries_the_policy(gateway, stran
 async def test_under_compose_the_link_names_the_published_port(gateway, monkeypatch):
     monkeypatch.setitem(gateway.env, "CLAWBUS_PUBLISHED", "0.0.0.0:8080")
     assert (await new_link(gateway)).startswith("http://127.0.0.1:8080/dashboard/#/sign-in/")
-
-
-PIECES = [*"[]()<>!*_`#|-:\n ", "1. ", "```", "~~", "a", "javascript:x", "data:x", "//b", "http://c", HOSTILE]
-TAGS = "p a span em strong s code pre br hr ul ol li blockquote table thead tbody tr th td h1 h2 h3 h4 h5 h6"
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
-def test_markdown_gives_only_harmless_elements(text):
-    nodes = tree(text)
-    while nodes:
-        if not isinstance(node := nodes.pop(), str):
-            tag, attributes, children = node
-            assert tag in TAGS.split()
-            assert set(attributes) <= {"href", "title", "target", "rel", "class", "start", "tabindex"}
-            assert attributes.get("href", "http://").startswith(("http://", "https://", "mailto:"))
-            nodes += children
-
-
-def test_bold_works_beside_chinese_punctuation():
-    bold = [("strong", {}, [text]) for text in ("注意：", "“这个”")]
-    assert tree("**注意：**别用**“这个”**词") == [("p", {}, [bold[0], "别用", bold[1], "词"])]

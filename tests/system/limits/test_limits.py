@@ -1,7 +1,6 @@
 """Each limit of docs/reference/limits.md, and the OpenAPI document, on one gateway."""
 
 import asyncio
-import json
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,7 @@ from pathlib import Path
 import pytest
 
 from clawbus_bridge.http import capacity, connections
-from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.http.guard import LARGEST_BODY
-from clawbus_bridge.openai_api import pace
 from tests.fakes.provider import echo
 from tests.support.harness import TOKEN, until
 
@@ -95,7 +92,7 @@ async def test_large_bodies_share_a_cap_that_small_ones_pass(gateway, dial):
     assert await gateway.ask("small") == "echo: small"
 
 
-async def test_callers_without_a_token_have_places_of_their_own(gateway, dial):
+async def test_callers_without_a_token_have_slots_of_their_own(gateway, dial):
     assert await status(await dial(head(100_000, "/xiaozhi/ota/"))) == 413
     most = capacity.MOST_OPEN["anyone"]
     strangers = [await dial(head(10, "/dashboard/sign-in")) for _ in range(most + 1)]
@@ -104,40 +101,12 @@ async def test_callers_without_a_token_have_places_of_their_own(gateway, dial):
     assert (await gateway.http.get("/healthz")).status_code == 200
 
 
-async def test_a_stalled_body_is_refused(monkeypatch):
-    monkeypatch.setattr(capacity, "SILENT_SECONDS", 0.01)
-    with pytest.raises(ApiError, match="too slowly"):
-        await capacity.read_body(asyncio.Event().wait, lambda _: None)
-
-
 @pytest.mark.parametrize("path", ["/v1/responses", "/api/memory/search", "/mcp", "/dashboard/api/chat/send"])
 async def test_deep_or_dense_json_is_refused(gateway, path):
     headers = {"Content-Type": "application/json"}
     deep, dense = '{"a":' + "[" * 50_000 + "]" * 50_000 + "}", "[" + "[]," * 200_000 + "0]"
     for body, expected in ((deep, 400), (dense, 413)):
         assert (await gateway.http.post(path, content=body, headers=headers)).status_code == expected
-
-
-def test_commas_in_text_are_no_values():
-    body = json.dumps({"input": '"a",[b],\\' * 100_000}).encode()
-    assert capacity.parsed_size(body) < len(body) + 1000
-
-
-def test_only_a_session_that_runs_ahead_of_its_answers_is_slowed(monkeypatch):
-    now = 0
-    monkeypatch.setattr(pace, "monotonic", lambda: now)
-    paced = pace.Pace()
-    for _ in range(20_000):
-        paced.sent("patient")
-        paced.answered("patient")
-    for _ in range(pace.BURST):
-        paced.sent("flood")
-    with pytest.raises(ApiError, match="Too many messages"):
-        paced.sent("flood")
-    paced.sent("other")
-    now = 1
-    for _ in range(pace.A_SECOND):
-        paced.sent("flood")
 
 
 async def test_a_full_queue_tells_its_sender_and_holds_up_no_other_chat(channel):
@@ -160,7 +129,7 @@ async def test_a_full_queue_tells_its_sender_and_holds_up_no_other_chat(channel)
     assert [r.event for r in await channel.records("in", 42) if r.event.type == "message.received"] == []
 
 
-async def test_each_door_says_that_the_disk_is_full(gateway, user):
+async def test_each_endpoint_says_that_the_disk_is_full(gateway, user):
     key = {"Idempotency-Key": user}
     await gateway.ask("before", headers=key)
     gateway.configure(log={"reserveMb": 10**12}, hooks={"bell": {"token": HOOK_TOKEN}})

@@ -1,12 +1,13 @@
 import uuid
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from clawbus_bridge.devices.sentences import LONGEST_SENTENCE, Sentences
-from clawbus_bridge.devices.wire import FRAMINGS, unwrap, wrap
+from clawbus_bridge.devices.wire import FRAMINGS, NORMAL, Hangup, Wire, unwrap, wrap
 from clawbus_common.access.paired_devices import MOST_WAITING, Devices
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
@@ -72,3 +73,13 @@ def test_a_client_id_that_follows_from_the_mac_gets_the_token_only_once(tmp_path
     token = devices.check_in(MAC, client, "")
     assert devices.check_in(MAC, client, "").code
     assert devices.admits(MAC, token)
+
+
+async def test_a_chinese_reason_for_hanging_up_fits_a_close_frame():
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    await Wire(SimpleNamespace(send=send)).hang_up(Hangup(NORMAL, "原因" * 50))
+    assert sent[0]["reason"] == "原因" * 20

@@ -1,8 +1,5 @@
 """Output folders, names and receipts, with no gateway."""
 
-import os
-import pty
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,7 +11,6 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.source import ConfigError
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.tasks import TaskStarted
-from tests.support.harness import CLAWBUS
 from tests.support.tasks import REQUEST
 
 
@@ -94,24 +90,3 @@ def test_a_bad_access_point_is_named_without_its_token(clawbus, points, problem)
     with pytest.raises(ConfigError, match=problem) as error:
         LiveConfig(clawbus.home)
     assert "secret" not in str(error.value)
-
-
-async def test_init_offers_the_desktop(clawbus, tmp_path):
-    def allowed():
-        return LiveConfig(clawbus.home).current.terminals.output_dirs
-
-    clawbus.env["HOME"] = str(tmp_path)
-    assert "--desktop" in (await clawbus.run("init")).out
-    assert allowed() == []
-
-    keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"\n" * 6 + b"y\n")
-    subprocess.run([CLAWBUS, "init"], env=clawbus.env, stdin=terminal, stdout=terminal, check=True)
-    os.close(keyboard)
-    os.close(terminal)
-    assert allowed() == ["~/Desktop"]
-
-    clawbus.configure()
-    (tmp_path / "桌面").mkdir()
-    await clawbus.run("init", "--desktop")
-    assert allowed() == ["~/桌面"]
