@@ -1,6 +1,6 @@
 from playwright.async_api import expect
 
-from tests.system.dashboard.browser import HOSTILE
+from tests.system.dashboard.browser import HOSTILE, visiting
 
 
 async def add(page, message, repeat, label, value):
@@ -58,3 +58,13 @@ async def test_a_time_is_shown_as_typed_though_the_browser_is_in_another_zone(ga
 
     await expect(page.locator(".job")).to_contain_text("2090-02-01 09:00 (Pacific/Chatham)")
     await remove(page)
+
+
+async def test_a_schedule_is_worded_in_the_browsers_language_whatever_the_homes(browser, gateway):
+    gateway.configure(language="zh")
+    job = {"message": "Stretch", "every": "2h"}
+    added = (await gateway.http.post("/dashboard/api/schedules", json=job)).json()
+    for locale, words in (("en-US", "Reminder · Every 2 hours"), ("zh-CN", "提醒 · 每 2 小时")):
+        async with visiting(browser, gateway, locale=locale) as dashboard:
+            await expect((await dashboard.open("schedules")).get_by_text(words)).to_be_visible()
+    await gateway.http.delete(f"/dashboard/api/schedules/{added['id']}")

@@ -104,10 +104,8 @@ class Alerts:
     async def tell(
         self,
         name: str,
-        text: str = "",
+        text: str,
         *,
-        en: str = "",
-        zh: str = "",
         details: Mapping[str, str | int] | None = None,
         listed: bool = True,
     ) -> None:
@@ -117,7 +115,6 @@ class Alerts:
         config = self._config.current
         agent_id = config.agents.default.id
         chat = config.owners_chat(agent_id) or Address(channel="cli", chat=key_for(agent_id))
-        text = text or (zh if config.language == "zh" else en)
         reply = ReplyReady(id=f"{name}:{uuid4().hex}", to=chat, in_reply_to=(), text=text)
         self._unsaved.add(name)
         try:
@@ -127,7 +124,7 @@ class Alerts:
             return
         with suppress(OSError):
             self._files.save(
-                Alert(name=name, text=en or text, details=details or {}, listed=listed, told_at=time.time())
+                Alert(name=name, text=text, details=details or {}, listed=listed, told_at=time.time())
             )
             self._unsaved.discard(name)
 
