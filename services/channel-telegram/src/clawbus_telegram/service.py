@@ -3,7 +3,9 @@
 import asyncio
 import logging
 
+from clawbus_common.access.pairing import Pairing
 from clawbus_common.contracts.overheard import EraseOverheardRequest, OverheardErased, erase_overheard
+from clawbus_common.contracts.pairing import ApprovePairingRequest, PairingApproved, approve_pairing
 from clawbus_common.runtime.service import Service
 from clawbus_telegram import CHANNEL
 from clawbus_telegram.accounts import Accounts
@@ -27,6 +29,11 @@ async def serve(service: Service) -> None:
         await asyncio.to_thread(overheard.erase, request.group)
         return OverheardErased()
 
+    async def approve(request: ApprovePairingRequest) -> PairingApproved:
+        pairing = Pairing(service.config.home)
+        admission = await asyncio.to_thread(pairing.approve, request.code, as_owner=request.as_owner)
+        return PairingApproved(admission=admission)
+
     # Telegram holds updates and the log holds replies, so nothing has to wait for the bots to be up.
     service.ready.set()
     tasks = asyncio.TaskGroup()
@@ -35,6 +42,7 @@ async def serve(service: Service) -> None:
     try:
         async with tasks:
             tasks.create_task(erase_overheard(CHANNEL).serve(service.log, erase))
+            tasks.create_task(approve_pairing(CHANNEL).serve(service.log, approve))
             while True:
                 wanted = service.config.current.channels.telegram.bots
                 await accounts.match(wanted)

@@ -45,7 +45,8 @@ def build_app(service: Service, routers: Iterable[APIRouter]) -> Guard:
     """Returns the application, behind the guard that checks tokens and limits."""
     app = _App(title="Clawbus", version=version("clawbus"), docs_url=None, redoc_url=None)
     for router in routers:
-        app.include_router(router)
+        # `include_router` would build every route a second time, which slows the start.
+        app.router.routes.extend(router.routes)
 
     @app.get("/healthz", operation_id="health", summary="Whether the process is up")
     async def health() -> Health:

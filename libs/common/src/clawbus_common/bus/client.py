@@ -68,11 +68,13 @@ class BusClient:
         """Sends a message to whoever subscribes now, without waiting for a receipt."""
         await self.call(self.connection.publish, subject, data, reply, headers)
 
-    async def request(self, subject: str, data: bytes = b"", timeout: float = 1) -> BusMessage:
+    async def request(
+        self, subject: str, data: bytes = b"", timeout: float = 1, headers: dict[str, str] | None = None
+    ) -> BusMessage:
         """Sends a message and returns the first answer. Raises `NoResponders` or `TimeoutError`."""
         await self.wait_for_restart()
         # In a task of its own: if nats-py swallowed our cancellation, it could go on waiting for hours.
-        asking = asyncio.create_task(self.connection.request(subject, data, timeout))
+        asking = asyncio.create_task(self.connection.request(subject, data, timeout, headers=headers))
         try:
             return await asyncio.shield(asking)
         finally:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import zlib
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from clawbus_common.bus.client import BUS_ERRORS, BusMessage, NoResponders
 from clawbus_common.bus.log import Log
 from clawbus_common.errors import ClawbusError
-from clawbus_common.text.i18n import tr
+from clawbus_common.text.i18n import in_language, overriding_language, tr
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ Question = TypeVar("Question", bound=BaseModel)
 Answer = TypeVar("Answer", bound=BaseModel)
 
 ERROR_HEADER = "Clawbus-Error"
+LANGUAGE_HEADER = "Clawbus-Language"
+"""Set where the caller does not want the home's language, as when a model will read the answer."""
 
 
 class ServiceUnavailable(ClawbusError):
@@ -42,8 +44,11 @@ class Method(Generic[Question, Answer]):
 
     async def call(self, log: Log, question: Question, *, timeout: float = 30) -> Answer:
         """Asks the service and returns its answer. Every failure there arrives as a `ClawbusError`."""
+        headers = {LANGUAGE_HEADER: language} if (language := overriding_language()) else None
         try:
-            reply = await log.client.request(self.subject, question.model_dump_json().encode(), timeout)
+            reply = await log.client.request(
+                self.subject, question.model_dump_json().encode(), timeout, headers
+            )
         except NoResponders:
             raise ServiceUnavailable(
                 tr(
@@ -85,4 +90,7 @@ class Method(Generic[Question, Answer]):
             asyncio.TaskGroup() as tasks,
         ):
             async for message in subscription.messages:
-                tasks.create_task(answer(message))
+                language = (message.headers or {}).get(LANGUAGE_HEADER)
+                # A task takes the language in which it is made.
+                with in_language(language) if language else nullcontext():
+                    tasks.create_task(answer(message))

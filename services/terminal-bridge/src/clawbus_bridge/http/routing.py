@@ -48,8 +48,11 @@ MAY_STREAM: Responses = {
 
 def errors(*statuses: int) -> Responses:
     """Declares a route's error responses: these, and those that any request may get."""
+    # FastAPI builds a validator wherever a model is named, so one response names it and the rest refer to that.
+    same = {"application/json": {"schema": {"$ref": f"#/components/schemas/{Error.__name__}"}}}
     return {
-        each: {"description": ERRORS[each], "model": Error} for each in sorted({*statuses, *FROM_THE_GUARD})
+        each: {"description": ERRORS[each]} | ({"model": Error} if each == 401 else {"content": same})
+        for each in sorted({*statuses, *FROM_THE_GUARD})
     }
 
 

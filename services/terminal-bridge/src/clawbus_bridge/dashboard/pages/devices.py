@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from clawbus_common.access.lan import device_host
 from clawbus_common.access.paired_devices import Devices, checked_mac
 from clawbus_common.access.pairing import Pairing
+from clawbus_common.contracts.pairing import ApprovePairingRequest, approve_pairing
 from clawbus_common.runtime.service import Service
 
 
@@ -51,7 +52,8 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/people")
     async def approve_person(approval: Approval) -> dict[str, Any]:
-        admission = await asyncio.to_thread(pairing.approve, approval.code, as_owner=approval.owner)
+        request = ApprovePairingRequest(code=approval.code, as_owner=approval.owner)
+        admission = (await approve_pairing("telegram").call(service.log, request)).admission
         return admission.as_json() | {"formerOwners": admission.former_owners}
 
     return router
