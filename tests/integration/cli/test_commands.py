@@ -129,3 +129,13 @@ async def test_init_picks_the_provider_whose_key_is_there_and_overwrites_nothing
 async def test_without_a_key_init_picks_a_local_model(clawbus):
     clawbus.home.config_file.unlink()
     assert "with the model local/" in (await clawbus.run("init")).out
+
+
+async def test_a_chinese_home_gets_chinese_output_errors_and_help(clawbus):
+    clawbus.configure(language="zh")
+    assert (await clawbus.run("config", "set", "budget.dailyUsd", "5")).out == "已设置 budget.dailyUsd。\n"
+    assert (await clawbus.run("agents", "remove", "nobody")).err.startswith("错误：没有智能体 'nobody'")
+    shown = (await clawbus.run("gateway", "--help")).out
+    assert "在后台启动，就绪后返回。\n" in shown and "示例：" in shown
+    status = await clawbus.run("gateway", "status", "--json")
+    assert '"state": "stopped"' in status.out and "没有正在运行的网关。" in status.out

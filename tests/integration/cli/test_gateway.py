@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from clawbus.host import background, backoff
+from clawbus.host import background
 from clawbus.host.process_locks import holder
 from clawbus_common.home.paths import Home
 from tests.fakes.provider import API_KEY
@@ -91,10 +91,3 @@ def test_the_watcher_imports_no_library():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     packages = {name.partition(".")[0] for name in loaded}
     assert packages - sys.stdlib_module_names == {"clawbus", "clawbus_common"} and "asyncio" not in packages
-
-
-def test_pauses_grow_to_a_limit_and_begin_anew_after_a_steady_run(monkeypatch):
-    pauses = backoff.Backoff()
-    assert [pauses.pause() for _ in range(7)] == [1, 2, 4, 8, 16, 30, 30]
-    monkeypatch.setattr(backoff, "STEADY_SECONDS", -backoff.LONGEST_PAUSE)
-    assert pauses.pause() == 1

@@ -8,8 +8,6 @@ import pytest
 
 from clawbus.commands.setup import ProviderName
 from clawbus.settings.presets import MODEL_FOR_KEY, PRESETS
-from clawbus.setup.interview.dialogue import BadAnswer
-from clawbus.setup.interview.questions import _dollars, _zone
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_common.config.sections.models import Models
@@ -232,14 +230,6 @@ async def test_a_trial_says_why_it_failed(clawbus, failure, cause):
 def test_every_preset_has_a_flag_and_a_price_so_that_budgets_hold():
     assert list(get_args(ProviderName)) == list(PRESETS)
     assert [ref for ref in MODEL_FOR_KEY.values() if not price_of(import_litellm(), Models(), ref)] == []
-
-
-def test_zones_and_budgets_are_read_as_people_write_them():
-    assert [_zone(text) for text in ("new york", "utc")] == ["America/New_York", "UTC"]
-    assert [_dollars(text) for text in ("5美元", "0.5", "不限")] == [5, 0.5, None]
-    for parse, text in ((_zone, "GMT+8"), (_zone, "../etc"), (_dollars, "nan"), (_dollars, "inf")):
-        with pytest.raises(BadAnswer):
-            parse(text)
 
 
 async def test_ctrl_c_in_the_chat_stops_the_turn_and_the_chat_goes_on(gateway):

@@ -1,10 +1,8 @@
 import asyncio
 import os
 import pty
-import stat
 import subprocess
 import termios
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,21 +10,11 @@ import pytest
 from clawbus_common.config.editing import editing
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
-from clawbus_common.errors import ClawbusError
-from clawbus_runner.skill_installer.contents import from_zip
 from clawbus_runner.skill_installer.needs import grants_for
 from clawbus_runner.skill_installer.sources import fetch, source_for
-from tests.fakes.clawhub import FakeHub, skill_text, write_skill, zipped
+from tests.fakes.clawhub import FakeHub, write_skill
 from tests.support.harness import CLAWBUS, TOKEN, free_port, until
-
-NEEDS_KEY = "metadata: {openclaw: {requires: {env: ['TIDE_KEY']}, primaryEnv: 'TIDE_KEY'}}"
-
-
-def tides(script="echo one", name="tides", example="{baseDir}/scripts/tides.sh 青岛"):
-    return {
-        "SKILL.md": skill_text(name, more=NEEDS_KEY, body=f"```bash\n{example}\n```"),
-        "scripts/tides.sh": f"#!/bin/sh\n{script}\n",
-    }
+from tests.unit.cli.skills_helpers import tides
 
 
 @pytest.fixture
@@ -168,33 +156,6 @@ async def test_an_archive_cannot_write_outside_its_folder(clawbus, hub, tmp_path
     assert [*tmp_path.rglob("escaped"), *tmp_path.rglob("tides")] == []
 
 
-def entry(name, mode=0, method=zipfile.ZIP_STORED):
-    info = zipfile.ZipInfo(name)
-    info.external_attr, info.compress_type = mode << 16, method
-    return info
-
-
-@pytest.mark.parametrize(
-    ("files", "cause"),
-    [
-        (lambda: {"/absolute": ""}, "outside"),
-        (lambda: {"a\\..\\..\\b": ""}, "outside"),
-        (lambda: {entry("link", stat.S_IFLNK | 0o777): "../.."}, "symlink"),
-        (lambda: {f"zeros{n}": bytes(30_000_000) for n in range(2)}, "50 MB"),
-        (lambda: {f"file{n}": "" for n in range(2001)}, "2000 files"),
-        (lambda: {entry("packed", method=zipfile.ZIP_BZIP2): ""}, "compression"),
-    ],
-)
-def test_a_harmful_archive_is_refused(files, cause):
-    with pytest.raises(ClawbusError, match=cause):
-        from_zip(zipped(tides() | files()))
-
-
-def test_an_archive_may_wrap_the_skill_in_a_folder():
-    files = {f"潮汐/{name}": data for name, data in tides().items()} | {"__MACOSX/潮汐/SKILL.md": ""}
-    assert sorted(from_zip(zipped(files))) == ["SKILL.md", "scripts/tides.sh"]
-
-
 async def test_what_cannot_be_installed_names_the_cause(clawbus, hub, tmp_path):
     hub.publish("page", b"<html>Sign in</html>")
     hub.publish("broken", {"SKILL.md": "no front matter"})
@@ -240,19 +201,6 @@ async def test_one_skill_of_a_git_repository_is_installed_and_updated(clawbus, t
     commit("second")
     assert "Updated" in (await clawbus.run("skills", "update")).out
     assert (file.read_text().endswith("second\n"), list(file.parent.iterdir())) == (True, [file])
-
-
-@pytest.mark.parametrize(
-    ("text", "meant"),
-    [
-        ("acme/tides@1.2.0", ("hub", "https://hub.test", "acme/tides@1.2.0", None)),
-        ("https://hub.test/acme/tides", ("hub", "https://hub.test", "@acme/tides", None)),
-        ("git@git.test:acme/tides.git#v2", ("git", "git@git.test:acme/tides.git", "v2", None)),
-        ("https://git.test/a/b/tree/main/skills/c", ("git", "https://git.test/a/b", "main", "skills/c")),
-    ],
-)
-def test_a_source_is_understood_as_people_paste_it(text, meant):
-    assert tuple(source_for(text, "https://hub.test", None, None).model_dump().values()) == meant
 
 
 @pytest.mark.parametrize(

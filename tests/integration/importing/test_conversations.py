@@ -5,23 +5,16 @@ from base64 import b64encode
 from contextlib import closing
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from clawbus.openclaw_import.conversations import import_conversations
-from clawbus.openclaw_import.transcripts import stores
-from clawbus.openclaw_import.transcripts.parser import NO_RESULT, read_transcript
+from clawbus.openclaw_import.transcripts.parser import NO_RESULT
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events import subjects
-from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.request_format import message_of
-from clawbus_common.history.imported import events_of
 from clawbus_runner.core.evolve import evolve
 from clawbus_runner.core.state import State
-from tests.fakes.provider import history_fault
 from tests.fakes.telegram_files import picture
 from tests.support.bare_broker import stored_log
-from tests.support.openclaw_transcripts import START, Source, Transcript
+from tests.support.openclaw_transcripts import START, Source
 
 
 @pytest.fixture(params=["old", "new"])
@@ -268,35 +261,6 @@ async def test_rows_in_a_wal_file_are_read_and_the_folder_stays_as_it_was(tmp_pa
         assert {each.name: each.read_bytes() for each in file.parent.iterdir()} == before
     assert await target.context("main") == ["question", "fresh"]
     assert "row 9 is damaged" in report.problems[0]
-
-
-@settings(derandomize=True, max_examples=150, deadline=None)
-@given(
-    st.lists(st.sampled_from(["user", "answer", "a", "ab", "aa", "=a", "=b", "copy", "broken"]), max_size=12)
-)
-def test_any_transcript_gives_a_history_that_a_provider_accepts(steps):
-    talk = Transcript("any", "old")
-    talk.user("hello")
-    for step in steps:
-        match step:
-            case "user":
-                talk.user("question")
-            case "answer":
-                talk.assistant("answer")
-            case "copy":
-                talk.assistant("sent", provider="openclaw", model="delivery-mirror")
-            case "broken":
-                talk.rows[-1] = "{"
-            case "=a" | "=b":
-                talk.result(step[1], "result")
-            case _:
-                talk.assistant(calls=step)
-    talk.user("next")
-    stored = stores.Transcript("any", "", lambda: enumerate(map(str.encode, talk.rows)))
-    messages = tuple(line.message for line in read_transcript(stored, []) if line)
-    batch = HistoryImported(session_key="", agent_id="", messages=messages)
-    sent = [message_of(event) for message in messages for event in events_of(batch, message)]
-    assert not history_fault([{"role": "system", "content": "rules"}, *sent])
 
 
 async def test_the_conversations_in_a_folder_named_after_an_agent_are_that_agents(source, target):

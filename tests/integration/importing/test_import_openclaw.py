@@ -1,6 +1,5 @@
 """`clawbus import openclaw`, on homes written here in the formats of both releases."""
 
-import copy
 import json
 import re
 import shlex
@@ -9,15 +8,8 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from clawbus.host.offline_log import offline_log
-from clawbus.openclaw_import.config_plan import plan_config
-from clawbus.openclaw_import.import_record import ImportRecord
-from clawbus.openclaw_import.report import ImportReport
-from clawbus.openclaw_import.shapes import to_our_shape
-from clawbus.openclaw_import.source import OpenClawHome
 from clawbus.openclaw_import.steps import import_openclaw
 from clawbus.setup.new_home import prepare_home
 from clawbus_common.config.editing import set_value
@@ -27,56 +19,9 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.home.paths import Home
 from tests.support.harness import API_KEY, TOKEN
+from tests.unit.importing.import_openclaw_helpers import BOTS, MODELS, RICH, WINDOWS, write
 
-WINDOWS = "C:\\Users\\小 明\\.openclaw"
-MODELS = {"providers": {"fake": {"baseUrl": "http://127.0.0.1:9/v1", "models": [{"id": "main"}]}}}
-BOTS = {"default": {"botToken": "111:first-secret"}, "worker": {"botToken": "222:second-secret"}}
 PAUSED = "- 喝茶, it's $HOME\nand more"
-RICH = {
-    "gateway": {"bind": "tailnet", "auth": {"mode": "password", "password": "a pass#word's"}},
-    "models": MODELS,
-    "memory": {"search": {"provider": "none"}},
-    "agents": {
-        "ownership": "explicit",
-        "defaults": {
-            "model": {"primary": "fake/main", "fallbacks": ["openai-codex/gpt-5.4"]},
-            "systemAgent": {"agentId": "Coder"},
-            "heartbeat": {"target": "whatsapp"},
-        },
-        "entries": {"main": {"identity": {"name": "尤里"}}, "Coder": {"model": "main", "novelty": 1}},
-    },
-    "channels": {
-        "discord": {"token": "discord-secret"},
-        "telegram": {
-            "allowFrom": [42, "@someone"],
-            "groups": {"-100": {"systemPrompt": "Costs ${PRICE}", "topics": {"7": {"agentId": "gone"}}}},
-            "accounts": BOTS | {"lost": {"botToken": "${LOST_TOKEN}"}},
-        },
-    },
-    "bindings": [
-        {"agentId": "Coder", "match": {"channel": "telegram", "accountId": "worker"}},
-        {"agentId": "main", "match": {"channel": "telegram", "mood": "calm"}},
-        {"agentId": "gone", "match": {"channel": "telegram"}},
-        {"agentId": "main", "match": {"channel": "discord"}},
-    ],
-    "mcp": {
-        "servers": {
-            "tool": {"command": "node", "args": [f"{WINDOWS}\\tools\\a.js", "--api-key", "flag-secret"]},
-            "far": {
-                "url": "https://x.example/mcp?key=query-secret",
-                "headers": {"Authorization": "Bearer h-secret"},
-            },
-        }
-    },
-}
-
-
-def write(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-        (root / name).write_bytes(text.encode())
-    return root
 
 
 def table(connection, name, *rows):
@@ -407,37 +352,3 @@ async def test_a_wrong_folder_or_a_torn_config_changes_nothing(old, home):
     with pytest.raises(ClawbusError, match=r"openclaw\.json is not valid JSON5"):
         await bring(write(old, {"openclaw.json": "{ gateway: "}), home)
     assert not home.root.exists()
-
-
-def places(data, key=()):
-    for name, value in (
-        data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ()
-    ):
-        yield (*key, name)
-        yield from places(value, (*key, name))
-
-
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(
-    key=st.sampled_from(list(places(RICH))),
-    value=st.sampled_from([None, True, -1, "", "名 x", "${UNSET}", [], [[]], {}, {"x": {"y": 1}}]),
-)
-def test_whatever_one_value_holds_the_result_loads(tmp_path_factory, key, value):
-    root = tmp_path_factory.mktemp("any")
-    holder = tree = copy.deepcopy(RICH)
-    for part in key[:-1]:
-        holder = holder[part]
-    holder[key[-1]] = value
-    source = OpenClawHome(write(root / "old", {"openclaw.json": tree}), ImportReport("", "", dry_run=True))
-    plan = plan_config(source, Home(root / "new"), ImportRecord())
-    assert not re.search("(first|second|query)-secret", str(plan.changes) + source.report.text())
-    if key[:3] != ("channels", "telegram", "accounts")[: len(key)]:
-        assert plan.config.channels.telegram.bots.keys() == BOTS.keys()
-    assert plan.config.model_chain(plan.config.agents.default)
-
-
-def test_our_own_shape_is_left_alone():
-    tree = copy.deepcopy(RICH)
-    assert len(to_our_shape(tree)) == 4
-    converted = copy.deepcopy(tree)
-    assert (to_our_shape(tree), tree) == ([], converted)

@@ -37,6 +37,7 @@ def add(
 ) -> None:
     """Add a job. Without --session it is a reminder, which calls no model."""
     from clawbus.host.attach import with_log
+    from clawbus_common.access.recipients import recipient
     from clawbus_common.bus.log import Log
     from clawbus_common.config.live import LiveConfig
     from clawbus_common.contracts.schedules import (
@@ -45,7 +46,6 @@ def add(
         AddJobRequest,
         JobStatus,
         owners_origin,
-        recipient,
     )
 
     if account and to is None:

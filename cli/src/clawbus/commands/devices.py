@@ -78,9 +78,9 @@ def approve(
     code: Annotated[str, typer.Argument(help="As the device shows it.")], as_json: JsonFlag = False
 ) -> None:
     """Pair the device that shows this code. It speaks for you, unless terminals.devices names someone else."""
+    from clawbus_common.access.device_chats import chat_of
     from clawbus_common.access.paired_devices import Devices
     from clawbus_common.config.loading import load
-    from clawbus_common.contracts.devices import chat_of
 
     home = Home.from_environment()
     config, mac = load(home).config, Devices(home).approve(code).mac

@@ -158,8 +158,6 @@ async def _run(
 ) -> None:
     owners = asyncio.all_tasks()
     gc.set_threshold(YOUNG_OBJECTS_AT_START)
-    # httpx does without its command line, which would load rich, click and pygments.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     async with AsyncExitStack() as stack:
         starting = asyncio.create_task(broker.start()) if broker else None
         # The broker's process is now under way, and reads its store while this one imports.

@@ -115,7 +115,6 @@ class _Reader:
     def _members(self) -> Iterator[tarfile.TarInfo]:
         total = 0
         while member := self._archive.next():
-            self._archive.members.clear()  # type: ignore[attr-defined]
             if member.size < 0 or member.issparse():
                 raise ValueError(tr("{name!r} has no true size", name=member.name[:200]))
             if (total := total + member.size) > self._room:

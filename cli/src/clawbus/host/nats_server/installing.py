@@ -84,15 +84,6 @@ def download_version(version: Version, environment: Mapping[str, str]) -> list[s
     return failures
 
 
-def install_exactly(version: Version, environment: Mapping[str, str]) -> Server:
-    failures: list[str] = []
-    with _cache_locked():
-        _download(version, environment, failures)
-    if server := cached(version):
-        return server
-    raise ClawbusError("\n  ".join([f"Could not download {PROGRAM} {version}.", *failures]))
-
-
 @contextmanager
 def _cache_locked() -> Iterator[None]:
     try:

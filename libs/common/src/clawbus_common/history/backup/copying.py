@@ -24,12 +24,7 @@ def add_bytes(archive: tarfile.TarFile, name: str, data: bytes) -> None:
     """Adds a member with this content to an archive."""
     member = tarfile.TarInfo(name)
     member.size, member.mode, member.mtime = len(data), 0o600, int(time.time())
-    _add(archive, member, io.BytesIO(data))
-
-
-def _add(archive: tarfile.TarFile, member: tarfile.TarInfo, content: IO[bytes] | None = None) -> None:
-    archive.addfile(member, content)
-    archive.members.clear()  # type: ignore[attr-defined]
+    archive.addfile(member, io.BytesIO(data))
 
 
 class FileCopier:
@@ -114,7 +109,7 @@ class FileCopier:
         member = tarfile.TarInfo(HOME + place)
         member.type, member.linkname, member.size = kind, link, status.st_size if content else 0
         member.mode, member.mtime = status.st_mode & 0o777, int(status.st_mtime)
-        _add(self._archive, member, content)
+        self._archive.addfile(member, content)
         self._copied[place] = _stamp(status)
         self._present.add(place)
 
