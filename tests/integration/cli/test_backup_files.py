@@ -1,15 +1,17 @@
 """What a backup file holds, and which ones are refused. No gateway runs."""
 
 import asyncio
+import gzip
 import io
 import json
 import os
 import random
 import tarfile
+import zlib
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from clawbus.host.offline_log import GatewayRunning, offline_log
@@ -268,5 +270,8 @@ def test_any_cut_or_changed_byte_is_noticed(sound, data):
     at = data.draw(st.integers(10, len(whole) - 1))
     whole[at] ^= 0xFF
     file.write_bytes(whole[:at] if data.draw(st.booleans()) else whole)
+    # Deflate can spell the same bytes in another way, and then nothing is damaged.
+    with suppress(gzip.BadGzipFile, zlib.error, EOFError):
+        assume(gzip.decompress(file.read_bytes()) != gzip.decompress(sound.read_bytes()))
     with pytest.raises(BadBackup):
         check(file, ROOM)

@@ -10,7 +10,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_common.home.paths import Home
 from tests.fakes.provider import API_KEY
-from tests.unit.cli.doctor_helpers import warnings
+from tests.unit.cli.doctor_helpers import MODEL, warnings
 
 WRONG_SHAPES = """\
 // 家里的机器人
@@ -143,12 +143,6 @@ async def test_fix_repairs_shapes_and_modes_after_a_backup(clawbus):
     assert home.env_file.stat().st_mode & 0o777 == 0o600
     again = repair(home)
     assert (again.done, again.backup) == ([], None)
-
-
-@pytest.fixture
-def home(tmp_path):
-    tmp_path.chmod(0o700)
-    return Home(tmp_path.resolve())
 
 
 def test_files_and_settings_that_need_a_warning(home):

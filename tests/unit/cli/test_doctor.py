@@ -7,9 +7,7 @@ from clawbus_common.config.loading import load
 from clawbus_common.config.schema import Config
 from clawbus_common.config.source import ConfigError
 from clawbus_common.home.paths import Home
-from tests.unit.cli.doctor_helpers import warnings
-
-MODEL = 'agents: { defaults: { model: "lab/big" } }'
+from tests.unit.cli.doctor_helpers import MODEL, warnings
 
 
 @pytest.fixture

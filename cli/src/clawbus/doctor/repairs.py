@@ -105,7 +105,7 @@ def _add_braces(home: Home, repairs: Repairs) -> None:
 
 
 def _repair_config(home: Home, repairs: Repairs) -> None:
-    # What is mended is kept even if other faults remain: the config did not load before either.
+    # What is repaired is kept even if other faults remain: the config did not load before either.
     with editing(home, checked=False) as edit:
         tree = deepcopy(edit.get(()))
         done = _repaired(tree)

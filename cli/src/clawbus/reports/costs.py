@@ -83,7 +83,14 @@ async def print_explanation(log: Log, key: str, at: int | None, *, as_json: bool
     _print_rows(
         key,
         [
-            (name, f"{size:>9,} tokens  " + (tr("unknown") if usd is None else dollars(usd)))
+            (
+                name,
+                tr(
+                    "{size:>9,} tokens  {cost}",
+                    size=size,
+                    cost=tr("unknown") if usd is None else dollars(usd),
+                ),
+            )
             for name, size, usd in parts
         ],
     )

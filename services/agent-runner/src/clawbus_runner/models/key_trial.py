@@ -3,7 +3,6 @@
 It needs no gateway, so it is outside the log and the budgets. It costs a few hundred tokens at most.
 """
 
-import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -45,6 +44,8 @@ async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal
     remote = [ref for ref in dict.fromkeys(refs) if not config.current.models.is_local(ref)]
     if not remote:
         return {}
+    import asyncio  # Commands that only set up a home import this module too.
+
     from clawbus_runner.models.adapter.chat import LiteLLM
     from clawbus_runner.models.adapter.setup import import_litellm
 
@@ -56,6 +57,8 @@ async def try_keys(config: LiveConfig, refs: Iterable[str]) -> dict[str, Refusal
 
 
 async def _try(adapter: "LiteLLM", ref: str) -> Refusal | None:
+    import asyncio
+
     from clawbus_common.events.request_format import Prompt
     from clawbus_runner.models.failures.faults import ProviderFault
 
