@@ -8,9 +8,18 @@ from typing import Annotated, Any
 import typer
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.text.i18n import tr
+from clawbus_common.text.i18n import in_language, tr, use_language
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+def english_for_programs(context: typer.Context, as_json: bool) -> bool:
+    """Has a command with `--json` speak English, and the services that it asks too, since programs read it."""
+    if as_json:
+        context.with_resource(in_language("en"))
+        use_language(lambda: "en")  # An error is printed after the command's context has closed.
+    return as_json
+
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.", callback=english_for_programs)]
 
 LINE_WIDTH = 100
 

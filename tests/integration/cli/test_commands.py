@@ -137,5 +137,17 @@ async def test_a_chinese_home_gets_chinese_output_errors_and_help(clawbus):
     assert (await clawbus.run("agents", "remove", "nobody")).err.startswith("错误：没有智能体 'nobody'")
     shown = (await clawbus.run("gateway", "--help")).out
     assert "在后台启动，就绪后返回。\n" in shown and "示例：" in shown
-    status = await clawbus.run("gateway", "status", "--json")
-    assert '"state": "stopped"' in status.out and "没有正在运行的网关。" in status.out
+    assert "没有正在运行的网关。" in (await clawbus.run("gateway", "status")).out
+
+
+async def test_json_is_english_in_a_chinese_home(gateway):
+    async def printed(language, *arguments):
+        gateway.configure(language=language)
+        result = await gateway.run(*arguments)
+        return result.out + result.err
+
+    job = (await gateway.run("cron", "add", "-m", "tea", "--every", "2h", "--json")).json()
+    for command in (["cron", "list"], ["cron", "run", "nothing"], ["config", "get", "bus.url"]):
+        assert await printed("zh", *command, "--json") == await printed("en", *command, "--json")
+        assert await printed("zh", *command) != await printed("en", *command)
+    assert (await gateway.run("cron", "remove", job["id"])).code == 0

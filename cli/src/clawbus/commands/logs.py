@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from clawbus.output import harmless, note, print_json
+from clawbus.output import english_for_programs, harmless, note, print_json
 from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
 
@@ -15,7 +15,9 @@ def logs(
     lines: Annotated[
         int, typer.Option("--lines", "-n", "--limit", min=0, max=10**9, help="How many of the last lines.")
     ] = 200,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one {line} a line.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one {line} a line.", callback=english_for_programs)
+    ] = False,
 ) -> None:
     """Show the gateway's warnings, errors and starts. It need not be running. For turns, see `events`."""
     from clawbus.host.log_file import read_lines

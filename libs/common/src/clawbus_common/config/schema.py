@@ -131,8 +131,8 @@ class Config(Section):
     log: LogKeeping = LogKeeping()
     """How long the log is kept, and how much disk space must stay free."""
     language: Literal["en", "zh"] = "en"
-    """The language of Clawbus's own messages in chats, of errors, of the command line, and of new workspace files. The
-    keys and codes in `--json` output do not change."""
+    """The language of Clawbus's own messages in chats, of errors, of the command line, and of new workspace files.
+    A command with `--json` always prints English."""
 
     _pinned: tuple[str, ...] = PrivateAttr(())
 
