@@ -80,8 +80,8 @@ async def search_memory(service: Service, body: SearchBody) -> dict[str, Any]:
         raise ApiError(
             404, tr("Memory search is switched off for {id} by memorySearch.enabled.", id=agent.id)
         )
-    wanted = SearchRequest(**dict(body) | {"agent_id": agent.id, "audience": OWNER})
+    request = SearchRequest(**dict(body) | {"agent_id": agent.id, "audience": OWNER})
     try:
-        return (await SEARCH.call(service.log, wanted)).as_json()
+        return (await SEARCH.call(service.log, request)).as_json()
     except ClawbusError as error:
         raise ApiError(503, str(error), kind="server_error") from None

@@ -83,7 +83,7 @@ def _details(event: Event) -> Json:
     match event:
         case MessageAccepted():
             return {
-                "kind": "letter" if isinstance(event, DelegatedTask | WorkReport) else "message",
+                "kind": "delegated" if isinstance(event, DelegatedTask | WorkReport) else "message",
                 "name": event.sender.name or event.sender.id,
                 "text": event.text,
                 "files": [attachment.name for attachment in attachments_of(event)],
@@ -118,8 +118,8 @@ def _details(event: Event) -> Json:
         case steering.ApprovalNeeded():
             return {"kind": "approval", "text": event.question}
         case work.WorkBegan():
-            letter = event.message
-            return {"kind": "work", "name": letter.agent_id, "text": letter.text, "link": letter.session_key}
+            task = event.message
+            return {"kind": "work", "name": task.agent_id, "text": task.text, "link": task.session_key}
         case forks.SessionForked():
             return {
                 "kind": "rerun" if event.rerun else "fork",

@@ -8,12 +8,13 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import BaseModel, Field
 
 from clawbus_bridge.http.errors import ApiError
+from clawbus_bridge.openai_api.calls import ApiCall
 from clawbus_bridge.openai_api.content import RequestMessage
 from clawbus_bridge.openai_api.question import MOST_MESSAGES, TurnBody, question_in
 from clawbus_bridge.openai_api.resending import ResentChats
 from clawbus_bridge.openai_api.streaming import EventStream, Json
 from clawbus_bridge.openai_api.targets import agent_and_session
-from clawbus_bridge.openai_api.turns import ApiCall, StoredRequest
+from clawbus_bridge.openai_api.turns import StoredRequest
 from clawbus_common.events.base import Usage
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.runtime.service import Service

@@ -3,10 +3,11 @@
 from contextlib import aclosing, suppress
 
 from clawbus_bridge.http.errors import ApiError
+from clawbus_bridge.openai_api.calls import ApiCall
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.question import MOST_FILES, Question, as_heard
 from clawbus_bridge.openai_api.targets import agent_and_session
-from clawbus_bridge.openai_api.turns import CHANNEL, ApiCall, OpenTurn, StoredRequest, find, reaching_the_log
+from clawbus_bridge.openai_api.turns import CHANNEL, OpenTurn, StoredRequest, find, reaching_the_log
 from clawbus_common.access import session_keys
 from clawbus_common.access.bindings import agent_for_caller, best_binding
 from clawbus_common.bus.log import Conflict, Log

@@ -57,9 +57,9 @@ class TurnBody(BaseModel):
             raise ApiError(400, message, param=name, code="unsupported_parameter")
 
 
-def _format_rule(wanted: dict[str, Any] | None) -> str | None:
+def _format_rule(answer_format: dict[str, Any] | None) -> str | None:
     """Words an answer's format as an instruction to the model."""
-    match wanted:
+    match answer_format:
         case {"json_schema": {"schema": schema}} | {"schema": schema}:
             described = json.dumps(schema, ensure_ascii=False)
             return f"Answer with JSON alone, without a code fence, that follows this schema: {described}"

@@ -7,11 +7,12 @@ from hashlib import sha256
 
 from cachetools import LRUCache
 
+from clawbus_bridge.openai_api.calls import ApiCall
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.continuing import send_if_latest
 from clawbus_bridge.openai_api.pace import Pace
 from clawbus_bridge.openai_api.question import Question
-from clawbus_bridge.openai_api.turns import ApiCall, OpenTurn, find
+from clawbus_bridge.openai_api.turns import OpenTurn, find
 from clawbus_common.events.channel import Exchange
 from clawbus_common.text.slash_commands import command_in
 

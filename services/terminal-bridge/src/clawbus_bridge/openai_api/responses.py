@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, WithJson
 
 from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api import turns
+from clawbus_bridge.openai_api.calls import ApiCall
 from clawbus_bridge.openai_api.content import RequestMessage
 from clawbus_bridge.openai_api.continuing import send_after
 from clawbus_bridge.openai_api.question import MOST_MESSAGES, TurnBody, question_in
@@ -54,7 +55,7 @@ async def create(service: Service, chats: ResentChats, request: Request, body: R
     body.refuse("prompt", tr("Send the prompt's text as `instructions`."))
     question = question_in(body.input, "input", body.instructions, body.text.format if body.text else None)
     details = body.model_dump(include={"background", "metadata", "previous_response_id"}, exclude_none=True)
-    call = turns.ApiCall(service, chats.pace, request, body, details)
+    call = ApiCall(service, chats.pace, request, body, details)
     if body.previous_response_id:
         turn = await send_after(call, question, body.previous_response_id)
     else:

@@ -62,7 +62,7 @@ async def _report(log: Log, config: Config, home: Home) -> dict[str, object]:
         "running": RUNNING_TURNS.call(log, Nothing(), timeout=PATIENCE_SECONDS),
         "failures": RECENT_FAILURES.call(log, recent, timeout=PATIENCE_SECONDS),
         "answered_at": _last_answer(log),
-        "troubles": asyncio.to_thread(open_alerts(home).read),
+        "alerts": asyncio.to_thread(open_alerts(home).read),
     }
     return dict(zip(parts, await asyncio.gather(*map(_if_there, parts.values())), strict=True))
 

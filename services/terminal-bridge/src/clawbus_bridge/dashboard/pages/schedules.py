@@ -59,7 +59,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("")
     async def add(new: NewJob) -> dict[str, Any]:
-        wanted = AddJobRequest(
+        request = AddJobRequest(
             creator=BY_OWNER,
             origin=owners_origin("dashboard"),
             text=new.message,
@@ -68,7 +68,7 @@ def routes(service: Service) -> APIRouter:
             to=recipient(service.config.current, new.to, None, new.agent) if new.to else None,
             **new.model_dump(include={"name", "at", "every", "cron", "session", "model"}),
         )
-        return (await ADD_JOB.call(service.log, wanted)).as_json()
+        return (await ADD_JOB.call(service.log, request)).as_json()
 
     @router.post("/{job}/run")
     async def run(job: str) -> dict[str, Any]:

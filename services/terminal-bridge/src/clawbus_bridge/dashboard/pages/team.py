@@ -40,7 +40,7 @@ def _agent(config: Config, agent: Agent) -> Json:
         "models": config.model_chain(agent),
         "colleagues": {
             other.id: {
-                "hire": not team_rules.why_not_spawn(config, agent, other.id),
+                "spawn": not team_rules.why_not_spawn(config, agent, other.id),
                 "missing_to_write": list(team_rules.missing_to_reach(config, agent, other.id)),
             }
             for other in config.agents.all

@@ -33,7 +33,7 @@ const list = (items) => h("ul.list", items.map((item) => h("li", item)));
 const named = (budget) => ({ who: budget.name || SCOPES[budget.scope], when: PERIODS[budget.kind] });
 
 /** All that needs the owner now. */
-function problems({ away, services, channels, spending, failures, answered_at, troubles }) {
+function problems({ away, services, channels, spending, failures, answered_at, alerts }) {
   if (away) return [tr("The gateway is not answering, so what is shown here is old. Run clawbus gateway status.")];
   const down = Object.keys(services).filter((name) => !services[name]);
   const failed = failures?.failures.find((each) => each.kind === "turn" && ["model", "budget"].includes(each.fault) && each.seq > answered_at);
@@ -42,7 +42,7 @@ function problems({ away, services, channels, spending, failures, answered_at, t
     failed && tr("The latest turn failed, {when}: {reason}", { when: ago(failed.time), reason: failed.reason }),
     ...channels.filter((each) => each.state === "failing").map((each) => tr("The Telegram bot {name} is failing: {cause}", { name: each.name ?? each.account, cause: each.cause })),
     ...(spending?.budgets ?? []).filter((each) => each.used && each.used >= each.limit).map((each) => tr("A budget is spent: {who}, {when}. Raise it in clawbus.json, or wait until it starts again.", named(each))),
-    ...(troubles ?? []).map((each) => each.text),
+    ...(alerts ?? []).map((each) => each.text),
   ].filter(Boolean);
 }
 

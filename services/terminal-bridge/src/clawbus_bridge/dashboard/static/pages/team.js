@@ -10,7 +10,7 @@ const PLACES = {
   hook: translatable("Hook {peer}"),
 };
 const ANY_PEER = { direct: tr("All private chats"), group: tr("All groups") };
-const WAYS = { hire: tr("Hire"), write: tr("Write"), neither: tr("Neither") };
+const WAYS = { spawn: tr("Hire"), write: tr("Write"), neither: tr("Neither") };
 const PLACE_ICONS = { direct: "user", group: "team", chats: "chat", hook: "forward" };
 
 export default async function (view, { signal }) {
@@ -44,15 +44,15 @@ function placeRow({ kind, channel, account, peer, keywords, pipeline, unused }) 
 function calls(agents) {
   const reason = h("div.reason", { role: "status" });
   const cell = (agent, to) => {
-    const { hire, missing_to_write } = agent.colleagues[to];
-    const ways = [hire && "hire", !missing_to_write.length && "write"].filter(Boolean);
+    const { spawn, missing_to_write } = agent.colleagues[to];
+    const ways = [spawn && "spawn", !missing_to_write.length && "write"].filter(Boolean);
     const onclick = ({ currentTarget }) => {
       for (const other of matrix.querySelectorAll("button")) other.ariaPressed = String(other === currentTarget);
       fill(reason, explain(agent, to)).scrollIntoView({ block: "nearest" });
     };
     const label = `${agent.id} → ${to}: ${ways.map((way) => WAYS[way]).join(", ") || WAYS.neither}`;
     return h("td", { class: agent.id === to && "self" }, h("button", { type: "button", "aria-label": label, "aria-pressed": false, onclick },
-      ways.length ? ways.map((way) => badge(WAYS[way], way === "hire" ? "good" : "info")) : "–"));
+      ways.length ? ways.map((way) => badge(WAYS[way], way === "spawn" ? "good" : "info")) : "–"));
   };
   const matrix = h("table.matrix",
     h("thead", h("tr", h("th.muted", { scope: "col" }, tr("Caller")), agents.map(({ id }) => h("th", { scope: "col" }, id)))),
@@ -61,13 +61,13 @@ function calls(agents) {
 }
 
 function explain(agent, to) {
-  const { hire, missing_to_write } = agent.colleagues[to];
+  const { spawn, missing_to_write } = agent.colleagues[to];
   const names = { from: agent.id, to };
   const values = { "tools.sessions.visibility": "all", "tools.agentToAgent.enabled": true, "tools.agentToAgent.allow": ["…", agent.id, to] };
   const line = (allowed, text, settings) => h("p", { class: allowed ? "good" : "bad" }, icon(allowed ? "check" : "close"), h("span", text, settings.map((setting) => [" ", h("code", setting)])));
   const mayWrite = !missing_to_write.length;
   return [
-    line(hire, hire ? tr("{from} may hire {to} for a task, with sessions_spawn.", names) : tr("{from} may not hire {to}. To allow it, add {to} to this list of {from}:", names), hire ? [] : ["subagents.allowAgents"]),
+    line(spawn, spawn ? tr("{from} may hire {to} for a task, with sessions_spawn.", names) : tr("{from} may not hire {to}. To allow it, add {to} to this list of {from}:", names), spawn ? [] : ["subagents.allowAgents"]),
     line(mayWrite, mayWrite ? tr("{from} may write to the sessions of {to}, with sessions_send.", names) : tr("{from} may not write to the sessions of {to}. To allow it, set:", names), missing_to_write.map((setting) => `${setting}: ${JSON.stringify(values[setting])}`)),
     h("p.muted.small", tr("An agent also needs the tool, which its tools.allow, tools.deny or TOOLS.md can withhold.")),
   ];

@@ -5,11 +5,11 @@ import { showPrompt } from "./prompt.js";
 import { showWaterfall } from "./waterfall.js";
 
 const ICONS = {
-  message: "user", letter: "team", work: "team", answer: "model", housekeeping: "model", tool: "tool", failure: "alert",
+  message: "user", delegated: "team", work: "team", answer: "model", housekeeping: "model", tool: "tool", failure: "alert",
   command: "check", approval: "lock", note: "file", summary: "memory", fork: "fork", rerun: "refresh",
 };
 const KINDS = {
-  letter: tr("From the agent"),
+  delegated: tr("From the agent"),
   housekeeping: tr("Housekeeping"),
   failure: tr("Failed"),
   command: tr("Command"),
