@@ -2,10 +2,6 @@
 
 from typing import Any
 
-from clawbus_common.access.device_chats import DEVICE_CHANNEL as DEVICE_CHANNEL
-from clawbus_common.access.device_chats import chat_of as chat_of
-from clawbus_common.access.device_chats import language_at as language_at
-from clawbus_common.access.device_chats import said_in as said_in
 from clawbus_common.bus.rpc import Method
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Frozen

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from pydantic.alias_generators import to_camel
 
-from clawbus_common.access.recipients import recipient as recipient
 from clawbus_common.bus.rpc import Method
 from clawbus_common.events.base import OWNER, Address, Frozen, Origin
 from clawbus_common.events.schedules import Creator, JobSession, RunOutcome
