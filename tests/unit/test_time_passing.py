@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from clawbus_bridge.http.errors import ApiError
-from clawbus_bridge.openai_api import pace
+from clawbus_bridge.openai_api import rate_limit
 from clawbus_common.access import paired_devices, pairing
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.base import Address, Sender
@@ -37,12 +37,12 @@ async def test_a_devices_code_runs_out(tmp_path, monkeypatch):
 
 
 async def test_a_session_that_was_slowed_may_send_again():
-    paced = pace.Pace()
+    paced = rate_limit.Pace()
 
     def is_taken():
         with suppress(ApiError):
             paced.sent("flood")
             return True
 
-    assert not all(is_taken() for _ in range(pace.BURST * 100))
+    assert not all(is_taken() for _ in range(rate_limit.BURST * 100))
     await until(is_taken)

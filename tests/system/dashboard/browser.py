@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from playwright.async_api import async_playwright, expect
 
-from clawbus_bridge.dashboard.sign_in import NEW_LINK, LinkWanted
+from clawbus_bridge.dashboard.sign_in import NEW_LINK, SignInLinkRequest
 
 WIDE = {"width": 1360, "height": 860}
 NARROW = {"width": 390, "height": 800}
@@ -48,7 +48,7 @@ class Dashboard:
 
     async def sign_in(self):
         async with self.clawbus.log() as log:
-            link = await NEW_LINK.call(log, LinkWanted())
+            link = await NEW_LINK.call(log, SignInLinkRequest())
         signed_in = await self.clawbus.http.post("/dashboard/sign-in", json={"code": link.code})
         self.credential = signed_in.json()["credential"]
         await self.page.goto(f"{self.clawbus.url}/dashboard/static/logo.svg")

@@ -5,7 +5,7 @@ import pytest
 
 from clawbus_bridge.http import capacity
 from clawbus_bridge.http.errors import ApiError
-from clawbus_bridge.openai_api import pace
+from clawbus_bridge.openai_api import rate_limit
 
 
 async def test_a_stalled_body_is_refused(monkeypatch):
@@ -22,15 +22,15 @@ def test_commas_in_text_are_no_values():
 def test_only_a_session_that_runs_ahead_of_its_answers_is_slowed(monkeypatch):
     now = 0
     monkeypatch.setattr(pace, "monotonic", lambda: now)
-    paced = pace.Pace()
+    paced = rate_limit.Pace()
     for _ in range(20_000):
         paced.sent("patient")
         paced.answered("patient")
-    for _ in range(pace.BURST):
+    for _ in range(rate_limit.BURST):
         paced.sent("flood")
     with pytest.raises(ApiError, match="Too many messages"):
         paced.sent("flood")
     paced.sent("other")
     now = 1
-    for _ in range(pace.A_SECOND):
+    for _ in range(rate_limit.A_SECOND):
         paced.sent("flood")

@@ -31,9 +31,9 @@ def load_serve() -> Callable[["Service"], Awaitable[None]]:
 
 async def new_dashboard_link(log: Log) -> DashboardLink:
     """Asks the running bridge for a one-time sign-in code."""
-    from clawbus_bridge.dashboard.sign_in import LINK_MINUTES, NEW_LINK, LinkWanted
+    from clawbus_bridge.dashboard.sign_in import LINK_MINUTES, NEW_LINK, SignInLinkRequest
 
-    link = await NEW_LINK.call(log, LinkWanted())
+    link = await NEW_LINK.call(log, SignInLinkRequest())
     return DashboardLink(link.host, link.port, link.code, LINK_MINUTES)
 
 

@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse, RedirectResponse, Response
 from fastapi.staticfiles import StaticFiles
 
 from clawbus_bridge.dashboard import markdown, pages
-from clawbus_bridge.dashboard.sign_in import NEW_LINK, Codes, LinkWanted, SignInLink
+from clawbus_bridge.dashboard.sign_in import NEW_LINK, Codes, SignInLink, SignInLinkRequest
 from clawbus_bridge.http.address import address
 from clawbus_bridge.http.credentials import Credentials, bearer
 from clawbus_bridge.http.errors import ApiError, no_room
@@ -34,7 +34,7 @@ async def dashboard_routes(service: Service) -> AsyncIterator[APIRouter]:
     router, files = APIRouter(include_in_schema=False), StaticFiles(directory=STATIC)
     codes, credentials = Codes(service.config), Credentials(service.config)
 
-    async def new_link(_: LinkWanted) -> SignInLink:
+    async def new_link(_: SignInLinkRequest) -> SignInLink:
         host, port = address(service.config)
         return SignInLink(code=codes.issue(), host=host, port=port)
 

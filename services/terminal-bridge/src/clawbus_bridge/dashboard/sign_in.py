@@ -12,7 +12,7 @@ from clawbus_common.events.base import Frozen
 LINK_MINUTES = 10
 
 
-class LinkWanted(Frozen):
+class SignInLinkRequest(Frozen):
     pass
 
 
@@ -23,7 +23,7 @@ class SignInLink(Frozen):
     """Where the bridge listens."""
 
 
-NEW_LINK = Method("terminal-bridge", "dashboard_link", LinkWanted, SignInLink)
+NEW_LINK = Method("terminal-bridge", "dashboard_link", SignInLinkRequest, SignInLink)
 
 
 class Codes:

@@ -13,8 +13,8 @@ from opentelemetry.trace import SpanKind
 
 from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api.content import Upload
-from clawbus_bridge.openai_api.pace import Pace
 from clawbus_bridge.openai_api.question import Question, TurnBody
+from clawbus_bridge.openai_api.rate_limit import SessionRateLimiter
 from clawbus_bridge.openai_api.targets import header
 from clawbus_bridge.openai_api.turns import CHANNEL, NO_RETRY, OpenTurn, StoredRequest, reaching_the_log
 from clawbus_common.bus.log import Conflict
@@ -36,7 +36,7 @@ class ApiCall:
     """One HTTP request on its way into the log."""
 
     service: Service
-    pace: Pace
+    pace: SessionRateLimiter
     request: Request
     body: TurnBody
     details: dict[str, Any] = field(default_factory=dict)

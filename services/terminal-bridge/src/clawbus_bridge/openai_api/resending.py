@@ -10,8 +10,8 @@ from cachetools import LRUCache
 from clawbus_bridge.openai_api.calls import ApiCall
 from clawbus_bridge.openai_api.content import Upload
 from clawbus_bridge.openai_api.continuing import send_if_latest
-from clawbus_bridge.openai_api.pace import Pace
 from clawbus_bridge.openai_api.question import Question
+from clawbus_bridge.openai_api.rate_limit import SessionRateLimiter
 from clawbus_bridge.openai_api.turns import OpenTurn, find
 from clawbus_common.events.channel import Exchange
 from clawbus_common.text.slash_commands import command_in
@@ -23,7 +23,7 @@ class ResentChats:
     """Remembers recent chats by a digest. It is only a shortcut: a chat that is not found here is sent whole."""
 
     def __init__(self) -> None:
-        self.pace = Pace()
+        self.pace = SessionRateLimiter()
         self._latest: LRUCache[bytes, str] = LRUCache(MOST_CHATS)
         """Each chat's latest request, by the digest of all that it had said."""
 

@@ -12,7 +12,7 @@ A_SECOND = 20
 MOST_SESSIONS = 4096
 
 
-class Pace:
+class SessionRateLimiter:
     """A leaky bucket for each session. An answer drains it too, so one who waits for answers is never held."""
 
     def __init__(self) -> None:
