@@ -1,1 +1,1 @@
-"""Measurements of the real product, through its doors. Run each as `uv run python -m benchmarks.NAME`."""
+"""Measurements of the real product, through its interfaces. Run each as `uv run python -m benchmarks.NAME`."""

@@ -22,7 +22,7 @@ TRIALS_AT_START = 3
 
 
 class Team:
-    """A parent hires at once and answers at once. Only the children take time."""
+    """A parent delegates at once and answers at once. Only the children take time."""
 
     def __init__(self) -> None:
         self.release = asyncio.Event()

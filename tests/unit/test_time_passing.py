@@ -37,7 +37,7 @@ async def test_a_devices_code_runs_out(tmp_path, monkeypatch):
 
 
 async def test_a_session_that_was_slowed_may_send_again():
-    paced = rate_limit.Pace()
+    paced = rate_limit.SessionRateLimiter()
 
     def is_taken():
         with suppress(ApiError):

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from clawbus.host.lost_tail import ALERT
+from clawbus_common.bus.high_water_mark import HighWaterMark
 from clawbus_common.bus.log_files import _records
 from clawbus_common.runtime.alerts import open_alerts
 from tests.fakes.provider import echo
@@ -85,7 +86,7 @@ async def test_a_backup_that_is_made_right_after_the_loss_restores(clawbus, tmp_
     if index == "lost":
         block.with_name("index.db").unlink()
     # As in a home of the first release.
-    (clawbus.home.run / "log-end").unlink()
+    HighWaterMark(clawbus.home).clear()
 
     assert (await clawbus.run("backup", str(tmp_path / "home.tar.gz"))).code == 0
     shutil.rmtree(clawbus.home.root)

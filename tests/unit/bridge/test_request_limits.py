@@ -21,8 +21,8 @@ def test_commas_in_text_are_no_values():
 
 def test_only_a_session_that_runs_ahead_of_its_answers_is_slowed(monkeypatch):
     now = 0
-    monkeypatch.setattr(pace, "monotonic", lambda: now)
-    paced = rate_limit.Pace()
+    monkeypatch.setattr(rate_limit, "monotonic", lambda: now)
+    paced = rate_limit.SessionRateLimiter()
     for _ in range(20_000):
         paced.sent("patient")
         paced.answered("patient")

@@ -21,7 +21,7 @@ def run(name: Name) -> None:
     from clawbus_common.config.live import LiveConfig
     from clawbus_common.home.paths import Home
 
-    run_service(LiveConfig(Home.from_environment()), name)
+    run_service(LiveConfig(Home.from_environment(), pins_owner=name == "router"), name)
 
 
 @app.command()

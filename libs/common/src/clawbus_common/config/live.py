@@ -20,9 +20,10 @@ logger = logging.getLogger(__name__)
 class LiveConfig:
     """A home's config, reloaded whenever one of its files changes. A broken change leaves the last good one in use."""
 
-    def __init__(self, home: Home) -> None:
-        """Raises `ConfigError` unless the config is good to begin with."""
+    def __init__(self, home: Home, *, pins_owner: bool = True) -> None:
+        """Raises `ConfigError` unless the config is good to begin with. Of the services, only the router pins."""
         self.home = home
+        self._pins_owner = pins_owner
         self.problem: str | None = None
         """Why the files on disk are not the config in use."""
         self._secrets: set[str] = set()
@@ -75,7 +76,8 @@ class LiveConfig:
         self._files = [self.home.config_file, self.home.env_file, pin_file(self.home).path]
         try:
             self._loaded: Loaded = load(self.home, self._files)
-            pin_owner(self._loaded.config, self.home)
+            if self._pins_owner:
+                pin_owner(self._loaded.config, self.home)
         finally:
             self._files = list(dict.fromkeys(self._files))
             self._stamps = _stamps(self._files)

@@ -5,6 +5,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from clawbus_common.bus.client import BusMessage
 from clawbus_common.bus.connection import open_log
@@ -37,7 +38,7 @@ async def connect(name: str, config: LiveConfig) -> AsyncIterator[Service]:
     """Connects a service to the bus, and answers pings for it once it is ready."""
     async with open_log(config, name, patience=BROKER_PATIENCE_SECONDS) as log, _measured(name, config, log):
         use_language(lambda: config.current.language)
-        log.on_stored = HighWaterMark(config.home).advance
+        log.on_stored = partial(HighWaterMark(config.home).advance, name)
         service = Service(name, config, log, Tracer(name, config.environment))
 
         async def answer_ping(ping: BusMessage) -> None:

@@ -97,10 +97,11 @@ def _end_early(state: State, turn: Turn) -> TurnEnded:
 
 def _end_rerun(state: State, turn: Turn, unrecorded: ToolFinished) -> TurnEnded:
     call = call_of(state, unrecorded.request)
+    spelled = f"{call.name} {tokens.shorten(call.arguments, 100)}"
     text = translate(
         turn.message.language,
         "The model made a call that was never recorded, so it was not run: {call}",
-        call=f"{call.name} {tokens.shorten(call.arguments, 100)}",
+        call=spelled,
     )
     return end_turn(turn, text, "refused")
 

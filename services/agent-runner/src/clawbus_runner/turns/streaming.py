@@ -6,19 +6,17 @@ from clawbus_common.bus.progress import Progress
 from clawbus_common.events.messages import delegation_of
 from clawbus_common.events.session import ModelRequested, ModelResponded
 from clawbus_common.runtime.service import Service
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.silence import safe_to_show, worth_saying
 from clawbus_runner.core import delegation, history
 from clawbus_runner.core.fallback import PAUSES_SECONDS
 from clawbus_runner.core.replies import remarks
 from clawbus_runner.core.state import State, Turn
 
-WAITING = {
-    "en": "{model} is busy or at its rate limit. Waiting {seconds} s before trying again.",
-    "zh": "{model} 繁忙或已达速率上限，等待 {seconds} 秒后重试。",
-}
-
 
 class StepProgress:
+    """Publishes the progress of one model call on `live.*`."""
+
     def __init__(self, service: Service, state: State, turn: Turn, request: ModelRequested) -> None:
         self._service = service
         self._state = state
@@ -36,7 +34,7 @@ class StepProgress:
             await self._tell_of_wait()
 
     async def add_text(self, piece: str) -> None:
-        """Holds back what may turn out to be a marker of silence, so that no door has to."""
+        """Publishes new text, but holds back what may turn out to be a marker of silence."""
         self._written += piece
         safe = safe_to_show(self._written)
         if len(safe) > len(self._shown) and safe.startswith(self._shown):
@@ -57,6 +55,7 @@ class StepProgress:
             await self._publish(kind="note", text=redacted(text), key=response.request, done=True)
 
     def _is_provisional(self) -> bool:
+        """Whether the streamed text may differ from the reply that is sent in the end."""
         state, turn = self._state, self._turn
         return bool(
             delegation.of_task(state, turn.task)
@@ -66,8 +65,11 @@ class StepProgress:
 
     async def _tell_of_wait(self) -> None:
         message, request = self._turn.message, self._request
-        wording = WAITING[self._service.config.current.language]
-        text = wording.format(model=request.model, seconds=math.ceil(request.wait_seconds))
+        text = tr(
+            "{model} is busy or at its rate limit. Waiting {seconds} s before trying again.",
+            model=request.model,
+            seconds=math.ceil(request.wait_seconds),
+        )
         above = delegation_of(message)
         to, cause = (above.root_chat, above.root_message) if above else (message.reply_to, message.id)
         note = Progress(to=to, cause=cause, kind="note", text=text, key="wait", done=True, delay=True)

@@ -24,7 +24,7 @@ export default async function (view, { query, signal }) {
   let { path, q: words } = query;
   let results, opening;
   const shown = new Map();
-  const list = h("div.memory-shelf.card");
+  const list = h("div.memory-list.card");
   const pane = h("section.memory-note.card.stack", { tabindex: -1 });
   const key = (of) => `${agent}/${of}`;
   const read = (of) => api.get("memory/note", { agent, path: of }, { signal });
