@@ -20,8 +20,8 @@ from clawbus_runner.models.key_trial import Refusal, try_keys
 from clawbus_runner.sandbox.environment import OWN_VARIABLES
 from clawbus_runner.sandbox.grants import folder_problem, granted_folder
 from clawbus_runner.workspace.prompt_files import LARGEST_FILE as LARGEST_PROMPT_FILE
-from clawbus_runner.workspace.prompt_files import PROMPT_FILES as PROMPT_FILES
 from clawbus_runner.workspace.prompt_files import make_workspace, prepare_workspace, read_file
+from clawbus_runner.workspace.record import PROMPT_FILES as PROMPT_FILES
 
 if TYPE_CHECKING:
     from clawbus_common.bus.log import Log

@@ -12,8 +12,8 @@ from clawbus_runner.context.system_prompt import within_caps
 from clawbus_runner.context.truncation import Truncation, unreadable
 from clawbus_runner.context.workspace_alerts import vanished_notice
 from clawbus_runner.skills.catalog import skills_for
-from clawbus_runner.workspace.prompt_files import PROMPT_FILES, read_file, read_memories
-from clawbus_runner.workspace.record import WorkspaceRecord, predates_record
+from clawbus_runner.workspace.prompt_files import read_file, read_memories
+from clawbus_runner.workspace.record import PROMPT_FILES, WorkspaceRecord, predates_record
 
 
 def workspace_problems(config: LiveConfig) -> tuple[list[str], list[str]]:

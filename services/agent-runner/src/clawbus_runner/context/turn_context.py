@@ -41,14 +41,13 @@ from clawbus_runner.tools.registry import TOOLS
 from clawbus_runner.tools.tool import Scope, Tool
 from clawbus_runner.workspace.prompt_files import (
     AGENT_FILES,
-    PROMPT_FILES,
     WorkspaceFile,
     claim_bootstrap,
     make_workspace,
     read_file,
     read_memories,
 )
-from clawbus_runner.workspace.record import WorkspaceRecord
+from clawbus_runner.workspace.record import PROMPT_FILES, WorkspaceRecord
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,7 @@ from clawbus_common.home.files import FileMissing, FileRefused, Folders
 from clawbus_common.home.paths import Home
 from clawbus_common.home.stamps import Stamp
 from clawbus_common.text.i18n import LANGUAGES, tr, translatable
-from clawbus_runner.workspace.record import PROMPT_FILES as PROMPT_FILES
-from clawbus_runner.workspace.record import WorkspaceRecord, has_prompt_files, predates_record
+from clawbus_runner.workspace.record import PROMPT_FILES, WorkspaceRecord, has_prompt_files, predates_record
 
 AGENT_FILES = ("AGENTS.md", "SOUL.md", "IDENTITY.md")
 """The files that every audience gets from the agent's workspace. The others tell of the owner."""
