@@ -75,6 +75,8 @@ class BusClient:
         await self.wait_for_restart()
         # In a task of its own: if nats-py swallowed our cancellation, it could go on waiting for hours.
         asking = asyncio.create_task(self.connection.request(subject, data, timeout, headers=headers))
+        # Once we are cancelled nobody reads its failure, and asyncio would log it with a traceback.
+        asking.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
             return await asyncio.shield(asking)
         finally:
