@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from clawbus_common.home.paths import Home
 from clawbus_runner.sandbox.processes import commands_of, discard, stop_all
 from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from clawbus_runner.tools.tool import ToolContext
+from tests.support.descendants import adopting_orphans, started_here
 
 GATEWAY_TOKEN = "gateway-token-0123456789"
 BUS_TOKEN = "bus-token-0123456789"
@@ -90,13 +92,19 @@ class Shell:
 
     def working(self):
         """The live processes whose current folder is the workspace."""
-        return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(self.workspace)]
+        found = []
+        for process in started_here():
+            with suppress(psutil.Error):
+                if process.cwd() == str(self.workspace):
+                    found.append(process)
+        return sorted(found, key=lambda process: process.pid)
 
 
 @pytest.fixture
 async def shell(tmp_path):
     shell = Shell(tmp_path)
-    yield shell
+    with adopting_orphans():
+        yield shell
     await stop_all(shell.home, SESSION)
     for job in commands_of(shell.home, SESSION):
         discard(job)

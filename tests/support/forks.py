@@ -25,7 +25,11 @@ from tests.support.paths import ROOT
 SAVING_SECONDS = 3
 FORK_EVENT = "tests.fork"
 """The audit event of each fork."""
-READ_AFTER_IMPORT = re.compile(r"CLAWBUS_.*|.*_API_KEY|OTEL_EXPORTER_.*|PATH|MODEL|(?i:.*_proxy)")
+READ_AFTER_IMPORT = re.compile(
+    r"CLAWBUS_.*|.*_API_KEY|OTEL_EXPORTER_.*|PATH|(?i:.*_proxy)"
+    # The tests' own configs name these.
+    r"|MODEL|GATEWAY_PORT|PROVIDER_URL|TELEGRAM_URL|BOT_TOKEN"
+)
 """The variables in which a fork may differ from the server."""
 
 

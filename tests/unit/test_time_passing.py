@@ -9,19 +9,15 @@ from clawbus_bridge.http.errors import ApiError
 from clawbus_bridge.openai_api import rate_limit
 from clawbus_common.access import paired_devices, pairing
 from clawbus_common.errors import ClawbusError
-from clawbus_common.events.base import Address, Sender
-from clawbus_common.events.channel import MessageReceived
 from clawbus_common.home.paths import Home
 from tests.support.harness import until
+from tests.unit.access.messages import said
 
 
 async def test_a_pairing_code_runs_out(tmp_path, monkeypatch):
     monkeypatch.setattr(pairing, "CODE_LASTS", timedelta(seconds=0.2))
     codes = pairing.Pairing(Home(tmp_path))
-    address = Address(channel="telegram", account="default", chat="1")
-    request = codes.ask(
-        MessageReceived(id="m", address=address, chat_kind="direct", sender=Sender(id="1"), text="hi")
-    )
+    request = codes.ask(said("1"))
     await until(lambda: not codes.waiting())
     with pytest.raises(ClawbusError, match="lasts an hour"):
         codes.approve(request.code, as_owner=False)

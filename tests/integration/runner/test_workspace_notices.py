@@ -115,7 +115,7 @@ async def test_a_home_from_before_the_record_tells_a_vanished_workspace_from_a_n
     (notice,) = await until(lambda: told(clawbus, "不见了"))
     assert str(lost) in notice and (clawbus.home.root / "workspace-new/SOUL.md").exists()
     assert (await clawbus.run("init")).code == 0
-    assert f"{lost} 不见了（或已被清空）" in await doctor(clawbus) and not lost.exists()
+    assert f"{lost}, is missing or empty" in await doctor(clawbus) and not lost.exists()
 
     assert (await clawbus.run("agents", "new-workspace", "cook")).code == 0
-    assert (lost / "SOUL.md").exists() and str(lost) not in await doctor(clawbus)
+    assert (lost / "SOUL.md").exists() and "missing" not in await doctor(clawbus)

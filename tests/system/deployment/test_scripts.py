@@ -5,13 +5,14 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.support.descendants import adopting_orphans, started_here
 from tests.system.deployment.shell import CHECKOUT, run
 
 
 def processes_of(clawbus):
     """The broker has no environment, but its arguments name the home."""
     home, found = str(clawbus.home.root), []
-    for process in psutil.process_iter():
+    for process in started_here():
         with suppress(psutil.Error):
             if process.environ().get("CLAWBUS_HOME") == home or home in " ".join(process.cmdline()):
                 found.append(process.cmdline())
@@ -28,7 +29,8 @@ async def test_start_answers_from_any_folder_and_leaves_nothing_running(clawbus,
 
     clawbus.provider.script = answer
     (tmp_path / "start").symlink_to(CHECKOUT / "scripts" / "start")
-    result = await run(clawbus, "./start", "-m", "two  words, $HOME and 你好", cwd=tmp_path)
+    with adopting_orphans():
+        result = await run(clawbus, "./start", "-m", "two  words, $HOME and 你好", cwd=tmp_path)
 
     assert (result.code, result.out) == (0, "echo: two  words, $HOME and 你好\n"), result.err
     assert any(command[0].endswith("nats-server") for command in seen)

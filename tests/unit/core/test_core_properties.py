@@ -17,8 +17,8 @@ from tests.fakes.provider import history_fault
 from tests.support.simulation import MODELS, Simulation
 
 
-@pytest.mark.parametrize("trouble", [0.0, 0.005, 0.02])
-async def test_any_order_of_deliveries_repeats_and_crashes_answers_in_order_with_no_effect_twice(trouble):
+@pytest.mark.parametrize("fault_rate", [0.0, 0.005, 0.02])
+async def test_any_order_of_deliveries_repeats_and_crashes_answers_in_order_with_no_effect_twice(fault_rate):
     effects = 0
     for seed in range(20):
         world = Simulation(random.Random(seed))
@@ -26,13 +26,13 @@ async def test_any_order_of_deliveries_repeats_and_crashes_answers_in_order_with
         for index, message in enumerate(messages):
             world.send(message)
             for _ in range(world.random.choice([0, 30, 600])):
-                await world.step(trouble)
+                await world.step(fault_rate)
             world.send(world.random.choice(messages[: index + 1]))
-        await world.finish(trouble / 4)
+        await world.finish(fault_rate / 4)
 
         answers = [reply for reply in world.replies if not reply.approval]
         assert [message for reply in answers for message in reply.in_reply_to] == messages, seed
-        assert trouble or all(reply.failure != "crash" for reply in answers), seed
+        assert fault_rate or all(reply.failure != "crash" for reply in answers), seed
         effects += len(world.effects)
     assert effects > 50
 

@@ -11,9 +11,9 @@ EXCHANGES = st.builds(Exchange, question=st.sampled_from("abc"), answer=st.sampl
 
 
 @given(st.lists(st.lists(EXCHANGES, max_size=6), min_size=1, max_size=5))
-def test_the_history_is_always_the_latest_retelling(retellings):
+def test_the_history_is_always_the_one_that_the_client_sent_last(histories):
     history = ()
-    for turns, earlier in enumerate(retellings):
+    for turns, earlier in enumerate(histories):
         message = UserMessage(
             id="m",
             session_key="agent:main:main",
