@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,6 +13,8 @@ from tests.support.telegram_channel import Channel
 
 UNIT_TESTS = ROOT / "tests/unit"
 
+# With the big libraries loaded, collecting garbage every 700 objects is wasteful.
+gc.set_threshold(50_000)
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
 
