@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal
 
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home import durable
+from clawbus_common.home import command_paths, durable
 
 DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # Always the same, so that the next try clears away what a crash left.
@@ -24,6 +24,14 @@ class FileRefused(ClawbusError):
 
 class FileMissing(FileRefused):
     """There is no file at an allowed path."""
+
+
+class FileOutside(FileRefused):
+    """A path lies in none of the folders, so only a grant could open it."""
+
+    def __init__(self, message: str, real: Path) -> None:
+        super().__init__(message)
+        self.real = real
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,12 @@ class Folders:
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    home: Path | None = None
+    """The folder that the agent's commands have as `~`. It is writable, and not among `roots`."""
+    tmp: Path | None = None
+    """Likewise, the folder that they have as `/tmp`."""
+    unconfined: bool = False
+    """Every other path is writable too. Mounts keep their rules."""
 
     def roots(self, access: Literal["write", "read"]) -> list[Path]:
         """Returns the folders with exactly this access, less any mount that has become a symlink."""
@@ -53,18 +67,36 @@ class Folders:
         own = (self.workspace, *self.writable) if access == "write" else self.readable
         return [*own, *(folder for folder in mounted if folder.resolve() == folder and folder.is_dir())]
 
-    def locate(self, path: str, *, writing: bool) -> tuple[Path, Path]:
-        """Returns the allowed folder that holds a path, and the real path. Raises `FileRefused` for any other."""
+    def meaning(self, path: str) -> Path:
+        """Returns the host's absolute path for a path as the agent writes it, with symlinks left as they are."""
         if "\0" in path:
             raise FileRefused("A path cannot hold a NUL character.")
         # Unlike pathlib's, these never raise.
         meant = Path(os.path.normpath(self.workspace / os.path.expanduser(path)))  # noqa: PTH111
         for mount in self.mounts:
             if meant.is_relative_to(place := self.workspace / mount.name):
-                meant = mount.folder / meant.relative_to(place)
-                break
-        real = Path(os.path.realpath(meant))
-        for root in (self.workspace, *self.writable):
+                return mount.folder / meant.relative_to(place)
+        if self._is_known(meant):
+            return meant
+        if path.partition("/")[0] == "~":
+            return command_paths.in_home(meant, self.home) if self.home else meant
+        return command_paths.in_tmp(meant, self.tmp) if self.tmp else meant
+
+    def _is_known(self, path: Path) -> bool:
+        roots = (*self._own, *self.readable, *(mount.folder for mount in self.mounts))
+        return any(path.is_relative_to(root) for root in roots)
+
+    @property
+    def _own(self) -> tuple[Path, ...]:
+        return (self.workspace, *self.writable, *filter(None, (self.home, self.tmp)))
+
+    def locate(self, path: str, *, writing: bool) -> tuple[Path, Path]:
+        """Returns the allowed folder that holds a path, and the real path. Raises `FileRefused` for any other."""
+        real = Path(os.path.realpath(self.meaning(path)))
+        if self.tmp and not self._is_known(real):
+            # A command's symlink to /tmp leads to the agent's own.
+            real = Path(os.path.realpath(command_paths.in_tmp(real, self.tmp)))
+        for root in self._own:
             if real.is_relative_to(root):
                 return root, real
         for mount in self.mounts:
@@ -72,12 +104,14 @@ class Folders:
                 if mount.access == "none" or (writing and mount.access == "read"):
                     raise FileRefused(f"Cannot {'write' if writing else 'read'} {path}. {mount.rule}")
                 return mount.folder, real
+        if self.unconfined:
+            return Path(real.anchor), real
         for root in self.readable:
             if real.is_relative_to(root):
                 if writing:
                     raise FileRefused(f"{path} is read-only.")
                 return root, real
-        raise FileRefused(f"{path} is outside the workspace. Use a path inside {self.workspace}.")
+        raise FileOutside(f"{path} is outside the workspace. Use a path inside {self.workspace}.", real)
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
@@ -89,8 +123,13 @@ class Folders:
         with self.open(path) as file:
             return file.read(limit)
 
-    def update(self, path: str, change: Callable[[BinaryIO | None], bytes]) -> None:
-        """Replaces a file with what `change` makes of it, at one stroke, with no update in between."""
+    def update(
+        self, path: str, change: Callable[[BinaryIO | None], bytes | None], new_mode: int | None = None
+    ) -> None:
+        """Replaces a file with what `change` makes of it, at one stroke, with no update in between.
+
+        If `change` returns None, the file is deleted. `new_mode` is for a file that did not exist.
+        """
         with self._parent(path, writing=True) as (folder, name):
             fcntl.flock(folder, fcntl.LOCK_EX)
             try:
@@ -98,8 +137,12 @@ class Folders:
                     mode: int | None = stat.S_IMODE(os.fstat(old.fileno()).st_mode)
                     data = change(old)
             except FileNotFoundError:
-                mode, data = None, change(None)
-            durable.write_in(folder, name, data, mode)
+                mode, data = new_mode, change(None)
+            if data is None:
+                os.unlink(name, dir_fd=folder)
+                durable.sync(folder)
+            else:
+                durable.write_in(folder, name, data, mode)
 
     def add(self, path: str, names: Iterable[str], data: bytes) -> str:
         """Gives a folder a file under the first name that is free or already holds `data`, and returns it."""
@@ -127,6 +170,8 @@ class Folders:
         try:
             if writing and any(root == mount.folder for mount in self.mounts):
                 durable.make_folder(root)
+            elif writing and root in (self.home, self.tmp):
+                durable.make_folder(root, 0o700)
             folder = os.open(root, DIRECTORY) if root == self.workspace else _open_real_folder(root)
             try:
                 for part in parents:
