@@ -7,6 +7,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+COLUMNS, ROWS = 120, 40
+"""The size of a command's terminal."""
+
 
 class CommandFolder:
     """The files through which a runner and the monitor of one command talk."""
@@ -16,8 +19,14 @@ class CommandFolder:
         self.id = folder.name
         self.command_file = folder / "command"
         self.lock_file = folder / "lock"
-        """Locked for as long as the monitor lives. It is the monitor's stderr too."""
+        """Locked until the command has its result. It is the monitor's stderr too."""
         self.background_file = folder / "background"
+        self.terminal_file = folder / "terminal"
+        """Exists if the command has a terminal. Its output is then stored with the control codes."""
+        self.daemons_file = folder / "daemons"
+        """Locked for as long as the command, or anything that it left running, lives."""
+        self.task_file = folder / "task"
+        """Exists if what the command leaves running must end with its task."""
         self.stop_file = folder / "stop"
         self.input_file = folder / "input"
         self.end_of_input_file = folder / "end-of-input"
@@ -30,15 +39,13 @@ class CommandFolder:
 
     @property
     def running(self) -> bool:
-        """Whether the command's monitor is alive."""
-        try:
-            with self.lock_file.open() as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+        """Whether the command has yet to end."""
+        return _is_locked(self.lock_file)
+
+    @property
+    def has_processes(self) -> bool:
+        """Whether the command is running, or a daemon that it started."""
+        return self.running or _is_locked(self.daemons_file)
 
     def remove_scratch(self) -> None:
         """Deletes the command's own HOME and TMPDIR."""
@@ -63,6 +70,17 @@ class CommandFolder:
             fault = self.lock_file.read_text(errors="replace").strip().rpartition("\n")[2]
             return None, f"The process that watched it died, and its outcome is unknown. {fault}".strip()
         return code, note
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
 def commands_folder(run: Path, session: str) -> Path:

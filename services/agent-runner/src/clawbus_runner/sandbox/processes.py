@@ -54,6 +54,15 @@ async def stop_all(home: Home, session_key: str) -> int:
     return len(running)
 
 
+async def end_task_daemons(home: Home, session_key: str) -> None:
+    """Ends what the session's finished commands left running with a task's grants."""
+    granted = [command for command in commands_of(home, session_key) if command.task_file.exists()]
+    for command in granted:
+        with suppress(FileNotFoundError):
+            command.task_file.unlink()
+    await wait_until(lambda: all(each.running or not each.has_processes for each in granted), STOP_SECONDS)
+
+
 async def stop(*commands: CommandFolder) -> None:
     """Asks the monitors of these commands to end them, and waits briefly for that."""
     for command in commands:

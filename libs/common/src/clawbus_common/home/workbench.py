@@ -1,0 +1,42 @@
+"""Where an agent's workbench keeps its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from clawbus_common.home.paths import Home
+
+WORKBENCHES = "workbench"
+CACHES = (".cache", ".npm", ".cargo/registry", ".cargo/git", ".bun/install/cache", "go/pkg", "Library/Caches")
+"""The folders of a HOME that tools fill again by themselves."""
+
+
+@dataclass(frozen=True)
+class WorkbenchFolder:
+    """One agent's folder under `workbench/`. Only the owner's sessions reach it."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, home: Home, agent_id: str) -> Self:
+        return cls(home.root.resolve() / WORKBENCHES / agent_id)
+
+    @property
+    def home(self) -> Path:
+        """The lasting HOME of the agent's commands, which see it at this same path."""
+        return self.folder / "home"
+
+    @property
+    def tmp(self) -> Path:
+        """What commands see as /tmp. It is on disk, so that it takes no memory and file tools can reach it."""
+        return self.folder / "tmp"
+
+    @property
+    def scratch(self) -> Path:
+        """Holds a new HOME and /tmp for each running command that must not see the lasting ones."""
+        return self.folder / "scratch"
+
+    @property
+    def git_configs(self) -> Path:
+        """Holds the owner's name and habits for git, where no command can change them."""
+        return self.folder / "git"

@@ -1,0 +1,1 @@
+"""Each agent's workbench: a lasting HOME, and a holder of its own loopback, terminals and process table."""
