@@ -9,6 +9,10 @@ class Grant(Frozen):
     network: bool = False
     folders: tuple[str, ...] = ()
     """Absolute paths to read and write."""
+    files: tuple[str, ...] = ()
+    """Absolute paths of single files, for the file tools."""
+    hosts: tuple[str, ...] = ()
+    """Lower-case names to reach through the proxy. `*.example.org` means every name under it."""
     env: tuple[str, ...] = ()
     """Names of variables; never their values."""
     git_credentials: bool = False

@@ -86,16 +86,17 @@ def system_prompt(
             text = tokens.shorten(text, cap)
             truncations.append(truncation.over_window(name, model))
         parts[name] = text if name == SKILLS else f"## {name}\n\n{text}"
-    most, limiter = tool_limit or (len(inputs.tools), model.ref)
+    offered = [tool for tool in inputs.tools if tool.offered(scope, model.ref)]
+    most, limiter = tool_limit or (len(offered), model.ref)
     tools = selected(
-        inputs.tools if full else [],
+        offered if full else [],
         most,
         int(room * TOOLS_SHARE),
         lambda: "\n".join([*(file.body for file in files), inputs.conversation()]),
     )
-    if full and len(tools) < len(inputs.tools):
+    if full and len(tools) < len(offered):
         kept, by_count = {tool.name for tool in tools}, len(tools) == most
-        left_out = [tool.name for tool in inputs.tools if tool.name not in kept]
+        left_out = [tool.name for tool in offered if tool.name not in kept]
         truncations.append(
             truncation.of_tools(len(kept), left_out, limiter if by_count else model.ref, by_count=by_count)
         )

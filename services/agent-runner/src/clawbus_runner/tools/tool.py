@@ -95,6 +95,7 @@ class Permission:
     """What a call needs from the owner before it may run."""
 
     command: str
+    """What the call would do, as the owner is shown it."""
     grant: Grant
 
 
@@ -110,6 +111,10 @@ class Tool(Generic[A]):
     side_effects: bool
     """Such a tool runs at most once; any other may run again after a crash."""
     available: Callable[[Scope], bool] = lambda _: True
+    offered: Callable[[Scope, str], bool] = lambda _, __: True
+    """Whether its schema goes to the model with this ref. It runs when it is called either way."""
+    unconfined_description: str | None = None
+    """Takes the place of `description` where the agent's commands are not confined."""
     permission: Callable[[A, ToolContext], Permission | None] = lambda _, __: None
     parameters: Json | None = None
     """A JSON Schema from elsewhere, in the place of the one made from `arguments`."""

@@ -39,8 +39,8 @@ from clawbus_runner.turns.runner import Claim
 logger = logging.getLogger(__name__)
 
 LONGEST_RESULT_TOKENS = 16_000
-NOTE_TAKING = ("read", "write", "edit", "memory_search", "memory_get")
-NAME_WHAT_THEY_IGNORE = ("write", "edit", "exec")
+NOTE_TAKING = ("read", "write", "edit", "apply_patch", "memory_search", "memory_get")
+NAME_WHAT_THEY_IGNORE = ("write", "edit", "apply_patch", "exec")
 MOST_IMAGES = 4
 LONGEST_TOKEN = 8
 """In characters, as they are counted here."""

@@ -16,6 +16,10 @@ class StandingGrant(Section):
     """These commands may use the network."""
     folders: list[Trimmed] = Field(default_factory=list)
     """These commands may write in these folders."""
+    files: list[Trimmed] = Field(default_factory=list)
+    """The file tools may read and write these single files."""
+    hosts: list[Trimmed] = Field(default_factory=list)
+    """These commands may reach these hosts, such as `api.github.com` or `*.example.org`."""
     env: list[Trimmed] = Field(default_factory=list)
     """These commands get these environment variables."""
     git_credentials: bool = False
@@ -36,6 +40,10 @@ class Exec(Section):
     """What commands may do without asking."""
     timeout_sec: PositiveInt | None = None
     """The seconds that a command may take. The default is 600, or 3,600 in the background."""
+    notify_on_exit: bool | None = None
+    """The end of a background command wakes the agent. The default is `true`."""
+    notify_on_exit_empty_success: bool | None = None
+    """So does a success that printed nothing. The default is `true` in chats, and else `false`."""
     approval_seconds: PositiveInt | None = None
     """The seconds that a command waits for approval. The default is 1,800."""
 

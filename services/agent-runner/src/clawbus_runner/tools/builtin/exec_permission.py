@@ -30,8 +30,9 @@ VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]
 
 
 class Needs(Arguments):
-    network: bool = False
     folders: list[str] = Field(default_factory=list)
+    hosts: list[str] = Field(default_factory=list)
+    network: bool = Field(default=False, description="All of it, with the LAN. Prefer hosts")
     env: list[str] = Field(default_factory=list, description="Variable names")
     git_credentials: bool = False
 
@@ -47,6 +48,7 @@ class ExecArguments(Arguments):
         default=None, validation_alias=AliasChoices("timeout", "timeoutSeconds"), description="Seconds"
     )
     background: bool | None = None
+    pty: bool | None = Field(default=None, description="Run in a terminal")
     needs: Annotated[Needs | None, WithJsonSchema(NEEDS)] = None
     env: SkipJsonSchema[dict[VariableName, str] | None] = None
     yield_ms: SkipJsonSchema[float | None] = None
@@ -75,7 +77,7 @@ def held_grants(arguments: ExecArguments, context: ToolContext) -> list[Grant]:
 
 
 def real_path(path: str, context: ToolContext) -> Path:
-    return Path(os.path.realpath(context.folders.workspace / os.path.expanduser(path)))  # noqa: PTH111
+    return Path(os.path.realpath(context.folders.meaning(path)))
 
 
 def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | None:
@@ -105,6 +107,7 @@ def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | Non
             prefix=prefix_for(text),
             network=needs.network or needs.git_credentials,
             folders=_outside_folders(arguments, context, checked=not grants.combined(held).unconfined),
+            hosts=tuple(needs.hosts),
             env=tuple(needs.env),
             git_credentials=needs.git_credentials,
         )
