@@ -45,6 +45,18 @@ def may_be_public(host: str) -> bool:
     return bool(PLAIN_NAME.fullmatch(name)) and not name.endswith(LOCAL_DOMAINS)
 
 
+def is_loopback(host: str) -> bool:
+    """Says whether a host means the machine that asks."""
+    if (address := literal(host)) is not None:
+        return address.is_loopback or address.is_unspecified
+    return f".{host.lower().rstrip('.')}".endswith(".localhost")
+
+
+def authority(host: str, port: int | None = None) -> str:
+    """Returns a host, and its port if it has one, as a URL spells them."""
+    return (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+
+
 def is_listed(host: str, port: int, entries: Iterable[str], *, subdomains: bool = False) -> bool:
     """Says whether a list covers a host.
 
