@@ -19,10 +19,19 @@ from clawbus_runner.proxy.tickets import Task, Ticket, credentials
 MOST_REFUSALS = 10
 NODE_HOOK = f"{SETTINGS_FOLDER}/node-proxy.cjs"
 OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
-PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+PROXY_VARIABLES = (
+    "http_proxy",
+    "https_proxy",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "YARN_HTTP_PROXY",
+    "YARN_HTTPS_PROXY",
+)
 COPIED = "# Clawbus copies this from the owner's settings. Remove this line to keep your own changes.\n"
 # The grant `network` passes these on as they are, with any password in them.
-_MIRRORS = re.compile(r"(?i:npm_config_registry)|PIP_(INDEX_URL|TRUSTED_HOST)|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY|HF_ENDPOINT")
+_MIRRORS = re.compile(
+    r"(?i:npm_config_registry)|PIP_(INDEX_URL|TRUSTED_HOST)|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY|HF_ENDPOINT"
+)
 _PROXIES = re.compile(r"(?i:(https?|all|no)_proxy)")
 
 
@@ -43,7 +52,9 @@ def prepare(
     """
     registries, inside = registries_of(live), home_inside or home
     files = {path: text and COPIED + text for path, text in registries.files.items()}
-    variables = registries.variables | {name: str(inside / path) for name, path in registries.pointers.items()}
+    variables = registries.variables | {
+        name: str(inside / path) for name, path in registries.pointers.items()
+    }
     variables |= {
         name: value
         for name, value in live.environment.items()
@@ -61,11 +72,15 @@ def prepare(
         variables["NODE_OPTIONS"] = f'--require "{hook}" {granted}'.strip()
     if "GOPROXY" in variables:
         # Go takes no proxy for a loopback address, unless it is spelled like this.
-        variables["GOPROXY"] = re.sub(r"(?<=http://)(localhost|127\.0\.0\.1)(?=:)", "localhost.", variables["GOPROXY"])
+        variables["GOPROXY"] = re.sub(
+            r"(?<=http://)(localhost|127\.0\.0\.1)(?=:)", "localhost.", variables["GOPROXY"]
+        )
     ticket = Ticket(agent.id, task, command.id, grant.hosts)
     address = f"http://{credentials(ticket, live.home)}@127.0.0.1:{PORT}"
     unproxied = _unproxied(registries, grant)
-    return variables | dict.fromkeys(PROXY_VARIABLES, address) | {"no_proxy": unproxied, "NO_PROXY": unproxied}
+    return (
+        variables | dict.fromkeys(PROXY_VARIABLES, address) | {"no_proxy": unproxied, "NO_PROXY": unproxied}
+    )
 
 
 def readable(live: LiveConfig) -> list[Path]:
@@ -114,7 +129,10 @@ def refusals(command: CommandFolder) -> str:
         lines = [line.partition(" ") for line in (command.folder / "refused").read_text("utf-8").splitlines()]
     except FileNotFoundError:
         return ""
-    groups = {private: [host for kind, _, host in lines if (kind == "private") == private] for private in (False, True)}
+    groups = {
+        private: [host for kind, _, host in lines if (kind == "private") == private]
+        for private in (False, True)
+    }
     return " ".join(refusal(", ".join(hosts), private=private) for private, hosts in groups.items() if hosts)
 
 

@@ -67,7 +67,9 @@ def _parse_cargo(text: str) -> Settings:
     settings = tomllib.loads(text)
     return {
         "source": settings.get("source", {}),
-        "registries": {name: _only(each, "index|protocol") for name, each in settings.get("registries", {}).items()},
+        "registries": {
+            name: _only(each, "index|protocol") for name, each in settings.get("registries", {}).items()
+        },
         "http": _only(settings.get("http", {}), "cainfo|check-revoke|multiplexing"),
         "proxy": settings.get("http", {}).get("proxy"),
     }
@@ -76,7 +78,9 @@ def _parse_cargo(text: str) -> Settings:
 def _render_toml(settings: Settings) -> str:
     def inline(value: Any) -> str:
         if isinstance(value, dict):
-            return "{" + ", ".join(f"{json.dumps(name)} = {inline(each)}" for name, each in value.items()) + "}"
+            return (
+                "{" + ", ".join(f"{json.dumps(name)} = {inline(each)}" for name, each in value.items()) + "}"
+            )
         if isinstance(value, list):
             return "[" + ", ".join(map(inline, value)) + "]"
         return json.dumps(value, ensure_ascii=False, default=str)
@@ -107,7 +111,9 @@ _UV_KEYS = (
     "index|index-url|extra-index-url|find-links|no-index|index-strategy|allow-insecure-host|native-tls"
     "|system-certs|(python|pypy)-install-mirror|pip"
 )
-_NPM_KEYS = "(@[^:/]+:)?registry|cafile|strict[-_]ssl|nodedir|disturl|[\\w-]+[-_](mirror|binary[-_](host|site))"
+_NPM_KEYS = (
+    "(@[^:/]+:)?registry|cafile|strict[-_]ssl|nodedir|disturl|[\\w-]+[-_](mirror|binary[-_](host|site))"
+)
 
 MANAGERS = (
     Manager(

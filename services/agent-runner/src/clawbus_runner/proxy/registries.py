@@ -16,7 +16,14 @@ from urllib.parse import unquote, urljoin, urlsplit
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.stamps import stamp_of
 from clawbus_common.text.redaction import Redactor
-from clawbus_runner.proxy.managers import DOWNLOAD_HOSTS, MANAGERS, UNREADABLE, Manager, Settings, config_files
+from clawbus_runner.proxy.managers import (
+    DOWNLOAD_HOSTS,
+    MANAGERS,
+    UNREADABLE,
+    Manager,
+    Settings,
+    config_files,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +85,9 @@ def _read(environment: Mapping[str, str], redactor: Redactor, files: list[list[P
     for manager, its_files in zip(MANAGERS, files, strict=True):
         written = _settings(manager, its_files, environment)
         settings = {name: value for name, value in written.items() if re.fullmatch(manager.keys, name)}
-        variables = {name: value for name, value in environment.items() if re.fullmatch(manager.variables, name)}
+        variables = {
+            name: value for name, value in environment.items() if re.fullmatch(manager.variables, name)
+        }
         settings, variables = _public(settings, redactor), _public(variables, redactor)
         proxy = written.get("https-proxy") or written.get("proxy")
         proxy = proxy if isinstance(proxy, str) and proxy not in ("null", "false") else None
@@ -108,7 +117,9 @@ def _settings(manager: Manager, files: list[Path], environment: Mapping[str, str
             pass
         except UNREADABLE as error:
             # Not the error's text, which may quote a token.
-            logger.warning("Commands get no mirror from %s, which cannot be read (%s).", file, type(error).__name__)
+            logger.warning(
+                "Commands get no mirror from %s, which cannot be read (%s).", file, type(error).__name__
+            )
     return settings
 
 
@@ -172,7 +183,9 @@ def _linked_folders(index: Path) -> set[Path]:
     folders = set()
     with suppress(OSError):
         for page in islice(index.glob("*/index.html"), SAMPLED_PAGES):
-            for link in re.findall(r"""href=["']([^"'#]+)""", page.read_text(errors="replace"))[:SAMPLED_PAGES]:
+            for link in re.findall(r"""href=["']([^"'#]+)""", page.read_text(errors="replace"))[
+                :SAMPLED_PAGES
+            ]:
                 url = urlsplit(urljoin(page.as_uri(), link))
                 file = Path(os.path.realpath(unquote(url.path)))
                 if url.scheme == "file" and file.is_relative_to(index.parent) and file != index.parent:
