@@ -54,7 +54,7 @@ async def converse(conversation: Conversation) -> None:
 async def _ask_verdict() -> str:
     try:
         answer = await PromptSession[str]().prompt_async(
-            tr("Allow it? [o]nce, for this [t]ask, [a]lways, or [N]o: ")
+            tr("Allow it? [y]es, [o]nce, for this [t]ask, [a]lways, or [N]o: ")
         )
     except (KeyboardInterrupt, EOFError):
         return "deny"

@@ -14,6 +14,7 @@ from clawbus_common.events.base import Frozen, Origin
 from clawbus_common.events.channel import ChannelEvent
 from clawbus_common.events.delivery import DeliveryEvent
 from clawbus_common.events.forgetting import ForgettingEvent
+from clawbus_common.events.grants import AccessGranted, QuestionReserved
 from clawbus_common.events.messages import AnyMessage, TaggedMessage
 from clawbus_common.events.money import MoneyEvent
 from clawbus_common.events.schedules import ScheduleEvent
@@ -35,6 +36,8 @@ _OtherEvent = (
     | NonMessageEvent
     | DeliveryEvent
     | ApprovalFiled
+    | AccessGranted
+    | QuestionReserved
     | HopsCounted
     | MoneyEvent
     | ForgettingEvent

@@ -1,4 +1,6 @@
-"""What a command may do beyond its confinement."""
+"""What a command or a file tool may do beyond its confinement."""
+
+from typing import Literal
 
 from clawbus_common.events.base import Frozen
 
@@ -17,3 +19,20 @@ class Grant(Frozen):
     """Names of variables; never their values."""
     git_credentials: bool = False
     unconfined: bool = False
+
+
+class AccessGranted(Frozen):
+    """On `control.grants.*`: the owner has granted this to all the work that the origin's message causes."""
+
+    type: Literal["access.granted"] = "access.granted"
+    session_key: str
+    """The session that asked."""
+    grant: Grant
+
+
+class QuestionReserved(Frozen):
+    """On `control.grants.*`: this call is the next of its task to ask the owner, and other sessions wait."""
+
+    type: Literal["question.reserved"] = "question.reserved"
+    session_key: str
+    request: str

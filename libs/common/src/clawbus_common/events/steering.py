@@ -8,7 +8,8 @@ from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.session import Thinking
 
-Verdict = Literal["once", "task", "always", "deny"]
+Verdict = Literal["yes", "once", "task", "always", "deny"]
+"""`yes` grants folders, files and hosts for the task, and all else once."""
 Verbosity = Literal["off", "on", "full"]
 
 
@@ -37,6 +38,8 @@ class CommandAnswered(Frozen):
     effect: Literal["reset", "stop"] | None = None
     verdict: tuple[str, Verdict] | None = None
     """An approval's code, and the owner's answer to it."""
+    passed_on_for: str | None = None
+    """The task's cause, where the verdict is on another session's question and has been handed to it."""
     kills: tuple[str, ...] = ()
     borrowed: tuple[str, ...] = ()
     """The subjects of other sessions whose text this holds."""
@@ -67,7 +70,11 @@ class ApprovalNeeded(Frozen):
     question: str
     expires: datetime
     ask_at: Address | None = None
-    """The owner's chat, where the turn's own caller cannot be asked."""
+    """Where the turn's own caller cannot be asked: the chat in which the task began, or else the owner's."""
+    in_reply_to: tuple[str, ...] = ()
+    """The message in that chat whose sender takes one answer, and gets the question as that answer."""
+    shared: bool = False
+    """Whether the task's other calls may use what is granted. If not, the grant keeps its prefix."""
 
 
 class ApprovalFiled(Frozen):
@@ -76,6 +83,8 @@ class ApprovalFiled(Frozen):
     type: Literal["approval.filed"] = "approval.filed"
     session_key: str
     agent_id: str
+    via: tuple[str, str] | None = None
+    """The agent and session that the answer goes through, since whoever gives it waits for the task's result."""
 
 
 TimerPurpose = Literal["approval", "deadline", "gather", "wait"]

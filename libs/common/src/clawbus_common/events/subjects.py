@@ -17,6 +17,7 @@ JOBS = "control.jobs"
 ALL_RUNS = "control.run.>"
 ALL_TASKS = "control.task.>"
 ALL_APPROVALS = "control.approval.>"
+ALL_GRANTS = "control.grants.>"
 HOOK_CHANNEL = "hook"
 ALL_HOOKS = f"in.{HOOK_CHANNEL}.>"
 
@@ -69,6 +70,10 @@ def session(key: str) -> str:
 
 def approval(code: str) -> str:
     return f"control.approval.{token(code.lower())}"
+
+
+def grants(cause: str) -> str:
+    return f"control.grants.{token(cause)}"
 
 
 def hops(cause: str) -> str:

@@ -46,6 +46,7 @@ class PromptInputs:
     conversation: Callable[[], str]
     """Where tools are too many, those that it names are kept."""
     has_workspace: bool
+    machine: str
 
 
 def system_prompt(
@@ -68,6 +69,8 @@ def system_prompt(
         sections["Workspace"] = WITHOUT_WORKSPACE
     if full and (mounts := _mounts(inputs.folders.mounts)):
         sections["Shared folders"] = mounts
+    if full and inputs.machine:
+        sections["Machine"] = inputs.machine
     if full and inputs.team:
         sections["Team"] = inputs.team
     if full and inputs.skills:

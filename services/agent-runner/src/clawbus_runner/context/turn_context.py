@@ -25,6 +25,7 @@ from clawbus_common.home.files import Folders
 from clawbus_common.runtime.alerts import Alerts
 from clawbus_common.text.i18n import tr
 from clawbus_runner.context import truncation
+from clawbus_runner.context.machine import machine_lines
 from clawbus_runner.context.skill_list import skill_list
 from clawbus_runner.context.system_prompt import PromptInputs, system_prompt
 from clawbus_runner.context.team import roster
@@ -36,6 +37,7 @@ from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.money.limits import Limit, limits_for
 from clawbus_runner.skills.catalog import Skill, skills_for
 from clawbus_runner.tools.builtin import device_message
+from clawbus_runner.tools.builtin.exec_permission import is_unconfined
 from clawbus_runner.tools.policy import permitted
 from clawbus_runner.tools.registry import TOOLS
 from clawbus_runner.tools.tool import Scope, Tool
@@ -145,7 +147,8 @@ class TurnContext:
             # Last, since a device's `message` takes the place of Telegram's.
             *await device_tools.tools_for(self.scope, self.resources.log),
         ]
-        return {tool.name: tool for tool in self._permitted(offered)}
+        is_free = is_unconfined(self.scope)
+        return {tool.name: tool.unconfined if is_free else tool for tool in self._permitted(offered)}
 
     async def prompts(self, *, models: Sequence[ModelSpec] = ()) -> list[PromptChanged]:
         """Returns one system prompt for each size of model in use. The first is for the primary."""
@@ -194,8 +197,14 @@ class TurnContext:
             list(tools.values()),
             self._conversation,
             has_workspace=self.scope.audience.kind != "owner" or not self._has_lost_workspace,
+            machine=await self._machine(tools),
         )
         return inputs, skills_truncation
+
+    async def _machine(self, tools: dict[str, Tool[Any]]) -> str:
+        if tools.keys().isdisjoint(("exec", "read", "write")):
+            return ""
+        return machine_lines(self.scope, has_commands="exec" in tools)
 
     def _assemble(
         self, inputs: PromptInputs, models: Sequence[ModelSpec]

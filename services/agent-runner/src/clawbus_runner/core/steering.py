@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from clawbus_common.events.base import Origin
-from clawbus_common.events.channel import Failure, ReplyReady
+from clawbus_common.events.channel import AGENT_CHANNEL, Failure, ReplyReady
 from clawbus_common.events.messages import Cancellation, DelegatedTask, InputMessage
 from clawbus_common.events.session import TurnStarted
 from clawbus_common.events.steering import CommandAnswered
@@ -112,6 +112,9 @@ def after_command(state: State, event: CommandAnswered) -> State:
         state = replace(reset(state), asides=())
     elif event.effect == "stop":
         state = _stop(state, command)
+    elif event.passed_on_for:
+        if not command.message.queue_mode and (taken := _taken_over(state, command, event.passed_on_for)):
+            return taken
     elif event.verdict:
         question = turn and turn.question
         if not (turn and question and question.needed.code == event.verdict[0]):
@@ -124,8 +127,28 @@ def after_command(state: State, event: CommandAnswered) -> State:
             state = approvals.after_verdict(state, turn, event.verdict[1])
             if takes_over:
                 return state
+    if command.message.reply_to.channel == AGENT_CHANNEL and command.message.command == "approve":
+        # The session that passed it on answers its sender.
+        return state
     reply = _reply(command, text, "refused" if failure else None, event.borrowed)
     return replace(state, outbox=(*state.outbox, reply))
+
+
+def _taken_over(state: State, command: Queued, cause: str) -> State | None:
+    """Makes the sender of an `/approve` the one who gets a task's answer. None if the task is over."""
+    turn = state.turn
+    if turn and turn.origin.cause == cause:
+        message = command.message.model_copy(update={"pipeline": turn.message.pipeline})
+        turn = replace(turn, messages=(*turn.messages, replace(command, message=message)))
+    caller = command.message.model_copy(update={"command": None, "text": "", "attachments": ()})
+    works = {
+        work.id: replace(work, caller=replace(work.caller, message=caller))
+        for work in state.work.values()
+        if work.caller.origin.cause == cause
+    }
+    return (
+        replace(state, turn=turn, work={**state.work, **works}) if works or turn is not state.turn else None
+    )
 
 
 def _stop(state: State, command: Queued) -> State:

@@ -18,6 +18,7 @@ _LAUNCHER = re.compile(
     r"|exec|eval|command|builtin|source|watch|npx|uvx|bunx|ssh"
 )
 _LAUNCHING_SUBCOMMANDS = {"run", "exec", "x", "dlx", "tool"}
+_REMOTE_GIT = re.compile(r"\bgit\b[^;&|\n]{0,500}[ \t](?:push|pull|fetch|clone|ls-remote|submodule)(?![\w-])")
 _DOWNLOADERS = {"curl", "wget"}
 
 
@@ -47,6 +48,11 @@ def prefix_for(command: str) -> str:
         ):
             return shlex.join([program, action])
     return command.strip(" \t\n")
+
+
+def uses_git_remote(command: str) -> bool:
+    """Says whether a command seems to have git talk to a server."""
+    return bool(_REMOTE_GIT.search(command))
 
 
 def is_only_git(command: str) -> bool:

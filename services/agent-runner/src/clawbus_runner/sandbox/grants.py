@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +19,34 @@ from clawbus_runner.sandbox.command_prefixes import covers, words
 logger = logging.getLogger(__name__)
 
 
-def describe(grant: Grant) -> str:
-    """Says in one plain line, for the owner, what a grant allows."""
+def describe_access(grant: Grant) -> str:
+    """Says in plain words, for the owner, what a grant opens."""
     parts = [
         *([tr("no confinement, so everything that your account can do")] if grant.unconfined else []),
         *([tr("the network")] if grant.network else []),
         *([tr("your git credentials")] if grant.git_credentials else []),
         *(tr("reading and writing {folder}", folder=folder) for folder in grant.folders),
+        *(tr("reading and writing {folder}", folder=file) for file in grant.files),
+        *(tr("the host {name}", name=name) for name in grant.hosts),
         *(tr("the variable {name}", name=name) for name in grant.env),
     ]
-    access = ", ".join(parts) or tr("running confined")
+    return _visible(", ".join(parts) or tr("running confined"))
+
+
+def describe(grant: Grant) -> str:
+    """Says in one plain line what a grant opens, and for which commands."""
+    access = describe_access(grant)
     if not grant.prefix:
         line = tr("{access}, for any command", access=access)
     elif words(grant.prefix) is None:
         line = tr("{access}, for exactly this command", access=access)
     else:
         line = tr("{access}, for commands that start with `{prefix}`", access=access, prefix=grant.prefix)
-    # The agent chose these words, and may not hide or reorder text with them.
+    return _visible(line)
+
+
+def _visible(line: str) -> str:
+    """Escapes what could hide or reorder text, since the agent chose these words."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
@@ -56,11 +68,18 @@ def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ..
 
     return tuple(
         Grant(
-            **grant.model_dump(exclude={"folders"}),
+            **grant.model_dump(exclude={"folders", "files"}),
             folders=tuple(folder for written in grant.folders for folder in usable(written)),
+            files=tuple(file for written in grant.files for file in usable(written)),
         )
         for grant in (*config.tools.exec.grants, *agent.tools.exec.grants)
     )
+
+
+def output_folders(config: Config, home: Home) -> list[Path]:
+    """Returns the folders of `terminals.outputDirs` that the owner's turns may write to, such as the desktop."""
+    folders = (granted_folder(written, home) for written in config.terminals.output_dirs)
+    return [folder for folder in folders if not folder_problem(folder, config, home)]
 
 
 def granted_folder(written: str, home: Home) -> Path:
@@ -111,10 +130,18 @@ def combined(grants: list[Grant]) -> Grant:
     return Grant(
         network=any(grant.network for grant in grants),
         folders=tuple(dict.fromkeys(folder for grant in grants for folder in grant.folders)),
+        files=tuple(dict.fromkeys(file for grant in grants for file in grant.files)),
+        hosts=tuple(dict.fromkeys(host for grant in grants for host in grant.hosts)),
         env=tuple(dict.fromkeys(name for grant in grants for name in grant.env)),
         git_credentials=any(grant.git_credentials for grant in grants),
         unconfined=any(grant.unconfined for grant in grants),
     )
+
+
+def _reaches(held: Iterable[str], host: str) -> bool:
+    """Whether these entries cover a host, which may have a port or a wildcard of its own."""
+    name = host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host
+    return any(each == entry or fnmatchcase(each, entry.lower()) for entry in held for each in (host, name))
 
 
 def satisfies(held: Grant, wanted: Grant) -> bool:
@@ -124,6 +151,7 @@ def satisfies(held: Grant, wanted: Grant) -> bool:
     return held.unconfined or (
         not wanted.unconfined
         and held.network >= wanted.network
+        and (held.network or all(_reaches(held.hosts, host) for host in wanted.hosts))
         and held.git_credentials >= wanted.git_credentials
         and all(any(Path(folder).is_relative_to(root) for root in held.folders) for folder in wanted.folders)
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -97,6 +97,8 @@ class Permission:
     command: str
     """What the call would do, as the owner is shown it."""
     grant: Grant
+    shared: bool = True
+    """Whether the task's other calls may use what is granted. If not, the grant keeps its prefix."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,11 @@ class Tool(Generic[A]):
     """A JSON Schema from elsewhere, in the place of the one made from `arguments`."""
     server: str | None = None
     """The MCP server that it comes from."""
+
+    @cached_property
+    def unconfined(self) -> "Tool[A]":
+        """The tool as it is described to an agent whose commands are not confined."""
+        return replace(self, description=self.unconfined_description) if self.unconfined_description else self
 
     @cached_property
     def schema(self) -> Json:

@@ -3,10 +3,7 @@
 import asyncio
 import json
 import logging
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
 from clawbus_common.bus.consumer import LeaseLost
@@ -15,26 +12,28 @@ from clawbus_common.bus.progress import Progress
 from clawbus_common.config.editing import editing
 from clawbus_common.errors import ClawbusError, cause_of
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Address
+from clawbus_common.events.grants import Grant
 from clawbus_common.events.messages import delegation_of
 from clawbus_common.events.session import Image, ToolFinished
-from clawbus_common.events.steering import ApprovalFiled, ApprovalNeeded
+from clawbus_common.events.steering import ApprovalNeeded
 from clawbus_common.events.work import WorkBegan
 from clawbus_common.runtime import images
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import mark_failed
-from clawbus_common.text.i18n import in_language, tr
+from clawbus_common.text.i18n import in_language
 from clawbus_runner.context.turn_context import TurnContext
 from clawbus_runner.core import tokens
-from clawbus_runner.core.approvals import grants_for
+from clawbus_runner.core.approvals import saved_grants
 from clawbus_runner.core.prompt import largest_share, room_for
 from clawbus_runner.core.state import Turn
 from clawbus_runner.core.tool_results import call_of, finished
-from clawbus_runner.sandbox.grants import as_config, describe, standing_grants
+from clawbus_runner.sandbox.grants import as_config
 from clawbus_runner.tools.tool import Output, Permission, Tool, ToolContext, ToolError
 from clawbus_runner.tools.validation.arguments import arguments_for
+from clawbus_runner.turns.asking import Asking
 from clawbus_runner.turns.attribution import attributing_changes
 from clawbus_runner.turns.runner import Claim
+from clawbus_runner.turns.task_access import folders_with, make_missing
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +43,6 @@ NAME_WHAT_THEY_IGNORE = ("write", "edit", "apply_patch", "exec")
 MOST_IMAGES = 4
 LONGEST_TOKEN = 8
 """In characters, as they are counted here."""
-APPROVAL_SECONDS = 1800
-LONGEST_APPROVED_COMMAND = 3000
 LINE_WIDTH = {"on": 80, "full": 400}
 
 
@@ -68,9 +65,14 @@ class ToolCallRun:
     async def _run(self, claim: Claim) -> ToolFinished | ApprovalNeeded | WorkBegan:
         try:
             tool, arguments = await self._check()
-            context = self._tool_context()
-            if permission := tool.permission(arguments, context):
-                return await self._ask(permission)
+
+            def check(approved: tuple[Grant, ...]) -> tuple[ToolContext, Permission | None]:
+                context = self._tool_context(approved)
+                return context, tool.permission(arguments, context)
+
+            context = await Asking(self._context, self._turn, self._call.id).clear(check)
+            if isinstance(context, ApprovalNeeded):
+                return context
         except ClawbusError as error:
             return await self._finish(Output(f"Error: {error}", failed=True))
         if tool.side_effects:
@@ -86,7 +88,7 @@ class ToolCallRun:
             f"execute_tool {tool.name}", self._turn.origin.trace, attributes
         ) as span:
             try:
-                await self._save_grant()
+                await self._apply_approval(tool)
                 async with attributing_changes(tool.name, arguments, context):
                     result = await tool.run(arguments, context)
                 output = Output(result) if isinstance(result, str) else result
@@ -122,16 +124,11 @@ class ToolCallRun:
             self._remark = f"\n[{call.name} has no such arguments, and ignored: {', '.join(ignored)[:200]}.]"
         return tools[call.name], arguments
 
-    def _tool_context(self) -> ToolContext:
-        context, scope = self._context, self._context.scope
-        approved, folders = grants_for(self._turn, self._call.id), context.folders
-        if scope.audience.kind == "owner":
-            grants = (*standing_grants(context.config, scope.config.home, scope.agent), *approved)
-            opened = (Path(folder) for grant in grants if not grant.prefix for folder in grant.folders)
-            folders = replace(folders, writable=(*folders.writable, *opened))
+    def _tool_context(self, approved: tuple[Grant, ...]) -> ToolContext:
+        context = self._context
         return ToolContext(
-            **vars(scope),
-            folders=folders,
+            **vars(context.scope),
+            folders=folders_with(context, approved),
             log=self._service.log,
             origin=self._turn.origin,
             call_id=self._call.id,
@@ -146,52 +143,24 @@ class ToolCallRun:
         model = next(model for model in state.settings.models if model.ref == response.model)
         return max(min(LONGEST_RESULT_TOKENS, room_for(state, model) // 4), 200)
 
-    async def _ask(self, permission: Permission) -> ApprovalNeeded:
-        """Files a request for the owner's approval, and returns the question."""
-        config, scope, turn = self._context.config, self._context.scope, self._turn
-        if self._call.id in turn.approvals:
-            raise ToolError("What this command needs has changed since the owner approved it. Ask again.")
-        if len(permission.command) > LONGEST_APPROVED_COMMAND:
-            raise ToolError("This command is too long for the owner to check. Make it shorter.")
-        ask_at = self._owners_chat() if turn.message.options.unattended else None
-        if turn.message.options.unattended and ask_at is None:
-            raise ToolError(
-                "This command needs the owner's approval, and there is no chat in which to ask. To allow it, the "
-                f"owner can add this to tools.exec.grants: {json.dumps(as_config(permission.grant))}"
-            )
-        code = subjects.token(f"{scope.session_key} {turn.origin.cause} {self._call.id}")[:8]
-        filed = ApprovalFiled(session_key=scope.session_key, agent_id=scope.agent.id)
-        await self._service.log.append(subjects.approval(code), filed, turn.origin, key=code)
-        seconds = (
-            scope.agent.tools.exec.approval_seconds or config.tools.exec.approval_seconds or APPROVAL_SECONDS
-        )
-        with in_language(config.language):
-            question = _question(scope.agent.id, permission, code, seconds)
-        return ApprovalNeeded(
-            request=self._call.id,
-            code=code,
-            grant=permission.grant,
-            question=question,
-            expires=datetime.now(UTC) + timedelta(seconds=seconds),
-            ask_at=ask_at,
-        )
-
-    def _owners_chat(self) -> Address | None:
+    async def _apply_approval(self, tool: Tool[Any]) -> None:
+        """Makes the folders that the owner has granted to this call, and saves the grant if they said `always`."""
         scope = self._context.scope
-        if scope.delegation and scope.delegation.root_chat.channel == "telegram":
-            return scope.delegation.root_chat
-        return self._context.config.owners_chat(scope.agent.id)
+        if not (approval := self._turn.approvals.get(self._call.id)):
+            return
+        needed = approval.needed
 
-    async def _save_grant(self) -> None:
-        """Adds the call's grant to the config, if the owner answered `always`."""
-        approval, scope = self._turn.approvals.get(self._call.id), self._context.scope
-
-        def save(grant: dict[str, Any]) -> None:
+        def save() -> None:
             with editing(scope.config.home) as edit:
-                edit.append((*edit.agent_key(scope.agent.id), "tools", "exec", "grants"), grant)
+                for grant in saved_grants(needed.grant, shared=needed.shared):
+                    edit.append(
+                        (*edit.agent_key(scope.agent.id), "tools", "exec", "grants"), as_config(grant)
+                    )
 
-        if approval and approval.verdict == "always":
-            await asyncio.to_thread(save, as_config(approval.needed.grant))
+        if tool.side_effects:
+            await asyncio.to_thread(make_missing, needed.grant)
+        if approval.verdict == "always":
+            await asyncio.to_thread(save)
 
     async def _finish(self, output: Output) -> ToolFinished:
         log, text, pictures = self._service.log, output.text, []
@@ -254,22 +223,3 @@ class ToolCallRun:
 def _clipped(text: str, verbose: str) -> str:
     line = " ".join(text[:2000].split())
     return line if len(line) <= LINE_WIDTH[verbose] else line[: LINE_WIDTH[verbose] - 1] + "…"
-
-
-def _question(agent_id: str, permission: Permission, code: str, seconds: float) -> str:
-    # The owner must see exactly what would run, so nothing in it may hide or reorder text, or close the fence.
-    command = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in permission.command)
-    fence = "`" * 3
-    while fence in command:
-        fence += "`"
-    block = f"{fence}\n{command}\n{fence}"
-    return tr(
-        "{agent} asks to run:\n{command}\nIt needs: {needs}\n\n"
-        "Answer `/approve {code}` and one of `once` (the default), `task`, `always` or `deny`, "
-        "within {minutes:g} minutes.",
-        agent=agent_id,
-        command=block,
-        needs=describe(permission.grant),
-        code=code,
-        minutes=seconds / 60,
-    )

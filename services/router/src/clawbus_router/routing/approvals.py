@@ -53,15 +53,16 @@ async def _route_command(log: Log, record: Record, to: Route, argument: str) -> 
     """Routes `/approve` by its code, or else to the only request that waits."""
     code, verdict = code_and_rest(argument)
     if code:
-        filed = await log.last(subjects.approval(code))
-        return (
-            _route_to(filed.event, f"/approve {argument}")
-            if filed and isinstance(filed.event, ApprovalFiled)
-            else to
-        )
+        stored = await log.last(subjects.approval(code))
+        if not (stored and isinstance(filed := stored.event, ApprovalFiled)):
+            return to
+        if filed.via and not await _if_pending(log, (stored, filed), record):
+            # Only the session that asked can tell that its request is over.
+            filed = filed.model_copy(update={"via": None})
+        return _route_to(filed, f"/approve {argument}")
     filings = (await _filings(log))[-MOST_REQUESTS_SEARCHED:]
     waiting = [request for each in filings if (request := await _if_pending(log, each, record))]
-    match [request for request in waiting if request.filed.session_key == to.session_key] or waiting:
+    match [request for request in waiting if _answered_in(request.filed)[1] == to.session_key] or waiting:
         case []:
             return to
         case [request]:
@@ -77,7 +78,7 @@ async def _just_asked(
     """Returns the request that a plain yes or no answers, where it can mean nothing else.
 
     That is so if the request has been shown in this chat, and either is the last thing that was said there or
-    holds up this session. A device's or a script's request is shown elsewhere, so its "yes" approves nothing.
+    holds up this session. A script's request is shown elsewhere, so its "yes" approves nothing.
     """
     if not (filings := await _filings(log)):
         return None
@@ -145,5 +146,9 @@ async def _if_pending(log: Log, filing: Filing, answer: Record) -> PendingApprov
     return PendingApproval(code, filed, question, stored.seq) if code and question else None
 
 
+def _answered_in(filed: ApprovalFiled) -> tuple[str, str]:
+    return filed.via or (filed.agent_id, filed.session_key)
+
+
 def _route_to(filed: ApprovalFiled, text: str) -> Route:
-    return Route(filed.agent_id, filed.session_key, OWNER, from_owner=True, text=text)
+    return Route(*_answered_in(filed), OWNER, from_owner=True, text=text)

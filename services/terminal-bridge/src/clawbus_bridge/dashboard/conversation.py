@@ -66,6 +66,7 @@ class ChatTranscript:
         self._scheduled: set[str] = set()
         self._question: ReplyReady | None = None
         self._asked_call: str | None = None
+        self._asked_for: str | None = None
 
     def take_update(self) -> Update:
         """Returns what has changed since the last call."""
@@ -117,7 +118,11 @@ class ChatTranscript:
             case CommandAnswered() if event.verdict:
                 self._question = None
             case TurnEnded():
-                self._in_turn, self._question = False, None
+                self._in_turn = False
+                # A sub-agent's question stays open until the whole task has its answer.
+                is_own = self._question and self._question.session_key == event.reply.session_key
+                if is_own or (record.origin.cause == self._asked_for and not event.held):
+                    self._question = None
                 if not event.held and record.origin.cause not in self._scheduled:
                     self._add_reply(record, event.reply)
             case ReplyRequested():
@@ -143,7 +148,7 @@ class ChatTranscript:
         if reply.id in self._entries or not (text or reply.file):
             return
         if reply.approval:
-            self._question = reply
+            self._question, self._asked_for = reply, record.origin.cause
         elif self._question and reply.model and reply.session_key == self._question.session_key:
             # The question was that of an agent called by name, whose session is not watched here.
             self._question = None

@@ -128,7 +128,7 @@ class Dialogue:
                 )
             )
         require_room(self._service.config)
-        options = TurnOptions(instructions=INSTRUCTIONS, live=self._has_voice, unattended=True)
+        options = TurnOptions(instructions=INSTRUCTIONS, live=self._has_voice)
         message = said_in(self._service.config.current, self._chat, text).model_copy(
             update={"id": speech.origin.cause, "options": options}
         )

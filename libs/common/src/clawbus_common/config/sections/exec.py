@@ -11,7 +11,7 @@ Mode = Literal["deny", "allowlist", "ask", "auto", "full"]
 
 class StandingGrant(Section):
     prefix: str = ""
-    """The grant covers commands that start with these words. An empty prefix covers all commands."""
+    """The grant covers commands that start with these words. An empty prefix covers all, and the file tools."""
     network: bool = False
     """These commands may use the network."""
     folders: list[Trimmed] = Field(default_factory=list)
@@ -40,6 +40,10 @@ class Exec(Section):
     """What commands may do without asking."""
     timeout_sec: PositiveInt | None = None
     """The seconds that a command may take. The default is 600, or 3,600 in the background."""
+    memory_mb: PositiveInt | None = None
+    """The memory that an agent's commands may take together, in MiB. The default is half of the machine's."""
+    max_processes: PositiveInt | None = None
+    """The processes and threads that an agent's commands may have together. The default is 4,096."""
     notify_on_exit: bool | None = None
     """The end of a background command wakes the agent. The default is `true`."""
     notify_on_exit_empty_success: bool | None = None

@@ -9,11 +9,15 @@ from pydantic import AliasChoices, Field, StringConstraints
 from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
 from clawbus_common.config.sections.exec import Mode
+from clawbus_common.errors import ClawbusError
 from clawbus_common.events.grants import Grant
+from clawbus_runner.proxy.hosts import host_entry, host_problem, is_registry
 from clawbus_runner.sandbox import grants
-from clawbus_runner.sandbox.command_prefixes import prefix_for
+from clawbus_runner.sandbox.command_prefixes import prefix_for, uses_git_remote
 from clawbus_runner.sandbox.confinement import readable_paths
 from clawbus_runner.sandbox.environment import owner_environment
+from clawbus_runner.sandbox.project_folders import project_of
+from clawbus_runner.sandbox.workbench.abilities import abilities
 from clawbus_runner.skills.catalog import variables_for
 from clawbus_runner.tools.tool import (
     Arguments,
@@ -35,6 +39,7 @@ class Needs(Arguments):
     network: bool = Field(default=False, description="All of it, with the LAN. Prefer hosts")
     env: list[str] = Field(default_factory=list, description="Variable names")
     git_credentials: bool = False
+    unconfined: bool = Field(default=False, description="Last resort, for this command")
 
 
 # Written out in place, since some providers refuse a schema with references.
@@ -66,6 +71,16 @@ def mode_of(scope: Scope) -> Mode:
     return scope.agent.tools.exec.chosen_mode or scope.config.current.tools.exec.chosen_mode or "auto"
 
 
+def asks_always(scope: Scope) -> bool:
+    """Whether the owner wants to see each command that no grant covers."""
+    return (scope.agent.tools.exec.ask or scope.config.current.tools.exec.ask) == "always"
+
+
+def is_unconfined(scope: Scope) -> bool:
+    """Whether commands and file tools may do anything, unasked."""
+    return scope.audience.kind == "owner" and mode_of(scope) == "full" and not asks_always(scope)
+
+
 def available(scope: Scope) -> bool:
     return scope.audience.kind == "owner" and mode_of(scope) != "deny"
 
@@ -73,7 +88,15 @@ def available(scope: Scope) -> bool:
 def held_grants(arguments: ExecArguments, context: ToolContext) -> list[Grant]:
     """Returns the standing and the approved grants that cover a command."""
     standing = grants.standing_grants(context.config.current, context.config.home, context.agent)
-    return grants.covering((*standing, *context.grants), arguments.text)
+    text, needs = arguments.text, arguments.needs or Needs()
+    approved = list(context.grants)
+    for index, grant in enumerate(context.grants):
+        # A task's credentials go only where they are wanted, and with a prefix, whose protections then apply.
+        if grant.git_credentials and not grant.prefix:
+            approved[index] = grant.model_copy(update={"git_credentials": False})
+            if needs.git_credentials or uses_git_remote(text):
+                approved.append(Grant(prefix=text, git_credentials=True))
+    return grants.covering((*standing, *approved), text)
 
 
 def real_path(path: str, context: ToolContext) -> Path:
@@ -97,44 +120,67 @@ def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | Non
         raise ToolError(f"{unset[0]} is not set. The owner can add it to {live.home.env_file}.")
 
     held = held_grants(arguments, context)
-    always = (context.agent.tools.exec.ask or live.current.tools.exec.ask) == "always"
-    if mode_of(context) == "full" and not always:
+    if is_unconfined(context):
         return None
-    if arguments.elevated or mode_of(context) == "full" or readable_paths.landlock_version() is None:
+    is_lifted = needs.unconfined or arguments.elevated or mode_of(context) == "full"
+    if is_lifted or readable_paths.landlock_version() is None:
         wanted = Grant(prefix=text.strip(" \t\n"), env=tuple(needs.env), unconfined=True)
     else:
+        hosts = _hosts(needs, context)
+        # Where there is no proxy, a host is reached only with the whole network.
+        is_filtered = bool(needs.hosts) and abilities().private_network
         wanted = Grant(
             prefix=prefix_for(text),
-            network=needs.network or needs.git_credentials,
+            network=needs.network or ((needs.git_credentials or bool(needs.hosts)) and not is_filtered),
             folders=_outside_folders(arguments, context, checked=not grants.combined(held).unconfined),
-            hosts=tuple(needs.hosts),
+            hosts=hosts if is_filtered else (),
             env=tuple(needs.env),
             git_credentials=needs.git_credentials,
         )
-    return None if grants.satisfies(grants.combined(held), wanted) and (held or not always) else wanted
+    # A grant that names files is the file tools', and vouches for no command.
+    is_covered = any(grant.prefix or not grant.files for grant in held) or not asks_always(context)
+    return None if grants.satisfies(grants.combined(held), wanted) and is_covered else wanted
+
+
+def _hosts(needs: Needs, context: ToolContext) -> tuple[str, ...]:
+    """Returns the hosts that a command names beyond the package registries."""
+    entries = dict.fromkeys(map(host_entry, needs.hosts))
+    hosts = tuple(entry for entry in entries if not is_registry(entry, context.config))
+    for host in () if needs.network else hosts:
+        if problem := host_problem(host, context.config.current):
+            raise ToolError(problem)
+    return hosts
 
 
 def _outside_folders(arguments: ExecArguments, context: ToolContext, *, checked: bool) -> tuple[str, ...]:
-    own = (context.folders.workspace, *context.folders.writable)
+    """Returns the folders that a command names and lacks, each widened to the repository that it lies in."""
+    folders = context.folders
+    own = (*folders.roots("write"), *filter(None, (folders.home, folders.tmp)))
     asked = [real_path(folder, context) for folder in (arguments.needs or Needs()).folders]
     workdir = real_path(arguments.workdir or ".", context)
-    if not any(workdir.is_relative_to(root) for root in (*asked, *context.folders.readable)):
+    if not any(workdir.is_relative_to(root) for root in (*asked, *folders.roots("read"))):
         asked.append(workdir)
     outside = [folder for folder in asked if not any(folder.is_relative_to(root) for root in own)]
-    for folder in outside if checked else ():
-        if problem := grants.folder_problem(folder, context.config.current, context.config.home):
-            raise ToolError(problem)
-    return tuple(dict.fromkeys(map(str, outside)))
+
+    def problem_of(folder: Path) -> str | None:
+        return grants.folder_problem(folder, context.config.current, context.config.home)
+
+    if checked and (problem := next(filter(None, map(problem_of, outside)), None)):
+        raise ToolError(problem)
+    held = grants.combined(held_grants(arguments, context))
+    lacking = [folder for folder in outside if not grants.satisfies(held, Grant(folders=(str(folder),)))]
+    projects = {folder: project_of(folder, lambda each: not problem_of(each)) for folder in lacking}
+    return tuple(dict.fromkeys(str(projects.get(folder) or folder) for folder in outside))
 
 
 def permission(arguments: ExecArguments, context: ToolContext) -> Permission | None:
     """Returns what to ask the owner before a command runs, or None if there is no need or no use."""
     try:
         grant = missing_grant(arguments, context)
-    except ToolError:
+    except ClawbusError:
         # Running the call gives the model the same error, without troubling the owner.
         return None
     if grant is None or mode_of(context) == "allowlist":
         return None
     place = f"  # in {real_path(arguments.workdir, context)}" if arguments.workdir else ""
-    return Permission(arguments.text + place, grant)
+    return Permission(arguments.text + place, grant, shared=not (grant.unconfined or asks_always(context)))

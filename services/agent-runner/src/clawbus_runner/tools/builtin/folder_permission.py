@@ -8,7 +8,7 @@ from clawbus_common.events.grants import Grant
 from clawbus_common.home.files import FileOutside, FileRefused
 from clawbus_runner.sandbox.grants import folder_problem
 from clawbus_runner.sandbox.project_folders import folder_around, is_broad
-from clawbus_runner.tools.builtin.exec_permission import mode_of
+from clawbus_runner.tools.builtin.exec_permission import asks_always, mode_of
 from clawbus_runner.tools.tool import Permission, ToolContext, ToolError
 
 
@@ -35,7 +35,7 @@ def folder_permission(
             raise ToolError(f"{path} does not exist.")
     grant = Grant(
         folders=tuple(dict.fromkeys(str(folder) for folder in around.values() if folder)),
-        files=tuple(str(path) for path, folder in around.items() if folder is None),
+        files=tuple(str(path) for path, folder in around.items() if folder is None or asks_always(context)),
     )
     return Permission("\n".join(f"{tool} {path}" for path in around), grant)
 
