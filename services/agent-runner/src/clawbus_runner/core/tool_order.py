@@ -4,9 +4,9 @@ import json
 import posixpath
 from collections.abc import Collection, Sequence
 
+from clawbus_common.events.file_calls import WRITERS, named_paths
 from clawbus_common.events.session import ToolCall
 
-WRITERS = ("write", "edit")
 DELEGATING = ("sessions_spawn", "pipeline")
 FILE_TOOLS = ("read", *WRITERS)
 
@@ -33,17 +33,17 @@ def _depends(call: ToolCall, earlier: ToolCall) -> bool:
     if call.name not in FILE_TOOLS or earlier.name != "exec":
         return False
     command = _argument(earlier, "command")
-    return not command or _file_name(call) in command
+    return not command or any(name in command for name in _file_names(call))
 
 
 def _may_share_a_file(one: ToolCall, other: ToolCall) -> bool:
-    names = {_file_name(one), _file_name(other)}
-    return len(names) == 1 or "" in names
+    ones, others = _file_names(one), _file_names(other)
+    return bool(ones & others) or "" in ones | others
 
 
-def _file_name(call: ToolCall) -> str:
-    """Returns the path's last part only, since one file has many spellings and waiting in vain is harmless."""
-    return posixpath.basename(_argument(call, "path") or _argument(call, "file_path"))
+def _file_names(call: ToolCall) -> set[str]:
+    """Returns each path's last part only, since one file has many spellings and waiting in vain is harmless."""
+    return {posixpath.basename(path).lower() for path in named_paths(call)} or {""}
 
 
 def _argument(call: ToolCall, name: str) -> str:

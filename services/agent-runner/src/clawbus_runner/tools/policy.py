@@ -13,7 +13,7 @@ from clawbus_runner.tools.tool import Scope, Tool
 
 FROM_MCP = "*__*"
 GROUPS = {
-    "group:fs": ("read", "write", "edit"),
+    "group:fs": ("read", "write", "edit", "apply_patch"),
     "group:runtime": ("exec", "process"),
     "group:web": ("web_search", "web_fetch"),
     "group:memory": ("memory_*",),
@@ -24,6 +24,8 @@ GROUPS = {
     "bash": ("exec",),
 }
 GROUPS["group:openclaw"] = tuple(name for names in GROUPS.values() for name in names if name != FROM_MCP)
+ALSO_NAMED = {"apply_patch": "write"}
+"""A list that names `write` means the patch too, which can do all that `write` can."""
 NOT_FOR_SUBAGENTS = ("message", "sessions_send", "sessions_list", "cron", "gateway")
 PROFILES = {
     "minimal": ("session_status",),
@@ -67,7 +69,8 @@ def permitted(
 @lru_cache(maxsize=4096)
 def _matches(name: str, entries: Sequence[str]) -> bool:
     patterns = (pattern for entry in entries for pattern in GROUPS.get(entry.lower(), (entry.lower(),)))
-    return any(fnmatchcase(name.lower(), pattern) for pattern in patterns)
+    names = (name.lower(), ALSO_NAMED.get(name, name.lower()))
+    return any(fnmatchcase(each, pattern) for pattern in patterns for each in names)
 
 
 @lru_cache(maxsize=64)

@@ -8,12 +8,14 @@ from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from clawbus_runner.tools.builtin.gateway import GATEWAY
 from clawbus_runner.tools.builtin.memory import MEMORY_GET, MEMORY_SEARCH
 from clawbus_runner.tools.builtin.message import MESSAGE
+from clawbus_runner.tools.builtin.patch import APPLY_PATCH
 from clawbus_runner.tools.tool import Tool
 
 _ALL: list[Tool[Any]] = [
     files.READ,
     files.WRITE,
     files.EDIT,
+    APPLY_PATCH,
     EXEC,
     PROCESS,
     web.WEB_FETCH,

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, Literal
 
 from clawbus_common.access.audiences import shared_folder
@@ -19,6 +19,7 @@ from clawbus_runner.tools.tool import ToolContext
 MEANS: dict[str, Literal["write", "edit", "command"]] = {
     "write": "write",
     "edit": "edit",
+    "apply_patch": "edit",
     "exec": "command",
     "process": "command",
 }
@@ -29,15 +30,19 @@ RETRY_SECONDS = 0.5
 @asynccontextmanager
 async def attributing_changes(tool: str, arguments: Any, context: ToolContext) -> AsyncIterator[None]:
     """Announces the call that runs in the block, if it can write to shared memory. Others cost nothing."""
-    write = _announcement(tool, arguments, context)
-    if write is None:
+    writes = [_announcement(tool, path, context) for path in _shared_paths(tool, arguments, context)]
+    if not writes:
         yield
         return
-    async with context.log.client.answering(running_subject(write), lambda _: None):
-        try:
-            await ANNOUNCE_WRITE.call(context.log, write, timeout=TIMEOUT_SECONDS)
-        except (ClawbusError, *BUS_ERRORS):
-            await _store(context.log, write)
+    async with AsyncExitStack() as running:
+        for write in writes:
+            await running.enter_async_context(
+                context.log.client.answering(running_subject(write), lambda _: None)
+            )
+            try:
+                await ANNOUNCE_WRITE.call(context.log, write, timeout=TIMEOUT_SECONDS)
+            except (ClawbusError, *BUS_ERRORS):
+                await _store(context.log, write)
         yield
     # So that what is changed by hand from now on is not credited to this call.
     with suppress(ClawbusError, *BUS_ERRORS):
@@ -56,19 +61,22 @@ async def _store(log: Log, write: SharedWriteAnnounced) -> None:
         await asyncio.sleep(RETRY_SECONDS)
 
 
-def _announcement(tool: str, arguments: Any, context: ToolContext) -> SharedWriteAnnounced | None:
-    """Describes a call that can write to shared memory, or returns None for any other."""
-    config, path = context.config.current, None
+def _shared_paths(tool: str, arguments: Any, context: ToolContext) -> set[str | None]:
+    """Returns the files of shared memory that a call can write to. None stands for any of them."""
+    config = context.config.current
     if tool not in MEANS or context.audience.kind != "owner":
-        return None
-    if MEANS[tool] != "command":
-        try:
-            real = context.folders.locate(arguments.path, writing=True)[1]
-            path = real.relative_to(shared_folder(config, context.config.home)).as_posix()
-        except (FileRefused, ValueError):
-            return None
-    elif context.agent.id != config.shared_writer.id:
-        return None
+        return set()
+    if MEANS[tool] == "command":
+        return {None} if context.agent.id == config.shared_writer.id else set()
+    paths: set[str | None] = set()
+    for path in arguments.paths if tool == "apply_patch" else [arguments.path]:
+        with suppress(FileRefused, ValueError):
+            real = context.folders.locate(path, writing=True)[1]
+            paths.add(real.relative_to(shared_folder(config, context.config.home)).as_posix())
+    return paths
+
+
+def _announcement(tool: str, path: str | None, context: ToolContext) -> SharedWriteAnnounced:
     session = subjects.session(context.session_key)
     return SharedWriteAnnounced(
         id=secrets.token_hex(8),

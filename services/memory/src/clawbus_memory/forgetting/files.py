@@ -11,7 +11,7 @@ from clawbus_common.access.audiences import NOTE_SUFFIXES, SUMMARIES, folders_fo
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.agents import Agent
 from clawbus_common.home.command_folder import commands_folder, commands_in
-from clawbus_common.home.files import FileRefused, Folders
+from clawbus_common.home.files import FileOutside, FileRefused, Folders
 from clawbus_common.home.paths import Home
 from clawbus_memory.forgetting.inventory import FolderOwner, SessionInventory
 
@@ -24,8 +24,10 @@ def markdown_written(config: LiveConfig, session: SessionInventory) -> Iterator[
         folders = _folders(config, owner)
         try:
             real = folders.locate(path, writing=False)[1]
+        except FileOutside as outside:
+            real = outside.real  # In a folder that the owner had granted.
         except FileRefused:
-            real = folders.workspace / path  # In a folder that the owner had granted.
+            continue
         with suppress(OSError, ValueError):
             if real.suffix.lower() in NOTE_SUFFIXES and real.is_file():
                 yield real

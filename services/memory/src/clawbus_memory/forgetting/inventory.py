@@ -1,7 +1,6 @@
 """Finds all that belongs to some sessions in the log. It changes nothing."""
 
 import asyncio
-import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from clawbus_common.events.base import Address, Audience, Origin
 from clawbus_common.events.channel import AGENT_CHANNEL, MessageReceived, ReplyReady
 from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import DeliveryEvent
+from clawbus_common.events.file_calls import written_paths
 from clawbus_common.events.forgetting import Cost, SessionForgotten
 from clawbus_common.events.messages import (
     DelegatedTask,
@@ -25,7 +25,7 @@ from clawbus_common.events.messages import (
     UserMessage,
     WorkReport,
 )
-from clawbus_common.events.session import ModelResponded, ToolCall, ToolFinished, TurnEnded, TurnStarted
+from clawbus_common.events.session import ModelResponded, ToolFinished, TurnEnded, TurnStarted
 from clawbus_common.events.shared_memory import SharedWriteAnnounced
 from clawbus_common.events.steering import ApprovalFiled, CommandAnswered
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
@@ -69,7 +69,7 @@ class SessionInventory:
     awaited: dict[str, datetime] = field(default_factory=dict)
     """The deadlines of the work that others have not reported on."""
     _folder_owner: FolderOwner | None = None
-    _writes: dict[str, str] = field(default_factory=dict)
+    _writes: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def head(self) -> int:
@@ -114,22 +114,14 @@ class SessionInventory:
                         usage=event.usage,
                     )
                 )
-                self._writes = {call.id: path for call in event.calls if (path := _written_by(call))}
+                self._writes = {call.id: paths for call in event.calls if (paths := written_paths(call))}
             case ToolFinished() if (
                 self._folder_owner and event.request in self._writes and event.outcome != "error"
             ):
                 owner = FolderOwner(
                     self._folder_owner.agent_id, origin.audience or self._folder_owner.audience
                 )
-                self.written.add((owner, self._writes[event.request]))
-
-
-def _written_by(call: ToolCall) -> str | None:
-    if call.name not in ("write", "edit"):
-        return None
-    arguments = json.loads(call.arguments)
-    path = arguments.get("path") or arguments.get("file_path")
-    return path if isinstance(path, str) else None
+                self.written.update((owner, path) for path in self._writes[event.request])
 
 
 class InventoryCache:

@@ -6,28 +6,25 @@ from itertools import islice
 from typing import Annotated, BinaryIO
 
 from pydantic import AliasChoices, Field
-from pydantic.json_schema import SkipJsonSchema
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 
-from clawbus_common.access.audiences import NOTE_SUFFIXES, summarised_session
+from clawbus_common.access.audiences import summarised_session
 from clawbus_common.home.files import FileMissing, FileRefused
 from clawbus_common.runtime import images
 from clawbus_runner.core import tokens
 from clawbus_runner.tools.builtin import note_protection
+from clawbus_runner.tools.editing.replacements import Replacement, replaced
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 from clawbus_runner.workspace.record import WorkspaceRecord
 
 MOST_LINES = 2000
 LONGEST_LINE = 10_000
 LARGEST_EDITED_FILE = 10 * 1024 * 1024
-ONLY_ADDED = " In this step nothing is replaced, so the new text was added at the end."
-UNREAD_KEPT = (
-    " It held notes that you have not read, so they were kept and yours were added at the end. "
-    "To replace them, read the file first."
-)
 
 FilePath = Annotated[str, Field(min_length=1, validation_alias=AliasChoices("path", "file_path"))]
 OLD_TEXT = AliasChoices("oldText", "old_string")
 NEW_TEXT = AliasChoices("newText", "new_string")
+REPLACE_ALL = AliasChoices("replaceAll", "replace_all")
 
 
 class ReadArguments(Arguments):
@@ -86,26 +83,16 @@ class WriteArguments(Arguments):
 
 async def write(arguments: WriteArguments, context: ToolContext) -> str:
     path, data, remark = arguments.path, arguments.content.encode(), ""
-    await asyncio.to_thread(_refuse_if_vanished, path, context)
+    await asyncio.to_thread(refuse_if_vanished, path, context)
 
     def change(file: BinaryIO | None) -> bytes:
         nonlocal remark
         if file and (arguments.append or arguments.mode.lower().startswith("a")):
-            return _appended(_whole(file, path), data)
-        note, is_flushing = note_protection.note_name(path, context), note_protection.is_flushing(context)
-        if not (file and (note or is_flushing)):
+            return note_protection.appended(whole(file, path), data)
+        if not (file and note_protection.applies(path, context)):
             return data
-        earlier = _whole(file, path)
-        if not (lost := note_protection.lost_lines(earlier, arguments.content)):
-            return data
-        if is_flushing:
-            remark = ONLY_ADDED
-            return _added_in_flush(earlier, data, path)
-        if note and not note_protection.has_seen(lost, note, context):
-            remark = UNREAD_KEPT
-            return _appended(earlier, data)
-        remark = f" {len(lost)} of its earlier lines are gone. If you meant only to add, put them back."
-        return data
+        kept, remark = note_protection.protected(whole(file, path), data, path, context)
+        return kept
 
     try:
         await asyncio.to_thread(context.folders.update, path, change)
@@ -114,7 +101,7 @@ async def write(arguments: WriteArguments, context: ToolContext) -> str:
     return f"Wrote {len(data)} bytes to {path}.{remark}"
 
 
-def _refuse_if_vanished(path: str, context: ToolContext) -> None:
+def refuse_if_vanished(path: str, context: ToolContext) -> None:
     """Refuses to write into a workspace that has vanished.
 
     A file in the place of a disk that is not mounted would hide the loss, and be hidden once the disk is back.
@@ -124,76 +111,82 @@ def _refuse_if_vanished(path: str, context: ToolContext) -> None:
         raise ToolError("Nothing was saved: the workspace has gone missing. The owner has been told.")
 
 
-def _appended(earlier: bytes, data: bytes) -> bytes:
-    return earlier + (b"\n" if data and earlier and not earlier.endswith(b"\n") else b"") + data
-
-
-def _added_in_flush(earlier: bytes, data: bytes, path: str) -> bytes:
-    if not path.lower().endswith((*NOTE_SUFFIXES, ".txt")):
-        raise ToolError(f"In this step you can only add to notes, so {path} was not changed.")
-    return _appended(earlier, data)
-
-
-class Replacement(Arguments):
+class Edit(Arguments):
     old_text: str = Field(min_length=1, validation_alias=OLD_TEXT)
     new_text: str = Field(validation_alias=NEW_TEXT)
+    replace_all: SkipJsonSchema[bool] = Field(default=False, validation_alias=REPLACE_ALL)
+
+
+# Written out in place, since some providers refuse a schema with references.
+EDITS = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "properties": {"oldText": {"type": "string"}, "newText": {"type": "string"}},
+        "required": ["oldText", "newText"],
+    },
+}
 
 
 class EditArguments(Arguments):
     path: FilePath
-    old_text: str | None = Field(
-        default=None, validation_alias=OLD_TEXT, description="Must occur exactly once"
-    )
+    old_text: str | None = Field(default=None, validation_alias=OLD_TEXT)
     new_text: str | None = Field(default=None, validation_alias=NEW_TEXT)
-    edits: SkipJsonSchema[tuple[Replacement, ...]] = ()
+    edits: Annotated[tuple[Edit, ...], WithJsonSchema(EDITS)] = ()
+    replace_all: SkipJsonSchema[bool] = Field(default=False, validation_alias=REPLACE_ALL)
+
+
+def _replacements(arguments: EditArguments) -> list[Replacement]:
+    everywhere = arguments.replace_all
+    replacements = [
+        Replacement(f"edits[{index}].oldText", each.old_text, each.new_text, everywhere or each.replace_all)
+        for index, each in enumerate(arguments.edits)
+    ]
+    old, new = arguments.old_text, arguments.new_text
+    if (old and new is None) or (not old and (new or not replacements)):
+        raise ToolError("Give oldText, which may not be empty, and newText, or a list of them in edits.")
+    # Some models fill in both forms with the same change.
+    if old and new is not None and (old, new) not in ((each.old, each.new) for each in replacements):
+        replacements.append(Replacement("oldText", old, new, everywhere))
+    return replacements
 
 
 async def edit(arguments: EditArguments, context: ToolContext) -> str:
-    replacements = [(each.old_text, each.new_text) for each in arguments.edits]
-    if arguments.old_text and arguments.new_text is not None:
-        replacements.append((arguments.old_text, arguments.new_text))
-    if not replacements:
-        raise ToolError("Give oldText, which may not be empty, and newText.")
-    remark = ""
+    path, replacements = arguments.path, _replacements(arguments)
+    only_added = [
+        each
+        for each in replacements
+        if note_protection.is_flushing(context) and each.old.strip() not in each.new
+    ]
 
     def change(file: BinaryIO | None) -> bytes:
-        nonlocal remark
         if file is None:
-            raise ToolError(f"{arguments.path} does not exist. Use write to create it.")
-        data = _whole(file, arguments.path)
-        for old, new in replacements:
-            if note_protection.is_flushing(context) and old.strip() not in new:
-                data, remark = _added_in_flush(data, new.encode(), arguments.path), ONLY_ADDED
-            else:
-                data = _replace_once(data, old.encode(), new.encode(), arguments.path)
+            raise ToolError(f"{path} does not exist. Use write to create it.")
+        data = replaced(whole(file, path), [each for each in replacements if each not in only_added], path)
+        for each in only_added:
+            data = note_protection.added_in_flush(data, each.new.encode(), path)
         return data
 
-    await asyncio.to_thread(context.folders.update, arguments.path, change)
-    return f"Edited {arguments.path}.{remark}"
+    await asyncio.to_thread(context.folders.update, path, change)
+    return f"Edited {path}.{note_protection.ONLY_ADDED if only_added else ''}"
 
 
-def _whole(file: BinaryIO, path: str) -> bytes:
+def whole(file: BinaryIO, path: str) -> bytes:
+    """Reads a file that is to be changed, within the limit on size."""
     data = file.read(LARGEST_EDITED_FILE + 1)
     if len(data) > LARGEST_EDITED_FILE:
         raise ToolError(f"{path} is larger than 10 MiB, the limit for changing a file in place.")
     return data
 
 
-def _replace_once(data: bytes, old: bytes, new: bytes, path: str) -> bytes:
-    """Replaces text that occurs exactly once. It works on bytes, so that the rest stays as it was."""
-    # `read` shows every line ending as \n, so that is what the model quotes from a Windows file.
-    windows_old, windows_new = (text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") for text in (old, new))
-    if b"\r\n" in data and windows_old in data:
-        old, new = windows_old, windows_new
-    if (count := data.count(old)) == 0:
-        raise ToolError(f"oldText was not found in {path}. Read the file and quote it exactly.")
-    if count > 1:
-        raise ToolError(f"oldText occurs {count} times in {path}. Quote more, so that it occurs once.")
-    return data.replace(old, new)
-
-
 READ = Tool(
     "read", "Read a text file or a picture, or list a folder.", ReadArguments, read, side_effects=False
 )
 WRITE = Tool("write", "Create, overwrite or append to a file.", WriteArguments, write, side_effects=True)
-EDIT = Tool("edit", "Replace exact text in a file.", EditArguments, edit, side_effects=True)
+EDIT = Tool(
+    "edit",
+    "Replace text that occurs once in a file. For several changes, give edits: all are made, or none.",
+    EditArguments,
+    edit,
+    side_effects=True,
+)

@@ -1,0 +1,1 @@
+"""Changing a part of a text file: replacements and patches. Nothing here opens a file."""
