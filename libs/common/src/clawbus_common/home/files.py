@@ -54,6 +54,8 @@ class Folders:
     writable: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    files: tuple[Path, ...] = ()
+    """Single writable files, granted without their folder."""
     home: Path | None = None
     """The folder that the agent's commands have as `~`. It is writable, and not among `roots`."""
     tmp: Path | None = None
@@ -83,7 +85,7 @@ class Folders:
         return command_paths.in_tmp(meant, self.tmp) if self.tmp else meant
 
     def _is_known(self, path: Path) -> bool:
-        roots = (*self._own, *self.readable, *(mount.folder for mount in self.mounts))
+        roots = (*self._own, *self.files, *self.readable, *(mount.folder for mount in self.mounts))
         return any(path.is_relative_to(root) for root in roots)
 
     @property
@@ -96,6 +98,8 @@ class Folders:
         if self.tmp and not self._is_known(real):
             # A command's symlink to /tmp leads to the agent's own.
             real = Path(os.path.realpath(command_paths.in_tmp(real, self.tmp)))
+        if real in self.files:
+            return real.parent, real
         for root in self._own:
             if real.is_relative_to(root):
                 return root, real

@@ -4,9 +4,10 @@ import json
 import posixpath
 from collections.abc import Collection, Sequence
 
-from clawbus_common.events.file_calls import WRITERS, named_paths
+from clawbus_common.events import file_calls
 from clawbus_common.events.session import ToolCall
 
+WRITERS = file_calls.WRITERS
 DELEGATING = ("sessions_spawn", "pipeline")
 FILE_TOOLS = ("read", *WRITERS)
 
@@ -43,7 +44,7 @@ def _may_share_a_file(one: ToolCall, other: ToolCall) -> bool:
 
 def _file_names(call: ToolCall) -> set[str]:
     """Returns each path's last part only, since one file has many spellings and waiting in vain is harmless."""
-    return {posixpath.basename(path).lower() for path in named_paths(call)} or {""}
+    return {posixpath.basename(path).lower() for path in file_calls.named_paths(call)} or {""}
 
 
 def _argument(call: ToolCall, name: str) -> str:
