@@ -9,6 +9,7 @@ from clawbus_runner.tools.builtin.gateway import GATEWAY
 from clawbus_runner.tools.builtin.memory import MEMORY_GET, MEMORY_SEARCH
 from clawbus_runner.tools.builtin.message import MESSAGE
 from clawbus_runner.tools.builtin.patch import APPLY_PATCH
+from clawbus_runner.tools.builtin.session_status import SESSION_STATUS
 from clawbus_runner.tools.tool import Tool
 
 _ALL: list[Tool[Any]] = [
@@ -28,6 +29,7 @@ _ALL: list[Tool[Any]] = [
     sessions.SUBAGENTS,
     sessions.LIST,
     sessions.HISTORY,
+    SESSION_STATUS,
     MESSAGE,
     CRON,
     GATEWAY,

@@ -80,4 +80,5 @@ MESSAGE = Tool(
     DeviceMessage,
     _send,
     side_effects=True,
+    permission=message.media_permission,
 )

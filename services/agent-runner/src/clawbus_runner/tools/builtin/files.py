@@ -13,6 +13,7 @@ from clawbus_common.home.files import FileMissing, FileRefused
 from clawbus_common.runtime import images
 from clawbus_runner.core import tokens
 from clawbus_runner.tools.builtin import note_protection
+from clawbus_runner.tools.builtin.folder_permission import folder_permission
 from clawbus_runner.tools.editing.replacements import Replacement, replaced
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 from clawbus_runner.workspace.record import WorkspaceRecord
@@ -180,13 +181,26 @@ def whole(file: BinaryIO, path: str) -> bytes:
 
 
 READ = Tool(
-    "read", "Read a text file or a picture, or list a folder.", ReadArguments, read, side_effects=False
+    "read",
+    "Read a text file or a picture, or list a folder.",
+    ReadArguments,
+    read,
+    side_effects=False,
+    permission=lambda arguments, context: folder_permission("read", [arguments.path], context, writing=False),
 )
-WRITE = Tool("write", "Create, overwrite or append to a file.", WriteArguments, write, side_effects=True)
+WRITE = Tool(
+    "write",
+    "Create, overwrite or append to a file.",
+    WriteArguments,
+    write,
+    side_effects=True,
+    permission=lambda arguments, context: folder_permission("write", [arguments.path], context, writing=True),
+)
 EDIT = Tool(
     "edit",
     "Replace text that occurs once in a file. For several changes, give edits: all are made, or none.",
     EditArguments,
     edit,
     side_effects=True,
+    permission=lambda arguments, context: folder_permission("edit", [arguments.path], context, writing=True),
 )

@@ -11,7 +11,8 @@ from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
 from clawbus_common.events.channel import FileKind, ReplyReady, SentFile
-from clawbus_runner.tools.tool import Arguments, Scope, Tool, ToolContext, ToolError
+from clawbus_runner.tools.builtin.folder_permission import folder_permission
+from clawbus_runner.tools.tool import Arguments, Permission, Scope, Tool, ToolContext, ToolError
 
 LARGEST_FILE = 50_000_000
 LARGEST_PHOTO = 10_000_000
@@ -67,6 +68,11 @@ def check_recipient(context: ToolContext, account: str, chat: str) -> None:
         )
     ):
         raise ToolError(f"{chat} is not in allowFrom or groups of the Telegram account {account!r}.")
+
+
+def media_permission(arguments: MessageArguments, context: ToolContext) -> Permission | None:
+    """Returns the folder to ask the owner for, if the file to be sent lies outside the agent's."""
+    return folder_permission("send", filter(None, [arguments.media]), context, writing=False)
 
 
 async def read_media(path: str, context: ToolContext) -> bytes:
@@ -134,4 +140,5 @@ MESSAGE = Tool(
     send,
     side_effects=True,
     available=lambda scope: _default_chat(scope) is not None,
+    permission=media_permission,
 )

@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 from pydantic import AliasChoices, Field
 
-from clawbus_common.events.file_calls import PATCH_HEADER
 from clawbus_common.home.files import FileMissing
 from clawbus_runner.tools.builtin import files, note_protection
+from clawbus_runner.tools.builtin.folder_permission import folder_permission
 from clawbus_runner.tools.editing import patch_format
 from clawbus_runner.tools.editing.hunks import patched
 from clawbus_runner.tools.editing.patch_format import ADD, DELETE, Operation
@@ -28,7 +28,9 @@ class PatchArguments(Arguments):
 
     @property
     def paths(self) -> list[str]:
-        return [header[2].strip() for header in PATCH_HEADER.finditer(self.input)]
+        """The files that it names. Raises `ToolError` for a patch that cannot be read."""
+        operations = patch_format.parse(self.input)
+        return [path for each in operations for path in (each.path, each.move_to) if path]
 
 
 class ChangedMeanwhile(ToolError):
@@ -162,4 +164,7 @@ APPLY_PATCH = Tool(
     PatchArguments,
     apply_patch,
     side_effects=True,
+    permission=lambda arguments, context: folder_permission("patch", arguments.paths, context, writing=True),
+    # Others do better with `edit`, and would pay for the schema on every turn.
+    offered=lambda _, model: bool(TRAINED_ON_IT.search(model)),
 )

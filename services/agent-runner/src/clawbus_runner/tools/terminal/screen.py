@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any
 
 import pyte
 
@@ -100,8 +100,8 @@ class Screen(pyte.Screen):
 
 
 class Stream(pyte.Stream):
-    csi: ClassVar = pyte.Stream.csi | {"S": "scroll_up", "T": "scroll_down"}
-    events: ClassVar = pyte.Stream.events | {"scroll_up", "scroll_down"}
+    csi = pyte.Stream.csi | {"S": "scroll_up", "T": "scroll_down"}
+    events = pyte.Stream.events | {"scroll_up", "scroll_down"}
 
 
 class Terminal:
