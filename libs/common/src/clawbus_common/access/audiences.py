@@ -10,6 +10,7 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Audience
 from clawbus_common.home.files import Folders, Mount
 from clawbus_common.home.paths import Home
+from clawbus_common.home.workbench import WorkbenchFolder
 
 SHARED = "memory/shared"
 SUMMARIES = "sessions"
@@ -21,7 +22,13 @@ LONGEST_FOLDER_NAME = 120
 def folders_for(config: Config, home: Home, agent: Agent, audience: Audience) -> Folders:
     """Returns the folders that an agent has with an audience: its workspace for the owner, else one of theirs."""
     if audience.kind == "owner":
-        return Folders(config.workspace(home, agent), mounts=_mounts(config, home, agent))
+        workbench = WorkbenchFolder.of(home, agent.id)
+        return Folders(
+            config.workspace(home, agent),
+            mounts=_mounts(config, home, agent),
+            home=workbench.home,
+            tmp=workbench.tmp,
+        )
     # Beside the workspace and not inside it, because confinement cannot leave out a subfolder.
     name = quote(str(audience), safe=":").replace("_", "%5F").replace(":", "_")
     return Folders(

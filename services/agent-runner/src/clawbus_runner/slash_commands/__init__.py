@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from clawbus_common.events.steering import CommandAnswered
-from clawbus_runner.slash_commands import control, preferences, reports
+from clawbus_runner.slash_commands import approve, control, preferences, reports
 from clawbus_runner.slash_commands.invocation import Invocation
 
 __all__ = ["HANDLERS", "Invocation"]
@@ -21,7 +21,7 @@ HANDLERS: dict[str | None, Callable[[Invocation], Awaitable[CommandAnswered]]] =
     "skill": reports.skill,
     "subagents": control.subagents,
     "pipeline": control.pipeline,
-    "approve": control.approve,
+    "approve": approve.approve,
     "whoami": reports.whoami,
     "help": reports.show_help,
 }

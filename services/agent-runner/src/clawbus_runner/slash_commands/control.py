@@ -1,26 +1,16 @@
 """The commands that begin, end or allow work."""
 
-from typing import get_args
-
 from clawbus_common.errors import ClawbusError
-from clawbus_common.events.approval_answers import code_and_rest, verdict_in
 from clawbus_common.events.messages import Cancellation
-from clawbus_common.events.steering import CommandAnswered, Verdict
-from clawbus_common.text.i18n import tr, translatable
+from clawbus_common.events.steering import CommandAnswered
+from clawbus_common.text.i18n import tr
 from clawbus_common.text.slash_commands import COMMANDS
 from clawbus_runner.context import team
 from clawbus_runner.context.session_summary import write_summary
 from clawbus_runner.sandbox.processes import stop_all
-from clawbus_runner.slash_commands.invocation import Invocation, choose, listed
+from clawbus_runner.slash_commands.invocation import Invocation, listed
 from clawbus_runner.slash_commands.preferences import named_model
 from clawbus_runner.team import transcripts
-
-CONFIRMATIONS: dict[Verdict, str] = {
-    "once": translatable("Approved, once."),
-    "task": translatable("Approved for this task."),
-    "always": translatable("Approved from now on."),
-    "deny": translatable("Denied."),
-}
 
 
 async def new(call: Invocation) -> CommandAnswered:
@@ -83,14 +73,3 @@ async def pipeline(call: Invocation) -> CommandAnswered:
     if call.argument:
         raise ClawbusError(tr("That needs a pipeline's name, and then a task. {help}", help=text))
     return call.answer(text)
-
-
-async def approve(call: Invocation) -> CommandAnswered:
-    """Handles `/approve`: gives the owner's verdict on the question that is waiting."""
-    call.require_owner()
-    turn, (code, rest) = call.context.state.turn, code_and_rest(call.argument)
-    question = turn.question if turn else None
-    if question is None or code not in (None, question.needed.code):
-        raise ClawbusError(tr("No such request is waiting. It may have been answered, or have expired."))
-    verdict: Verdict = verdict_in(rest) or choose(rest or "once", get_args(Verdict))
-    return call.answer(tr(CONFIRMATIONS[verdict]), verdict=(question.needed.code, verdict))
