@@ -10,8 +10,11 @@ import httpx2
 from clawbus_common.config.sections.web import Fetch
 from clawbus_common.errors import ClawbusError
 from clawbus_common.runtime import images
+from clawbus_runner.web.addresses import is_loopback
 from clawbus_runner.web.download import Download, download
-from clawbus_runner.web.guard import PublicOnlyTransport, Resolver, system_resolver
+from clawbus_runner.web.guard import PublicOnlyTransport
+from clawbus_runner.web.own_servers import Dial
+from clawbus_runner.web.rules import Resolver, system_resolver
 
 ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.5"
 CONNECT_SECONDS = 8
@@ -39,11 +42,14 @@ async def fetch_page(
     for_owner: bool,
     markdown: bool = True,
     resolve: Resolver = system_resolver,
+    dial: Dial | None = None,
 ) -> Page:
-    """Fetches a URL from the public internet or, for the owner, from an allowed host. Raises `ClawbusError`."""
-    transport = PublicOnlyTransport(
-        environment, settings.allowed_hosts if for_owner else (), settings.stand_ins, resolve
-    )
+    """Fetches a URL from the public internet or, for the owner, from an allowed host or the agent's own server.
+
+    Raises `ClawbusError`.
+    """
+    allowed, dial = (settings.allowed_hosts, dial) if for_owner else ((), None)
+    transport = PublicOnlyTransport(environment, allowed, settings.stand_ins, resolve, dial)
     client = httpx2.AsyncClient(
         transport=transport,
         trust_env=False,
@@ -52,6 +58,8 @@ async def fetch_page(
     )
     try:
         request = client.build_request("GET", url if HAS_SCHEME.match(url) else f"https://{url}")
+        if not HAS_SCHEME.match(url) and is_loopback(request.url.host):
+            request = client.build_request("GET", f"http://{url}")
     except (httpx2.InvalidURL, UnicodeError) as error:
         raise ClawbusError(f"That is not a valid URL. {str(error)[:200]}") from None
     try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -11,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common.text.untrusted import untrusted
 from clawbus_runner.core import tokens
+from clawbus_runner.sandbox.workbench.client import dial
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext, ToolError
 
 if TYPE_CHECKING:
@@ -83,6 +85,7 @@ async def _fetch(arguments: FetchArguments, context: ToolContext) -> "Page":
         context.config.environment,
         for_owner=context.audience.kind == "owner",
         markdown=arguments.extract_mode != "text",
+        dial=partial(dial, context.config.home, context.agent.id),
     )
 
 
