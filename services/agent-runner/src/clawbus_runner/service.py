@@ -17,9 +17,14 @@ from clawbus_runner.models.adapter.setup import import_litellm, warm_up_chat
 from clawbus_runner.models.metered import MeteredModels
 from clawbus_runner.models.speech_rpc import serve_speech
 from clawbus_runner.money.ledger import Ledger
+from clawbus_runner.proxy.gate import Gate
+from clawbus_runner.proxy.serving import serve_proxy
+from clawbus_runner.sandbox.workbench.client import dial
+from clawbus_runner.team.task_grants import grants_of_task
 from clawbus_runner.turns.idle import IdleSignal
 from clawbus_runner.turns.performer import RealPerformer
 from clawbus_runner.turns.runner import Runner
+from clawbus_runner.turns.task_sessions import is_running
 
 # Timers count too, though they hold no worker.
 MOST_OPEN_EVENTS = 50_000
@@ -59,8 +64,16 @@ async def serve(service: Service) -> None:
         embedding = tasks.create_task(EMBED.serve(service.log, embed))
         speaking = tasks.create_task(serve_speech(service, models))
         counting = tasks.create_task(WAITING.serve(service.log, runner.waiting))
+        gate = Gate(
+            service.config,
+            lambda task: grants_of_task(service.log, task.cause),
+            lambda task: is_running(service.log, task.session_key, task.cause),
+            dial,
+        )
+        proxying = tasks.create_task(serve_proxy(gate))
         consumer = Consumer(service.log, "runners", subjects.ALL_SESSIONS, handle, at_once=MOST_OPEN_EVENTS)
         await consumer.run(service.ready.set)
         embedding.cancel()
         speaking.cancel()
         counting.cancel()
+        proxying.cancel()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.events import subjects
+from clawbus_common.events.grants import Grant
 from clawbus_common.home.command_folder import CommandFolder, commands_folder
 from clawbus_common.home.paths import Home
 from clawbus_runner.proxy.commands import note_refusal, refusal
@@ -30,8 +31,8 @@ class Gate:
     """Opens the registries to every command, and other hosts to those that have a grant."""
 
     live: LiveConfig
-    task_hosts: Callable[[Task], Awaitable[tuple[str, ...] | None]]
-    """Returns the hosts that a task has been granted for all its commands, or None once it has ended."""
+    task_grants: Callable[[Task], Awaitable[tuple[Grant, ...]]]
+    is_running: Callable[[Task], Awaitable[bool]]
     dial: Callable[[Home, str, int], Awaitable[socket.socket | None]]
     """Connects to a port on an agent's own loopback."""
     resolve: Resolver = system_resolver
@@ -52,7 +53,9 @@ class Gate:
                 if own := await self.dial(self.live.home, ticket.agent, port):
                     return Route(connected=own)
                 if not allowed:
-                    raise Unreachable("nothing listens there in the workbench, and the host's own ports are closed")
+                    raise Unreachable(
+                        "nothing listens there in the workbench, and the host's own ports are closed"
+                    )
             if not granted:
                 # No name is looked up before it is granted, since a look-up can carry data out.
                 raise self._refusal(ticket, target, private=not (allowed or may_be_public(host)))
@@ -79,8 +82,10 @@ class Gate:
                 return True
         if had and self._command(ticket).running:
             return True
-        hosts = await self.task_hosts(ticket.task)
-        return hosts is not None and (had or is_listed(target.host, target.port, hosts))
+        since = (
+            host for each in await self.task_grants(ticket.task) if not each.prefix for host in each.hosts
+        )
+        return (had or is_listed(target.host, target.port, since)) and await self.is_running(ticket.task)
 
     def _command(self, ticket: Ticket) -> CommandFolder:
         session = commands_folder(self.live.home.run, subjects.session(ticket.task.session_key))

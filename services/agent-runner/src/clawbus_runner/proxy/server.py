@@ -18,7 +18,14 @@ from clawbus_runner.web.addresses import authority, literal
 HEAD_SECONDS = 30
 RECHECK_SECONDS = 2
 _NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
-_FOR_ONE_HOP = (b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"upgrade", b"host")
+_FOR_ONE_HOP = (
+    b"connection",
+    b"keep-alive",
+    b"proxy-authorization",
+    b"proxy-connection",
+    b"upgrade",
+    b"host",
+)
 _CLOSE = (b"Connection", b"close")
 
 
@@ -47,7 +54,7 @@ async def serve_client(gate: Gate, link: Link) -> None:
             async with asyncio.timeout(HEAD_SECONDS):
                 request = await client.receive()
             if not isinstance(request, h11.Request):
-                return
+                return None
             target = _target(request)
         except (ValueError, h11.RemoteProtocolError):
             return await _fail(client, 400, "This proxy takes CONNECT host:port, or a whole http:// URL.")
@@ -67,7 +74,12 @@ def _target(request: h11.Request) -> Target:
     url = urlsplit(("https://" if tunnel else "") + request.target.decode("ascii"))
     host, port = (url.hostname or "").removesuffix("."), url.port if tunnel or url.port is not None else 80
     address = literal(host)
-    if not port or not (tunnel or url.scheme == "http") or not (address or _NAME.fullmatch(host)) or "%" in host:
+    if (
+        not port
+        or not (tunnel or url.scheme == "http")
+        or not (address or _NAME.fullmatch(host))
+        or "%" in host
+    ):
         raise ValueError(request.target)
     return Target(url.scheme, str(address or host), port)
 
@@ -78,11 +90,15 @@ async def _fail(client: Peer, status: int, text: str) -> None:
     if status == 407:
         headers.append((b"Proxy-Authenticate", b'Basic realm="Clawbus"'))
     # Of a refused tunnel, most programs show only the status line.
-    await client.send(h11.Response(status_code=status, headers=headers, reason=text.encode("ascii", "replace")))
+    await client.send(
+        h11.Response(status_code=status, headers=headers, reason=text.encode("ascii", "replace"))
+    )
     await client.send(h11.Data(body))
 
 
-async def _relay(gate: Gate, client: Peer, request: h11.Request, ticket: Ticket | None, target: Target) -> None:
+async def _relay(
+    gate: Gate, client: Peer, request: h11.Request, ticket: Ticket | None, target: Target
+) -> None:
     tunnel = request.method == b"CONNECT"
     route = await gate.route(ticket, target)
     link = await connect(target, route, gate.live.environment, tunnel=tunnel)

@@ -8,10 +8,11 @@ import resource
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import uvloop
 
@@ -23,6 +24,8 @@ from clawbus_runner.proxy.upstream import BUFFER_BYTES, Link
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 STANDBY_SECONDS = 0.5
 FLUSH_SECONDS = 600
 MOST_CONNECTIONS = 2048
@@ -32,18 +35,14 @@ async def serve_proxy(gate: Gate) -> None:
     """Serves the proxy until cancelled. It has a thread and a loop of its own, so a download holds up no turn."""
     if sys.platform != "linux":
         return
-    path, here = proxy_socket(gate.live.home), asyncio.get_running_loop()
-
-    async def task_hosts(task: Task) -> tuple[str, ...] | None:
-        async def ask() -> tuple[str, ...] | None:
-            return await gate.task_hosts(task)
-
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask(), here))
-
+    path = proxy_socket(gate.live.home)
+    gate = replace(
+        gate, task_grants=_on_this_loop(gate.task_grants), is_running=_on_this_loop(gate.is_running)
+    )
     while True:
         with suppress(OSError), _listening(path) as listener:
             loop = uvloop.new_event_loop()
-            accepting = loop.create_task(_accept(listener, replace(gate, task_hosts=task_hosts)))
+            accepting = loop.create_task(_accept(listener, gate))
             thread = threading.Thread(target=_run, args=(loop, accepting), name="proxy", daemon=True)
             thread.start()
             try:
@@ -52,6 +51,16 @@ async def serve_proxy(gate: Gate) -> None:
                 loop.call_soon_threadsafe(accepting.cancel)
                 thread.join(1)
         await asyncio.sleep(STANDBY_SECONDS)
+
+
+def _on_this_loop(function: Callable[[Task], Awaitable[T]]) -> Callable[[Task], Awaitable[T]]:
+    """Lets another thread call a function that uses the bus."""
+    loop = asyncio.get_running_loop()
+
+    async def call(task: Task) -> T:
+        return await function(task)
+
+    return lambda task: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(task), loop))
 
 
 def _run(loop: asyncio.AbstractEventLoop, accepting: "asyncio.Task[None]") -> None:

@@ -87,7 +87,11 @@ async def _through(proxy: SplitResult, target: Target, environment: Mapping[str,
     kind, usual_port = _KINDS[proxy.scheme]
     host, port = proxy.hostname or "", proxy.port or usual_port
     user, password = unquote(proxy.username or ""), unquote(proxy.password or "")
-    tls = ssl.create_default_context(cafile=environment.get("SSL_CERT_FILE")) if proxy.scheme == "https" else None
+    tls = (
+        ssl.create_default_context(cafile=environment.get("SSL_CERT_FILE"))
+        if proxy.scheme == "https"
+        else None
+    )
     if kind == ProxyType.HTTP and not tunnel:
         # Many proxies allow a tunnel only to port 443.
         login = b"Basic " + base64.b64encode(f"{user}:{password}".encode())
