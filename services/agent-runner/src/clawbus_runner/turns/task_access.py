@@ -25,6 +25,7 @@ def folders_with(context: TurnContext, approved: Iterable[Grant]) -> Folders:
     folders = replace(
         folders,
         writable=(*folders.writable, *map(Path, opened.folders), *output_folders(config, home)),
+        files=tuple(map(Path, opened.files)),
     )
     # Unconfined commands have the machine's own HOME and /tmp.
     return replace(folders, unconfined=True, home=None, tmp=None) if is_unconfined(scope) else folders
