@@ -27,12 +27,12 @@ def made(outside):
     return sorted(path.name for path in outside.iterdir())
 
 
-async def test_once_covers_one_call_task_covers_the_turn_and_always_is_config(gateway, outside):
+async def test_once_covers_one_call_task_covers_the_task_and_always_is_config(gateway, outside):
     gateway.new_agent()
     gateway.provider.play(*(Reply(calls=[touching(outside, "a")]) for _ in range(3)), "done")
     question = await gateway.ask("go", user="a")
     assert f"touch {outside}/a" in question and made(outside) == []
-    question = await gateway.ask(f"/approve {code_in(question)}", user="a")
+    question = await gateway.ask(f"/approve {code_in(question)} once", user="a")
     assert made(outside) == ["a"]
     assert await gateway.ask(f"/approve {code_in(question)} task", user="a") == "done"
 
@@ -88,8 +88,10 @@ async def test_the_code_is_needed_only_when_several_requests_wait(gateway, outsi
     assert "No such request" in (await gateway.post("/approve once")).text
 
 
-@pytest.mark.parametrize("answer", ["/approve once", "好"])
-async def test_a_sub_agents_request_needs_no_code(channel, bot, outside, answer):
+@pytest.mark.parametrize(
+    ("answer", "said"), [("/approve once", "Approved, once."), ("好", "Approved for this task.")]
+)
+async def test_a_sub_agents_request_needs_no_code(channel, bot, outside, answer, said):
     started = asyncio.Event()
 
     async def team(request):
@@ -106,7 +108,7 @@ async def test_a_sub_agents_request_needs_no_code(channel, bot, outside, answer)
     started.set()
     assert "/approve" in (await bot.texts(42, 2))[1]
     bot.say(42, answer)
-    assert sorted((await bot.texts(42, 4))[2:]) == ["Approved, once.", "echo: made it"]
+    assert sorted((await bot.texts(42, 4))[2:]) == [said, "echo: made it"]
     assert made(outside) == ["a"]
 
 

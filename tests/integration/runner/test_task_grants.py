@@ -13,7 +13,9 @@ from tests.support.harness import until
 TEAM = {
     "agents": {"list": [{"id": "main", "subagents": {"allowAgents": ["*"]}}, {"id": "coder"}]},
     "tools": {"agentToAgent": {"enabled": True}},
-    "pipelines": {"ship": {"steps": [{"agentId": "coder", "prompt": name} for name in ("one", "two", "three")]}},
+    "pipelines": {
+        "ship": {"steps": [{"agentId": "coder", "prompt": name} for name in ("one", "two", "three")]}
+    },
 }
 
 
@@ -62,16 +64,22 @@ def hiring(*tasks, then=lambda request: "all done"):
     def script(request):
         if len(request.said) > 1:
             return then(request)
-        return "NO_REPLY" if request.results else Reply(calls=[("sessions_spawn", {"task": t}) for t in tasks])
+        return (
+            "NO_REPLY" if request.results else Reply(calls=[("sessions_spawn", {"task": t}) for t in tasks])
+        )
 
     return script
 
 
-@pytest.mark.parametrize(("first", "answer"), [("read", "yes"), ("exec", "/approve"), ("exec", "/approve task")])
+@pytest.mark.parametrize(
+    ("first", "answer"), [("read", "yes"), ("exec", "/approve"), ("exec", "/approve task")]
+)
 async def test_a_fix_and_its_commit_take_one_question(gateway, shop, user, first, answer):
     file = shop / "src/cart/total.py"
     gateway.provider.play(
-        call("read", path=str(file)) if first == "read" else call("exec", command="ls", workdir=str(file.parent)),
+        call("read", path=str(file))
+        if first == "read"
+        else call("exec", command="ls", workdir=str(file.parent)),
         call("edit", path=str(file), oldText="-", newText="+"),
         call("exec", command=f"cd {shop} && git commit -qam Fix"),
         "fixed",
@@ -86,7 +94,9 @@ async def test_a_fix_and_its_commit_take_one_question(gateway, shop, user, first
 
 async def test_a_yes_keeps_the_folder_and_not_the_variable(gateway, other, user):
     gateway.provider.play(
-        call("exec", command=f"echo ${{#PATH}} > {other}/a", needs={"folders": [str(other)], "env": ["PATH"]}),
+        call(
+            "exec", command=f"echo ${{#PATH}} > {other}/a", needs={"folders": [str(other)], "env": ["PATH"]}
+        ),
         call("exec", command=f"touch {other}/b"),
         call("exec", command="true", needs={"env": ["PATH"]}),
     )
@@ -98,7 +108,9 @@ async def test_a_yes_keeps_the_folder_and_not_the_variable(gateway, other, user)
 async def test_always_saves_the_folder_for_all_and_the_network_for_the_prefix(gateway, other, user):
     gateway.new_agent()
     needs = {"folders": [str(other)], "network": True}
-    gateway.provider.play(call("exec", command="git version", needs=needs), "done", writing(other / "a"), "unasked")
+    gateway.provider.play(
+        call("exec", command="git version", needs=needs), "done", writing(other / "a"), "unasked"
+    )
     await gateway.ask("go", user=user)
     assert await gateway.ask("/approve always", user=user) == "done"
     assert await gateway.ask("next", user=user) == "unasked"
@@ -139,7 +151,10 @@ async def test_a_second_question_reaches_whoever_answered_the_first(gateway, sho
     second = await gateway.ask(f"/approve {code_in(first)} deny", user=user)
     assert "No such request" in (await gateway.post(f"/approve {code_in(first)}", user=user)).text
     assert await gateway.ask(f"/approve {code_in(second)}", user=user) == "all done"
-    assert [(folder / "a").exists() for folder in (shop, other)] == [str(shop) in second, str(other) in second]
+    assert [(folder / "a").exists() for folder in (shop, other)] == [
+        str(shop) in second,
+        str(other) in second,
+    ]
 
 
 async def test_a_pipelines_steps_share_one_question(gateway, shop, user):
@@ -219,7 +234,9 @@ async def test_full_mode_frees_the_file_tools_and_says_so(gateway, other):
     await gateway.use_tools(("write", {"path": str(other / "a"), "content": "x"}))
     request = gateway.provider.requests[-1]
     assert (other / "a").exists() and "not confined" in request.system
-    assert "unconfined" in json.dumps(request.body["tools"]) and "set needs" not in json.dumps(request.body["tools"])
+    assert "unconfined" in json.dumps(request.body["tools"]) and "set needs" not in json.dumps(
+        request.body["tools"]
+    )
 
 
 async def test_forget_erases_what_a_task_was_granted(gateway, other, user):

@@ -59,7 +59,9 @@ def test_a_file_in_a_broad_folder_is_asked_for_alone(shell, path):
     assert asks(shell, f"~/{path}").grant == Grant(files=(str(shell.outside / path),))
 
 
-@pytest.mark.parametrize("path", ["~", "~/.ssh", "/", "../.env", "../log/x", "/proc/self/environ", "a\0", "mine"])
+@pytest.mark.parametrize(
+    "path", ["~", "~/.ssh", "/", "../.env", "../log/x", "/proc/self/environ", "a\0", "mine"]
+)
 def test_no_question_where_it_is_needless_or_must_not_help(shell, path):
     assert asks(shell, path) is None
 

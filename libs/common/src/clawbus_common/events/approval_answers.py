@@ -20,7 +20,7 @@ NO = (
 BETWEEN = r"[\s,.!，。！~～\ufe0f]"
 POLITE = rf"(?:{BETWEEN}|please|thanks|thank you|请|谢谢)*"
 ANSWERS: dict[Verdict, re.Pattern[str]] = {
-    "once": re.compile(rf"{POLITE}(?:(?:{YES}){POLITE}){{1,3}}", re.IGNORECASE),
+    "yes": re.compile(rf"{POLITE}(?:(?:{YES}){POLITE}){{1,3}}", re.IGNORECASE),
     "deny": re.compile(rf"{POLITE}(?:(?:{NO}){POLITE}){{1,3}}", re.IGNORECASE),
 }
 LONGEST_ANSWER = 30

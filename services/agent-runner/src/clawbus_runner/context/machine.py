@@ -1,7 +1,7 @@
 """The prompt's lines on the machine. They name no task's grants, so they stay the same between turns."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 
@@ -13,9 +13,10 @@ from clawbus_runner.tools.tool import Scope
 MOST_LISTED = 12
 
 
-def machine_lines(scope: Scope, *, has_commands: bool) -> str:
+def machine_lines(scope: Scope, tools: Collection[str]) -> str:
     """Says what system this is, what is granted and what is limited. Only the owner's sessions are told."""
-    if scope.audience.kind != "owner":
+    has_commands = "exec" in tools
+    if scope.audience.kind != "owner" or not (has_commands or "read" in tools):
         return ""
     config, home = scope.config.current, scope.config.home
     desktop = _listed("For files that the owner wants on the desktop", output_folders(config, home))

@@ -197,14 +197,9 @@ class TurnContext:
             list(tools.values()),
             self._conversation,
             has_workspace=self.scope.audience.kind != "owner" or not self._has_lost_workspace,
-            machine=await self._machine(tools),
+            machine=machine_lines(self.scope, tools.keys()),
         )
         return inputs, skills_truncation
-
-    async def _machine(self, tools: dict[str, Tool[Any]]) -> str:
-        if tools.keys().isdisjoint(("exec", "read", "write")):
-            return ""
-        return machine_lines(self.scope, has_commands="exec" in tools)
 
     def _assemble(
         self, inputs: PromptInputs, models: Sequence[ModelSpec]

@@ -42,7 +42,6 @@ def after_verdict(state: State, turn: Turn, verdict: Verdict | Literal["expired"
     turn = replace(
         turn,
         approvals={**turn.approvals, question.needed.request: replace(question, verdict=verdict)},
-        grants=(*turn.grants, *((question.needed.grant,) if verdict in ("task", "always") else ())),
         held=(),
     )
     return replace(

@@ -50,9 +50,7 @@ class Asking:
         is_owner = self._context.scope.audience.kind == "owner"
         while True:
             task = await read_task(self._log, cause) if is_owner else TaskGrants()
-            context, permission = check(
-                (*task.grants, *self._turn.grants, *grant_for_call(self._turn, self._call_id))
-            )
+            context, permission = check((*task.grants, *grant_for_call(self._turn, self._call_id)))
             if permission is None:
                 return context
             with suppress(Conflict):
