@@ -29,6 +29,7 @@ async def test_an_edit_to_agents_md_holds_from_the_next_turn(gateway, user):
 
 @pytest.mark.parametrize("tool", ["read", "write", "edit"])
 async def test_no_path_leads_out_of_the_workspace(gateway, tmp_path, tool):
+    gateway.configure(tools={"exec": {"mode": "allowlist"}})  # So that the owner is not asked.
     outside = tmp_path / "private.txt"
     outside.write_text("private words")
     inside = gateway.workspace / f"links-{tool}"

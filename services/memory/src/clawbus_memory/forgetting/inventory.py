@@ -17,6 +17,7 @@ from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import DeliveryEvent
 from clawbus_common.events.file_calls import written_paths
 from clawbus_common.events.forgetting import Cost, SessionForgotten
+from clawbus_common.events.grants import AccessGranted, QuestionReserved
 from clawbus_common.events.messages import (
     DelegatedTask,
     InputMessage,
@@ -39,6 +40,7 @@ SUBJECTS_WITH_COPIES = (
     subjects.ALL_INBOUND,
     "control.delivery.>",
     subjects.ALL_APPROVALS,
+    subjects.ALL_GRANTS,
     subjects.ALL_TASKS,
     subjects.SHARED_WRITES,
 )
@@ -189,7 +191,7 @@ class CopyFinder:
                 return event.id in self._messages
             case SharedWriteAnnounced():
                 return event.session in self._ends
-            case ReplyReady() | ApprovalFiled() if event.session_key:
+            case ReplyReady() | ApprovalFiled() | AccessGranted() | QuestionReserved() if event.session_key:
                 subject = subjects.session(event.session_key)
                 return subject in self._ends and (
                     record.seq < self._ends[subject] or record.origin.cause in self._sessions[subject].causes

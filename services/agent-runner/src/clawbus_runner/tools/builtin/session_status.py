@@ -5,7 +5,11 @@ from datetime import datetime
 from clawbus_runner.tools.tool import Arguments, Scope, Tool, ToolContext
 
 
-async def report(_: Arguments, context: ToolContext) -> str:
+class NoArguments(Arguments):
+    pass
+
+
+async def report(_: NoArguments, context: ToolContext) -> str:
     zone, turn = context.config.current.timezone, context.state.turn
     assert turn and turn.response
     return (
@@ -22,9 +26,8 @@ def _is_minimal(scope: Scope, model: str) -> bool:
 SESSION_STATUS = Tool(
     "session_status",
     "Show the time, and this session's agent and model.",
-    Arguments,
+    NoArguments,
     report,
     side_effects=False,
     offered=_is_minimal,
-    parameters={"type": "object", "properties": {}},
 )

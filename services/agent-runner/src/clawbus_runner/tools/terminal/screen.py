@@ -18,6 +18,7 @@ UNSHOWN = re.compile(
     r"\x1b\[(?:[\d;:]*m|[<=>][\d;]*[@-~]|\?[\d;]*(?![hl])[@-~]|[\d;?]*[ -/]+[@-~])"
     r"|\x1b[\]P_^][^\x07\x1b]*(?:\x07|\x1b\\)"
 )
+CONTROL = re.compile(r"(\x1b\[[ -?]*[@-~])")
 REPEAT = re.compile(r"([^\x1b])\x1b\[(\d{1,3})b")
 UNFINISHED = re.compile(r"\x1b(\[[ -?]*|[\]P_^][^\x07\x1b]*)?\Z")
 
@@ -131,7 +132,7 @@ class Terminal:
         output = UNSHOWN.sub("", output.removesuffix(self._unfinished))
         output = REPEAT.sub(lambda repeat: repeat[1] * (int(repeat[2]) + 1), output)
         # One at a time: pyte raises for a control with too many numbers, and would drop all that follows.
-        for piece in re.split("(?=\x1b)", output):
+        for piece in CONTROL.split(output):
             with suppress(TypeError, UnboundLocalError):
                 self._stream.feed(piece)
 
