@@ -114,7 +114,7 @@ async def test_always_saves_the_folder_for_all_and_the_network_for_the_prefix(ga
     await gateway.ask("go", user=user)
     assert await gateway.ask("/approve always", user=user) == "done"
     assert await gateway.ask("next", user=user) == "unasked"
-    saved = json.loads((await gateway.run("config", "get", "agents.list", "--json")).stdout)
+    saved = (await gateway.run("config", "get", "agents.list", "--json")).json()
     assert saved[0]["tools"]["exec"]["grants"] == [
         {"folders": [str(other)]},
         {"prefix": "git version", "network": True},
@@ -219,12 +219,14 @@ async def test_a_steered_message_stays_in_the_task(channel, bot, shop):
 async def test_the_desktop_needs_no_question_and_a_guest_knows_nothing(channel, bot, other):
     channel.configure(config={"terminals": {"outputDirs": [str(other)]}})
     channel.provider.play(writing(other / "a"), call("exec", command=f"touch {other}/b"), "saved")
-    assert await channel.exchange(42, "save it") == ["saved"]
+    bot.say(42, "save it")
+    assert await bot.texts(42, 1) == ["saved"]
     assert len({request.system for request in channel.provider.requests}) == 1
     assert f"on the desktop: {other}" in channel.provider.requests[-1].system
 
     channel.provider.play(writing(other / "c"), "cannot")
-    assert await channel.exchange(43, "save it") == ["cannot"]
+    bot.say(43, "save it")
+    assert await bot.texts(43, 1) == ["cannot"]
     assert "## Machine" not in channel.provider.requests[-1].system
     assert sorted(path.name for path in other.iterdir()) == ["a", "b"]
 

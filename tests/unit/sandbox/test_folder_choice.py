@@ -4,6 +4,7 @@ import pytest
 
 from clawbus_common.events.base import Audience
 from clawbus_common.events.grants import Grant
+from clawbus_common.home.files import Folders
 from clawbus_runner.core.approvals import saved_grants
 from clawbus_runner.sandbox.confinement import readable_paths
 from clawbus_runner.sandbox.grants import as_config, combined
@@ -83,6 +84,14 @@ def test_asking_about_every_command_outlasts_a_folders_grant(shell):
     assert not shell.asks("ls", grant).shared
     shell.configure(ask="always", grants=[as_config(each) for each in saved_grants(grant, shared=True)])
     assert shell.asks("ls")
+
+
+def test_a_command_that_names_a_new_folder_in_the_home_means_the_owners(shell):
+    own = shell.root / "own"
+    (own / "scratch").mkdir(parents=True)
+    context = shell.context(folders=Folders(shell.workspace, home=own))
+    meant = [exec_permission.real_path(path, context) for path in ("~/fresh", "~/scratch", "~")]
+    assert meant == [shell.outside / "fresh", own / "scratch", own]
 
 
 def test_hosts_are_asked_for_by_name(shell):

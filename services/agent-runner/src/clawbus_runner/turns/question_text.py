@@ -12,10 +12,11 @@ def written_question(agent_id: str, permission: Permission, code: str, seconds: 
     fence = "`" * 3
     while fence in command:
         fence += "`"
+    block = f"{fence}\n{command}\n{fence}"
     asked = tr(
         "{agent} asks to run:\n{command}\nIt needs: {needs}",
         agent=agent_id,
-        command=f"{fence}\n{command}\n{fence}",
+        command=block,
         needs=describe_access(permission.grant),
     )
     places, rest = parts_of(permission.grant, shared=permission.shared)

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -100,7 +101,13 @@ def held_grants(arguments: ExecArguments, context: ToolContext) -> list[Grant]:
 
 
 def real_path(path: str, context: ToolContext) -> Path:
-    return Path(os.path.realpath(context.folders.meaning(path)))
+    """Returns the folder that a call names. In `~` and /tmp that is the owner's, unless the agent has its own."""
+    folders = context.folders
+    meant, owners = folders.meaning(path), replace(folders, home=None, tmp=None).meaning(path)
+    # An empty folder may be left from when the owner's was mounted there.
+    _, subfolders, files = next(os.walk(meant), (None, [], []))
+    is_own = subfolders or files or (os.path.lexists(meant) and not os.path.lexists(owners))
+    return Path(os.path.realpath(meant if is_own or meant in (folders.home, folders.tmp) else owners))
 
 
 def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | None:
@@ -158,7 +165,8 @@ def _outside_folders(arguments: ExecArguments, context: ToolContext, *, checked:
     own = (*folders.roots("write"), *filter(None, (folders.home, folders.tmp)))
     asked = [real_path(folder, context) for folder in (arguments.needs or Needs()).folders]
     workdir = real_path(arguments.workdir or ".", context)
-    if not any(workdir.is_relative_to(root) for root in (*asked, *folders.roots("read"))):
+    is_reached = any(workdir.is_relative_to(root) for root in (*asked, *folders.roots("read")))
+    if not is_reached and os.path.isdir(workdir):  # noqa: PTH112 - never raises
         asked.append(workdir)
     outside = [folder for folder in asked if not any(folder.is_relative_to(root) for root in own)]
 
