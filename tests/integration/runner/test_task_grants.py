@@ -8,6 +8,7 @@ import pytest
 
 from tests.fakes.git_server import git
 from tests.fakes.provider import Reply, call
+from tests.support.device import awake, paired
 from tests.support.harness import until
 
 TEAM = {
@@ -248,3 +249,23 @@ async def test_forget_erases_what_a_task_was_granted(gateway, other, user):
     key = (await gateway.events("access.granted"))[-1].session_key
     assert (await gateway.run("forget", key, "--yes")).code == 0
     assert all(record.event.session_key != key for record in await gateway.records("control.grants.>"))
+
+
+async def test_the_terminal_chat_gets_a_sub_agents_question(gateway, other):
+    gateway.new_agent()
+    gateway.provider.script = by_task(go=hiring("work"), work=steps(writing(other / "a"), "written"))
+    assert str(other) in (await gateway.run("chat", "-m", "go")).out
+    assert (await gateway.run("chat", "-m", "/approve")).out.strip() == "all done"
+    assert (other / "a").exists()
+
+
+async def test_a_device_is_asked_for_a_folder_and_never_to_lift_confinement(gateway, other):
+    lifting = call("exec", command=f"touch {other}/b", needs={"unconfined": True})
+    gateway.provider.script = by_task(go=hiring("work"), work=steps(writing(other / "a"), lifting, "written"))
+    async with awake(gateway, *paired(gateway)) as device:
+        await device.send_text("go")
+        assert "Say yes or no" in " ".join(await device.hears_until("/approve"))
+        await device.send_text("好的")
+        await device.hears_until("all done")
+    assert [path.name for path in other.iterdir()] == ["a"]
+    assert any("no chat in which to ask" in request for request in gateway.provider.requests)

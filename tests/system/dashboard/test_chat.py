@@ -76,6 +76,24 @@ async def test_an_approval_is_answered_with_a_button_after_a_reload_too(
     assert (tmp_path / "made").exists() == runs
 
 
+async def test_a_sub_agents_approval_is_answered_here_too(gateway, page, tmp_path):
+    def team(request):
+        if request.text == "work":
+            return "written" if request.results else call("write", path=f"{tmp_path}/new/made", content="x")
+        if request.text == "go":
+            return "NO_REPLY" if request.results else call("sessions_spawn", task="work")
+        return "over"
+
+    gateway.provider.script = team
+    await say(page, "go")
+    await expect(page.locator(".approval.open")).to_contain_text(f"{tmp_path}/new/made")
+    await page.reload()
+    await page.get_by_role("button", name="Allow for this task").click()
+    await expect(page.locator(".reply").last).to_contain_text("over")
+    await expect(page.get_by_role("button", name="Stop")).to_be_hidden()
+    assert (tmp_path / "new/made").exists()
+
+
 async def test_a_file_reaches_the_model_and_a_bad_one_is_named(gateway, page):
     files = {"菜单.txt": "红烧肉".encode(), "nothing.txt": b""}
     await page.locator("input[type=file]").set_input_files(
