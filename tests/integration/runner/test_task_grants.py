@@ -116,7 +116,7 @@ async def test_always_saves_the_folder_for_all_and_the_network_for_the_prefix(ga
     assert await gateway.ask("/approve always", user=user) == "done"
     assert await gateway.ask("next", user=user) == "unasked"
     saved = (await gateway.run("config", "get", "agents.list", "--json")).json()
-    assert saved[0]["tools"]["exec"]["grants"] == [
+    assert saved[-1]["tools"]["exec"]["grants"] == [
         {"folders": [str(other)]},
         {"prefix": "git version", "network": True},
     ]
@@ -248,7 +248,7 @@ async def test_forget_erases_what_a_task_was_granted(gateway, other, user):
     await gateway.ask("yes", user=user)
     key = (await gateway.events("access.granted"))[-1].session_key
     assert (await gateway.run("forget", key, "--yes")).code == 0
-    assert all(record.event.session_key != key for record in await gateway.records("control.grants.>"))
+    assert not [record for record in await gateway.records("control.grants.>") if key in repr(record.event)]
 
 
 async def test_the_terminal_chat_gets_a_sub_agents_question(gateway, other):
