@@ -35,6 +35,7 @@ def patch(data, body):
         (b"a\nb", [("b", "b\n")], b"a\nb\n"),
         (b"a\nb\n", [("b\n", "b")], b"a\nb"),
         (b"a\nb\n", [("a\nb\n", "")], b""),
+        ("a  \nb\nit’s\n".encode(), [("a\nb\nit's", "a\nB\nit's")], "a  \nB\nit’s\n".encode()),
         ("say “hi”  \nend “x”\n".encode(), [('"hi"\nend', "bye\nend")], "say bye\nend “x”\n".encode()),
         ("# 中文\nx = 1\n".encode("gbk"), [("x = 1", "x = 2")], "# 中文\nx = 2\n".encode("gbk")),
     ],

@@ -60,9 +60,8 @@ def _spans(file: TextFile, replacement: Replacement) -> list[Span]:
     if not spans and replacement.old.strip():
         # Spaces at the end of the quote's last line may stand before more text, so they count.
         loose = [*map(loosely, old[:-1]), loosely(old[-1] + ".")[:-1]]
-        spans = list(
-            _matches([*map(loosely, file.lines)], loose, new, overlapping=not replacement.everywhere)
-        )
+        found = _matches([*map(loosely, file.lines)], loose, new, overlapping=not replacement.everywhere)
+        spans = [_changed_part(span, old, file) for span in found]
     if not spans:
         raise ToolError(
             f"Nothing was changed: {replacement.name} was not found in {file.path}. {file.advice(old)}"
@@ -74,6 +73,16 @@ def _spans(file: TextFile, replacement: Replacement) -> list[Span]:
             "or set replaceAll."
         )
     return spans
+
+
+def _changed_part(span: Span, old: list[str], file: TextFile) -> Span:
+    """Leaves out the lines that were quoted only to mark the place, so that they keep the file's spelling."""
+    new, start, end = lines_of(span.new), span.start, span.end
+    while old[1:] and new[1:] and old[0] == new[0]:
+        old, new, start = old[1:], new[1:], (start[0] + 1, 0)
+    while old[1:] and new[1:] and old[-1] == new[-1]:
+        old, new, end = old[:-1], new[:-1], (end[0] - 1, len(file.lines[end[0] - 1]))
+    return Span(start, end, "\n".join(new))
 
 
 def _matches(lines: list[str], old: list[str], new: str, *, overlapping: bool) -> Iterator[Span]:

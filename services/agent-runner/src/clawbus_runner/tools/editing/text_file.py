@@ -58,6 +58,8 @@ class TextFile:
 
     def advice(self, wanted: Sequence[str]) -> str:
         """Tells a model that misquoted some lines what the file has in their likeliest place."""
+        if not self.lines[1:]:
+            return "The file is empty."
         wanted = [line[:LONGEST_QUOTED_LINE] for line in wanted[:MOST_QUOTED_LINES]]
         lines = [line[:LONGEST_QUOTED_LINE] for line in self.lines[:-1][:MOST_SEARCHED_LINES]]
         longest = max(wanted, key=lambda line: len(line.strip()))
