@@ -24,6 +24,7 @@ def test_new_files_in_tmp_and_home_are_the_agents_own(folders, tmp_path):
         f"{tmp_path}/host/key": "tmp/key",
         f"{tmp_path}/host/new/plot.png": "tmp/new/plot.png",
         "~/script.sh": "home/script.sh",
+        "$HOME/other.sh": "home/other.sh",
         "~/.config/tool/login": "home/.config/tool/login",
     }
     for path, place in places.items():

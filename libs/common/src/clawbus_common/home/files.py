@@ -73,6 +73,8 @@ class Folders:
         """Returns the host's absolute path for a path as the agent writes it, with symlinks left as they are."""
         if "\0" in path:
             raise FileRefused("A path cannot hold a NUL character.")
+        if path.partition("/")[0] in ("$HOME", "${HOME}"):
+            path = f"~/{path.partition('/')[2]}"
         # Unlike pathlib's, these never raise.
         meant = Path(os.path.normpath(self.workspace / os.path.expanduser(path)))  # noqa: PTH111
         for mount in self.mounts:
@@ -174,7 +176,7 @@ class Folders:
         try:
             if writing and any(root == mount.folder for mount in self.mounts):
                 durable.make_folder(root)
-            elif writing and root in (self.home, self.tmp):
+            elif root in (self.home, self.tmp):
                 durable.make_folder(root, 0o700)
             folder = os.open(root, DIRECTORY) if root == self.workspace else _open_real_folder(root)
             try:
