@@ -3,11 +3,12 @@
 from datetime import tzinfo
 
 from clawbus.output import one_line
-from clawbus_common.events import forks, history, imports, session, steering, work
+from clawbus_common.events import exits, files, forks, history, imports, session, steering, work
 from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.events.codec import Event, Record
 from clawbus_common.events.messages import (
     Aside,
+    CommandExit,
     DelegatedTask,
     MessageAccepted,
     WorkReport,
@@ -23,6 +24,8 @@ PLUMBING = (
     session.ReplyForwarded,
     session.ToolRequested,
     session.ToolStarted,
+    exits.ExitAwaited,
+    files.FilesRequested,
     steering.CommandRequested,
     steering.TimerSet,
     work.PostRequested,
@@ -47,6 +50,8 @@ def speaker(message: MessageAccepted) -> str:
     """Names who or what a message came from."""
     if isinstance(message, WorkReport | DelegatedTask):
         return tr("Agent {id}", id=message.sender.id)
+    if isinstance(message, CommandExit):
+        return "Clawbus"
     if occasion := as_input(message).options.occasion:
         return {"job": tr("Schedule"), "heartbeat": tr("Heartbeat"), "hook": tr("Hook")}[occasion.kind]
     if isinstance(message, Aside):
@@ -62,6 +67,8 @@ def _summary(event: Event) -> str:
             )
         case MessageReceived() | ReplyReady() | steering.CommandAnswered():
             return event.text
+        case files.FilesCollected():
+            return " ".join([*(file.name for file in event.files), *event.handed_over, *event.unsent])
         case session.TurnStarted():
             return tr("{event_id}, in a fresh conversation", event_id=event.id) if event.fresh else event.id
         case forks.SessionForked():

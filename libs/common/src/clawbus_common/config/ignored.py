@@ -6,8 +6,8 @@ from clawbus_common.config.source import Key
 
 _AGENT = "agentDir cwd identity sandbox"
 _EXEC = (
-    "host node safeBins safeBinProfiles safeBinTrustedDirs pathPrepend backgroundMs cleanupMs notifyOnExit "
-    "notifyOnExitEmptySuccess approvalRunningNoticeMs applyPatch strictInlineEval"
+    "host node safeBins safeBinProfiles safeBinTrustedDirs pathPrepend backgroundMs cleanupMs "
+    "approvalRunningNoticeMs applyPatch strictInlineEval"
 )
 _STREAMING = "chunkMode preview progress block"
 _SEARCH = "fallback extraPaths store sync cache chunking experimental"

@@ -10,6 +10,8 @@ from clawbus_common.events.base import Address, Frozen, Sender, Usage
 
 LONGEST_TEXT = 1_000_000
 AGENT_CHANNEL = "agent"
+TERMINAL_CHANNEL = "cli"
+TASK_CHANNEL = "task"
 
 
 class Occasion(Frozen):
@@ -52,6 +54,8 @@ class TurnOptions(Frozen):
     earlier: tuple[Exchange, ...] | None = None
     """The conversation that the message goes on from. When unset, that is the session's own."""
     remarks: Remarks = "all"
+    wants_results: bool = False
+    """If the answer names no file, the caller gets those that the work has plainly made."""
 
 
 class Attachment(Frozen):
@@ -125,6 +129,16 @@ class SentFile(Frozen):
     name: str
     blob: str
     """Owned by the session that sent it."""
+    path: str | None = None
+    """Where it lies on the gateway's machine."""
+
+
+class BackgroundCommand(Frozen):
+    """A shell command that goes on after its tool call."""
+
+    id: str
+    session_key: str
+    """The session that started it."""
 
 
 class ReplyReady(Frozen):
@@ -143,6 +157,10 @@ class ReplyReady(Frozen):
     approval: str | None = None
     """When set, `text` is a question, and `/approve` with this code answers it."""
     file: SentFile | None = None
+    files: tuple[SentFile, ...] = ()
+    """The files that an answer names. A chat's channel gets each as the `file` of a reply of its own."""
+    unsent: tuple[str, ...] = ()
+    """The paragraphs of `text` that say why a named file is not among `files`."""
     borrowed: tuple[str, ...] = ()
     """The subjects of other sessions whose text this holds."""
     remarks: tuple[str, ...] = ()

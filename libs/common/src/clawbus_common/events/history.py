@@ -13,6 +13,8 @@ class NoteAdded(Frozen):
     kind: Literal["skill", "recall", "flush", "pipeline", "files", "speech"]
     text: str
     images: tuple[Image, ...] = ()
+    saved: tuple[str, ...] = ()
+    """The paths at which the attachments that it tells of were saved."""
     notice: str | None = None
     """For the user, before the turn's answer: what could not be read."""
     borrowed: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from clawbus_common.events.base import Address, Frozen, Sender
-from clawbus_common.events.channel import Attachment, TurnOptions
+from clawbus_common.events.channel import Attachment, BackgroundCommand, TurnOptions
 from clawbus_common.events.forks import Original
 
 QueueMode = Literal["steer", "followup", "collect", "interrupt"]
@@ -75,6 +75,10 @@ class WorkReport(MessageAccepted):
     kind: Literal["report"] = "report"
     work: str
     failed: bool
+    files: tuple[str, ...] = ()
+    """The files that came with it, by the paths at which this session opens them."""
+    commands: tuple[BackgroundCommand, ...] = ()
+    """What the work left running. Their ends wake this session, since the other has nobody to answer any more."""
 
 
 class InputMessage(MessageAccepted):
@@ -116,6 +120,8 @@ class DelegatedTask(InputMessage):
     delegation: Delegation
     parent: str | None = None
     """The key of the session that this one is a sub-agent of. A colleague has none."""
+    files: tuple[str, ...] = ()
+    """The files that came with it, by the paths at which this session opens them."""
 
 
 class ScheduledTask(InputMessage):
@@ -135,7 +141,18 @@ class RerunMessage(InputMessage):
     original: Original
 
 
-AnyInput = UserMessage | Cancellation | DelegatedTask | ScheduledTask | RerunMessage
+class CommandExit(InputMessage):
+    """Says that a background command has ended. It is the result of `exit.awaited`, and waits for an idle session."""
+
+    kind: Literal["exit"] = "exit"
+    request: str
+    asked_at: datetime
+    """The time of the message that led to the command."""
+    on_behalf_of: str | None = None
+    """The person who wrote that message in a chat, as `<channel>:<id>`."""
+
+
+AnyInput = UserMessage | Cancellation | DelegatedTask | ScheduledTask | RerunMessage | CommandExit
 AnyMessage = AnyInput | Aside | WorkReport
 AgentMessage = DelegatedTask | WorkReport | Cancellation
 """What one session posts to another."""

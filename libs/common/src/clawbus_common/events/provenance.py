@@ -43,7 +43,9 @@ def stand_in_for(event: Event) -> Event:
         case TaskFinished():
             return event.model_copy(update={"receipt": REDACTED, "files": ()})
         case ReplyReady():
-            return event.model_copy(update={"text": REDACTED, "remarks": (), "file": None})
+            return event.model_copy(
+                update={"text": REDACTED, "remarks": (), "file": None, "files": (), "unsent": ()}
+            )
     return event.model_copy(update={"text": REDACTED})
 
 

@@ -7,7 +7,7 @@ Its result names that id as `request`. Code compares ids, and never takes them a
 from typing import Any, Literal
 
 from clawbus_common.events.base import Frozen, Usage
-from clawbus_common.events.channel import ReplyReady
+from clawbus_common.events.channel import BackgroundCommand, ReplyReady
 
 Json = dict[str, Any]
 PromptSize = Literal["full", "brief"]
@@ -203,6 +203,8 @@ class ToolFinished(Frozen):
     began: tuple[tuple[str, str], ...] = ()
     """Work that goes on after the call: its id, and a line about it that outlives compaction."""
     ended: tuple[str, ...] = ()
+    watched: tuple[str, ...] = ()
+    """The background commands among `began` whose ends are to wake the agent."""
     borrowed: tuple[str, ...] = ()
     """The subjects of other sessions whose text this holds. Erasing one of them erases this text too."""
     reports: str | None = None
@@ -237,6 +239,10 @@ class TurnEnded(Frozen):
     """The caller takes one answer, and gets it from the turn that follows the delegated work."""
     set_aside: bool = False
     """The turn leaves the prompt, since it would break every later one too."""
+    handed_over: tuple[str, ...] = ()
+    """For a report: its files, by the paths at which the other session opens them."""
+    commands: tuple[BackgroundCommand, ...] = ()
+    """For a report: the background commands whose ends the other session is to wait for."""
 
 
 class ReplyForwarded(Frozen):

@@ -1,6 +1,6 @@
 """The events, grouped as code matches on them."""
 
-from clawbus_common.events import forks, history, imports, messages, session, steering, work
+from clawbus_common.events import exits, files, forks, history, imports, messages, session, steering, work
 
 Request = (
     session.TurnStarted
@@ -11,6 +11,8 @@ Request = (
     | steering.ReplyRequested
     | steering.TimerSet
     | work.PostRequested
+    | files.FilesRequested
+    | exits.ExitAwaited
 )
 """What the core decides on and a runner performs."""
 
@@ -23,12 +25,14 @@ TurnResult = (
     | session.ToolFinished
     | steering.ApprovalNeeded
     | steering.TimerFired
+    | files.FilesCollected
 )
 
 NonMessageEvent = (
     Request
     | HistoryChange
     | TurnResult
+    | exits.ExitIgnored
     | forks.SessionForked
     | imports.HistoryImported
     | session.SettingsChanged

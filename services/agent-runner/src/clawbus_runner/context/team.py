@@ -34,5 +34,8 @@ def roster(scope: Scope, tools: list[str]) -> str:
         for name in usable_pipelines(scope):
             order = order_of(config, name)
             lines.append(f"- {name} (pipeline: {order}): {config.pipelines[name].description}".rstrip(": "))
-    how = "Reach these by agentId with the tools named, never with `message`. They see only what you write to them."
+    how = (
+        "Reach these by agentId with the tools named, never with `message`. "
+        "They see only what you write to them, and the `files` that you pass."
+    )
     return "\n".join([how, *lines]) if lines else ""

@@ -14,5 +14,6 @@ turn, and `replies/` words what the person gets. These parts can be skipped unti
 
 - `compaction/`: keeps a long history within the model's context window.
 - `delegation/`: sub-agents, colleagues and pipelines.
+- `waking.py`: the ends of background commands.
 - `inherited/`: history that comes from a fork, an import or an HTTP client.
 """

@@ -10,10 +10,10 @@ from clawbus_common.events.session import Settings, ToolFinished, TurnEnded, Tur
 from clawbus_common.events.steering import CommandRequested, ReplyRequested, TurnSteered
 from clawbus_common.events.work import PostRequested
 from clawbus_common.text.i18n import translate
-from clawbus_runner.core import compaction, delegation, steering, tokens, tool_calls
+from clawbus_runner.core import compaction, delegation, steering, tokens, tool_calls, waking
 from clawbus_runner.core.model_calls import ask_model
 from clawbus_runner.core.recovery import MOST_TRIES, crash_notice
-from clawbus_runner.core.replies import remarks
+from clawbus_runner.core.replies import files, remarks
 from clawbus_runner.core.replies.final import answer, end_turn
 from clawbus_runner.core.state import State, Turn
 from clawbus_runner.core.tool_results import call_of
@@ -43,15 +43,31 @@ def decide(state: State) -> Decision | None:
     for work in state.work.values():
         if needed := delegation.next_event(state, work):
             return Decision(needed, work.caller.origin)
+    if wait := waking.next_wait(state):
+        return Decision(wait[0], wait[1].caller.origin)
     if state.turn:
         event = _continue_turn(state, state.turn)
         if isinstance(event, TurnEnded):
-            event = delegation.hold_if_unfinished(state, state.turn, event)
+            event = _complete(state, state.turn, event)
         return Decision(event, state.turn.origin) if event else None
     if ready := delegation.ready_reports(state):
         reports = tuple(work.report.message.id for work in ready if work.report)
         return Decision(TurnStarted(id=f"t{state.turns + 1}", messages=reports), ready[0].caller.origin)
-    return Decision(steering.next_turn(state), state.queue[0].origin) if state.queue else None
+    if state.queue:
+        return Decision(steering.next_turn(state), state.queue[0].origin)
+    # Last, since a person's message may be `/new`, or lead the agent to look at the command itself.
+    if exits := waking.ready_exits(state):
+        ids = tuple(each.message.id for each in exits)
+        return Decision(TurnStarted(id=f"t{state.turns + 1}", messages=ids), exits[0].origin)
+    return None
+
+
+def _complete(state: State, turn: Turn, ended: TurnEnded) -> Event | None:
+    """Holds a turn's reply back, or adds what goes with it. Its files may have to be collected first."""
+    ended = waking.with_commands(state, delegation.hold_if_unfinished(state, turn, ended))
+    return (
+        ended if turn.stopped or steering.is_overtaken(state, turn) else files.with_files(state, turn, ended)
+    )
 
 
 def _continue_turn(state: State, turn: Turn) -> Event | None:

@@ -4,12 +4,15 @@ from typing import TypeGuard, assert_never, get_args
 
 from clawbus_common.events.approval_answers import begins_with_yes
 from clawbus_common.events.codec import Event, Record
+from clawbus_common.events.exits import ExitAwaited, ExitIgnored
+from clawbus_common.events.files import FilesCollected, FilesRequested
 from clawbus_common.events.forks import SessionForked
 from clawbus_common.events.history import Compacted, FlushEnded, NoteAdded, ResultsPruned
 from clawbus_common.events.imports import HistoryImported
 from clawbus_common.events.messages import (
     Aside,
     Cancellation,
+    CommandExit,
     DelegatedTask,
     RerunMessage,
     ScheduledTask,
@@ -53,6 +56,7 @@ from clawbus_runner.core import (
     model_calls,
     steering,
     tool_calls,
+    waking,
     withdrawing,
 )
 from clawbus_runner.core.copying import replace
@@ -92,14 +96,20 @@ def evolve(state: State, record: Record) -> State:
             asides = (*state.asides, Accepted(record.seq, record.time, event, record.origin))
             seen = (*state.seen_asides, event.id)[-REMEMBERED_IDS:]
             return replace(state, asides=asides[-REMEMBERED_ASIDES:], seen_asides=seen)
+        case CommandExit():
+            ended = Accepted(record.seq, record.time, event, record.origin)
+            return waking.after_exit(_settle(state, event.request), ended)
+        case ExitIgnored():
+            return waking.after_ignoring(state, event.request)
         case WorkReport():
+            state = waking.after_report(state, event)
             return delegation.after_report(state, Accepted(record.seq, record.time, event, record.origin))
         case SessionForked():
             return forks.after_fork(state, event)
         case HistoryImported():
             return imports.after_import(state, event, record.origin.audience)
         case TurnStarted():
-            return _start_turn(replace(state, last_start=record.seq), event)
+            return _start_turn(waking.before_turn(replace(state, last_start=record.seq), event), event)
         case TurnSteered():
             return _take_messages(state, event.messages)
         case SettingsChanged():
@@ -110,8 +120,10 @@ def evolve(state: State, record: Record) -> State:
             turn = _turn(state)
             turn = replace(turn, requests=turn.requests + 1, response=None, results=(), approvals={})
             return replace(state, turn=turn, sent=unpack(event.pieces, state.sent))
-        case ToolRequested() | TimerSet():
+        case ToolRequested() | TimerSet() | FilesRequested() | ExitAwaited():
             return state
+        case FilesCollected():
+            return replace(_settle(state, event.request), turn=replace(_turn(state), collected=event))
         case ToolStarted() | RequestRetried():
             return _note_attempt(state, event)
         case ContextLoaded():
@@ -126,6 +138,7 @@ def evolve(state: State, record: Record) -> State:
             assert isinstance(request, ModelRequested)
             return model_calls.after_model(_settle(state, event.request), _turn(state), request, event)
         case ToolFinished():
+            state = waking.after_tool(state, _turn(state), event)
             return tool_calls.after_tool(_settle(state, event.request), _turn(state), event)
         case ApprovalNeeded():
             return approvals.after_need(_settle(state, event.request), _turn(state), event)
@@ -148,6 +161,7 @@ def evolve(state: State, record: Record) -> State:
             (command,) = (queued for queued in state.queue if queued.message.id == event.message)
             return replace(state, command=command, queue=tuple(w for w in state.queue if w is not command))
         case CommandAnswered():
+            state = waking.after_command(state, event)
             return steering.after_command(_settle(state, event.request), event)
         case RequestAbandoned():
             return _abandon(state, event)
@@ -189,8 +203,9 @@ def _start_turn(state: State, event: TurnStarted) -> State:
         return _resume(state, reported)
     audience = next(queued.origin.audience for queued in state.queue if queued.message.id in event.messages)
     closed = state.history if event.fresh and state.audience == audience else ()
-    # When the config gives a chat to another audience, what was said to the former one stays behind.
-    if event.fresh or state.audience not in (None, audience):
+    if state.audience not in (None, audience):
+        state = _for_another_audience(state)
+    elif event.fresh:
         state = steering.reset(state)
     state = client.adopt(state, event.messages[0])
     turn = Turn(state.turns + 1, state.now, event.messages[0], (), closed=closed)
@@ -202,12 +217,25 @@ def _start_turn(state: State, event: TurnStarted) -> State:
     return state
 
 
+def _for_another_audience(state: State) -> State:
+    """When the config gives a chat to another audience, what was said and begun for the former one stays behind."""
+    return replace(steering.reset(state), children={}, ongoing={})
+
+
 def _resume(state: State, reported: list[Work]) -> State:
     """Starts a turn for the results of delegated work, whose answer goes to whoever asked for that work."""
     caller, reports = reported[0].caller, tuple(work.report for work in reported if work.report)
     if caller.origin.audience != state.audience:
-        state = replace(steering.reset(state), audience=caller.origin.audience)
-    turn = Turn(state.turns + 1, state.now, reported[0].task, (caller,), reports, unsaid=reported[0].unsaid)
+        state = replace(_for_another_audience(state), audience=caller.origin.audience)
+    turn = Turn(
+        state.turns + 1,
+        state.now,
+        reported[0].task,
+        (caller,),
+        reports,
+        unsaid=reported[0].unsaid,
+        named=reported[0].named,
+    )
     said = (history.entry_for(report.seq, turn.number, report.message) for report in reports)
     return replace(
         delegation.consume(state, reported), turns=turn.number, turn=turn, history=(*state.history, *said)
@@ -272,7 +300,7 @@ def _end_turn(state: State, turn: Turn, event: TurnEnded) -> State:
     elif cause := _why_unfinished(state, turn, event):
         asked = {turn.task, *(queued.message.id for queued in turn.messages)}
         entries = withdrawing.marked(entries, asked, cause)
-    state = delegation.after_turn(state, turn, event)
+    state = waking.after_turn(delegation.after_turn(state, turn, event), event)
     return replace(
         state,
         turn=None,

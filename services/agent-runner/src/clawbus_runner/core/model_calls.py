@@ -6,7 +6,7 @@ from clawbus_runner.core import compaction, delegation, history
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.fallback import is_over_budget, next_attempt, why_none_answered
 from clawbus_runner.core.prompt import build_prompt, request_for
-from clawbus_runner.core.replies import remarks
+from clawbus_runner.core.replies import files, remarks
 from clawbus_runner.core.replies.final import end_turn, is_blank
 from clawbus_runner.core.state import State, Turn
 
@@ -52,7 +52,7 @@ def after_model(
         turn = replace(turn, compacting=replace(compacting, flush_steps=compacting.flush_steps + 1))
     else:
         turn = replace(turn, steps=turn.steps + 1, compacting=replace(compacting, flushed=False))
-        turn = remarks.after_response(turn, event)
+        turn = files.after_response(remarks.after_response(turn, event), event)
     said = () if is_blank(event) else (history.entry_for(state.head, turn.number, event),)
     cooling = tuple(ref for ref in turn.cooling if ref != event.model)
     turn = replace(turn, failures=(), response=event, cooling=cooling)

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from clawbus_common.events.exits import ExitAwaited
 from clawbus_common.events.session import TurnEnded
 from clawbus_common.events.steering import ReplyRequested, TimerSet
 from clawbus_common.events.work import PostRequested
@@ -17,8 +18,10 @@ def recovery_action(pending: Pending, delivery: int) -> RecoveryAction:
     """Says what to do with an open request on its `delivery`th delivery."""
     if pending.started_on is not None:
         return "outcome_unknown" if delivery > pending.started_on else "leave"
-    # A reply is never given up on, since it is how the user learns of a failure. A timer always comes back.
-    if delivery == 1 or isinstance(pending.request, TurnEnded | ReplyRequested | PostRequested | TimerSet):
+    # A reply is never given up on, since it is how the user learns of a failure. A wait always comes back.
+    if delivery == 1 or isinstance(
+        pending.request, TurnEnded | ReplyRequested | PostRequested | TimerSet | ExitAwaited
+    ):
         return "perform"
     if pending.tries >= MOST_TRIES:
         return "abandon"

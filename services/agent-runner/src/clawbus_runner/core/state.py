@@ -7,15 +7,16 @@ from functools import cached_property
 from typing import Generic, Literal, TypeVar
 
 from clawbus_common.events.base import Audience, Origin, Usage
-from clawbus_common.events.channel import Failure, ReplyReady
+from clawbus_common.events.channel import BackgroundCommand, Failure, ReplyReady
+from clawbus_common.events.files import FilesCollected, FilesRequested
 from clawbus_common.events.forks import Rerun
-from clawbus_common.events.grants import Grant
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.messages import (
     AgentMessage,
     AnyInput,
     AnyMessage,
     Aside,
+    CommandExit,
     MessageAccepted,
     WorkReport,
 )
@@ -70,16 +71,16 @@ class HistoryEntry:
         return hash_of(self.event)
 
 
-M = TypeVar("M", bound=MessageAccepted)
+M_co = TypeVar("M_co", bound=MessageAccepted, covariant=True)
 
 
 @dataclass(frozen=True)
-class Accepted(Generic[M]):
+class Accepted(Generic[M_co]):
     """A message, with where, when and why it entered the session."""
 
     seq: int
     time: datetime
-    message: M
+    message: M_co
     origin: Origin
 
 
@@ -102,7 +103,7 @@ class Pending:
         """Whether the running turn waits for it. It is dropped if that turn ends first."""
         if isinstance(self.request, TimerSet):
             return self.request.purpose == "approval"
-        return isinstance(self.request, TurnStarted | ModelRequested | ToolRequested)
+        return isinstance(self.request, TurnStarted | ModelRequested | ToolRequested | FilesRequested)
 
 
 @dataclass(frozen=True)
@@ -153,10 +154,24 @@ class Work:
     """The tool call that began it has waited long enough for its report."""
     unsaid: tuple[str, ...] = ()
     """Remarks of the task's earlier turns, for a caller who takes one answer."""
+    named: tuple[str, ...] = ()
+    """The files that those turns named."""
 
     @property
     def id(self) -> str:
         return self.began.message.id
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A background command whose end is to wake the agent. See `waking.py`."""
+
+    command: BackgroundCommand
+    task: str
+    """The `Turn.task` of the turn that it was started for."""
+    caller: Queued
+    """Whose sender hears what the agent makes of its end."""
+    exit: Accepted[CommandExit] | None = None
 
 
 @dataclass(frozen=True)
@@ -166,7 +181,10 @@ class PipelineRun:
     step: int = 0
     runs: int = 0
     draft: str = ""
+    files: tuple[str, ...] = ()
+    """The files that belong to the draft."""
     objections: str = ""
+    objection_files: tuple[str, ...] = ()
     returns: tuple[int, ...] = ()
     """The reviews that have sent the work back, once for each time."""
     failure: str | None = None
@@ -203,7 +221,6 @@ class Turn:
     """The approvals that those calls asked for, by call id."""
     held: tuple[str, ...] = ()
     """Calls that need the owner too, and wait for the open question to be answered."""
-    grants: tuple[Grant, ...] = ()
     repeats: Mapping[str, int] = field(default_factory=dict)
     """How often each call has had the same result, since the last new one."""
     interrupted_steps: int = 0
@@ -214,6 +231,9 @@ class Turn:
     """Those among them that a schedule's silence takes back."""
     said: tuple[str, ...] = ()
     """The remarks that have been sent, and what the `message` tool has sent."""
+    named: tuple[str, ...] = ()
+    """The paths in the model's `MEDIA:` lines, which are sent as the turn ends."""
+    collected: FilesCollected | None = None
     may_end_blank: bool = False
     """The last step gave the person their answer."""
     compacting: Compacting = Compacting()
@@ -272,6 +292,10 @@ class State:
     """Delegated work, by its id."""
     children: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """The latest sub-agents' sessions and labels, by the id of their work."""
+    watches: Mapping[str, Watch] = field(default_factory=dict)
+    """Background commands, by the id of the request that waits for each."""
+    wakes: Mapping[str, int] = field(default_factory=dict)
+    """How many turns the ends of commands have started, for each of the latest causes."""
     turns: int = 0
     resets: int = 0
     turn: Turn | None = None

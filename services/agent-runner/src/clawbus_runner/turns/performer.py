@@ -11,10 +11,13 @@ from clawbus_common.events import subjects
 from clawbus_common.events.base import Origin
 from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady
 from clawbus_common.events.codec import Event
+from clawbus_common.events.exits import ExitAwaited
+from clawbus_common.events.files import FilesCollected, FilesRequested
 from clawbus_common.events.forks import RERUN_CHANNEL
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.messages import (
     AgentMessage,
+    CommandExit,
     DelegatedTask,
     InputMessage,
     MessageAccepted,
@@ -27,6 +30,7 @@ from clawbus_common.events.session import (
     ModelRequested,
     ModelResponded,
     ReplyForwarded,
+    ToolFinished,
     ToolRequested,
     TurnEnded,
     TurnStarted,
@@ -40,6 +44,7 @@ from clawbus_common.events.steering import (
 )
 from clawbus_common.events.work import PostRequested
 from clawbus_common.history.sent_requests import with_images
+from clawbus_common.runtime.reply_files import as_delivered
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
@@ -48,18 +53,22 @@ from clawbus_runner.context.attachments.reading import read_attachments
 from clawbus_runner.context.recall import recall
 from clawbus_runner.context.session_summary import write_summary
 from clawbus_runner.context.turn_context import Resources, TurnContext
-from clawbus_runner.core.delegation import messages, pipelines
+from clawbus_runner.core.delegation import messages
 from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.state import Pending, State, Turn
 from clawbus_runner.core.tool_results import finished
 from clawbus_runner.models.metered import ModelCall
+from clawbus_runner.sandbox.processes import end_task_daemons
 from clawbus_runner.skills.catalog import instructions
 from clawbus_runner.slash_commands import HANDLERS, Invocation
-from clawbus_runner.team.hops import HopLimitReached, count_hop
+from clawbus_runner.team.hops import count_hop
 from clawbus_runner.tools.tool import Scope
+from clawbus_runner.turns.exits import exit_of, with_watches
+from clawbus_runner.turns.reply_files import ReplyFiles
 from clawbus_runner.turns.reruns import recorded_context, recorded_message, recorded_result
 from clawbus_runner.turns.runner import Claim
 from clawbus_runner.turns.streaming import StepProgress
+from clawbus_runner.turns.task_access import folders_of
 from clawbus_runner.turns.tool_calls import ToolCallRun
 
 
@@ -75,6 +84,8 @@ class RealPerformer:
                     await self._alert_if_history_dropped(state)
                 if not (isinstance(request, TurnEnded) and request.held):
                     await self._forward(state, pending, request.reply)
+                if isinstance(request, TurnEnded) and request.reply.session_key:
+                    await end_task_daemons(self._service.config.home, request.reply.session_key)
                 return [ReplyForwarded(request=request.id)]
             case PostRequested():
                 await self._post(
@@ -85,6 +96,14 @@ class RealPerformer:
                 if (left := (request.due - datetime.now(UTC)).total_seconds()) > 0:
                     raise NotYet(left)
                 return [TimerFired(request=request.id)]
+            case ExitAwaited():
+                return [exit_of(self._service.config, state, request)]
+            case FilesRequested():
+                assert state.turn
+                try:
+                    return [await (await self._files(state, state.turn)).collect(request)]
+                except ClawbusError as error:
+                    return [FilesCollected(request=request.id, unsent=(str(error),))]
             case CommandRequested():
                 return [await self._answer_command(state, request)]
             case TurnStarted() if state.turn and isinstance(state.turn.message, RerunMessage):
@@ -103,7 +122,8 @@ class RealPerformer:
                     context = self._context(state, state.turn.message, state.turn.origin)
                 except ClawbusError as error:
                     return [finished(state, request.id, "error", f"Error: {error}")]
-                return [await ToolCallRun(self._service, context, state.turn, request.id).run(claim)]
+                result = await ToolCallRun(self._service, context, state.turn, request.id).run(claim)
+                return [with_watches(result, context.scope) if isinstance(result, ToolFinished) else result]
             case _:
                 assert_never(request)
 
@@ -113,10 +133,20 @@ class RealPerformer:
         if isinstance(pending.request, TurnEnded):
             await self._leave_summary(state, pending.origin, reply)
         if reply.to.channel == AGENT_CHANNEL:
-            await self._post(messages.report_in(reply, state.last_message), pending.origin)
+            ended = (
+                pending.request
+                if isinstance(pending.request, TurnEnded)
+                else TurnEnded(id=reply.id, reply=reply)
+            )
+            await self._post(messages.report_in(ended, state.last_message), pending.origin)
             return
         with self._service.tracer.span("forward reply", pending.origin.trace) as span:
-            await self._service.log.send_reply(reply, within(span, pending.origin), since=pending.seq)
+            for each in as_delivered(reply, self._service.config.current.language):
+                await self._service.log.send_reply(each, within(span, pending.origin), since=pending.seq)
+
+    async def _files(self, state: State, turn: Turn) -> ReplyFiles:
+        context = self._context(state, turn.message, turn.origin)
+        return ReplyFiles(context, turn, await folders_of(context, turn))
 
     async def _leave_summary(self, state: State, origin: Origin, reply: ReplyReady) -> None:
         """Writes a summary to memory once a sub-agent has done its task, or the turn has compacted the history."""
@@ -150,11 +180,11 @@ class RealPerformer:
         if isinstance(message, DelegatedTask) and state.turn and state.turn.message.pipeline:
             try:
                 await count_hop(self._service.log, self._service.config.current, origin, message)
-            except HopLimitReached as error:
+                return await (await self._files(state, state.turn)).for_step(message)
+            except ClawbusError as error:
                 return messages.report(
                     message.id, message.reply_to.chat, message.session_key, str(error), failed=True
                 )
-            return pipelines.as_sent(state.turn, message)
         return message
 
     async def _post(self, message: AgentMessage, origin: Origin) -> None:
@@ -222,7 +252,7 @@ class RealPerformer:
             return [ContextLoaded(request=turn.id, problem=str(error))]
 
     async def _notes(self, context: TurnContext, turn: Turn, spoken: list[str]) -> list[NoteAdded]:
-        if turn.message.pipeline or turn.reports:
+        if turn.message.pipeline or turn.reports or isinstance(turn.message, CommandExit):
             return []
         # Recall reaches into past conversations, and strangers choose a hook's words.
         if context.occasion and context.occasion.kind != "job":

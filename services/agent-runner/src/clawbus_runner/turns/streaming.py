@@ -7,7 +7,8 @@ from clawbus_common.events.messages import delegation_of
 from clawbus_common.events.session import ModelRequested, ModelResponded
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import tr
-from clawbus_common.text.silence import safe_to_show, worth_saying
+from clawbus_common.text.media_lines import without_media
+from clawbus_common.text.silence import safe_to_show
 from clawbus_runner.core import delegation, history
 from clawbus_runner.core.fallback import PAUSES_SECONDS
 from clawbus_runner.core.replies import remarks
@@ -34,9 +35,9 @@ class StepProgress:
             await self._tell_of_wait()
 
     async def add_text(self, piece: str) -> None:
-        """Publishes new text, but holds back what may turn out to be a marker of silence."""
+        """Publishes new text, but holds back what may turn out to be a marker of silence or a `MEDIA:` line."""
         self._written += piece
-        safe = safe_to_show(self._written)
+        safe = safe_to_show(without_media(self._written))
         if len(safe) > len(self._shown) and safe.startswith(self._shown):
             new, self._shown = safe[len(self._shown) :], safe
             await self._publish(kind="text", text=new)
@@ -49,7 +50,7 @@ class StepProgress:
             await self._publish(kind="remark", text=redacted(remark))
         elif (
             remarks.wanted_by(self._turn.message) == "substance"
-            and (text := worth_saying(response.text).strip())
+            and (text := remarks.words_in(response).strip())
             and not remark
         ):
             await self._publish(kind="note", text=redacted(text), key=response.request, done=True)

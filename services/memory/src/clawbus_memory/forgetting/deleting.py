@@ -24,6 +24,7 @@ MANY_MESSAGES = 400
 """From this many on, a restart holds up other chats less than erasing each would."""
 MOST_HELD_OF_A_TURN = 64
 MESSAGES_PER_BLOB = 2
+LONG_WAITS = (b'"timer.set"', b'"exit.awaited"')
 
 Events = Mapping[str, Collection[int]]
 """Sequences, by subject."""
@@ -89,9 +90,9 @@ class Deleter:
         return consumed
 
     async def _timers(self, subject: str, after: int) -> set[int]:
-        """Returns a session's timers. Of a closed session, runners hold only these and its last turn."""
+        """Returns a session's timers and waits. Of a closed session, runners hold only these and its last turn."""
         stored = self._log.read_stored(subject, after=after)
-        return {each.seq async for each in stored if b'"timer.set"' in each.data}
+        return {each.seq async for each in stored if any(kind in each.data for kind in LONG_WAITS)}
 
     async def _drop(self, stream: str, should_delete: MessageFilter) -> None:
         if not (found := await self._find(stream, should_delete)):

@@ -19,7 +19,7 @@ from clawbus_common.events.forgetting import (
 from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.schedules import JobAdded, JobRemoved
 from clawbus_common.events.session import ReplyForwarded
-from clawbus_memory.forgetting import files
+from clawbus_memory.forgetting import files, handovers
 from clawbus_memory.forgetting.erasing import ORIGIN
 from clawbus_memory.forgetting.inventory import CopyFinder, InventoryCache
 from clawbus_memory.forgetting.jobs import JobHistory
@@ -61,6 +61,7 @@ async def make_plan(
         await asyncio.to_thread(files.delete_commands, config.home, subject)
         await asyncio.to_thread(files.delete_summaries, config, subject, session)
         await asyncio.to_thread(files.delete_inbox, config, subject, session)
+        await asyncio.to_thread(handovers.delete_copies, config, subject, session)
 
     events = {subject: session.seqs for subject, session in sessions.items()} | copies.events
     plan = ForgetPlanned(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from pathlib import PurePath
 
 from fastapi import APIRouter, WebSocket
 
@@ -91,5 +92,7 @@ class DeviceSockets:
 
 async def _save(service: Service, file: FileToSave) -> FileSaved:
     data = await service.log.blobs.get(file.blob)
-    path = await asyncio.to_thread(output_dirs.save, service.config, None, file.name, data)
+    name = PurePath(file.name)
+    folder = await asyncio.to_thread(output_dirs.choose, service.config, None) / name.parent
+    path = await asyncio.to_thread(output_dirs.save, service.config, str(folder), name.name, data)
     return FileSaved(name=path.name, folder=str(path.parent), is_desktop=output_dirs.is_desktop(path.parent))

@@ -9,9 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clawbus_bridge.tasks import output_dirs, output_files, receipts
+from clawbus_bridge.tasks import output_dirs, receipts
 from clawbus_bridge.tasks.calls import OWNER
 from clawbus_common.access import session_keys
+from clawbus_common.bus.blobs import MissingBlob
 from clawbus_common.bus.consumer import Delivery
 from clawbus_common.bus.log import Conflict
 from clawbus_common.config.live import LiveConfig
@@ -22,11 +23,12 @@ from clawbus_common.events.base import Address
 from clawbus_common.events.channel import ReplyReady, SentFile
 from clawbus_common.events.codec import Record
 from clawbus_common.events.tasks import TaskFinished, TaskStarted
+from clawbus_common.history import task_results
+from clawbus_common.history.task_results import MOST_FILES, SessionActivity
 from clawbus_common.runtime.request_reply import ask
 from clawbus_common.runtime.service import Service
 from clawbus_common.text.i18n import in_language, tr
 
-MOST_FILES = 200
 LARGEST_FILE = 200_000_000
 MOST_FILES_ON_TELEGRAM = 10
 MOST_BYTES_ON_TELEGRAM = 50_000_000
@@ -66,9 +68,14 @@ async def carry_out(service: Service, record: Record, task: TaskStarted) -> None
     if reply.failure or not reply.session_key:
         outcome, receipt = DeliveredFiles(), receipts.failure(task.language, reply.text)
     else:
-        activity = await output_files.activity_for(log, reply.session_key, record)
+        activity = await task_results.activity_for(log, reply.session_key, record.origin.cause, record.seq)
+        named = []
+        for file in reply.files:
+            # It is missing once the task has been forgotten.
+            with suppress(MissingBlob):
+                named.append((file, await log.blobs.get(file.blob)))
         with in_language(task.language):
-            outcome = await asyncio.to_thread(_save, service.config, task, reply.text, activity)
+            outcome = await asyncio.to_thread(_save, service.config, task, reply, named, activity)
         limit = service.config.current.terminals.tasks.receipt_bytes
         receipt = receipts.success(task, reply.text, outcome.saved, outcome.problems, limit)
     # A task that was forgotten meanwhile must leave no new text behind.
@@ -87,14 +94,26 @@ async def carry_out(service: Service, record: Record, task: TaskStarted) -> None
 
 
 def _save(
-    config: LiveConfig, task: TaskStarted, answer: str, activity: list[output_files.SessionActivity]
+    config: LiveConfig,
+    task: TaskStarted,
+    reply: ReplyReady,
+    named: list[tuple[SentFile, bytes]],
+    activity: list[SessionActivity],
 ) -> DeliveredFiles:
-    """Saves the files that a task made, or its answer as Markdown if it made none."""
-    outcome, made = DeliveredFiles(), output_files.files_made(config, activity)
-    if not made and answer.strip():
+    """Saves the files that a task named, or else those that it plainly made, or else its answer as Markdown."""
+    outcome, made = DeliveredFiles(problems=list(reply.unsent)), task_results.plain_results(config, activity)
+    sent = {str(product.path) for product in made if product.sent}
+    for file, data in named:
+        outcome.take(config, task.folder, Path(file.name), data, sent=file.path in sent)
+    if reply.files or reply.unsent:
+        made = [
+            product for product in made if str(product.path) in sent - {file.path for file in reply.files}
+        ]
+    elif not made and (answer := reply.text).strip():
         name = receipts.title(answer, task.message.text).replace("/", " ")
         outcome.take(config, task.folder, Path(f"{name}.md"), f"{answer.strip()}\n".encode(), sent=False)
-    for count, (product, target) in enumerate(zip(made, output_files.relative_paths(made), strict=True)):
+    targets = map(Path, task_results.relative_names([product.inside for product in made]))
+    for count, (product, target) in enumerate(zip(made, targets, strict=True)):
         try:
             if count >= MOST_FILES:
                 raise ClawbusError(

@@ -16,7 +16,7 @@ from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Origin, Sender
-from clawbus_common.events.channel import LONGEST_TEXT, MessageReceived, TurnOptions
+from clawbus_common.events.channel import LONGEST_TEXT, TASK_CHANNEL, MessageReceived, TurnOptions
 from clawbus_common.events.codec import Record
 from clawbus_common.events.tasks import TaskFinished, TaskListed, TaskStarted
 from clawbus_common.home.disk import DiskFull
@@ -113,7 +113,7 @@ class TaskHandlers:
         )
         message = MessageReceived(
             id=task_id,
-            address=Address(channel="task", chat=task_id),
+            address=Address(channel=TASK_CHANNEL, chat=task_id),
             sender=Sender(id=caller.sender),
             text=arguments.user_input,
             agent_id=caller.agent_id or self._service.config.current.terminals.tasks.agent_id,

@@ -53,6 +53,7 @@ async def read_attachments(blobs: Blobs, context: TurnContext, turn: Turn) -> li
                     kind=kind,
                     text="\n\n".join(reading.text for reading in readings),
                     images=tuple(reading.image for reading in readings if reading.image),
+                    saved=tuple(reader.saved),
                     notice="\n".join(dict.fromkeys(r.notice for r in readings if r.notice)) or None,
                 )
             )
@@ -69,6 +70,7 @@ class AttachmentReader:
         self._subject = subjects.session(context.scope.session_key)
         self._share = min(MOST_CHARACTERS, context.settings.models[0].context_window // 4) // max(files, 1)
         self._pictures = 0
+        self.saved: list[str] = []
 
     async def read(self, attachment: Attachment) -> ReadResult:
         if not attachment.blob:
@@ -88,7 +90,9 @@ class AttachmentReader:
             return _failed(attachment, str(error), path)
 
     async def _save(self, name: str, data: bytes) -> str:
-        return await asyncio.to_thread(save, self._context.folders, inbox_of(self._subject), name, data)
+        path = await asyncio.to_thread(save, self._context.folders, inbox_of(self._subject), name, data)
+        self.saved.append(path)
+        return path
 
     async def _read_picture(self, path: str, data: bytes) -> ReadResult:
         self._pictures += 1

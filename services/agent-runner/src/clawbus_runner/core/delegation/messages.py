@@ -6,7 +6,7 @@ from typing import Any
 from clawbus_common.access import session_keys
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Sender
-from clawbus_common.events.channel import AGENT_CHANNEL, ReplyReady, TurnOptions
+from clawbus_common.events.channel import AGENT_CHANNEL, TurnOptions
 from clawbus_common.events.messages import (
     Cancellation,
     DelegatedTask,
@@ -16,10 +16,25 @@ from clawbus_common.events.messages import (
     WorkReport,
     delegation_of,
 )
+from clawbus_common.events.session import TurnEnded
 from clawbus_runner.core import tokens
 from clawbus_runner.core.state import Turn, Work
 
 LONGEST_REPORT = 8000
+FILES_HEADING = "[Clawbus] These files came with it, at paths that you can open:"
+
+
+def file_list(paths: Sequence[str]) -> str:
+    """Returns the paragraph at the end of a task or a report that names its files."""
+    return "".join((f"\n\n{FILES_HEADING}", *(f"\n- {path}" for path in paths))) if paths else ""
+
+
+def with_files(task: DelegatedTask, paths: Sequence[str], *, wants_results: bool = True) -> DelegatedTask:
+    """Returns a task that names these files of its recipient's, and asks for files back."""
+    options = task.options.model_copy(update={"wants_results": wants_results})
+    return task.model_copy(
+        update={"text": task.text + file_list(paths), "files": tuple(paths), "options": options}
+    )
 
 
 def work_id(turn: Turn, request: str) -> str:
@@ -85,8 +100,9 @@ def report(
     )
 
 
-def report_in(reply: ReplyReady, asked: InputMessage | None) -> WorkReport:
+def report_in(ended: TurnEnded, asked: InputMessage | None) -> WorkReport:
     """Turns a reply to another session into its report. A pipeline passes its work on uncut."""
+    reply = ended.reply
     whole = isinstance(asked, DelegatedTask) and bool(asked.delegation.pipelines)
     made = report(
         reply.to.account,
@@ -96,7 +112,13 @@ def report_in(reply: ReplyReady, asked: InputMessage | None) -> WorkReport:
         failed=bool(reply.failure),
         whole=whole,
     )
-    return made.model_copy(update={"borrowed": (*made.borrowed, *reply.borrowed)})
+    details = {
+        "text": made.text + file_list(ended.handed_over),
+        "files": ended.handed_over,
+        "commands": ended.commands,
+        "borrowed": (*made.borrowed, *reply.borrowed),
+    }
+    return made.model_copy(update=details)
 
 
 def cancellation(work: Work) -> Cancellation:

@@ -1,8 +1,10 @@
 """Runs a pipeline: a turn in which code, and no model, decides which agent works next."""
 
 import re
+from collections.abc import Sequence
 from datetime import timedelta
 
+from clawbus_common.access.handovers import received_name
 from clawbus_common.access.session_keys import key_for
 from clawbus_common.events.history import NoteAdded
 from clawbus_common.events.messages import DelegatedTask, Pipeline, WorkReport
@@ -33,9 +35,10 @@ def continue_pipeline(
         return end_turn(turn, progress.failure, "limit")
     if progress.step < len(plan.steps):
         return _next_step(state, turn, plan)
+    result = progress.draft + messages.file_list(progress.files)
     note = NoteAdded(
         kind="pipeline",
-        text=f"[Clawbus] The pipeline {plan.name} answered that:\n\n{progress.draft}",
+        text=f"[Clawbus] The pipeline {plan.name} answered that:\n\n{result}",
         borrowed=progress.sources,
     )
     last = state.history[-1].event
@@ -51,6 +54,8 @@ def _next_step(state: State, turn: Turn, plan: Pipeline) -> WorkBegan | StepFini
     step = plan.steps[progress.step]
     message = turn.messages[0].message
     task = argument_of(argument_of(message.text)) if message.command == "pipeline" else message.text
+    if isinstance(message, DelegatedTask):
+        task = task.removesuffix(messages.file_list(message.files))
     attached = (note.text for note in history.attachment_notes(state.history, turn.number))
     parts = [step.prompt, f"## The task\n\n{task}", *attached]
     if progress.draft:
@@ -70,11 +75,20 @@ def _next_step(state: State, turn: Turn, plan: Pipeline) -> WorkBegan | StepFini
     )
 
 
-def as_sent(turn: Turn, task: DelegatedTask) -> DelegatedTask:
-    """Asks a review to put its remarks last, since its verdict has to stand first."""
+def files_for_step(state: State, turn: Turn) -> tuple[str, ...]:
+    """Returns the files that the next step gets: the task's, the draft's and the reviewer's."""
+    message, progress = turn.messages[0].message, turn.progress
+    given = message.files if isinstance(message, DelegatedTask) else ()
+    attached = (path for note in history.attachment_notes(state.history, turn.number) for path in note.saved)
+    return tuple(dict.fromkeys((*given, *attached, *progress.files, *progress.objection_files)))
+
+
+def as_sent(turn: Turn, task: DelegatedTask, paths: Sequence[str]) -> DelegatedTask:
+    """Names a step's files, and asks a review to put its remarks last, since its verdict has to stand first."""
     plan, step = turn.message.pipeline, turn.progress.step
     if not plan or step >= len(plan.steps) or plan.steps[step].most_returns is None:
-        return task
+        return messages.with_files(task, paths)
+    task = messages.with_files(task, paths, wants_results=False)
     return task.model_copy(update={"options": task.options.model_copy(update={"remarks": "after"})})
 
 
@@ -90,17 +104,25 @@ def after_step(state: State, turn: Turn, event: StepFinished) -> State:
 
 
 def _advance(plan: Pipeline, progress: PipelineRun, report: WorkReport, language: str) -> PipelineRun:
-    index, step, text = progress.step, plan.steps[progress.step], report.text
-    progress = replace(progress, runs=progress.runs + 1, objections="")
+    index, step = progress.step, plan.steps[progress.step]
+    text = report.text.removesuffix(messages.file_list(report.files))
+    progress = replace(progress, runs=progress.runs + 1, objections="", objection_files=())
     if report.failed:
         reason = text
     elif step.most_returns is None:
-        return replace(progress, step=index + 1, draft=text)
+        latest = {received_name(path): path for path in (*progress.files, *report.files)}
+        return replace(progress, step=index + 1, draft=text, files=tuple(latest.values()))
     elif APPROVAL.match(text):
         return replace(progress, step=index + 1)
     elif progress.returns.count(index) < step.most_returns:
         author = max(earlier for earlier in range(index) if plan.steps[earlier].most_returns is None)
-        return replace(progress, step=author, objections=text, returns=(*progress.returns, index))
+        return replace(
+            progress,
+            step=author,
+            objections=text,
+            objection_files=report.files,
+            returns=(*progress.returns, index),
+        )
     else:
         reason = translate(
             language,

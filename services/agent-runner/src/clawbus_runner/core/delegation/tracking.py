@@ -86,7 +86,7 @@ def hold_if_unfinished(state: State, turn: Turn, ended: TurnEnded) -> TurnEnded:
     reply = ended.reply
     if not of_task(state, turn.task) or reply.failure not in (None, "model", "budget"):
         return ended
-    is_silent = turn.response is not None and not said_in(turn.response)
+    is_silent = turn.response is not None and not (said_in(turn.response) or turn.named)
     return ended.model_copy(
         update={"held": turn.message.queue_mode is None or is_silent or bool(reply.failure)}
     )
@@ -100,7 +100,8 @@ def after_turn(state: State, turn: Turn, ended: TurnEnded) -> State:
     if turn.stopped or (ended.reply.failure and not ended.held):
         return cancel(state, works)
     caller, unsaid = caller_of(turn), remarks.held_over(turn, ended.reply) if ended.held else ()
-    going_on = {work.id: replace(work, caller=caller, unsaid=unsaid) for work in works}
+    named = turn.named if ended.held else ()
+    going_on = {work.id: replace(work, caller=caller, unsaid=unsaid, named=named) for work in works}
     return replace(state, work={**state.work, **going_on})
 
 

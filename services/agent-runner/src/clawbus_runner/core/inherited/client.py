@@ -11,9 +11,10 @@ from itertools import groupby
 from clawbus_common.events.channel import Exchange, TurnOptions
 from clawbus_common.events.messages import AnyInput, Aside, InputMessage, MessageAccepted
 from clawbus_common.events.session import ModelResponded
-from clawbus_common.text.silence import worth_saying
+from clawbus_common.text.media_lines import split_media
 from clawbus_runner.core import history, withdrawing
 from clawbus_runner.core.history import History
+from clawbus_runner.core.replies.remarks import words_in
 from clawbus_runner.core.state import HistoryEntry, HistoryEvent, State
 
 SEQS_PER_TURN = 2**20
@@ -33,12 +34,12 @@ class _Known:
         has_answer = any(entry.spoken and isinstance(entry.event, ModelResponded) for entry in self.entries)
         if not (has_answer or exchange.answer.strip()):
             return True
-        answers = [
-            worth_saying(e.text).strip()
-            for entry in self.entries
-            if isinstance(e := entry.event, ModelResponded)
-        ]
+        responses = [e for entry in self.entries if isinstance(e := entry.event, ModelResponded)]
+        answers = [words_in(response).strip() for response in responses]
         own, told = next(filter(None, reversed(answers)), ""), exchange.answer.strip()
+        # What became of the files that it named follows the model's text.
+        if any(split_media(response.text).paths for response in responses):
+            return own in told
         # A reply may have a notice, remarks or a streamed draft in paragraphs before the model's last text.
         return told == own or bool(own and told.endswith(f"\n\n{own}"))
 

@@ -10,6 +10,7 @@ from clawbus_common.events.channel import Remarks, ReplyReady
 from clawbus_common.events.messages import InputMessage, delegation_of
 from clawbus_common.events.session import ModelResponded, ToolCall, ToolFinished
 from clawbus_common.events.steering import ReplyRequested
+from clawbus_common.text.media_lines import split_media
 from clawbus_common.text.silence import worth_saying
 from clawbus_runner.core.copying import replace
 from clawbus_runner.core.replies.narration import is_narration, is_short, outlasts_the_work
@@ -21,6 +22,11 @@ SENDING_TOOL = "message"
 CLOSING_TOOLS = frozenset({*WRITERS, SENDING_TOOL})
 LONGEST_SIGN_OFF = 100
 """Characters beside a marker of silence, as in "HEARTBEAT_OK All is well."."""
+
+
+def words_in(response: ModelResponded) -> str:
+    """Returns what a response says to the person: its text without `MEDIA:` lines and markers of silence."""
+    return worth_saying(split_media(response.text).text)
 
 
 def wanted_by(message: InputMessage) -> Remarks:
@@ -39,7 +45,7 @@ def remark_in(turn: Turn, response: ModelResponded) -> str:
     """Returns what the person is to get of a step that calls tools, if anything."""
     if not response.calls:
         return ""
-    text, wanted = worth_saying(response.text).strip(), wanted_by(turn.message)
+    text, wanted = words_in(response).strip(), wanted_by(turn.message)
     if not text or wanted == "none" or (wanted != "all" and is_narration(text)):
         return ""
     # A pipeline publishes what its steps answer.
@@ -157,9 +163,13 @@ def has_said_it_all(turn: Turn, step: ModelResponded, results: Iterable[ToolFini
     """Whether the person has had their answer in this step, so that the model may have nothing to add."""
     if not all(result.name in CLOSING_TOOLS and result.outcome == "ok" for result in results):
         return False
-    text = worth_saying(step.text).strip()
+    text = words_in(step).strip()
     has_written = text in (*turn.said, *turn.unsaid) and not is_narration(text)
-    return has_written or any(_sent_by(call, turn) is not None for call in step.calls)
+    return (
+        has_written
+        or bool(split_media(step.text).paths)
+        or any(_sent_by(call, turn) is not None for call in step.calls)
+    )
 
 
 def joined(paragraphs: Iterable[str]) -> str:

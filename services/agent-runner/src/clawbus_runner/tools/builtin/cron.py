@@ -19,7 +19,7 @@ from clawbus_common.contracts.schedules import (
 )
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address
-from clawbus_common.events.messages import ScheduledTask
+from clawbus_common.events.messages import CommandExit, ScheduledTask
 from clawbus_common.events.schedules import Creator, JobSession
 from clawbus_runner.tools.builtin.device_message import device_chat
 from clawbus_runner.tools.builtin.message import check_recipient
@@ -82,7 +82,7 @@ def _creator(context: ToolContext) -> Creator:
     message, chat, sender = context.state.turn.message, _chat(context), None
     if context.delegation:
         sender = f"{chat.channel}:{chat.chat}" if chat and not chat.group else None
-    elif isinstance(message, ScheduledTask):
+    elif isinstance(message, ScheduledTask | CommandExit):
         sender = message.on_behalf_of
     elif chat:
         sender = f"{chat.channel}:{message.sender.id}"

@@ -1,5 +1,7 @@
 """`sessions_spawn`, `sessions_send` and `pipeline`. Each only describes work; the core posts it."""
 
+import asyncio
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from pydantic import AliasChoices, Field
@@ -7,14 +9,18 @@ from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common.access import session_keys
 from clawbus_common.access.team_rules import why_not_spawn
+from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.messages import DelegatedTask
 from clawbus_common.events.work import WorkBegan
 from clawbus_runner.core.delegation import messages
 from clawbus_runner.core.state import Turn
 from clawbus_runner.team.hops import count_hop
+from clawbus_runner.tools.builtin.folder_permission import folder_permission
 from clawbus_runner.tools.builtin.sessions import why_not_see
-from clawbus_runner.tools.tool import Arguments, Output, Scope, Tool, ToolContext, ToolError
+from clawbus_runner.tools.outgoing import check_may_read
+from clawbus_runner.tools.tool import Arguments, Output, Permission, Scope, Tool, ToolContext, ToolError
+from clawbus_runner.workspace.handover import Limits, OutgoingFile, hand_over, read_outgoing
 
 WAIT_SECONDS = 120
 LABEL_LENGTH = 60
@@ -31,7 +37,13 @@ def _can_go_deeper(scope: Scope) -> bool:
 
 
 async def _begin(
-    context: ToolContext, task: DelegatedTask, label: str, *, run: float | None = None, wait: float = 0
+    context: ToolContext,
+    task: DelegatedTask,
+    label: str,
+    paths: Sequence[str],
+    *,
+    run: float | None = None,
+    wait: float = 0,
 ) -> Output:
     """Checks a task against the limits, and returns it as work for the core to post."""
     limits = context.config.current.subagents(context.agent)
@@ -40,11 +52,15 @@ async def _begin(
         raise ToolError(
             f"{running} are already at work (subagents.maxChildrenPerAgent). Wait for their results first."
         )
+    files = await asyncio.to_thread(_read_files, paths, context)
     await count_hop(context.log, context.config.current, context.origin, task)
+    theirs = await asyncio.to_thread(
+        hand_over, context.config, files, context.session_key, task.session_key, context.audience
+    )
     now, seconds = datetime.now(UTC), limits.run_seconds(run)
     began = WorkBegan(
         request=context.call_id,
-        message=task,
+        message=messages.with_files(task, theirs),
         label=" ".join(label.split())[:LABEL_LENGTH],
         deadline=now + timedelta(seconds=seconds),
         wait_until=now + timedelta(seconds=min(wait, seconds)) if wait > 0 else None,
@@ -52,9 +68,29 @@ async def _begin(
     return Output(began.label, delegated=began)
 
 
+def _read_files(paths: Sequence[str], context: ToolContext) -> list[OutgoingFile]:
+    """Reads all of a task's files or none, since the task would be done wrong without one."""
+    files: list[OutgoingFile] = []
+    for path in paths:
+        try:
+            for file in read_outgoing(context.folders, path, files, Limits()):
+                check_may_read(context.state, _turn(context), file)
+                files.append(file)
+        except ClawbusError as error:
+            raise ToolError(f"Nothing was sent. {path} cannot travel: {error}.") from None
+    return files
+
+
+def _permission(
+    arguments: "SpawnArguments | SendArguments | PipelineArguments", context: ToolContext
+) -> Permission | None:
+    return folder_permission("hand over", arguments.files, context, writing=False)
+
+
 class SpawnArguments(Arguments):
     task: str = Field(min_length=1, description="Complete in itself")
     agent_id: str | None = None
+    files: list[str] = Field(default_factory=list, description="Paths it needs")
     label: str | None = None
     model: str | None = None
     run_timeout_seconds: float | None = None
@@ -75,7 +111,9 @@ async def spawn(arguments: SpawnArguments, context: ToolContext) -> Output:
     models = [arguments.model] if arguments.model else _models_for(target, context)
     key = session_keys.key_for(target, f"subagent:{messages.work_id(turn, context.call_id)}")
     task = messages.task_message(turn, context.call_id, "subagent", key, arguments.task, models)
-    return await _begin(context, task, arguments.label or arguments.task, run=arguments.run_timeout_seconds)
+    return await _begin(
+        context, task, arguments.label or arguments.task, arguments.files, run=arguments.run_timeout_seconds
+    )
 
 
 def _models_for(target: str, context: ToolContext) -> list[str]:
@@ -95,6 +133,7 @@ class SendArguments(Arguments):
     message: str = Field(min_length=1)
     agent_id: str | None = None
     session_key: str | None = None
+    files: list[str] = Field(default_factory=list)
     timeout_seconds: float = Field(default=WAIT_SECONDS, description="0: don't wait")
     label: SkipJsonSchema[str | None] = None
 
@@ -111,7 +150,7 @@ async def send(arguments: SendArguments, context: ToolContext) -> Output:
     if last.origin.audience != context.audience if last else key != _lasting_session(agent_id, context):
         raise ToolError(f"There is no session {key} that you can write to.")
     task = messages.task_message(_turn(context), context.call_id, "colleague", key, arguments.message)
-    return await _begin(context, task, arguments.message, wait=arguments.timeout_seconds)
+    return await _begin(context, task, arguments.message, arguments.files, wait=arguments.timeout_seconds)
 
 
 def _addressee(arguments: SendArguments, context: ToolContext) -> str:
@@ -135,6 +174,7 @@ def _lasting_session(agent_id: str, scope: Scope) -> str:
 class PipelineArguments(Arguments):
     name: str
     task: str = Field(min_length=1, validation_alias=AliasChoices("task", "input"))
+    files: list[str] = Field(default_factory=list)
 
 
 async def run_pipeline(arguments: PipelineArguments, context: ToolContext) -> Output:
@@ -149,7 +189,7 @@ async def run_pipeline(arguments: PipelineArguments, context: ToolContext) -> Ou
             raise ToolError(refusal)
     key = session_keys.key_for(context.agent.id, f"subagent:{messages.work_id(turn, context.call_id)}")
     task = messages.task_message(turn, context.call_id, "subagent", key, arguments.task, pipeline=plan)
-    return await _begin(context, task, f"pipeline {name}")
+    return await _begin(context, task, f"pipeline {name}", arguments.files)
 
 
 SPAWN = Tool(
@@ -159,6 +199,7 @@ SPAWN = Tool(
     spawn,
     side_effects=False,
     available=_can_go_deeper,
+    permission=_permission,
 )
 SEND = Tool(
     "sessions_send",
@@ -167,6 +208,7 @@ SEND = Tool(
     send,
     side_effects=False,
     available=lambda scope: len(scope.config.current.agents.all) > 1,
+    permission=_permission,
 )
 PIPELINE = Tool(
     "pipeline",
@@ -175,4 +217,5 @@ PIPELINE = Tool(
     run_pipeline,
     side_effects=False,
     available=lambda scope: bool(scope.config.current.pipelines) and _can_go_deeper(scope),
+    permission=_permission,
 )
