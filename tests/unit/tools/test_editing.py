@@ -53,6 +53,7 @@ def test_replace_all_changes_every_occurrence():
     [
         (CODE, [("class A", "class C"), ("return 1", "")], r"edits\[1\] occurs 2 times in f, at lines 3, 7"),
         (CODE, [("class B:\n  def run(self):", "")], r"starts at line 5:\nclass B:\n    def run\(self\):"),
+        pytest.param(b"a" * 100_001, [("a", "b")], "over 100000 times", id="too many"),
         (b"}\n}\n}\n", [("}\n}", "")], "occurs 2 times"),
         ("# 中文\nx\n".encode("gbk"), [("x", "新")], "not UTF-8, so only ASCII"),
         ("x\n".encode("utf-16"), [("x", "y")], "not UTF-8 text"),

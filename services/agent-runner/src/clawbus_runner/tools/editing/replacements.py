@@ -9,6 +9,8 @@ from itertools import accumulate, pairwise
 from clawbus_runner.tools.editing.text_file import BOM, TextFile, line_numbers, lines_of, loosely
 from clawbus_runner.tools.tool import ToolError
 
+MOST_OCCURRENCES = 100_000
+
 
 @dataclass(frozen=True)
 class Replacement:
@@ -48,9 +50,20 @@ def replaced(data: bytes, replacements: Sequence[Replacement], path: str) -> byt
 
 
 def _applied(file: TextFile, spans: list[Span]) -> TextFile:
-    for span in reversed(spans):
-        (first, start), (last, end) = span.start, span.end
-        file.replace(first, last + 1, lines_of(file.lines[first][:start] + span.new + file.lines[last][end:]))
+    # Spans that share a line are applied together, since one line may be a whole minified file.
+    runs: list[list[Span]] = []
+    for span in spans:
+        if runs and runs[-1][-1].end[0] == span.start[0]:
+            runs[-1].append(span)
+        else:
+            runs.append([span])
+    for run in reversed(runs):
+        pieces, column = [], 0
+        for span in run:
+            pieces += [file.lines[span.start[0]][column : span.start[1]], span.new]
+            column = span.end[1]
+        first, last = run[0].start[0], run[-1].end[0]
+        file.replace(first, last + 1, lines_of("".join(pieces) + file.lines[last][column:]))
     return file
 
 
@@ -66,6 +79,8 @@ def _spans(file: TextFile, replacement: Replacement) -> list[Span]:
         raise ToolError(
             f"Nothing was changed: {replacement.name} was not found in {file.path}. {file.advice(old)}"
         )
+    if len(spans) > MOST_OCCURRENCES:
+        raise ToolError(f"Nothing was changed: {replacement.name} occurs over {MOST_OCCURRENCES} times.")
     if spans[1:] and not replacement.everywhere:
         raise ToolError(
             f"Nothing was changed: {replacement.name} occurs {len(spans)} times in {file.path}, at "
@@ -94,6 +109,8 @@ def _matches(lines: list[str], old: list[str], new: str, *, overlapping: bool) -
         return line, offset - starts[line]
 
     found = text.find(wanted) if wanted else -1
-    while found >= 0:
+    for _ in range(MOST_OCCURRENCES + 1):
+        if found < 0:
+            return
         yield Span(position(found), position(found + len(wanted)), new)
         found = text.find(wanted, found + (1 if overlapping else len(wanted)))

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher, get_close_matches
+from heapq import nlargest
 
 from clawbus_runner.tools.tool import ToolError
 
 BOM = "\ufeff"
 LINE_ENDING = re.compile(r"(\r\n|\r|\n)")
 UNDECODED = re.compile("[\udc80-\udcff]")
+WORD = re.compile(r"\w+")
 PLAIN_MARKS = {
     **dict.fromkeys((*range(0x2010, 0x2016), 0x2212), "-"),
     **dict.fromkeys(range(0x2018, 0x201C), "'"),
@@ -16,6 +18,7 @@ PLAIN_MARKS = {
     **dict.fromkeys((0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000), " "),
 }
 MOST_SEARCHED_LINES = 20_000
+MOST_COMPARED_LINES = 50
 MOST_QUOTED_LINES = 12
 LONGEST_QUOTED_LINE = 200
 MOST_LISTED_PLACES = 10
@@ -42,8 +45,7 @@ class TextFile:
 
     def replace(self, start: int, end: int, lines: Sequence[str]) -> None:
         """Puts new lines in the place of those from `start` up to `end`. They end as the old ones did."""
-        added = set("".join(lines)) - set("".join(self.lines[start:end]))
-        if not self._is_utf8 and not "".join(added).isascii():
+        if not (self._is_utf8 or "".join(set().union(*lines).difference(*self.lines[start:end])).isascii()):
             raise ToolError(f"{self.path} is not UTF-8, so only ASCII can be put in it. Convert it first.")
         if len(lines) != end - start:
             old = self._endings[start:end] or [self._endings[start]]
@@ -63,7 +65,12 @@ class TextFile:
         wanted = [line[:LONGEST_QUOTED_LINE] for line in wanted[:MOST_QUOTED_LINES]]
         lines = [line[:LONGEST_QUOTED_LINE] for line in self.lines[:-1][:MOST_SEARCHED_LINES]]
         longest = max(wanted, key=lambda line: len(line.strip()))
-        alike = set(get_close_matches(longest.strip(), {line.strip() for line in lines}))
+        # Comparing letter by letter is slow, so only the lines with the most words in common are.
+        words, distinct = set(WORD.findall(longest)), dict.fromkeys(line.strip() for line in lines)
+        likely = nlargest(
+            MOST_COMPARED_LINES, distinct, key=lambda line: len(words & set(WORD.findall(line)))
+        )
+        alike = set(get_close_matches(longest.strip(), likely))
         starts = [max(i - wanted.index(longest), 0) for i, line in enumerate(lines) if line.strip() in alike]
         if not starts or not self._is_utf8:
             return f"{'' if self._is_utf8 else 'The file is not UTF-8. '}Read the file and quote it exactly."
@@ -85,7 +92,7 @@ def lines_of(text: str) -> list[str]:
 
 def loosely(line: str) -> str:
     """Returns a line without the differences that models overlook. Each character keeps its column."""
-    return line.translate(PLAIN_MARKS).rstrip()
+    return (line if line.isascii() else line.translate(PLAIN_MARKS)).rstrip()
 
 
 def line_numbers(indexes: Sequence[int]) -> str:
