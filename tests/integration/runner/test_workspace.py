@@ -85,7 +85,7 @@ async def test_a_symlink_in_the_place_of_a_workspace_file_loads_nothing(gateway)
     ("shared", "own", "front_matter", "offered"),
     [
         ({"allow": ["group:fs"], "deny": ["EDIT"]}, {}, "", {"read", "write"}),
-        ({"profile": "minimal"}, {"alsoAllow": ["read"]}, "", {"read"}),
+        ({"profile": "minimal"}, {"alsoAllow": ["read"]}, "", {"read", "session_status"}),
         ({"allow": ["read", "write"]}, {"allow": ["write", "edit"]}, "", {"write"}),
         ({"deny": ["write"]}, {"allow": ["group:fs"]}, "allow: [write, read, gateway]", {"read"}),
         ({"allow": ["group:fs"]}, {}, "deny:\n  - w*\n  - edit", {"read"}),

@@ -1,23 +1,18 @@
 """`message` in a turn at a voice device: speaks there, or puts a file on the desktop."""
 
-import asyncio
 from pathlib import PurePath
 
 from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common.access.device_chats import DEVICE_CHANNEL, language_at
-from clawbus_common.contracts import devices
 from clawbus_common.contracts.devices import (
     FileToSave,
 )
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address
-from clawbus_common.runtime.service import is_ready
-from clawbus_common.text.i18n import translate
+from clawbus_runner.tools import desktop
 from clawbus_runner.tools.builtin import message
 from clawbus_runner.tools.tool import Scope, Tool, ToolContext, ToolError
-
-BRIDGE_WAIT_SECONDS = 30
 
 
 def device_chat(scope: Scope) -> Address | None:
@@ -56,20 +51,10 @@ async def _save(path: str, chat: Address, context: ToolContext) -> str:
         raise ToolError("This device is not the owner's, so no file can be delivered from it.")
     log, config = context.log, context.config.current
     blob = await log.blobs.put(subjects.session(context.session_key), await message.read_media(path, context))
-    # After a restart, a runner can be at work before the bridge is.
-    for _ in range(BRIDGE_WAIT_SECONDS):
-        if await is_ready(log, "terminal-bridge"):
-            break
-        await asyncio.sleep(1)
-    saved = await devices.SAVE_FILE.call(log, FileToSave(name=PurePath(path).name, blob=blob))
+    saved = await desktop.save_file(log, FileToSave(name=PurePath(path).name, blob=blob))
     asked = context.state.turn.message.text if context.state.turn else ""
     language = language_at(config, chat.chat, asked)
-    if saved.is_desktop:
-        receipt = translate(language, "{name} is on your desktop.", name=saved.name)
-    else:
-        folder = PurePath(saved.folder).name
-        receipt = translate(language, "{name} is in the folder {folder}.", name=saved.name, folder=folder)
-    await message.queue(context, chat, receipt)
+    await message.queue(context, chat, desktop.receipt_for(saved, language))
     return f"Saved as {saved.name} in {saved.folder}. The user is told so; do not repeat it."
 
 

@@ -10,12 +10,12 @@ from pydantic.json_schema import SkipJsonSchema
 from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
-from clawbus_common.events.channel import FileKind, ReplyReady, SentFile
+from clawbus_common.events.channel import ReplyReady, SentFile
+from clawbus_common.runtime.reply_files import kind_of
 from clawbus_runner.tools.builtin.folder_permission import folder_permission
 from clawbus_runner.tools.tool import Arguments, Permission, Scope, Tool, ToolContext, ToolError
 
 LARGEST_FILE = 50_000_000
-LARGEST_PHOTO = 10_000_000
 
 
 class MessageArguments(Arguments):
@@ -89,20 +89,9 @@ async def read_media(path: str, context: ToolContext) -> bytes:
 
 async def _stored(path: str, arguments: MessageArguments, context: ToolContext) -> SentFile:
     data = await read_media(path, context)
-    kind: FileKind
-    match PurePath(path).suffix.lower():
-        case ".ogg" | ".oga" | ".opus":
-            kind = "voice"
-        case ".mp3" | ".m4a":
-            kind = "voice" if arguments.as_voice else "audio"
-        case _ if arguments.as_voice:
-            raise ToolError("A voice message must be Ogg Opus, MP3 or M4A. Convert it, or leave out asVoice.")
-        case ".jpg" | ".jpeg" | ".png" | ".webp" if len(data) <= LARGEST_PHOTO:
-            kind = "photo"
-        case ".mp4":
-            kind = "video"
-        case _:
-            kind = "document"
+    kind = kind_of(path, len(data), as_voice=arguments.as_voice)
+    if arguments.as_voice and kind != "voice":
+        raise ToolError("A voice message must be Ogg Opus, MP3 or M4A. Convert it, or leave out asVoice.")
     blob = await context.log.blobs.put(subjects.session(context.session_key), data)
     return SentFile(kind="document" if arguments.as_document else kind, name=PurePath(path).name, blob=blob)
 
