@@ -67,6 +67,11 @@ def test_no_question_where_it_is_needless_or_must_not_help(shell, path):
     assert asks(shell, path) is None
 
 
+def test_a_planted_symlink_asks_for_nothing(shell):
+    (shell.workspace / "report.txt").symlink_to(shell.outside / ".ssh/config")
+    assert asks(shell, "report.txt", writing=False) is None
+
+
 def test_a_guest_and_the_allowlist_mode_ask_for_nothing(shell):
     assert asks(shell, "~/notes.txt", audience=Audience(kind="person", id="telegram:7")) is None
     shell.configure(mode="allowlist")

@@ -45,7 +45,10 @@ def _outside(path: str, context: ToolContext, *, writing: bool) -> Iterator[Path
     try:
         context.folders.locate(path, writing=writing)
     except FileOutside as refusal:
-        yield refusal.real
+        # Anyone who can write there may have planted a symlink, so the model must name its target itself.
+        roots = (*context.folders.roots("write"), *context.folders.roots("read"))
+        if not any(map(context.folders.meaning(path).is_relative_to, roots)):
+            yield refusal.real
     except FileRefused:
         return
 
