@@ -217,6 +217,18 @@ async def test_a_steered_message_stays_in_the_task(channel, bot, shop):
     assert (await bot.texts(42, 3))[1:] == ["Approved for this task.", "both"]
 
 
+async def test_the_turn_that_a_commands_end_wakes_is_in_the_task(channel, bot, other):
+    command = f"cd {other}; until [ -e go ]; do sleep 0.05; done; echo built"
+    building = call("exec", command=command, background=True, needs={"folders": [str(other)]})
+    channel.provider.play(building, "started", writing(other / "a"), "noted")
+    bot.say(42, "build")
+    await bot.texts(42, 1)
+    bot.say(42, "/approve")
+    await bot.texts(42, 3)
+    (other / "go").touch()
+    assert (await bot.texts(42, 4))[3] == "noted" and (other / "a").exists()
+
+
 async def test_the_desktop_needs_no_question_and_a_guest_knows_nothing(channel, bot, other):
     channel.configure(config={"terminals": {"outputDirs": [str(other)]}})
     channel.provider.play(writing(other / "a"), call("exec", command=f"touch {other}/b"), "saved")

@@ -99,6 +99,13 @@ def test_a_command_that_names_a_new_folder_in_the_home_means_the_owners(shell):
     assert meant == [shell.outside / "fresh", own / "scratch", own]
 
 
+def test_nothing_can_be_added_to_a_command_that_may_run_unconfined(shell):
+    needs = {"unconfined": True}
+    grant = shell.asks("python3", needs=needs).grant
+    assert shell.asks("python3", grant, needs=needs) is None
+    assert shell.asks("python3 other.py", grant, needs=needs)
+
+
 def test_hosts_are_asked_for_by_name(shell):
     needs = {"hosts": ["https://API.example.org/v1", "pypi.org"]}
     assert shell.asks("curl x", needs=needs).grant == Grant(prefix="curl", hosts=("api.example.org",))

@@ -8,6 +8,8 @@ from clawbus_common.events.base import Frozen
 class Grant(Frozen):
     prefix: str = ""
     """The words that a command must start with. Empty means any command, and the file tools too."""
+    exact: bool = False
+    """Nothing may follow the prefix."""
     network: bool = False
     folders: tuple[str, ...] = ()
     """Absolute paths to read and write."""

@@ -28,12 +28,12 @@ def words(command: str) -> list[str] | None:
     return shlex.split(command) if _SIMPLE.fullmatch(command) else None
 
 
-def covers(prefix: str, command: str) -> bool:
+def covers(prefix: str, command: str, *, exact: bool = False) -> bool:
     """Says whether a grant's prefix covers a command. An empty one covers all."""
     if prefix.strip(" \t\n") in ("", command.strip(" \t\n")):
         return True
     start, whole = words(prefix), words(command)
-    return start is not None and whole is not None and whole[: len(start)] == start
+    return not exact and start is not None and whole is not None and whole[: len(start)] == start
 
 
 def prefix_for(command: str) -> str:

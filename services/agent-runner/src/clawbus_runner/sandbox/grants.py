@@ -38,7 +38,7 @@ def describe(grant: Grant) -> str:
     access = describe_access(grant)
     if not grant.prefix:
         line = tr("{access}, for any command", access=access)
-    elif words(grant.prefix) is None:
+    elif grant.exact or words(grant.prefix) is None:
         line = tr("{access}, for exactly this command", access=access)
     else:
         line = tr("{access}, for commands that start with `{prefix}`", access=access, prefix=grant.prefix)
@@ -122,7 +122,7 @@ def folder_problem(folder: Path, config: Config, home: Home) -> str | None:
 
 def covering(grants: Iterable[Grant], command: str) -> list[Grant]:
     """Returns the grants whose prefix covers a command."""
-    return [grant for grant in grants if covers(grant.prefix, command)]
+    return [grant for grant in grants if covers(grant.prefix, command, exact=grant.exact)]
 
 
 def combined(grants: list[Grant]) -> Grant:

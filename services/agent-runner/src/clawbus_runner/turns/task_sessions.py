@@ -48,9 +48,9 @@ class TaskSessions:
 
 
 async def is_running(log: Log, session_key: str, cause: str) -> bool:
-    """Whether a session still works on a task, or waits for work that it has delegated for it."""
+    """Whether a session still works on a task, or waits for delegated work or a background command of it."""
     journal = Journal(log, subjects.session(session_key))
     await journal.refresh()
     state = journal.state
-    origins = (*([state.turn.origin] if state.turn else ()), *(w.caller.origin for w in state.work.values()))
-    return any(origin.cause == cause for origin in origins)
+    callers = [each.caller for each in state.work.values()] + [each.caller for each in state.watches.values()]
+    return any(each.origin.cause == cause for each in (*callers, *([state.turn] if state.turn else ())))

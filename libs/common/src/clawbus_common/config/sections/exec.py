@@ -12,6 +12,8 @@ Mode = Literal["deny", "allowlist", "ask", "auto", "full"]
 class StandingGrant(Section):
     prefix: str = ""
     """The grant covers commands that start with these words. An empty prefix covers all, and the file tools."""
+    exact: bool = False
+    """The prefix is the whole command, and nothing may follow it."""
     network: bool = False
     """These commands may use the network."""
     folders: list[Trimmed] = Field(default_factory=list)

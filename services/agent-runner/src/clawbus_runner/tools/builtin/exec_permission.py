@@ -129,9 +129,9 @@ def missing_grant(arguments: ExecArguments, context: ToolContext) -> Grant | Non
     held = held_grants(arguments, context)
     if is_unconfined(context):
         return None
-    is_lifted = needs.unconfined or arguments.elevated or mode_of(context) == "full"
-    if is_lifted or readable_paths.landlock_version() is None:
-        wanted = Grant(prefix=text.strip(" \t\n"), env=tuple(needs.env), unconfined=True)
+    is_lifted = bool(needs.unconfined or arguments.elevated)
+    if is_lifted or mode_of(context) == "full" or readable_paths.landlock_version() is None:
+        wanted = Grant(prefix=text.strip(" \t\n"), exact=is_lifted, env=tuple(needs.env), unconfined=True)
     else:
         hosts = _hosts(needs, context)
         # Where there is no proxy, a host is reached only with the whole network.
