@@ -16,6 +16,7 @@ from clawbus_common.events.base import OWNER, Address, Origin
 from clawbus_common.home.files import Folders
 from clawbus_common.home.paths import Home
 from clawbus_runner.sandbox.processes import commands_of, discard, stop_all
+from clawbus_runner.sandbox.workbench import client
 from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from clawbus_runner.tools.tool import ToolContext
 from tests.support.descendants import adopting_orphans, started_here
@@ -108,6 +109,7 @@ async def shell(tmp_path):
     await stop_all(shell.home, SESSION)
     for job in commands_of(shell.home, SESSION):
         discard(job)
+    client.detach()
 
 
 def python(code):

@@ -10,13 +10,14 @@ from clawbus_runner.sandbox.confinement import readable_paths, seatbelt
 ENFORCING = """
 import os, sys
 from clawbus_runner.sandbox.confinement import landlock
+from clawbus_runner.sandbox.plan import bare_policy
 _, _, _, *rest = sys.argv
 paths = []
 while rest[0] == "-D":
     paths.append(rest[1].partition("=")[2])
     rest = rest[2:]
 if {enforces}:
-    landlock.restrict(dict(readable=paths, writable=[], network=False, landlock=landlock.version()))
+    landlock.restrict(bare_policy(paths, landlock.version()))
 os.execv(rest[0], rest)
 """
 

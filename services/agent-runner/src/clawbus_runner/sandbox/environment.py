@@ -1,6 +1,8 @@
 """The variables that a command gets."""
 
+import os
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,18 +11,20 @@ from clawbus_common.config.loading import SECRET_NAME
 from clawbus_common.events.grants import Grant
 
 _HARMLESS = re.compile(r"LANG|LANGUAGE|LC_\w+|TZ|USER|LOGNAME|(JAVA|RUSTUP)_HOME|GOROOT|PYENV_(ROOT|VERSION)")
-_ROUTES = re.compile(
-    r"(?i:(https?|all|no)_proxy|npm_config_registry)|PIP_(INDEX_URL|TRUSTED_HOST)|UV_(DEFAULT_INDEX|INDEX_URL)"
-    r"|GOPROXY|HF_ENDPOINT"
-)
 OWN_VARIABLES = ("CLAWBUS_BUS_", "CLAWBUS_GATEWAY_")
-CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|PIP_CERT")
 _UNATTENDED = {
     "TERM": "dumb",
     "NO_COLOR": "1",
     "PAGER": "cat",
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
+}
+TERMINAL = {"TERM": "xterm-256color"}
+# The system's packages cannot be written to, so pip may as well install beside them, in HOME.
+_INSTALLING = {
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "PIP_ROOT_USER_ACTION": "ignore",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
 }
 
 
@@ -47,18 +51,30 @@ def search_path(owner_variables: Mapping[str, str], writable: list[Path]) -> lis
     ]
 
 
-def confined_environment(owner_variables: Mapping[str, str], grant: Grant, scratch: Path) -> dict[str, str]:
-    """Returns only harmless variables and those that are granted, with a private HOME and TMPDIR."""
-    patterns = [_HARMLESS, *([_ROUTES, CERTIFICATES] if grant.network else [])]
+def with_venvs_last(programs: list[Path]) -> list[Path]:
+    """Moves virtual environments to the end of PATH, behind the Python of each: `pip --user` fails in one."""
+    venvs = [folder for folder in programs if os.path.exists(folder.parent / "pyvenv.cfg")]  # noqa: PTH110
+    bases = [Path(os.path.realpath(folder / "python")).parent for folder in venvs]
+    others = [folder for folder in programs if folder not in venvs]
+    return list(dict.fromkeys([*others, *bases, *venvs]))
+
+
+def confined_environment(
+    owner_variables: Mapping[str, str], grant: Grant, *, path: list[Path], home: Path, tmp: Path
+) -> dict[str, str]:
+    """Returns only harmless variables and those that are granted, with the workbench's folders."""
     kept = {
         name: value
         for name, value in owner_variables.items()
-        if name in grant.env or any(pattern.fullmatch(name) for pattern in patterns)
+        if name in grant.env or _HARMLESS.fullmatch(name)
     }
-    defaults = {"LANG": "C.UTF-8"}
+    defaults = _INSTALLING | {"LANG": "C.UTF-8", "NPM_CONFIG_PREFIX": str(home / ".local")}
+    if shell := shutil.which("bash", path=owner_variables.get("PATH")):
+        defaults["SHELL"] = shell
     if (rustup := Path.home() / ".rustup").exists():
         defaults["RUSTUP_HOME"] = str(rustup)
-    return defaults | kept | _UNATTENDED | {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
+    own = {"PATH": ":".join(map(str, path)), "HOME": str(home), "TMPDIR": str(tmp), "TMUX_TMPDIR": str(tmp)}
+    return defaults | kept | _UNATTENDED | own
 
 
 def unconfined_environment(

@@ -1,9 +1,11 @@
-"""The process that runs one command: it stores the output, enforces the limits and ends all descendants.
+"""The process that runs one command: it stores the output, enforces the limits and watches over all descendants.
 
-It reads its plan from stdin, and ends the command when stdin closes, unless it was released first. It runs with
-`-I -S`, so neither it nor what it imports may use a third-party package.
+It reads its plan from a connection to the runner, and ends the command when that closes, unless it was released first.
+It stays for as long as the command's daemons may. It runs with `-I -S`, so neither it nor what it imports may use a
+third-party package.
 """
 
+import fcntl
 import json
 import os
 import select
@@ -12,56 +14,68 @@ import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from clawbus_common.home import durable
 from clawbus_common.home.command_folder import CommandFolder
 from clawbus_runner.sandbox import command_output
-from clawbus_runner.sandbox.confinement import process_tree
+from clawbus_runner.sandbox.command_streams import Streams
+from clawbus_runner.sandbox.confinement import libc, namespaces, process_tree
 from clawbus_runner.sandbox.confinement.launch import launch
 from clawbus_runner.sandbox.confinement.seccomp_notify import SeccompNotifier
-from clawbus_runner.sandbox.git_access import git_credentials
 from clawbus_runner.sandbox.git_access.git_stub import SOCKET_VARIABLE
 from clawbus_runner.sandbox.plan import CommandPlan
 
 MOST_OUTPUT_MIB = 64
 POLL_SECONDS = 0.1
 STOPPED = "It was stopped."
+END_DAEMONS, TOO_MUCH_MEMORY, TOO_MANY_PROCESSES = signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2
+"""How a holder speaks to its monitors."""
+_ENDINGS = {
+    signal.SIGTERM: STOPPED,
+    TOO_MUCH_MEMORY: "It was ended at the workbench's limit on memory (tools.exec.memoryMb).",
+    TOO_MANY_PROCESSES: "It was ended at the workbench's limit on processes (tools.exec.maxProcesses).",
+}
+SIGNALS = (END_DAEMONS, *_ENDINGS)
 
 
 class CommandMonitor:
     """Runs one command to its end, and writes the result into the command's folder."""
 
-    def __init__(self, plan: CommandPlan) -> None:
+    def __init__(self, plan: CommandPlan, runner: socket.socket, network: int | None) -> None:
         self._plan = plan
+        self._runner = runner
+        self._network = network
         self._command = CommandFolder(Path(plan["folder"]))
         self._output_writer = command_output.OutputWriter(self._command.output, plan["secrets"])
+        self._streams = Streams(self._command, takes_input=plan["takes_input"], terminal=plan["terminal"])
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[], object]] = {}
+        self._next_look = 0.0
         self._groups: list[int] = []
         self._cut_short = ""
-        self._input: int | None = None
-        self._input_sent = 0
+        self._daemons = plan["daemons"]
         self._notifier: SeccompNotifier | None = None
 
-    def run(self) -> None:
-        code, notes = None, []
+    def run(self, git: list[int]) -> None:
+        """`git` holds the command's socket for credentials, and the pipe that tells the passwords given on it."""
+        code, notes, daemons = None, [], False
         try:
-            code = self._wait_for(self._start())
+            code = self._wait_for(self._start(git))
             # Outside confinement, the owner's tools may start daemons, as they would from a terminal.
             if code is not None and not self._plan["policy"]:
                 self._groups.clear()
-            elif code is not None and process_tree.reap()[1]:
+            elif code is not None and process_tree.reap()[1] and not (daemons := self._daemons_may_stay()):
                 notes.append("What it left running was ended; use background for that.")
         except Exception as error:
             self._cut_short = f"It was ended by a fault: {error!r}."
-        if self._groups:
+        if self._groups and not daemons:
             process_tree.kill_all(self._groups)
-        with suppress(OSError):
-            while self._output_writer.size < MOST_OUTPUT_MIB << 20 and self._read_output():
-                pass
-        self._output_writer.write(b"", last=True)
+        # A daemon may never stop writing.
+        most = self._output_writer.size + (1 << 20) if daemons else MOST_OUTPUT_MIB << 20
+        while self._output_writer.size < most and self._read_output():
+            pass
+        self._output_writer.write(b"", last=not daemons)
         if self._notifier and (refused := self._notifier.refused_programs):
             notes.append(f"Beside git's credentials only git may run, so not: {', '.join(refused)[:200]}.")
         policy = self._plan["policy"]
@@ -71,51 +85,72 @@ class CommandMonitor:
             notes.append(f"The disk may not hold what it wrote: {error.strerror}.")
         self._command.finish(code, " ".join([self._cut_short, *notes]).strip())
         self._command.remove_scratch()
+        if daemons:
+            self._watch_daemons()
 
-    def _start(self) -> int:
-        plan = self._plan
+    def _start(self, git: list[int]) -> int:
+        plan, policy = self._plan, self._plan["policy"]
         process_tree.adopt_orphans()
-        self._watch(0, self._read_runner_pipe)
+        if policy and policy["shared"] and sys.platform == "linux":
+            libc.call("prctl", libc.PR_SET_NAME, process_tree.OPEN_MONITOR, 0, 0, 0)
+        self._watch(self._runner.fileno(), self._read_runner)
         self._watch_signals()
-        git_socket = self._open_git_socket() if plan["git"]["owner_environment"] is not None else None
-        stdin, feed = os.pipe()
-        if plan["takes_input"]:
-            self._input = feed
-            os.set_blocking(feed, False)
-        else:
-            os.close(feed)
-        self._output, output = os.pipe()
-        os.set_blocking(self._output, False)
-        self._watch(self._output, self._read_output)
-        pid, listener = launch(plan, stdin, output)
+        if git:
+            os.set_inheritable(git[0], True)
+            plan["environment"][SOCKET_VARIABLE] = str(git[0])
+            self._watch(git[1], lambda: self._hide_passwords(git[1]))
+        self._watch(self._streams.output, self._read_output)
+        pid, listener = launch(plan, *self._streams.theirs, self._network)
         self._groups.append(pid)
-        for descriptor in (stdin, output, *([git_socket] if git_socket else [])):
+        for descriptor in {*self._streams.theirs, *git[:1]}:
             os.close(descriptor)
-        if listener is not None and plan["policy"]:
-            self._notifier = SeccompNotifier(listener, plan["policy"], plan["git"])
+        if self._network is not None:
+            namespaces.join_network(self._network)
+        if listener is not None and policy:
+            self._notifier = SeccompNotifier(listener, policy, plan["git"])
             self._watch(listener, self._notifier.answer_one)
         return pid
 
     def _wait_for(self, pid: int) -> int | None:
-        deadline, next_poll = time.monotonic() + self._plan["seconds"], 0.0
+        deadline = time.monotonic() + self._plan["seconds"]
         while (code := process_tree.reap()[0].get(pid)) is None and not self._cut_short:
-            ready = dict(self._poll.poll(POLL_SECONDS * 1000))
-            # In the order of watching, so that a password is known before the output that holds it.
-            for descriptor, handler in list(self._handlers.items()):
-                if ready.get(descriptor, 0) & select.POLLIN or (descriptor == 0 and 0 in ready):
-                    handler()
-                elif descriptor in ready:
-                    self._unwatch(descriptor)
-            if time.monotonic() >= next_poll:
-                next_poll = time.monotonic() + POLL_SECONDS
-                self._feed_input()
-                if self._command.stop_file.exists() or not self._command.folder.exists():
-                    self._cut_short = STOPPED
+            self._serve()
             if time.monotonic() > deadline:
                 self._cut_short = f"It was ended at its time limit of {self._plan['seconds']:g} s."
             if self._output_writer.size >= MOST_OUTPUT_MIB << 20:
                 self._cut_short = f"It was ended at the limit of {MOST_OUTPUT_MIB} MiB of output."
         return None if self._cut_short else code
+
+    def _daemons_may_stay(self) -> bool:
+        return self._daemons == "stay" or (self._daemons == "task" and self._command.task_file.exists())
+
+    def _watch_daemons(self) -> None:
+        """Tells the runner that the command has ended, and goes on serving what it has left running."""
+        try:
+            with self._command.daemons_file.open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                self._unwatch(self._runner.fileno())
+                os.dup2(1, 2)
+                self._runner.close()
+                while process_tree.reap()[1] and not self._cut_short and self._daemons_may_stay():
+                    self._serve()
+                process_tree.kill_all([])
+        except OSError:
+            process_tree.kill_all([])
+
+    def _serve(self) -> None:
+        ready = dict(self._poll.poll(POLL_SECONDS * 1000))
+        # In the order of watching, so that a password is known before the output that holds it.
+        for descriptor, handler in list(self._handlers.items()):
+            if ready.get(descriptor, 0) & select.POLLIN:
+                handler()
+            elif descriptor in ready:
+                self._unwatch(descriptor)
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + POLL_SECONDS
+            self._streams.feed_input()
+            if self._command.stop_file.exists() or not self._command.folder.exists():
+                self._cut_short = STOPPED
 
     def _watch(self, descriptor: int, handler: Callable[[], object]) -> None:
         self._handlers[descriptor] = handler
@@ -126,81 +161,61 @@ class CommandMonitor:
             self._poll.unregister(descriptor)
 
     def _watch_signals(self) -> None:
-        def stop(*_: object) -> None:
-            self._cut_short = STOPPED
+        def take(number: int, _: object) -> None:
+            if number == END_DAEMONS:
+                self._daemons = "end"
+            else:
+                self._cut_short = _ENDINGS[signal.Signals(number)]
 
-        woken, wake = os.pipe()
-        os.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, stop)
+        woken = process_tree.wake_on_signals()
+        for number in SIGNALS:
+            signal.signal(number, take)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)
         self._watch(woken, lambda: os.read(woken, 4096))
 
-    def _read_runner_pipe(self) -> None:
-        """Stops the command if the runner has closed the pipe. Any data there releases it instead."""
-        if not os.read(0, 64):
+    def _read_runner(self) -> None:
+        """Stops the command if the runner has closed the connection. Any data there releases it instead."""
+        if not self._runner.recv(64):
             self._cut_short = STOPPED
-        self._unwatch(0)
+        self._unwatch(self._runner.fileno())
 
     def _read_output(self) -> bool:
-        if data := os.read(self._output, 65536):
+        if data := self._streams.read():
             self._output_writer.write(data)
-        else:
-            self._unwatch(self._output)
+        elif data is not None:
+            self._unwatch(self._streams.output)
         return bool(data)
 
-    def _feed_input(self) -> None:
-        if self._input is None:
-            return
-        complete, pending = self._command.end_of_input_file.exists(), b""
-        with suppress(FileNotFoundError), self._command.input_file.open("rb") as file:
-            file.seek(self._input_sent)
-            pending = file.read(65536)
-        if pending:
-            with suppress(BlockingIOError, BrokenPipeError):
-                self._input_sent += os.write(self._input, pending)
-        elif complete:
-            os.close(self._input)
-            self._input = None
+    def _hide_passwords(self, pipe: int) -> None:
+        for password in os.read(pipe, 65536).decode(errors="replace").splitlines():
+            self._output_writer.hide(password)
 
-    def _open_git_socket(self) -> int:
-        """Returns the command's end of the socket over which git asks for credentials."""
-        git_socket, theirs = socket.socketpair()
-        theirs.set_inheritable(True)
-        self._plan["environment"][SOCKET_VARIABLE] = str(theirs.fileno())
-        learnt, passwords = os.pipe()
 
-        def hide() -> None:
-            for password in os.read(learnt, 65536).decode(errors="replace").splitlines():
-                self._output_writer.hide(password)
+def receive(connection: socket.socket, size: int, most: int) -> tuple[bytes, list[int]]:
+    """Receives data with descriptors, which no program that is started later inherits."""
+    data, descriptors, _, _ = socket.recv_fds(connection, size, most)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return data, descriptors
 
-        def answer() -> None:
-            signal_byte, descriptors, _, _ = socket.recv_fds(git_socket, 1, 4)
-            if not signal_byte:
-                self._unwatch(git_socket.fileno())
-            elif pid := os.fork():
-                self._groups.append(pid)
-            else:
-                try:
-                    os.setsid()
-                    os.dup2(1, 2)
-                    git_credentials.serve(
-                        descriptors, self._plan["git"]["owner_environment"] or {}, passwords
-                    )
-                finally:
-                    os._exit(0)
-            for descriptor in descriptors:
-                os.close(descriptor)
 
-        self._watch(learnt, hide)
-        self._watch(git_socket.fileno(), answer)
-        return theirs.detach()
+def run(runner: socket.socket, network: int | None) -> None:
+    """Runs the command that a runner sends. `network` is the namespace of the workbench's loopback."""
+    # The plan has its length before it, so that a release that follows stays unread.
+    length, descriptors = receive(runner, 10, 3)
+    if not length:
+        return
+    lock, *git = descriptors
+    os.dup2(lock, 2)
+    os.close(lock)
+    data = b""
+    while len(data) < int(length):
+        data += runner.recv(int(length) - len(data)) or sys.exit(1)
+    CommandMonitor(json.loads(data), runner, network).run(git)
+    # The lock goes before the connection does, so that a runner which is woken finds the command ended.
+    os.dup2(1, 2)
 
 
 def main() -> None:
-    # The plan has its length before it, so that a release that follows stays unread.
-    length = int(os.read(0, 10))
-    data = b""
-    while len(data) < length:
-        data += os.read(0, length - len(data)) or sys.exit(1)
-    CommandMonitor(json.loads(data)).run()
+    """Runs one command outside any workbench. The connection to the runner is stdin."""
+    run(socket.socket(fileno=0), None)

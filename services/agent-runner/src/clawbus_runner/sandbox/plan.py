@@ -2,9 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import clawbus_common
+
+Isolation = Literal["namespaces", "container", "none"]
+"""What gives a command a /tmp, a process table and a loopback that are not the host's."""
 
 
 class SandboxPolicy(TypedDict):
@@ -13,8 +16,32 @@ class SandboxPolicy(TypedDict):
     readable: list[str]
     writable: list[str]
     network: bool
+    """It has the host's network."""
     landlock: int
     """The version of Landlock to use; 0 on macOS."""
+    isolation: Isolation
+    tmp: str
+    """The folder that it has as /tmp, in namespaces."""
+    aliases: dict[str, str]
+    """The host's symlinks that lead to readable paths, such as /bin, each with its target."""
+    shared: bool
+    """It may use the workbench's Unix sockets, and other commands may signal it."""
+    most_processes: int
+
+
+def bare_policy(readable: list[str], landlock: int) -> SandboxPolicy:
+    """Returns the policy of a trial, which allows nothing but to read some paths."""
+    return SandboxPolicy(
+        readable=readable,
+        writable=[],
+        network=False,
+        landlock=landlock,
+        isolation="none",
+        tmp="",
+        aliases={},
+        shared=False,
+        most_processes=0,
+    )
 
 
 class GitAccess(TypedDict):
@@ -23,8 +50,6 @@ class GitAccess(TypedDict):
     programs: list[str] | None
     """If set, nothing but these and the stub may be started."""
     stub: list[str]
-    owner_environment: dict[str, str] | None
-    """If set, credentials are looked up, and ssh is run, in it."""
 
 
 class CommandPlan(TypedDict):
@@ -37,6 +62,11 @@ class CommandPlan(TypedDict):
     environment: dict[str, str]
     seconds: float
     takes_input: bool
+    terminal: bool
+    daemons: Literal["end", "task", "stay"]
+    """What it leaves running ends with it, ends with its task, or stays."""
+    links: dict[str, str]
+    """Symlinks to make before it starts, each with its target."""
     secrets: list[str]
     policy: SandboxPolicy | None
     git: GitAccess

@@ -2,15 +2,11 @@
 
 import asyncio
 import fcntl
-import json
 import os
 import secrets
 import shutil
-import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,7 +14,6 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.home.command_folder import CommandFolder, commands_folder
 from clawbus_common.home.paths import Home
-from clawbus_runner.sandbox.plan import CommandPlan, python_running
 
 MOST_IN_SESSION = 8
 MOST_IN_ALL = 32
@@ -49,7 +44,7 @@ def _started(folder: Path) -> float:
 
 async def stop_all(home: Home, session_key: str) -> int:
     """Ends the session's commands, whichever runner started them, and says how many there were."""
-    running = [command for command in commands_of(home, session_key) if command.running]
+    running = [command for command in commands_of(home, session_key) if command.has_processes]
     await stop(*running)
     return len(running)
 
@@ -68,7 +63,7 @@ async def stop(*commands: CommandFolder) -> None:
     for command in commands:
         with suppress(FileNotFoundError):
             command.stop_file.touch()
-    await wait_until(lambda: not any(command.running for command in commands), STOP_SECONDS)
+    await wait_until(lambda: not any(command.has_processes for command in commands), STOP_SECONDS)
 
 
 async def wait_until(condition: Callable[[], bool], seconds: float) -> None:
@@ -143,7 +138,7 @@ def sweep(home: Home, session_key: str) -> None:
             if _changed(command) < time.time() - KEPT_SECONDS
         ]
         for command in old + _commands(session, "*")[:-KEPT_IN_SESSION]:
-            if not command.running:
+            if not command.has_processes:
                 discard(command)
         for folder in session.parent.iterdir():
             with suppress(OSError):
@@ -155,46 +150,3 @@ def _changed(command: CommandFolder) -> float:
         return command.folder.stat().st_mtime
     except FileNotFoundError:
         return 0
-
-
-class MonitorHandle:
-    """Starts a monitor and holds a pipe to it. The command ends when that closes, however the runner dies."""
-
-    def __init__(self, plan: CommandPlan, lock: int) -> None:
-        # Not asyncio's subprocess, which kills what is still running when the loop closes.
-        monitor = subprocess.Popen(
-            python_running("clawbus_runner.sandbox.monitor"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=lock,
-            env={"LC_ALL": "C.UTF-8"},
-            cwd="/",
-            start_new_session=True,
-        )
-        assert monitor.stdin
-        self._pipe = monitor.stdin
-        self._ended: Future[int] = Future()
-        self._ended.set_running_or_notify_cancel()
-        threading.Thread(target=lambda: self._ended.set_result(monitor.wait()), daemon=True).start()
-        data = json.dumps(plan)
-        self._send(f"{len(data):10}{data}")
-
-    async def wait(self, seconds: float | None) -> bool:
-        """Waits up to `seconds`, and says whether the command has ended."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await asyncio.wrap_future(self._ended)
-        return self._ended.done()
-
-    def release(self) -> None:
-        """Lets the command outlive this call and this runner."""
-        self._send("release")
-
-    def close(self) -> None:
-        with suppress(BrokenPipeError):
-            self._pipe.close()
-
-    def _send(self, text: str) -> None:
-        with suppress(BrokenPipeError):
-            self._pipe.write(text.encode())
-            self._pipe.flush()

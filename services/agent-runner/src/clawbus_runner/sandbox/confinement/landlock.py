@@ -5,7 +5,7 @@ import os
 import stat
 import struct
 
-from clawbus_runner.sandbox.confinement import libc
+from clawbus_runner.sandbox.confinement import libc, namespaces
 from clawbus_runner.sandbox.plan import SandboxPolicy
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
@@ -16,10 +16,10 @@ TRUNCATE = 1 << 14
 READ = EXECUTE | READ_FILE | READ_DIR
 OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 
-SCOPES_SIGNALS = 6
-"""The first version that keeps signals and abstract sockets inside."""
+RESOLVE_UNIX, RESOLVES_UNIX = 1 << 16, 9
+"""The right to connect to a socket by its path, and the first version that has it."""
 
-CAP_DAC_OVERRIDE = 1 << 1
+CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER = 1 << 0, 1 << 1, 1 << 3
 
 
 def version() -> int:
@@ -33,37 +33,41 @@ def version() -> int:
 def restrict(policy: SandboxPolicy) -> None:
     """Limits this process and its children to the policy's files, for good."""
     known = (1 << {1: 13, 2: 14}.get(policy["landlock"], 15)) - 1
-    attributes = struct.pack("QQQ", known, 0, 0b11 if policy["landlock"] >= SCOPES_SIGNALS else 0)
+    # In namespaces, the monitor makes the connections.
+    if policy["isolation"] == "container" and policy["landlock"] >= RESOLVES_UNIX:
+        known |= RESOLVE_UNIX
+    attributes = struct.pack("QQQ", known, 0, 0)
+    own = [] if policy["isolation"] == "none" else [namespaces.TMP, *namespaces.SHARED]
     ruleset = libc.call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
     for path in policy["readable"]:
-        _allow(ruleset, path, READ)
-    for path in policy["writable"]:
-        _allow(ruleset, path, known & ~MAKE_DEVICES)
-    for path in ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"):
-        _allow(ruleset, path, READ_FILE | WRITE_FILE)
+        allow(ruleset, path, READ)
+    for path in (*policy["writable"], *own):
+        allow(ruleset, path, known & ~MAKE_DEVICES)
+    for path in namespaces.DEVICES:
+        allow(ruleset, path, READ_FILE | WRITE_FILE)
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     libc.call("syscall", RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
-    _drop_capabilities()
+    # Root may have to work in another user's folder. In namespaces, only the writable mounts can be changed.
+    keep_capabilities(
+        CAP_DAC_OVERRIDE | (CAP_CHOWN | CAP_FOWNER if policy["isolation"] == "namespaces" else 0)
+    )
 
 
-def _allow(ruleset: int, path: str, rights: int) -> None:
-    try:
-        target = os.open(path, os.O_PATH)
-    except OSError:
-        return
-    # Another command may have put a symlink in the path since it was checked.
-    if path == "/proc/self" or os.readlink(f"/proc/self/fd/{target}") == path:  # noqa: PTH115
+def allow(ruleset: int, path: str, rights: int) -> None:
+    """Adds a rule for a file or a folder, if it is there."""
+    if (target := libc.open_real(path)) is not None:
         if not stat.S_ISDIR(os.fstat(target).st_mode):
             rights &= OF_A_FILE
         libc.call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, target), 0)
-    os.close(target)
+        os.close(target)
 
 
-def _drop_capabilities() -> None:
-    """Drops root's rights, but for that of working in a granted folder that belongs to another user."""
+def keep_capabilities(needed: int) -> None:
+    """Drops root's rights, but for those in this mask."""
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
     sets = ctypes.create_string_buffer(24)
     libc.call("capget", header, sets)
-    kept = struct.unpack_from("I", sets)[0] & CAP_DAC_OVERRIDE
-    libc.call("capset", header, struct.pack("6I", kept, kept, 0, 0, 0, 0))
+    low, high = struct.unpack("I8xI8x", sets)
+    low, high = low & needed, high & needed >> 32
+    libc.call("capset", header, struct.pack("6I", low, low, 0, high, high, 0))

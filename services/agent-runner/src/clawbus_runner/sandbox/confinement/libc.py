@@ -4,6 +4,7 @@ import ctypes
 import os
 
 PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
 
@@ -21,3 +22,18 @@ def call(function: str, *arguments: int | bytes | ctypes.Array[ctypes.c_char] | 
 
 def prctl(option: int, value: int) -> None:
     call("prctl", option, value, 0, 0, 0)
+
+
+def open_real(path: str) -> int | None:
+    """Opens a path as a mere handle. Returns None if it is missing, or leads through a symlink.
+
+    A command may have put one in the path since it was checked.
+    """
+    try:
+        handle = os.open(path, os.O_PATH)
+    except OSError:
+        return None
+    if path == "/proc/self" or os.readlink(f"/proc/self/fd/{handle}") == path:  # noqa: PTH115
+        return handle
+    os.close(handle)
+    return None

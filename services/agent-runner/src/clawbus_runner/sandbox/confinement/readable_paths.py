@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from clawbus_runner.sandbox.confinement import seatbelt
-from clawbus_runner.sandbox.plan import SandboxPolicy, python_running
+from clawbus_runner.sandbox.plan import bare_policy, python_running
 
 # Other processes' command lines can hold secrets, and so can /etc, /opt and /var: these are named by part.
 _SYSTEM = {
@@ -19,7 +19,7 @@ _SYSTEM = {
     "protocols ld.so.* ld-musl-* localtime timezone locale.* os-release debian_version shells terminfo "
     "inputrc mime.types magic fonts papersize ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs "
     "pki/tls/openssl.cnf pki/ca-trust ca-certificates crypto-policies gnutls gitconfig gitattributes "
-    "pip.conf npmrc uv wgetrc python3* perl java* maven ImageMagick* texmf groff R libreoffice",
+    "wgetrc tmux.conf vim nanorc mtab python3* perl java* maven ImageMagick* texmf groff R libreoffice",
     "/var": "cache/fontconfig lib/texmf lib/ghostscript",
     "/proc": "cpuinfo meminfo stat loadavg uptime version filesystems sys/vm sys/kernel/osrelease",
     "/sys": "devices/system/cpu fs/cgroup kernel/mm/transparent_hugepage",
@@ -51,14 +51,21 @@ def landlock_version() -> int | None:
     return None
 
 
+@cache
+def has_namespaces() -> bool:
+    """Tries once whether a workbench can have namespaces here."""
+    with suppress(OSError, ValueError):
+        return bool(_printed_by(python_running("clawbus_runner.sandbox.workbench.holder", "probe")))
+    return False
+
+
 def _try_seatbelt() -> int:
     """Checks that a confined command can read the system's files, and not one that is made for the trial."""
     with tempfile.NamedTemporaryFile(prefix="clawbus-") as file:
         hidden = Path(file.name).resolve()
         readable = list(map(str, without(system_paths([]), [hidden])))
         script = '! /bin/cat "$0" && /bin/ls /usr/bin >/dev/null && echo 0'
-        policy = SandboxPolicy(readable=readable, writable=[], network=False, landlock=0)
-        return _printed_by(seatbelt.wrap(["/bin/sh", "-c", script, str(hidden)], policy))
+        return _printed_by(seatbelt.wrap(["/bin/sh", "-c", script, str(hidden)], bare_policy(readable, 0)))
 
 
 def _printed_by(trial: list[str]) -> int:
@@ -77,6 +84,13 @@ def system_paths(search_path: Iterable[Path]) -> list[Path]:
     real = {Path(os.path.realpath(path)) for path in found}
     real = {path for path in real if not users_home.is_relative_to(path) or path == Path("/usr")}
     return sorted(path for path in real if real.isdisjoint(path.parents))
+
+
+def aliases(search_path: Iterable[Path]) -> dict[str, str]:
+    """Returns the symlinks on the way to programs and to the user's home, each with its real target."""
+    ends = [*search_path, Path.home(), *map(Path("/").joinpath, _SYSTEM["/"].split())]
+    ways = sorted({way for end in ends for way in (end, *end.parents)})
+    return {str(way): os.path.realpath(way) for way in ways if os.path.islink(way)}  # noqa: PTH114 - never raises
 
 
 def _installation(programs: Path, users_home: Path) -> Iterator[Path]:

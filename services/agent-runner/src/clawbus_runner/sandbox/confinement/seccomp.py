@@ -3,13 +3,14 @@
 import ctypes
 import errno
 import os
+import signal
 import socket
 import stat
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from clawbus_runner.sandbox.confinement import landlock, libc, syscalls
+from clawbus_runner.sandbox.confinement import libc, syscalls
 from clawbus_runner.sandbox.plan import SandboxPolicy
 
 ALLOW = 0x7FFF0000
@@ -24,7 +25,9 @@ NOT_A_TERMINAL = 0x50000 | errno.ENOTTY
 NEW_LISTENER, WAIT_KILLABLE = 8, 32
 CLONE_NEWUSER = 0x10000000
 F_SETOWN, F_SETOWN_EX = 8, 15
-TIOCSTI, TIOCLINUX, FICLONE, SIOCGIFNAME, SIOCGIFINDEX = 0x5412, 0x541C, 0x40049409, 0x8910, 0x8933
+TIOCSTI, TIOCLINUX, FICLONE = 0x5412, 0x541C, 0x40049409
+INTERFACE_QUERIES = (0x8910, 0x8912, 0x8913, 0x8915, 0x8919, 0x891B, 0x8921, 0x8927, 0x8933)
+NETLINK_SOCK_DIAG = 4
 
 FILE_CHANGES = "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utimensat truncate"
 SIGNALS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo"
@@ -42,18 +45,36 @@ class Argument(NamedTuple):
 Rule = tuple[str, int, list[Argument]]
 
 
-def _rules(policy: SandboxPolicy, watch_programs: bool) -> Iterator[Rule]:
-    """Yields the filter's rules. The first that fits decides, and a call that none fits is allowed."""
-    if policy["network"]:
+def _socket_rules(policy: SandboxPolicy) -> Iterator[Rule]:
+    private, in_namespaces = policy["isolation"] != "none", policy["isolation"] == "namespaces"
+    if policy["network"] or private:
         yield "socket", ALLOW, [Argument(0, socket.AF_INET)]
         yield "socket", ALLOW, [Argument(0, socket.AF_INET6)]
         yield "socket", ALLOW, [Argument(0, socket.AF_NETLINK), Argument(2, socket.NETLINK_ROUTE)]
-    # Unlike these two kinds, a pair of datagram sockets can send to any address.
+    if private and not policy["network"]:
+        yield "socket", ALLOW, [Argument(0, socket.AF_NETLINK), Argument(2, NETLINK_SOCK_DIAG)]
+    # Unlike these two kinds, a datagram socket can send to any address.
     for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
-        yield "socketpair", ALLOW, [Argument(0, socket.AF_UNIX), Argument(1, kind, 0xF)]
+        unix = [Argument(0, socket.AF_UNIX), Argument(1, kind, 0xF)]
+        yield "socketpair", ALLOW, unix
+        if private and policy["shared"]:
+            yield "socket", NOTIFY if policy["network"] else ALLOW, unix
     yield "socket socketpair", DENY, []
+    if in_namespaces and (policy["shared"] or policy["network"]):
+        yield "connect", NOTIFY, []
 
-    yield FILE_CHANGES, NOTIFY, []
+
+def _rules(policy: SandboxPolicy, watch_programs: bool) -> Iterator[Rule]:
+    """Yields the filter's rules. The first that fits decides, and a call that none fits is allowed."""
+    yield from _socket_rules(policy)
+
+    if policy["isolation"] == "namespaces":
+        # The rest of the files are on read-only mounts.
+        for bit in (stat.S_ISUID, stat.S_ISGID):
+            yield "chmod fchmod", NOTIFY, [Argument(1, bit, bit)]
+            yield "fchmodat fchmodat2", NOTIFY, [Argument(2, bit, bit)]
+    else:
+        yield FILE_CHANGES, NOTIFY, []
     for prefix in ("", "l", "f"):
         yield " ".join(f"{prefix}{verb}xattr" for verb in ("set", "get", "list", "remove")), UNSUPPORTED, []
     for bit in (stat.S_ISUID, stat.S_ISGID):
@@ -71,7 +92,7 @@ def _rules(policy: SandboxPolicy, watch_programs: bool) -> Iterator[Rule]:
     for request in (TIOCSTI, TIOCLINUX):
         yield "ioctl", DENY, [Argument(1, request)]
     yield "ioctl", ALLOW, [Argument(1, ord("T") << 8, 0xFF00)]
-    for request in (FICLONE, SIOCGIFNAME, SIOCGIFINDEX):
+    for request in (FICLONE, *INTERFACE_QUERIES):
         yield "ioctl", ALLOW, [Argument(1, request)]
     yield "ioctl", NOT_A_TERMINAL, []
 
@@ -80,18 +101,21 @@ def _rules(policy: SandboxPolicy, watch_programs: bool) -> Iterator[Rule]:
     yield "setpriority", NOTIFY, [Argument(0, os.PRIO_PROCESS)]
     yield "ioprio_set", NOTIFY, [Argument(0, 1)]
     yield "setpriority ioprio_set", DENY, []
-    if policy["landlock"] < landlock.SCOPES_SIGNALS:
-        yield SIGNALS, NOTIFY, []
-        yield "fcntl", NOTIFY, [Argument(1, F_SETOWN)]
-        yield "fcntl", DENY, [Argument(1, F_SETOWN_EX)]
-        yield "pidfd_send_signal", ABSENT, []
+    # Landlock could keep signals inside one command, but a command may end the server that another has started.
+    # Go's threads interrupt one another all the time with a signal that other programs ignore.
+    yield "tgkill", ALLOW, [Argument(2, signal.SIGURG)]
+    yield SIGNALS, NOTIFY, []
+    yield "fcntl", NOTIFY, [Argument(1, F_SETOWN)]
+    yield "fcntl", DENY, [Argument(1, F_SETOWN_EX)]
+    yield "pidfd_send_signal", ABSENT, []
 
     if watch_programs:
         yield "execve", NOTIFY, []
         yield "execveat", DENY, []
     yield "clone", DENY, [Argument(0, CLONE_NEWUSER, CLONE_NEWUSER)]
     yield "seccomp", DENY, [Argument(1, NEW_LISTENER, NEW_LISTENER)]
-    yield "shmget shmat shmctl semget semop semctl semtimedop msgget msgsnd msgrcv msgctl", DENY, []
+    if policy["isolation"] != "namespaces" or not policy["shared"]:
+        yield "shmget shmat shmctl semget semop semctl semtimedop msgget msgsnd msgrcv msgctl", DENY, []
     yield "mq_open mq_unlink add_key request_key keyctl unshare setns", DENY, []
     yield "bpf perf_event_open userfaultfd syslog fanotify_init", DENY, []
     # A filter cannot see what the first three are asked to do, and utimensat has replaced the others.

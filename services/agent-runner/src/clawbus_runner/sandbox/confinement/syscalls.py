@@ -28,7 +28,7 @@ _TABLE = """
     bpf 321 280             perf_event_open 298 241 userfaultfd 323 282     syslog 103 116
     fanotify_init 300 262   seccomp 317 277         io_uring_setup 425 425
     clone 56 220            clone3 435 435          unshare 272 97          setns 308 268
-    execve 59 221           execveat 322 281
+    execve 59 221           execveat 322 281        connect 42 203
 """
 
 NEWEST_KNOWN = 452

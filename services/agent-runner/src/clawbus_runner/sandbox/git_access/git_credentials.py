@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import socket
 import subprocess
 
@@ -26,7 +27,26 @@ def may_start(git: GitAccess, path: str, argv: list[str]) -> bool:
     return path in (git["programs"] or ()) or [path, *argv[1 : len(stub)]] == stub
 
 
-def serve(descriptors: list[int], environment: dict[str, str], passwords: int) -> None:
+def main() -> None:
+    """Serves one command from outside the workbench, in the owner's environment, until the command has ended.
+
+    Requests come on stdin, which is a socket. The passwords that are given out go to stdout, for the monitor to hide.
+    """
+    requests = socket.socket(fileno=0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while (request := socket.recv_fds(requests, 1, 4))[0]:
+        if not os.fork():
+            try:
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                _serve(request[1], dict(os.environ), 1)
+            finally:
+                os._exit(0)
+        for descriptor in request[1]:
+            os.close(descriptor)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _serve(descriptors: list[int], environment: dict[str, str], passwords: int) -> None:
     """Answers one request of the stub. It may come from any program, so nothing in it is trusted."""
     asker, stdin, stdout, stderr = descriptors
     with socket.socket(fileno=asker) as connection:

@@ -6,7 +6,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from clawbus_runner.sandbox.git_access import git_stub
@@ -14,6 +16,8 @@ from clawbus_runner.sandbox.git_access import git_stub
 STUB = Path(git_stub.__file__).resolve()
 PYTHON = Path(sys.executable).resolve()
 STUB_NEEDS = (STUB, PYTHON, Path(sys.base_prefix, sys.platlibdir).resolve())
+KEPT_SECONDS = 10
+"""How long the owner's settings are remembered, since asking git for each command would slow it."""
 
 NO_PLANTED_PROGRAMS = [
     ("core.hooksPath", os.devnull),
@@ -52,11 +56,21 @@ def overriding(settings: list[tuple[str, str]], environment: dict[str, str]) -> 
     return variables
 
 
-def user_config(owner_variables: dict[str, str], agent_name: str, *, network: bool) -> str:
-    """Returns a ~/.gitconfig with the owner's name and habits, and nothing that holds a secret or runs a program."""
+def system_config(owner_variables: dict[str, str], agent_name: str, *, network: bool) -> str:
+    """Returns git's settings for commands: the owner's name and habits, and nothing that runs a program.
+
+    They stand in for the system's, so that the agent's own ~/.gitconfig comes on top.
+    """
     wanted = f"^({_PREFERENCES}|{_ROUTES})$" if network else f"^({_PREFERENCES})$"
-    listed = _ask(["config", "--global", "--includes", "-z", "--get-regexp", wanted], owner_variables)
-    settings = [("user.name", agent_name), ("user.email", "clawbus@localhost"), ("safe.directory", "*")]
+    file = Path(owner_variables.get("GIT_CONFIG_GLOBAL") or Path.home() / ".gitconfig")
+    version = (os.path.exists(file) and file.stat().st_mtime_ns, time.monotonic() // KEPT_SECONDS)  # noqa: PTH110
+    listed = _owners_settings(wanted, frozenset(owner_variables.items()), version)
+    settings = [
+        ("include.path", "/etc/gitconfig"),
+        ("user.name", agent_name),
+        ("user.email", "clawbus@localhost"),
+        ("safe.directory", "*"),
+    ]
     settings += [entry.partition("\n")[::2] for entry in listed.split("\0") if entry]
     lines = []
     for key, value in settings:
@@ -65,6 +79,11 @@ def user_config(owner_variables: dict[str, str], agent_name: str, *, network: bo
         header = f"{section} {_quoted(subsection)}" if subsection else section
         lines.append(f"[{header}]\n{name} = {_quoted(value)}\n")
     return "".join(lines)
+
+
+@lru_cache(maxsize=8)
+def _owners_settings(wanted: str, variables: frozenset[tuple[str, str]], _version: object) -> str:
+    return _ask(["config", "--global", "--includes", "-z", "--get-regexp", wanted], dict(variables))
 
 
 def own_programs(environment: dict[str, str]) -> list[str]:

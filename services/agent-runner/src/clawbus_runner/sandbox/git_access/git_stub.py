@@ -1,6 +1,6 @@
 """Git's credential helper and ssh inside confinement: `git_stub.py NONCE (credential get | ssh ...)`.
 
-It hands its streams to the monitor, which does the work outside. It runs as a lone file.
+It hands its streams to `git_credentials`, which does the work outside. It runs as a lone file.
 """
 
 import json

@@ -1,8 +1,11 @@
 """What this machine's workbench can and cannot do."""
 
+import os
+import sys
 from dataclasses import dataclass
 
 from clawbus_runner.sandbox.confinement import readable_paths
+from clawbus_runner.sandbox.plan import Isolation
 
 
 @dataclass(frozen=True)
@@ -22,4 +25,12 @@ class Abilities:
 def abilities() -> Abilities:
     """Returns what commands get here. The first call tries confinement out, which starts processes."""
     confined = readable_paths.landlock_version() is not None
-    return Abilities(confined, private_system=False, private_network=False, limits=False)
+    private = confined and isolation() != "none"
+    return Abilities(confined, private, private, limits=confined and sys.platform == "linux")
+
+
+def isolation(*, on_host_network: bool = False) -> Isolation:
+    """Returns what sets a confined command apart from the host here."""
+    if os.environ.get("CLAWBUS_WORKBENCH") == "container":
+        return "none" if on_host_network else "container"
+    return "namespaces" if sys.platform == "linux" and readable_paths.has_namespaces() else "none"

@@ -1,0 +1,47 @@
+"""Puts symlinks where a command expects folders that lie elsewhere, such as ~/code/shop and projects/site.
+
+The confined process itself makes them, so a path that an earlier command has tampered with leads nowhere new.
+"""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def make(links: dict[str, str]) -> None:
+    """Makes each link. Files of the agent's own that are in its place are renamed, and the command is told."""
+    for name, target in links.items():
+        link = Path(name)
+        with suppress(OSError):
+            if link.resolve() == Path(target):
+                continue
+            # A link that an earlier task's wider grant has left.
+            for above in link.parents:
+                if above.is_symlink() and Path(target).is_relative_to(above.readlink()):
+                    above.unlink()
+            if link.is_symlink():
+                link.unlink()
+            elif link.exists():
+                _clear(link)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(target)
+
+
+def main() -> None:
+    """Makes the links in a process of its own, for macOS, where only a new program can be confined."""
+    make(json.loads(sys.argv[1]))
+
+
+def _clear(place: Path) -> None:
+    """Takes away a folder that holds only links of narrower grants, and renames anything else."""
+    for parent, folders, files in os.walk(place, topdown=False):
+        for entry in (Path(parent, name) for name in (*folders, *files)):
+            if entry.is_symlink() and entry.readlink().match(str(entry.relative_to(place.parent))):
+                entry.unlink()
+        with suppress(OSError):
+            Path(parent).rmdir()
+    if place.exists():
+        aside = place.rename(f"{place}.own-{os.urandom(2).hex()}")
+        os.write(2, os.fsencode(f"[{place} now leads to the real folder. What you had there is {aside}.]\n"))
