@@ -77,6 +77,8 @@ def test_an_unknown_provider_is_refused_with_the_one_that_was_meant(home, key):
         ("agents.defaults.model", "anthropic/claude sonnet", "no spaces"),
         ("tools.exec.grants", "[{ prefix: 'git *', network: true }]", "a prefix takes no *"),
         ("tools.exec.grants", "[{ folders: ['~/code/*'] }]", "name takes no *"),
+        ("tools.exec.grants", "[{ files: ['.env'] }]", "keys or log"),
+        ("tools.exec.grants", "[{ hosts: ['https://example.org/'] }]", "name alone"),
         ("tools.exec.grants", "[{}]", "grants nothing"),
     ],
 )

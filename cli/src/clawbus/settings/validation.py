@@ -196,6 +196,12 @@ def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
                         (*key, "folders", number),
                         tr("a folder's name takes no *. It covers all that is inside."),
                     )
+            for number, written in enumerate(grant.files):
+                if problem := folder_problem(granted_folder(written, home), config, home):
+                    yield (*key, "files", number), problem
+            for number, host in enumerate(grant.hosts):
+                if re.search(r"[\s/@,]", host):
+                    yield (*key, "hosts", number), tr("write one host's name alone, such as api.example.org.")
             for number, name in enumerate(grant.env):
                 if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
                     # Not quoted, since it may be the secret itself.
@@ -206,8 +212,11 @@ def grant_mistakes(config: Config, home: Home) -> Iterator[tuple[Key, str]]:
                         tr("{name} opens Clawbus itself, and no command gets it.", name=name),
                     )
             # Only where every command asks does it mean something to run confined without asking.
-            if not (always_asks or grant.model_dump(exclude_defaults=True, exclude={"prefix"})):
-                yield key, tr("it grants nothing. Add network, folders, env, gitCredentials or unconfined.")
+            if not (always_asks or grant.model_dump(exclude_defaults=True, exclude={"prefix", "exact"})):
+                yield (
+                    key,
+                    tr("it grants nothing. Add folders, hosts, network, env, gitCredentials or unconfined."),
+                )
 
 
 def _unindexed(key: Key) -> Key:
