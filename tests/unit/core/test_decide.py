@@ -9,12 +9,15 @@ from operator import attrgetter
 import pytest
 
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
-from clawbus_common.events.channel import AGENT_CHANNEL, Occasion, TurnOptions
+from clawbus_common.events.channel import AGENT_CHANNEL, BackgroundCommand, Occasion, SentFile, TurnOptions
 from clawbus_common.events.codec import Record
+from clawbus_common.events.exits import ExitIgnored
+from clawbus_common.events.files import FilesCollected
 from clawbus_common.events.grants import Grant
 from clawbus_common.events.messages import (
     Aside,
     Cancellation,
+    CommandExit,
     DelegatedTask,
     Delegation,
     Pipeline,
@@ -42,6 +45,7 @@ from clawbus_common.events.work import WorkBegan
 from clawbus_runner.core.decide import decide
 from clawbus_runner.core.evolve import evolve
 from clawbus_runner.core.state import State
+from clawbus_runner.core.waking import MOST_WAKES
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 LATER = NOW + timedelta(hours=1)
@@ -347,7 +351,156 @@ COMPACTING = {
     ),
 }
 
-ROWS = TURNS | MODEL_FAILURES | TOOLS | APPROVALS | STEERING | DELEGATION | COMPACTING
+PAGE = SentFile(kind="document", name="page.html", blob="session.test/1")
+NAMED = [*CHATTING, says("Here.\nMEDIA:page.html")]
+TASK = delegates()[1].message
+ASKED_FOR_RESULTS = TASK.model_copy(update={"options": TurnOptions(wants_results=True)})
+
+
+def collected(turn="t1", **fields):
+    return FilesCollected(request=f"{turn}.files", **fields)
+
+
+def collects(*paths):
+    return {"type": "files.requested", "paths": paths}
+
+
+FILES = {
+    "a named file is collected before the turn ends": (NAMED, [collects("page.html")]),
+    "it goes with the reply, and its line does not": (
+        [*NAMED, collected(files=(PAGE,))],
+        [ends("Here.", **{"reply.files": (PAGE,)})],
+    ),
+    "one that cannot be sent is mentioned": (
+        [*NAMED, collected(unsent=("Not sent.",))],
+        [ends("Here.\n\nNot sent.")],
+    ),
+    "a file alone is an answer": ([*HTTP, says("MEDIA:page.html"), collected(files=(PAGE,))], [ends("")]),
+    "a line in a code block is text": (
+        [*HTTP, says("```\nMEDIA:a.txt\n```")],
+        [ends("```\nMEDIA:a.txt\n```")],
+    ),
+    "a file named beside a call waits for the turn's end": (
+        [*HTTP, calls("write", text="MEDIA:a.txt"), result(), says("Done.", "t1.s2")],
+        [collects("a.txt")],
+    ),
+    "a held answer keeps its files for the last one": (
+        [
+            *HTTP,
+            *delegates(),
+            says("MEDIA:a.txt", "t1.s2"),
+            *sent("t1.reply"),
+            report(),
+            *loaded("t2"),
+            says("MEDIA:b.txt", "t2.s1"),
+        ],
+        [collects("a.txt", "b.txt")],
+    ),
+    "/stop does not wait for files": (
+        [*NAMED, command("stop"), answered("stop", effect="stop"), *sent("reply:stop")],
+        [ends("", **{"reply.files": ()})],
+    ),
+    "a report that names nothing gets what the work made": (
+        [ASKED_FOR_RESULTS, *loaded(), *steps(1), says("Done.", "t1.s2")],
+        [collects()],
+    ),
+    "unless no tool has run": ([ASKED_FOR_RESULTS, *loaded(), says("Done.")], [ends("Done.")]),
+}
+
+
+def starts(job="b1", turn="t1"):
+    begun = result(f"{turn}.s1.c0").model_copy(update={"watched": (job,)})
+    return [calls("exec", step=f"{turn}.s1"), begun]
+
+
+def leaves_running(job="b1", turn="t1"):
+    return [*starts(job, turn), says("Started.", f"{turn}.s2"), *sent(f"{turn}.reply")]
+
+
+def exits(job="b1"):
+    return message(f"exit:{job}", CommandExit, request=f"exit:{job}", asked_at=NOW, queue_mode="steer")
+
+
+def wakes(*jobs):
+    return {"type": "turn.started", "messages": tuple(f"exit:{job}" for job in jobs)}
+
+
+RUNNING = [*CHATTING, *leaves_running()]
+POLLING = [*CHATTING, *starts(), calls("process", step="t1.s2")]
+SEEN = result("t1.s2.c0").model_copy(update={"ended": ("b1",)})
+CHILDS_COMMAND = BackgroundCommand(id="b1", session_key=CHILD)
+WOKEN_AGAIN_AND_AGAIN = [
+    event
+    for n in range(1, MOST_WAKES + 1)
+    for event in (exits(f"b{n}"), *loaded(f"t{n + 1}"), *leaves_running(f"b{n + 1}", f"t{n + 1}"))
+]
+
+WAKING = {
+    "a background command is waited for": (
+        [*CHATTING, *starts()],
+        [{"type": "exit.awaited", "command.id": "b1"}, asks()],
+    ),
+    "its end starts a turn": ([*RUNNING, exits()], [wakes("b1")]),
+    "which may keep silent": ([*RUNNING, exits(), *loaded("t2"), says("NO_REPLY", "t2.s1")], [ends("")]),
+    "and is the only one": (
+        [*RUNNING, exits(), *loaded("t2"), says("Built.", "t2.s1"), *sent("t2.reply")],
+        [],
+    ),
+    "an end that is no news starts none": ([*RUNNING, ExitIgnored(request="exit:b1")], []),
+    "an end waits for the running turn": (
+        [*POLLING, exits(), result("t1.s2.c0"), says("Later.", "t1.s3"), *sent("t1.reply")],
+        [wakes("b1")],
+    ),
+    "and is dropped if that turn sees it": (
+        [*POLLING, exits(), SEEN, says("Built.", "t1.s3"), *sent("t1.reply")],
+        [],
+    ),
+    "an end withdraws no request for approval": (
+        [
+            *POLLING,
+            NEEDS_APPROVAL.model_copy(update={"request": "t1.s2.c0"}),
+            *sent("question:abc:14"),
+            exits(),
+        ],
+        [],
+    ),
+    "/stop drops an end that has come": (
+        [
+            *POLLING,
+            exits(),
+            command("stop"),
+            answered("stop", effect="stop"),
+            *sent("reply:stop", "t1.reply"),
+        ],
+        [],
+    ),
+    "so does a /new that waited": (
+        [
+            *POLLING,
+            exits(),
+            command("new"),
+            SEEN.model_copy(update={"ended": ()}),
+            says("Later.", "t1.s3"),
+            *sent("t1.reply"),
+            answered("new", effect="reset"),
+            *sent("reply:new"),
+        ],
+        [],
+    ),
+    "a sub-agent does not wait for its command": ([TASK, *loaded(), *starts()], [asks()]),
+    "but hands it up with its report": (
+        [TASK, *loaded(), *starts(), says("Started.", "t1.s2")],
+        [ends("Started.", commands=(CHILDS_COMMAND,))],
+    ),
+    "and the parent waits for it": (
+        [*DELEGATED, report(commands=(CHILDS_COMMAND,))],
+        [{"type": "exit.awaited", "command": CHILDS_COMMAND}, {"type": "turn.started"}],
+    ),
+    "unless it no longer wants the work": ([report(commands=(CHILDS_COMMAND,))], []),
+    "the last wake's command is not waited for": ([*RUNNING, *WOKEN_AGAIN_AND_AGAIN[:-2]], [asks()]),
+}
+
+ROWS = TURNS | MODEL_FAILURES | TOOLS | APPROVALS | STEERING | DELEGATION | COMPACTING | FILES | WAKING
 
 
 def append(state, event):

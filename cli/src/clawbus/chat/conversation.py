@@ -1,7 +1,7 @@
 """A conversation in the terminal."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from clawbus.output import note
 from clawbus_common.access import session_keys
@@ -78,7 +78,18 @@ class Conversation:
         events = [
             record.event async for record in self._log.read(subjects.outbound(self._address), after=since)
         ]
-        return [event.text for event in events if isinstance(event, ReplyReady) and not event.in_reply_to]
+        return [
+            event.text
+            for event in events
+            if isinstance(event, ReplyReady) and event.text and not event.in_reply_to
+        ]
+
+    async def unasked(self) -> AsyncIterator[str]:
+        """Yields what is sent here from now on that answers no message, such as news of a background command."""
+        outbound = subjects.outbound(self._address)
+        async for record in self._log.follow(outbound, after=await self._log.head(outbound), pause=1):
+            if isinstance(reply := record.event, ReplyReady) and reply.text and not reply.in_reply_to:
+                yield reply.text
 
     def mention_model(self, reply: ReplyReady) -> None:
         """Says which model answered, whenever that changes."""

@@ -9,10 +9,11 @@ VOICE_TAG = "[[audio_as_voice]]"
 LONGEST_LINE = 4096
 # Four spaces in front would make it a code block.
 LINE = re.compile(r" {0,3}(media):\s*(\S.*?)\s*", re.IGNORECASE)
-FENCE = re.compile(r"(?:\s*(?:[-*+]|\d+[.)]) )?\s*(`{3,}(?=[^`]*$)|~{3,})(.*)")
+FENCE = re.compile(r"(?:\s*(?:[-*+]|\d+[.)]) )?\s*(`{3,}(?=[^`]*$)|~{3,})")
 QUOTED = re.compile(r"""`([^`]+)`|"([^"]+)"|'([^']+)'|<([^<>]+)>""")
 ANCHORED = re.compile(r"(?:\.{0,2}/|~/|file://|https?://)", re.IGNORECASE)
 WITH_SUFFIX = re.compile(r".*\.[A-Za-z0-9]{1,10}")
+COMMON_FILE = re.compile(r"\S+\.(?:png|jpe?g|gif|webp|pdf|docx|xlsx|pptx|csv|html|md|txt|zip|mp[34]|ogg)")
 URL = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -71,7 +72,8 @@ def _fence_after(line: str, fence: str) -> str:
         return fence
     if not fence:
         return found[1]
-    return "" if found[1].startswith(fence) and not found[2].strip() else fence
+    closes = found[1].startswith(fence) and line.rstrip() in (" " * indent + found[1] for indent in range(4))
+    return "" if closes else fence
 
 
 def _sources_in(line: str) -> list[str]:
@@ -91,7 +93,9 @@ def _sources_in(line: str) -> list[str]:
             for each in sources
         )
     else:
-        is_path = all(ANCHORED.match(each) and not URL.match(each) for each in sources)
+        is_path = all(
+            (ANCHORED.match(each) or COMMON_FILE.fullmatch(each)) and not URL.match(each) for each in sources
+        )
     return [_as_path(each) for each in sources] if is_path else []
 
 

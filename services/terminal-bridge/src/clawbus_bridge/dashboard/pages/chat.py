@@ -14,6 +14,7 @@ from clawbus_bridge.dashboard.live import live
 from clawbus_bridge.openai_api.content import RequestMessage
 from clawbus_bridge.openai_api.question import question_in
 from clawbus_common.access import session_keys
+from clawbus_common.bus.blobs import MissingBlob
 from clawbus_common.bus.client import BusMessage
 from clawbus_common.bus.log import STORING_SECONDS, Log
 from clawbus_common.bus.progress import Progress
@@ -27,7 +28,7 @@ from clawbus_common.events.codec import Record
 from clawbus_common.events.messages import InputMessage
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
-from clawbus_common.text.i18n import LANGUAGES, translate
+from clawbus_common.text.i18n import LANGUAGES, tr, translate
 from clawbus_common.text.slash_commands import COMMANDS
 
 OWN_SESSIONS = "dashboard:"
@@ -77,6 +78,14 @@ def routes(service: Service) -> APIRouter:
     @router.get("/watch")
     async def watch(key: str, request: Request) -> Response:
         return live(request, _watch(log, chat_of(key)[1]))
+
+    @router.get("/file")
+    async def file(blob: str) -> Response:
+        """Gives the bytes of a file that a reply names. No browser may run them as a page of ours."""
+        try:
+            return Response(await log.blobs.get(blob), media_type="application/octet-stream")
+        except MissingBlob:
+            raise ClawbusError(tr("Its file has been erased.")) from None
 
     @router.post("/send")
     async def send(sending: SendBody) -> dict[str, str]:

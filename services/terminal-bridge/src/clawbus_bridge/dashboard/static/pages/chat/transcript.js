@@ -1,6 +1,12 @@
 // The messages so far, and below them what is being written or done right now.
-import { avatar, button, dateTime, fill, h, href, icon, markdown, notice, tr } from "../../kit.js";
+import { api, avatar, button, dateTime, fill, h, href, icon, markdown, notice, tr } from "../../kit.js";
 import { chip } from "./composer.js";
+
+async function download(name, blob) {
+  const url = URL.createObjectURL(await api.blob("chat/file", { blob }));
+  Object.assign(document.createElement("a"), { href: url, download: name.split("/").pop() }).click();
+  URL.revokeObjectURL(url);
+}
 
 const VERDICTS = { once: tr("Allow once"), task: tr("Allow for this task"), always: tr("Always allow"), deny: tr("Deny") };
 const OUTCOMES = {
@@ -38,7 +44,7 @@ export function transcript({ key, agent, agents, welcome, approve }) {
   }
 
   function draw(entry) {
-    const files = entry.files.length > 0 && h("div.row", entry.files.map((name) => chip(name)));
+    const files = entry.files.length > 0 && h("div.row", entry.files.map((name, at) => (entry.blobs?.[at] ? button(name, () => download(name, entry.blobs[at])) : chip(name))));
     if (entry.kind === "tool") return tool(entry);
     if (entry.kind === "remark") return h("div.remark", markdown(entry.text));
     if (entry.kind === "message") {
