@@ -5,7 +5,7 @@ The stored names for this are `borrowed` (on the event) and `lenders` (on its re
 
 from clawbus_common.events.channel import ReplyReady
 from clawbus_common.events.codec import Event
-from clawbus_common.events.messages import parent_of
+from clawbus_common.events.messages import DelegatedTask, WorkReport, parent_of
 from clawbus_common.events.schedules import JobAdded, JobRemoved, RunEnded
 from clawbus_common.events.session import ModelRequested, ModelResponded, Piece, TurnEnded, Written
 from clawbus_common.events.steering import ReplyRequested
@@ -42,6 +42,8 @@ def stand_in_for(event: Event) -> Event:
             return event.model_copy(update={"reason": REDACTED})
         case TaskFinished():
             return event.model_copy(update={"receipt": REDACTED, "files": ()})
+        case DelegatedTask() | WorkReport():
+            return event.model_copy(update={"text": REDACTED, "files": ()})
         case ReplyReady():
             return event.model_copy(
                 update={"text": REDACTED, "remarks": (), "file": None, "files": (), "unsent": ()}

@@ -7,6 +7,7 @@ from clawbus_common.access.attachments import inbox_of
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.events.channel import Occasion, TurnOptions
+from clawbus_common.events.history import Compacted, NoteAdded
 from clawbus_common.events.messages import CommandExit, DelegatedTask, ScheduledTask, UserMessage
 from clawbus_common.events.session import ModelResponded, ToolFinished
 from clawbus_common.history.task_results import CLOCK_SLACK_SECONDS
@@ -50,7 +51,7 @@ def _foreign_texts(state: State, turn: Turn) -> Iterator[str]:
     """Yields what the model has read that neither it, nor the owner or one of their agents, wrote to it."""
     for entry in state.history:
         match event := entry.event:
-            case ModelResponded():
+            case ModelResponded() | Compacted() | NoteAdded(kind="recall") | DelegatedTask():
                 continue
             case UserMessage() if event.from_owner:
                 # What they reply to comes with their own words, as a quotation.
@@ -58,7 +59,7 @@ def _foreign_texts(state: State, turn: Turn) -> Iterator[str]:
             case ToolFinished(name="exec" | "process") if entry.turn != turn.number:
                 # An earlier task's picture may be asked for again.
                 continue
-            case DelegatedTask():
+            case ToolFinished(name="memory_search" | "memory_get" | "sessions_history"):
                 continue
             case ScheduledTask(options=TurnOptions(occasion=Occasion(kind="job" | "heartbeat"))):
                 continue

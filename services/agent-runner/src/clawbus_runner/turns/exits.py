@@ -19,19 +19,28 @@ from clawbus_runner.sandbox import command_output, processes
 from clawbus_runner.tools.builtin import process
 from clawbus_runner.tools.tool import Scope
 
-CHECK_SECONDS = 0.5
+CHECK_SECONDS = 1
 MOST_SHOWN_BYTES = 4000
+NO_NEED_TO_POLL = "[Its end will come to you as a message, so you need not poll.]"
+WAIT_FOR_IT = "[If your task needs its result, poll for it before you answer.]"
 WHAT_TO_DO = "Go on with the task if it waited for this. Tell the user what matters, or else answer NO_REPLY."
 LAST_WAKE = "No further command of this task will wake you. Tell the user where the task stands."
 
 
-def with_watches(result: ToolFinished, scope: Scope) -> ToolFinished:
+def with_watches(result: ToolFinished, scope: Scope, state: State) -> ToolFinished:
     """Has the commands that a call began watched, unless `notifyOnExit` is off, and tells the model so."""
     settings = (scope.agent.tools.exec.notify_on_exit, scope.config.current.tools.exec.notify_on_exit)
-    if not (result.began and _first_set(*settings, default=True)):
+    assert state.turn
+    if not (
+        result.began
+        and _first_set(*settings, default=True)
+        and waking.wakes_left(state, state.turn.messages[0])
+    ):
         return result
-    promise = "" if scope.delegation else "\n[Its end will come to you as a message, so you need not poll.]"
-    return result.model_copy(update={"watched": tuple(dict(result.began)), "text": result.text + promise})
+    promise = WAIT_FOR_IT if scope.delegation else NO_NEED_TO_POLL
+    return result.model_copy(
+        update={"watched": tuple(dict(result.began)), "text": f"{result.text}\n{promise}"}
+    )
 
 
 def exit_of(config: LiveConfig, state: State, request: ExitAwaited) -> CommandExit | ExitIgnored:

@@ -123,7 +123,9 @@ class RealPerformer:
                 except ClawbusError as error:
                     return [finished(state, request.id, "error", f"Error: {error}")]
                 result = await ToolCallRun(self._service, context, state.turn, request.id).run(claim)
-                return [with_watches(result, context.scope) if isinstance(result, ToolFinished) else result]
+                return [
+                    with_watches(result, context.scope, state) if isinstance(result, ToolFinished) else result
+                ]
             case _:
                 assert_never(request)
 
