@@ -19,6 +19,7 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
+from tests.fakes.telegram_groups import user
 from tests.fakes.telegram_html import shown
 
 LONGEST_TEXT = 4096
@@ -31,6 +32,7 @@ LONGEST_MARKUP = 32_768
 LONGEST_POLL = 50
 LARGEST_DOWNLOAD = 20 * 1024 * 1024
 PATIENCE = 60
+ONLY_IF_ASKED_FOR = {"chat_member", "message_reaction", "message_reaction_count"}
 CONFLICT = "Conflict: terminated by other getUpdates request; make sure that only one bot instance is running"
 
 
@@ -110,6 +112,8 @@ class FakeBot:
         """All that the chats show now, by id."""
         self.files = {}
         """What people have attached, by id."""
+        self.groups = {}
+        """Those whose members are known, by id. See `FakeGroup`."""
         self.drafts = []
         self.menus = {}
         """By language, with "" for all others."""
@@ -163,7 +167,8 @@ class FakeBot:
         if "update_id" not in update:
             update = {"update_id": self.next_update_id, **update}
             self.next_update_id += 1
-        if not self._allowed_updates or update.keys() & set(self._allowed_updates):
+        allowed = self._allowed_updates or update.keys() - ONLY_IF_ASKED_FOR
+        if (update.keys() - {"update_id"}) & set(allowed):
             self.unconfirmed.append(update)
         self._changed()
         return update
@@ -269,6 +274,16 @@ class FakeBot:
                 return self.user
             case "getUpdates":
                 return await self._get_updates(call)
+            case "getChat":
+                # A group that has become a supergroup still answers this one.
+                return {"id": call.chat, "type": "supergroup", **self._group(call, moved_too=True).details}
+            case "getChatMemberCount":
+                return len(self._group(call).members)
+            case "getChatMember":
+                group, person = self._group(call), int(call.params["user_id"])
+                if person not in group.ever:
+                    raise ApiError(400, "Bad Request: member not found")
+                return {"status": "member" if person in group.members else "left", "user": user(person)}
             case "getFile":
                 return self._get_file(call.params["file_id"])
             case "sendMessage":
@@ -300,6 +315,14 @@ class FakeBot:
                 self._changed()
                 return True
         raise ApiError(404, "Not Found")
+
+    def _group(self, call, *, moved_too=False):
+        if not (group := self.groups.get(call.chat)):
+            raise ApiError(400, "Bad Request: chat not found")
+        if group.moved_to and not moved_too:
+            description = "Bad Request: group chat was upgraded to a supergroup chat"
+            raise ApiError(400, description, migrate_to_chat_id=group.moved_to)
+        return group
 
     def _get_file(self, file_id):
         if file_id not in self.files:
@@ -352,6 +375,8 @@ class FakeBot:
             self._changed()
 
     def _thread(self, call):
+        if call.chat in self.groups:
+            self._group(call)
         thread = int(call.params["message_thread_id"]) if "message_thread_id" in call.params else None
         if call.chat not in self._topics:
             raise ApiError(400, "Bad Request: chat not found")

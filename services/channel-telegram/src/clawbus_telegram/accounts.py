@@ -6,16 +6,22 @@ import importlib
 import logging
 import sys
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from clawbus_common.access.own_groups import Membership
 from clawbus_common.bus.lease import Lease
 from clawbus_common.config.sections.channels import Account
+from clawbus_common.events.base import Address
 from clawbus_common.runtime.service import Service, is_ready
 from clawbus_common.text.i18n import tr
 from clawbus_telegram.api.connection import ConnectionSettings, connection_for
 from clawbus_telegram.api.failures import Unavailable
 from clawbus_telegram.inbound.poller import Poller
+from clawbus_telegram.own_groups.command import GroupCommand
+from clawbus_telegram.own_groups.guard import GroupGuard
+from clawbus_telegram.own_groups.intake import GroupIntake
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi
@@ -43,6 +49,8 @@ class Accounts:
         self._service = service
         self._tasks = tasks
         self._bots: dict[str, RunningBot] = {}
+        self.guard = GroupGuard(service, self._membership)
+        self._group_command = GroupCommand(service, self.guard)
 
     def bot(self, account: str) -> RunningBot:
         """Returns an account's bot, with its current settings. Raises `Unavailable` if it is not enabled."""
@@ -80,8 +88,12 @@ class Accounts:
         api: BotApi = adapter.BotApi(*connection)
         # The whole token, not the bot's id: a revoked token must not keep the lease from a good one.
         lease = Lease(self._service.log, f"telegram poller {connection.token}")
-        polling = self._tasks.create_task(lease.run(Poller(self._service, account, api).run))
+        groups = GroupIntake(self._service, account, self.guard, self._group_command)
+        polling = self._tasks.create_task(lease.run(Poller(self._service, account, api, groups).run))
         return RunningBot(settings, api, polling, connection)
+
+    async def _membership(self, group: Address, known: Collection[str]) -> Membership:
+        return await self.bot(group.account).api.membership(group.chat, known)
 
     def _connection(self, settings: Account) -> ConnectionSettings:
         return connection_for(settings, self._service.config.environment)

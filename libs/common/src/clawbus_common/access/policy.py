@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 from clawbus_common.access.bindings import best_binding
+from clawbus_common.access.own_groups import is_marked
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.channels import Account, Topic
 from clawbus_common.events.base import Address
@@ -17,13 +18,18 @@ DEFAULT_HISTORY_LIMIT = 50
 COMMAND_FOR_ANOTHER = re.compile(r"/\w+@\w+", re.ASCII)
 
 
-def judge(config: Config, message: MessageReceived) -> Verdict:
-    """Applies a bot's access rules to a message."""
+def judge(config: Config, message: MessageReceived, *, suspended: bool = False) -> Verdict:
+    """Applies a bot's access rules to a message. `suspended` says that its group's mark as the owner's is."""
     if not (bot := config.channels.account_of(message.address)):
         return "ignored"
     from_owner = f"{message.address.channel}:{message.sender.id}" in config.owners
     if message.chat_kind == "group":
-        return _judge_in_group(config, bot, message, from_owner)
+        is_own = is_marked(config, message.address) and not suspended
+        if is_own and not from_owner:
+            return "ignored"
+        verdict = _judge_in_group(config, bot, message, from_owner, is_own)
+        # The lines that wait would be of two audiences.
+        return "ignored" if suspended and verdict == "overheard" else verdict
     if bot.dm_policy == "disabled":
         return "ignored"
     if _listed(message, [*bot.allow_from, *bot.dm_allow_from]) or (from_owner and not bot.allow_from):
@@ -54,7 +60,9 @@ def agent_in_group(config: Config, message: MessageReceived) -> str:
     return rules_for(config, message.address).agent_id or bound
 
 
-def _judge_in_group(config: Config, bot: Account, message: MessageReceived, from_owner: bool) -> Verdict:
+def _judge_in_group(
+    config: Config, bot: Account, message: MessageReceived, from_owner: bool, is_own: bool
+) -> Verdict:
     rules = rules_for(config, message.address)
     is_open = rules.group_policy == "open"
     named = not bot.groups.keys().isdisjoint(("*", *config.channels.ids_of(message.address)))
@@ -62,7 +70,9 @@ def _judge_in_group(config: Config, bot: Account, message: MessageReceived, from
         return "ignored"
     if COMMAND_FOR_ANOTHER.match(message.text) and not message.mentioned:
         return "ignored"
-    if rules.allow_from is not None:
+    if is_own:
+        may_speak = from_owner
+    elif rules.allow_from is not None:
         may_speak = _listed(message, rules.allow_from)
     else:
         senders = bot.allow_from if bot.group_allow_from is None else bot.group_allow_from

@@ -16,6 +16,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from clawbus_common.access.session_keys import key_for
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.config.live import LiveConfig
+from clawbus_common.config.schema import Config
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address, Frozen, Origin
 from clawbus_common.events.channel import ReplyReady
@@ -89,6 +90,12 @@ def open_alerts(home: Home) -> AlertFiles:
     return AlertFiles(home)
 
 
+def owners_address(config: Config) -> Address:
+    """Returns where the owner is told things unasked: their private chat, or else the terminal."""
+    agent_id = config.agents.default.id
+    return config.owners_chat(agent_id) or Address(channel="cli", chat=key_for(agent_id))
+
+
 class Alerts:
     """Raises and ends a service's alerts, each known by a name."""
 
@@ -112,9 +119,7 @@ class Alerts:
         """Sends the owner a notice, unless the alert is open. Without Telegram, it waits for `clawbus chat`."""
         if name in self._unsaved or self._files.has(name):
             return
-        config = self._config.current
-        agent_id = config.agents.default.id
-        chat = config.owners_chat(agent_id) or Address(channel="cli", chat=key_for(agent_id))
+        chat = owners_address(self._config.current)
         reply = ReplyReady(id=f"{name}:{uuid4().hex}", to=chat, in_reply_to=(), text=text)
         self._unsaved.add(name)
         try:

@@ -33,8 +33,9 @@ COMMANDS = {
     "subagents": SlashCommand("[list|log ID|kill ID|kill all]", translatable("See or end sub-agents")),
     "pipeline": SlashCommand("[name task]", translatable("List pipelines, or run one")),
     "approve": SlashCommand(
-        "[code] [once|task|always|deny]", translatable("Answer a request to run a command")
+        "[code] [task|once|always|deny]", translatable("Answer a request to run a command")
     ),
+    "group": SlashCommand("[own|off]", translatable("Make this group your own, or an ordinary one")),
     "whoami": SlashCommand("", translatable("Who you are to this agent")),
     "help": SlashCommand("", translatable("This list")),
 }

@@ -22,6 +22,7 @@ HANDLERS: dict[str | None, Callable[[Invocation], Awaitable[CommandAnswered]]] =
     "subagents": control.subagents,
     "pipeline": control.pipeline,
     "approve": approve.approve,
+    "group": reports.group,
     "whoami": reports.whoami,
     "help": reports.show_help,
 }

@@ -41,22 +41,20 @@ async def stop(call: Invocation) -> CommandAnswered:
 
 async def subagents(call: Invocation) -> CommandAnswered:
     """Handles `/subagents`: lists or kills sub-agents, or shows one's last messages."""
-    state = call.context.state
+    state, audience = call.context.state, call.context.scope.audience
     match call.argument.split(maxsplit=1):
         case [] | ["list"]:
-            return call.answer(transcripts.children_overview(state))
+            return call.answer(transcripts.children_overview(state, audience))
         case ["kill", target]:
-            killed = transcripts.running_work(state, target)
+            killed = transcripts.running_work(state, audience, target)
             return call.answer(tr("Killed: {names}.", names=", ".join(killed)), kills=killed)
         case ["log", target]:
             keys = [key for work, (key, _) in state.children.items() if target in (work, key)]
             if keys:
-                text, sources = await transcripts.last_messages(
-                    call.log, keys[0], call.context.scope.audience, 20, tools=True
-                )
+                text, sources = await transcripts.last_messages(call.log, keys[0], audience, 20, tools=True)
                 return call.answer(text).model_copy(update={"borrowed": tuple(sorted(sources))})
             problem = tr("No sub-agent here is called {name!r}.", name=target[:80])
-            raise ClawbusError(f"{problem}\n{transcripts.children_overview(state)}")
+            raise ClawbusError(f"{problem}\n{transcripts.children_overview(state, audience)}")
     raise ClawbusError(tr("Use /subagents {usage}.", usage=COMMANDS["subagents"].usage))
 
 

@@ -8,6 +8,7 @@ from clawbus_runner.core import history, steering
 from clawbus_runner.core.prompt import fixed_tokens
 from clawbus_runner.core.state import State
 from clawbus_runner.slash_commands.invocation import Invocation, listed
+from clawbus_runner.team.transcripts import open_work
 
 USAGE_HEADINGS = {
     "day": translatable("By day:"),
@@ -24,6 +25,7 @@ async def status(call: Invocation) -> CommandAnswered:
     primary, *fallbacks = context.settings.models
     used = fixed_tokens((await context.prompts())[0]) + history.size(state.history)
     thinking, window = context.settings.thinking, primary.context_window
+    audience = context.scope.audience
     others = ", ".join(model.ref for model in fallbacks)
     lines = [
         tr("Session: {key}", key=context.scope.session_key),
@@ -45,12 +47,11 @@ async def status(call: Invocation) -> CommandAnswered:
         _activity(state),
         *(
             tr("Waiting for {agent}: {task}", agent=work.began.message.agent_id, task=work.began.label)
-            for work in state.work.values()
-            if not work.report
+            for work in open_work(state, audience)
         ),
-        *(tr("Begun: {work}", work=line) for line in state.ongoing.values()),
+        *(tr("Begun: {work}", work=line) for line in state.ongoing.values() if state.audience == audience),
     ]
-    if context.scope.audience.kind == "owner" and (problem := context.scope.config.problem):
+    if audience.kind == "owner" and (problem := context.scope.config.problem):
         lines.append(tr("The last good config is in use. {problem}", problem=problem))
     return call.answer(listed(lines))
 
@@ -137,6 +138,11 @@ async def whoami(call: Invocation) -> CommandAnswered:
         tr("Audience: {audience}", audience=scope.audience),
     ]
     return call.answer(listed(lines))
+
+
+async def group(call: Invocation) -> CommandAnswered:
+    """Answers a `/group` that came from a guest or from outside a group. A channel answers the others."""
+    return call.answer(tr("Only the owner can use /group, in the group that it is for."))
 
 
 async def show_help(call: Invocation) -> CommandAnswered:

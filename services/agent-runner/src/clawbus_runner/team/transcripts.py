@@ -12,7 +12,7 @@ from clawbus_common.history.imported import unfolded
 from clawbus_common.history.lineage import history_of
 from clawbus_common.text.i18n import tr, translatable
 from clawbus_runner.core import tokens
-from clawbus_runner.core.state import State
+from clawbus_runner.core.state import State, Work
 
 LINE_TOKENS = 500
 RUNNING = translatable("- {work} (running), {key}: {label}")
@@ -46,28 +46,34 @@ async def last_messages(
     return text, {subject}.union(*(sources for _, sources in lines))
 
 
-def children_overview(state: State) -> str:
+def open_work(state: State, audience: Audience) -> list[Work]:
+    """Returns the running work that an audience may know of. The session may have had another when it began."""
+    return [
+        work for work in state.work.values() if not work.report and work.caller.origin.audience == audience
+    ]
+
+
+def children_overview(state: State, audience: Audience) -> str:
     """Lists a session's sub-agents, one a line."""
     running = {
-        work.id: (work.began.message.session_key, work.began.label)
-        for work in state.work.values()
-        if not work.report
+        work.id: (work.began.message.session_key, work.began.label) for work in open_work(state, audience)
     }
+    earlier = state.children if state.audience == audience else {}
     lines = [
         tr(RUNNING if work in running else ENDED, work=work, key=key, label=label)
-        for work, (key, label) in {**state.children, **running}.items()
+        for work, (key, label) in {**earlier, **running}.items()
     ]
     return "\n".join(lines) or tr("No sub-agent has been hired here.")
 
 
-def running_work(state: State, target: str) -> tuple[str, ...]:
+def running_work(state: State, audience: Audience, target: str) -> tuple[str, ...]:
     """Returns the ids of the running work that an id, a session key, a label or `all` means."""
     found = tuple(
         work.id
-        for work in state.work.values()
-        if not work.report and target in ("all", work.id, work.began.message.session_key, work.began.label)
+        for work in open_work(state, audience)
+        if target in ("all", work.id, work.began.message.session_key, work.began.label)
     )
     if not found:
         problem = tr("Nothing called {name!r} is running.", name=target[:80])
-        raise ClawbusError(f"{problem}\n{children_overview(state)}")
+        raise ClawbusError(f"{problem}\n{children_overview(state, audience)}")
     return found

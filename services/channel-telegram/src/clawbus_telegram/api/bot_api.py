@@ -2,6 +2,7 @@
 
 import asyncio
 from asyncio import IncompleteReadError
+from collections.abc import Collection
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +16,9 @@ from aiogram.utils.token import TokenValidationError
 from aiohttp_socks import ProxyConnectionError, ProxyError, ProxyTimeoutError
 from pydantic import ValidationError
 
+from clawbus_common.access.own_groups import Membership
 from clawbus_common.text.i18n import tr
+from clawbus_telegram.api import members
 from clawbus_telegram.api.bot_output import BotOutput
 from clawbus_telegram.api.failures import CallFailed, OutcomeUnknown, Refused, TooLarge, Unavailable
 from clawbus_telegram.api.session import BotSession
@@ -26,7 +29,7 @@ __all__ = ["BotApi", "CallbackQuery", "Message", "Update", "User"]
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 30
 STALLED_SECONDS = 15
-WANTED_UPDATES = ["message", "edited_message", "callback_query"]
+WANTED_UPDATES = ["message", "edited_message", "callback_query", "chat_member"]
 
 
 class BotApi:
@@ -57,6 +60,10 @@ class BotApi:
     def parsed(self, updates: list[dict[str, Any]]) -> list[Update]:
         """Parses updates that were kept as JSON."""
         return [parse_update(update) for update in updates]
+
+    async def membership(self, chat: str, known: Collection[str]) -> Membership:
+        """Returns who can read a group, besides the people and bots with the `known` ids."""
+        return await members.membership(self._call, chat, known)
 
     async def download(self, file_id: str, most_bytes: int) -> bytes:
         """Returns a file's bytes. Raises `TooLarge` if there are more than `most_bytes`."""

@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from aiogram import types
@@ -34,6 +35,15 @@ class Message(types.Message):
 
 
 @dataclass(frozen=True)
+class Join:
+    """Telegram's notice that people have joined a group."""
+
+    chat: str
+    people: tuple[str, ...]
+    time: datetime
+
+
+@dataclass(frozen=True)
 class Update:
     """One update, with the message or the press of a button that it holds, if it could be read."""
 
@@ -41,12 +51,14 @@ class Update:
     message: Message | None
     press: CallbackQuery | None
     json: Json
+    join: Join | None = None
 
 
 def parse_update(update: Json) -> Update:
     """Parses an update. One that cannot be read holds nothing, so that it can still be confirmed."""
-    message = press = None
+    message = press = join = None
     try:
+        join = _join(update)
         if "callback_query" in update:
             press = CallbackQuery.model_validate(update["callback_query"])
         elif "message" in update:
@@ -57,7 +69,30 @@ def parse_update(update: Json) -> Update:
             message = _message(fields | {"edit_date": fields.get("edit_date") or fields.get("date")})
     except ODD_SHAPE:
         logger.warning("Skipped Telegram update %s: it cannot be read.", update["update_id"])
-    return Update(update["update_id"], message, press, update)
+    return Update(update["update_id"], message, press, update, join)
+
+
+def is_member(member: object) -> bool:
+    """Whether a `ChatMember` is in its chat. One who is restricted may be or not."""
+    match member:
+        case {"status": "restricted", "is_member": is_in}:
+            return bool(is_in)
+        case {"status": status}:
+            return status not in ("left", "kicked")
+    return False
+
+
+def _join(update: Json) -> Join | None:
+    """Reads a service message of a join, or the `chat_member` update that a bot gets if it is an admin."""
+    match update:
+        case {"message": {"new_chat_members": people} as notice}:
+            pass
+        case {"chat_member": {"old_chat_member": old, "new_chat_member": new} as notice}:
+            people = [new["user"]] if is_member(new) and not is_member(old) else []
+        case _:
+            return None
+    ids = tuple(str(person["id"]) for person in people)
+    return Join(str(notice["chat"]["id"]), ids, datetime.fromtimestamp(notice["date"], UTC))
 
 
 def _message(given: Json) -> Message:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 ROWS = (
-    {"once": translatable("Once"), "task": translatable("This task")},
+    {"task": translatable("This task"), "once": translatable("Once")},
     {"always": translatable("Always"), "deny": translatable("Deny")},
 )
 PRESS = re.compile(r"/approve \w+ (once|task|always|deny)", re.ASCII)

@@ -5,7 +5,7 @@ import logging
 
 from cachetools import TTLCache
 
-from clawbus_common.access import policy
+from clawbus_common.access import own_groups, policy
 from clawbus_common.access.pairing import Pairing
 from clawbus_common.config.disk_reserve import require_room
 from clawbus_common.config.source import ConfigError
@@ -37,7 +37,9 @@ class Gate:
         Call it in each chat's order, with the text and caption alone, and the message's first update.
         It may be called twice for a message. On `DiskFull`, leave the message unconfirmed and try again.
         """
-        verdict = policy.judge(self._service.config.current, message)
+        config = self._service.config
+        suspended = own_groups.is_suspended(config.current, config.home, message.address)
+        verdict = policy.judge(config.current, message, suspended=suspended)
         try:
             if await self._makes_the_owner(message):
                 return False

@@ -20,6 +20,7 @@ from clawbus_telegram.inbound.menu import Menu
 from clawbus_telegram.inbound.migrations import follow_migration
 from clawbus_telegram.inbound.spool import Spool
 from clawbus_telegram.inbound.storing import InboundWriter
+from clawbus_telegram.own_groups.intake import GroupIntake
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi, User
@@ -36,7 +37,7 @@ REPEAT_SECONDS = 0.55
 class Poller:
     """Long-polls for one bot, and has each chat's messages stored side by side."""
 
-    def __init__(self, service: Service, account: str, api: "BotApi") -> None:
+    def __init__(self, service: Service, account: str, api: "BotApi", groups: GroupIntake) -> None:
         self._service = service
         self._account = account
         self._api = api
@@ -46,7 +47,8 @@ class Poller:
         self._offset: int | None = None
         self._buffer: UpdateBuffer | None = None
         self._spooling = asyncio.Lock()
-        self._writer = InboundWriter(service, account, api)
+        self._writer = InboundWriter(service, account, api, groups)
+        self._groups = groups
         self._tasks: set[asyncio.Task[None]] = set()
         self._health = PollingHealth(account)
 
@@ -93,6 +95,7 @@ class Poller:
             if update.message:
                 # Chats are stored side by side, so the new chat's messages could overtake the notice.
                 await follow_migration(self._service, self._account, update.message)
+            await self._groups.take_join(update)
             buffer.add(update)
         for messages in buffer.take(began, [update.id for update in updates]):
             self._tasks.add(task := asyncio.create_task(self._store(messages, self._me, buffer, spool)))

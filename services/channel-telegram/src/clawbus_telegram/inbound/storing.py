@@ -25,6 +25,7 @@ from clawbus_telegram.inbound.gate import Gate
 from clawbus_telegram.inbound.incoming import received
 from clawbus_telegram.inbound.migrations import follow_migration
 from clawbus_telegram.inbound.overheard import OverheardStore, WaitingLine
+from clawbus_telegram.own_groups.intake import GroupIntake
 
 if TYPE_CHECKING:
     from clawbus_telegram.api.bot_api import BotApi, User
@@ -35,10 +36,11 @@ DISK_RETRY_SECONDS = 2
 class InboundWriter:
     """Appends the messages that the gate admits to `in.telegram.*`."""
 
-    def __init__(self, service: Service, account: str, api: "BotApi") -> None:
+    def __init__(self, service: Service, account: str, api: "BotApi", groups: GroupIntake) -> None:
         self._service = service
         self._account = account
         self._api = api
+        self._groups = groups
         self._overheard = OverheardStore(service.config)
         self._gate = Gate(service, self._overheard)
         self._downloads = Downloads(api, service.log.blobs)
@@ -77,8 +79,11 @@ class InboundWriter:
         # Again, since a group counts as known only once its earlier messages are stored.
         await follow_migration(self._service, self._account, parts[0].message)
         # With the last part's id, an album's tail that comes again is a repeat, and one that has grown is not.
-        message = received(parts[-1].update_id, whole_message(parts), self._account, me)
-        if not message or not await self._gate.admits(message, parts[0]):
+        whole = self._groups.without_others(whole_message(parts))
+        message = received(parts[-1].update_id, whole, self._account, me)
+        if not message or await self._groups.take_message(message, parts[0].sent):
+            return
+        if not await self._gate.admits(message, parts[0]):
             return
         if await self._is_forgotten(message):
             lines = self._overheard_before(message, parts[0])
@@ -105,7 +110,8 @@ class InboundWriter:
         subject = subjects.inbound(message.address)
         attributes = {"messaging.system": CHANNEL, "messaging.message.id": message.id}
         with self._service.tracer.span("telegram receive", None, attributes, SpanKind.CONSUMER) as span:
-            if files := [file for part in parts for file in files_in(part.message, me)]:
+            shown = (self._groups.without_others(part.message) for part in parts)
+            if files := [file for each in shown for file in files_in(each, me)]:
                 self.downloading.add(chat := parts[0].message.chat.id)
                 try:
                     attachments = await self._downloads.fetch(files, subject)

@@ -32,6 +32,7 @@ from clawbus_telegram.accounts import Accounts, RunningBot
 from clawbus_telegram.api.failures import Backoff, CallFailed, Moved, OutcomeUnknown, Refused, Unavailable
 from clawbus_telegram.moved_groups import record_move
 from clawbus_telegram.outbound.delivery_log import DeliveryLog, Outcome
+from clawbus_telegram.outbound.diverting import divert_if_exposed
 from clawbus_telegram.outbound.pacing import RateLimiter
 from clawbus_telegram.outbound.previews import Previews
 from clawbus_telegram.outbound.progress import watch
@@ -74,12 +75,14 @@ class Outbox:
             subject = f"out.{CHANNEL}.>"
             await Consumer(self._log, "channel-telegram", subject, self._handle, at_once=NO_CAP).run()
 
+        guard = self._accounts.guard
         try:
             # Under one lease, since statuses must know of the replies that they give way to.
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(
-                    _retry_on_bus_errors(lambda: watch(self._log, self._statuses, self._previews))
+                    _retry_on_bus_errors(lambda: watch(self._log, guard, self._statuses, self._previews))
                 )
+                tasks.create_task(guard.watch())
                 await _retry_on_bus_errors(consume_replies)
         finally:
             # A send that is cut off would be repeated after the restart.
@@ -137,6 +140,17 @@ class Outbox:
             bot = await self._bot(reply.to, backoff, probe=failed)
             await self._statuses.wait_for_posting(reply.to)
             await self._limiter.admit_reply(reply.to)
+            try:
+                is_diverted = await divert_if_exposed(self._service, self._accounts.guard, record, reply)
+            except CallFailed as failure:
+                await asyncio.sleep(backoff.failed(str(failure), failure.retry_after))
+                continue
+            if is_diverted:
+                reason = tr(
+                    "The group does not count as the owner's own now, so it went to the owner instead."
+                )
+                await deliveries.append(SendRefused(part=part, reason=reason), record.origin)
+                return
             if not await self._log.holds(record.seq):
                 # Erased while it waited for Telegram or for its turn.
                 erased = SendRefused(part=part, reason=tr("Its session was forgotten."))

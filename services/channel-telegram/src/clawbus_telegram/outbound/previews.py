@@ -47,6 +47,7 @@ class Preview:
     """What has been written of one turn's answer, and what the chat shows of it."""
 
     to: Address
+    cause: str
     heard_at: float = 0.0
     written: str = ""
     typing_due: float = 0.0
@@ -86,7 +87,7 @@ class Previews:
         turn = progress.to, progress.cause
         # Only from a model call's start: without its beginning, a text could show the end of a secret.
         if progress.kind == "step" and turn not in self._turns and turn not in self._answered:
-            self._turns[turn] = Preview(progress.to)
+            self._turns[turn] = Preview(*turn)
             tasks.create_task(self._follow(turn, self._turns[turn]))
         if not (preview := self._turns.get(turn)):
             return
@@ -152,7 +153,9 @@ class Previews:
         fading = not to.group and now > preview.shown_at + DRAFT_SECONDS
         if not text or (text == preview.shown and not fading):
             return
-        if not await self._limiter.admit_progress(to) or preview.ended.is_set():
+        if not await self._limiter.admit_progress(to):
+            return
+        if not await self._accounts.guard.may_show_progress(to, preview.cause) or preview.ended.is_set():
             return
         try:
             if not to.group:

@@ -11,14 +11,16 @@ from clawbus_common.bus.progress import Progress
 from clawbus_telegram import CHANNEL
 from clawbus_telegram.outbound.previews import Previews
 from clawbus_telegram.outbound.status import Statuses
+from clawbus_telegram.own_groups.guard import GroupGuard
 
 
-async def watch(log: Log, statuses: Statuses, previews: Previews) -> None:
+async def watch(log: Log, guard: GroupGuard, statuses: Statuses, previews: Previews) -> None:
     """Follows `live.telegram.*` until it is cancelled."""
 
     async def on_progress(message: BusMessage) -> None:
         with suppress(ValidationError):
             progress = Progress.model_validate_json(message.data)
+            guard.note_turn(progress.to, progress.cause)
             statuses.take(progress, tasks)
             previews.take(progress, tasks)
 

@@ -39,6 +39,7 @@ class Status:
     """One turn's status message: the notes that it is to show, and what it shows."""
 
     to: Address
+    cause: str
     notes: dict[str, str] = field(default_factory=dict)
     message_id: str | None = None
     shown: str = ""
@@ -103,7 +104,7 @@ class Statuses:
         status = self._turns.get(turn)
         # Sub-agents work on after the answer, and a status that stands goes on following them.
         if not status or (status.answered and (status.overtaken or not status.message_id)):
-            status = None if turn in self._answered else Status(note.to)
+            status = None if turn in self._answered else Status(*turn)
         if not status or not note.text.strip():
             return None
         self._turns[turn] = status
@@ -122,7 +123,8 @@ class Statuses:
                     await asyncio.sleep(RETRY_SECONDS)
                 else:
                     del chat.stale[status]
-                    await self._show(chat, status)
+                    if await self._accounts.guard.may_show_progress(to, status.cause):
+                        await self._show(chat, status)
                     await asyncio.sleep(pace)
         except Exception:
             logger.exception("Cannot show progress in Telegram chat %s.", to.chat)

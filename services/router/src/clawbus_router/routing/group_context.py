@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from clawbus_common.config.schema import Config
-from clawbus_common.events.base import Sender
+from clawbus_common.events.base import OWNER, Sender
 from clawbus_common.events.channel import MessageReceived
 from clawbus_common.events.messages import Aside
 from clawbus_common.text.untrusted import untrusted
@@ -11,12 +11,18 @@ from clawbus_router.routing.headings import local_time
 from clawbus_router.routing.routes import Route
 
 
-def overheard_aside(config: Config, message: MessageReceived, to: Route, received: datetime) -> Aside:
-    """Makes an aside of the lines that came with a message. An aside asks for no turn, and is never a command."""
-    lines = (
+def overheard_aside(config: Config, message: MessageReceived, to: Route, received: datetime) -> Aside | None:
+    """Makes an aside of the lines that came with a message. An aside asks for no turn, and is never a command.
+
+    The owner's own group takes only the owner's lines. Others' may have waited since before it was marked.
+    """
+    lines = [
         f"{line.time.astimezone(config.timezone):%a %H:%M} {line.name} (id {line.sender}): {line.text}"
         for line in message.overheard
-    )
+        if to.audience != OWNER or f"{message.address.channel}:{line.sender}" in config.owners
+    ]
+    if not lines:
+        return None
     return Aside(
         id=message.overheard_id,
         session_key=to.session_key,

@@ -6,7 +6,7 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from clawbus_common.access import policy
+from clawbus_common.access import own_groups, policy
 from clawbus_common.access.bindings import best_binding
 from clawbus_common.bus.consumer import Delivery
 from clawbus_common.bus.log import Conflict
@@ -53,8 +53,11 @@ class Router:
         attributes = {"clawbus.channel": message.address.channel}
         with self._service.tracer.span("route", record.origin.trace, attributes) as span:
             origin = within(span, record.origin)
-            outcome = route(self._service.config.current, message)
-            if message.overheard:
+            config = self._service.config.current
+            suspended = own_groups.is_suspended(config, self._service.config.home, message.address)
+            outcome = route(config, message, suspended=suspended)
+            # Those of a suspended group were said while it was the owner's alone.
+            if message.overheard and not suspended:
                 await self._add_overheard(record, message, outcome, origin)
             if isinstance(outcome, Route):
                 outcome = await route_verdict(self._service.log, record, message, outcome)
@@ -79,7 +82,8 @@ class Router:
         config = self._service.config.current
         if isinstance(to, Refusal):
             to = route_admitted(config, message, best_binding(config, message))
-        aside = overheard_aside(config, message, to, record.time)
+        if not (aside := overheard_aside(config, message, to, record.time)):
+            return
         head = await self._service.log.head(subjects.session(to.session_key))
         await self._append(aside, origin.model_copy(update={"audience": to.audience}), head)
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
-from clawbus_common.access import policy
-from clawbus_common.access.bindings import agent_for_caller, best_binding, peer_id
+from clawbus_common.access import own_groups, policy
+from clawbus_common.access.bindings import agent_for_caller, best_binding
 from clawbus_common.access.session_keys import key_for, split
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.channels import Binding, DmScope
@@ -42,14 +42,17 @@ class Refusal:
     """The session that it was meant for, with which `forget` erases it."""
 
 
-def route(config: Config, message: MessageReceived) -> Route | Refusal:
-    """Routes a message by the config alone: the access rules, the bindings and a leading `@agent`."""
+def route(config: Config, message: MessageReceived, *, suspended: bool = False) -> Route | Refusal:
+    """Routes a message by the access rules, the bindings and a leading `@agent`.
+
+    `suspended` says that it is from a group whose mark as the owner's own is suspended.
+    """
     binding = best_binding(config, message)
     is_owner_channel = message.address.channel in OWNER_CHANNELS
     to = (
         _route_owner_channel(config, message, binding)
         if is_owner_channel
-        else _route_telegram(config, message, binding)
+        else _route_telegram(config, message, binding, suspended)
     )
     if isinstance(to, Refusal):
         return to
@@ -77,23 +80,31 @@ def _route_owner_channel(
     return Route(agent_id, key, audience, from_owner=audience == OWNER)
 
 
-def _route_telegram(config: Config, message: MessageReceived, binding: Binding | None) -> Route | Refusal:
+def _route_telegram(
+    config: Config, message: MessageReceived, binding: Binding | None, suspended: bool
+) -> Route | Refusal:
     # The channel has asked too, but the config may have changed since.
-    if policy.judge(config, message) != "allowed":
+    if policy.judge(config, message, suspended=suspended) != "allowed":
         to = message.address
         return Refusal(f"{to.channel}:{message.sender.id} in chat {to.chat} may not speak to {to.account!r}.")
-    return route_admitted(config, message, binding)
+    return route_admitted(config, message, binding, suspended=suspended)
 
 
-def route_admitted(config: Config, message: MessageReceived, binding: Binding | None) -> Route:
+def route_admitted(
+    config: Config, message: MessageReceived, binding: Binding | None, *, suspended: bool = False
+) -> Route:
     """Routes a bot's message without asking whether its sender may speak."""
     address = message.address
     person = f"{address.channel}:{message.sender.id}"
     agent_id = binding.agent_id if binding else config.agents.default.id
     if message.chat_kind == "group":
-        agent_id, chat = policy.agent_in_group(config, message), config.channels.first_address(address).chat
-        key = key_for(agent_id, f"{address.channel}:group:{peer_id(message, chat)}")
-        return Route(agent_id, key, group_audience(config, address), from_owner=person in config.owners)
+        agent_id = policy.agent_in_group(config, message)
+        # A session apart, so that the owner's conversation goes on where it was once the mark is resumed.
+        key = key_for(
+            agent_id, own_groups.group_session(config, address) + (":suspended" if suspended else "")
+        )
+        readers = group_audience(config, address, suspended=suspended)
+        return Route(agent_id, key, readers, from_owner=person in config.owners)
 
     linked, audience = config.linked_name(person), config.audience_of(person)
     scope = (binding and binding.session.dm_scope) or config.session.dm_scope
@@ -101,9 +112,11 @@ def route_admitted(config: Config, message: MessageReceived, binding: Binding | 
     return Route(agent_id, key_for(agent_id, rest), audience, from_owner=audience == OWNER)
 
 
-def group_audience(config: Config, group: Address) -> Audience:
-    """Returns a group's audience, which keeps the group's first id when the group moves."""
-    return Audience(kind="group", id=f"{group.channel}:{config.channels.first_address(group).chat}")
+def group_audience(config: Config, group: Address, *, suspended: bool = False) -> Audience:
+    """Returns a group's audience, which is the owner if the group is their own."""
+    if own_groups.is_marked(config, group) and not suspended:
+        return OWNER
+    return Audience(kind="group", id=own_groups.name_of(config, group))
 
 
 def _direct_session(scope: DmScope, message: MessageReceived, peer: str, audience: Audience) -> str:

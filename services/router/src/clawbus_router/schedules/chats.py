@@ -2,6 +2,7 @@
 
 from clawbus_common.access.bindings import best_binding
 from clawbus_common.access.device_chats import DEVICE_CHANNEL, chat_of, said_in
+from clawbus_common.access.own_groups import is_marked
 from clawbus_common.access.session_keys import key_for
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.schedules import chat_address
@@ -51,12 +52,20 @@ def next_turn_in(config: Config, chat: Address) -> Route | None:
 
 
 def readers_of(config: Config, chat: Address) -> Audience:
-    """Who reads what is sent to a chat. A bot that is off makes no difference: it may send its backlog later."""
+    """Who reads what is sent to a chat. A bot that is off makes no difference: it may send its backlog later.
+
+    Nor does the suspension of a group's mark, since the channel then sends what is the owner's to the owner.
+    """
     if target := next_turn_in(config, chat):
         return target.audience
     if chat.group:
         return group_audience(config, chat)
     return config.audience_of(f"{chat.channel}:{chat.chat}")
+
+
+def is_outsider(config: Config, audience: Audience, chat: Address | None) -> bool:
+    """Whether another audience's work goes to the owner's own group, whose sessions it must stay out of."""
+    return audience != OWNER and chat is not None and is_marked(config, chat)
 
 
 def audience_of(config: Config, job: Job) -> Audience:
@@ -96,6 +105,9 @@ def _has_access(config: Config, job: Job) -> bool:
         return creator.sender is None or creator.sender in config.owners
     if job.to is None:
         return False
+    if is_marked(config, job.to):
+        # What the owner set there while it was an ordinary group goes on, with that audience.
+        return creator.sender in config.owners
     keywords = (word for b in config.bindings if b.agent_id == job.agent_id for word in b.match.keywords)
     now = route(config, message_in(job.to, creator.sender, " ".join(keywords)))
     return (

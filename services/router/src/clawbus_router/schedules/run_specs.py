@@ -74,7 +74,9 @@ def for_job(config: Config, job: Job, run: RunStarted) -> RunSpec:
     creator, key, reset = job.creator, job.creator.session_key, None
     audience = chats.audience_of(config, job)
     is_for_others = audience != creator.audience
-    if job.session == "main":
+    if job.session == "main" and chats.is_outsider(config, audience, job.to):
+        key = None
+    elif job.session == "main":
         key = key if key and not is_for_others else _chats_session(config, job, audience)
         reset = reset_before(config, chats.message_in(job.to), run.at) if job.to else None
     if is_isolated := job.session == "isolated" or (job.session == "main" and key is None):

@@ -168,7 +168,11 @@ class RunExecutor:
         The session gets it first, so that no answer to it can get there earlier.
         """
         config = self._service.config.current
-        target = chats.next_turn_in(config, reply.to)
+        target = (
+            None
+            if chats.is_outsider(config, spec.audience, reply.to)
+            else chats.next_turn_in(config, reply.to)
+        )
         if target and not (spec.occasion and spec.session_key == target.session_key):
             source, text = reply.session_key, reply.text[:LONGEST_ASIDE]
             # The next turn there has the tools that a hook's own was denied.

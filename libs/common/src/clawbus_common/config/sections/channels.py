@@ -91,8 +91,20 @@ class Topic(GroupRules):
 
 
 class Group(GroupRules):
+    audience: Literal["owner", "group"] = "group"
+    """`owner` marks this group as your own: it has your memory and commands, and nobody else is answered there."""
     topics: dict[str, Topic] = Field(default_factory=dict)
     """Rules for a forum's topics, by topic id or `"*"`."""
+
+
+def _marks_named_groups(groups: dict[str, Group]) -> dict[str, Group]:
+    if "*" in groups and groups["*"].audience == "owner":
+        raise ValueError(
+            tr(
+                'anyone can add a bot to a group, so "*" cannot have the audience "owner". Name your group by its id'
+            )
+        )
+    return groups
 
 
 class Streaming(Section):
@@ -134,7 +146,7 @@ class Account(GroupChat):
     """Who may speak in groups."""
     group_allow_from: list[TelegramId] | None = None
     """The ids of the people who may speak in groups. The default is `allowFrom`."""
-    groups: dict[str, Group] = Field(default_factory=dict)
+    groups: Annotated[dict[str, Group], AfterValidator(_marks_named_groups)] = Field(default_factory=dict)
     """The groups that are served, by chat id or `"*"`."""
     text_chunk_limit: int = Field(default=4000, ge=100, le=4096)
     """The length at which an answer is split into several messages, in UTF-16 units."""
@@ -188,6 +200,21 @@ class Channels(Section):
 
     def account_of(self, address: Address) -> Account | None:
         return self.telegram.bots.get(address.account) if address.channel == "telegram" else None
+
+    def group_lists(self, channel: str) -> dict[tuple[str, ...], dict[str, Group]]:
+        """Returns each `groups` that is written for a channel, by its key in the config."""
+        if channel != "telegram":
+            return {}
+        return {("channels", channel, "groups"): self.telegram.groups} | {
+            ("channels", channel, "accounts", name, "groups"): account.groups
+            for name, account in self.telegram.accounts.items()
+            if "groups" in account.model_fields_set
+        }
+
+    def groups_key(self, address: Address) -> tuple[str, ...]:
+        """Returns the key of the `groups` that an address's bot goes by: its own, or those that it inherits."""
+        own = ("channels", address.channel, "accounts", address.account, "groups")
+        return own if own in self.group_lists(address.channel) else ("channels", address.channel, "groups")
 
     def ids_of(self, address: Address) -> tuple[str, ...]:
         """Returns the ids that a chat has had, the oldest first. A group gets a new one on becoming a supergroup."""

@@ -70,8 +70,8 @@ class SubagentsArguments(Arguments):
 
 async def subagents(arguments: SubagentsArguments, context: ToolContext) -> str | Output:
     if arguments.action == "list":
-        return transcripts.children_overview(context.state)
-    killed = transcripts.running_work(context.state, arguments.target)
+        return transcripts.children_overview(context.state, context.audience)
+    killed = transcripts.running_work(context.state, context.audience, arguments.target)
     return Output(f"Killed: {', '.join(killed)}.", kills=killed)
 
 
