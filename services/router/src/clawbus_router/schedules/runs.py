@@ -14,11 +14,12 @@ from clawbus_common.bus.consumer import Delivery
 from clawbus_common.bus.log import Conflict
 from clawbus_common.events import subjects
 from clawbus_common.events.base import OWNER, Address, Origin, Sender
-from clawbus_common.events.channel import MessageReceived, ReplyReady, TurnOptions
+from clawbus_common.events.channel import MessageReceived, ReplyReady, SentFile, TurnOptions
 from clawbus_common.events.codec import Record
 from clawbus_common.events.delivery import SendConfirmed, SendRefused, SendUnconfirmed
 from clawbus_common.events.messages import Aside, ScheduledTask
 from clawbus_common.events.schedules import RunEnded, RunOutcome, RunStarted
+from clawbus_common.runtime.reply_files import as_delivered
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
@@ -114,13 +115,15 @@ class RunExecutor:
     async def _attempt(self, spec: RunSpec, run: RunStarted, origin: Origin, since: int) -> RunEnded:
         text = spec.text
         borrowed: tuple[str, ...] = ()
+        files: tuple[SentFile, ...] = ()
         if spec.occasion:
             answer = await self._take_turn(spec, run, origin, since)
             if answer.failure:
                 failure: RunOutcome = "stopped" if answer.failure == "stopped" else "failed"
                 return RunEnded(run=run, outcome=failure, reason=answer.text[:LONGEST_REASON])
             text, borrowed = text_to_send(answer, spec.most_beside_marker), answer.borrowed
-        if not (text and spec.to):
+            files = answer.files
+        if not ((text or files) and spec.to):
             return RunEnded(run=run, outcome="silent")
         reply = ReplyReady(
             id=f"sent:{origin.cause}",
@@ -129,9 +132,11 @@ class RunExecutor:
             text=text + spec.postscript,
             session_key=spec.session_key,
             borrowed=borrowed,
+            files=files,
         )
         sent = await self._send(spec, reply, run, origin, since)
-        problem = await self._why_undelivered(reply, sent)
+        assert isinstance(sent.event, ReplyReady)
+        problem = await self._why_undelivered(sent.event, sent)
         return RunEnded(
             run=run, outcome="undelivered" if problem else "ok", reason=problem, reply_seq=sent.seq
         )
@@ -174,7 +179,8 @@ class RunExecutor:
             else chats.next_turn_in(config, reply.to)
         )
         if target and not (spec.occasion and spec.session_key == target.session_key):
-            source, text = reply.session_key, reply.text[:LONGEST_ASIDE]
+            attached = "".join(f"\n[Sent the file {file.path}]" for file in reply.files)
+            source, text = reply.session_key, (reply.text + attached)[:LONGEST_ASIDE]
             # The next turn there has the tools that a hook's own was denied.
             if spec.occasion and spec.occasion.kind == "hook":
                 text = untrusted(text, "hook")
@@ -192,7 +198,11 @@ class RunExecutor:
             theirs = origin.model_copy(update={"audience": target.audience})
             await self._tails[subjects.session(target.session_key)].append_once(aside, theirs, since)
             reply = reply.model_copy(update={"session_key": source or target.session_key})
-        return await self._tails[subjects.outbound(reply.to)].append_once(reply, origin, since)
+        outbound = self._tails[subjects.outbound(reply.to)]
+        parts = [
+            await outbound.append_once(each, origin, since) for each in as_delivered(reply, config.language)
+        ]
+        return parts[-1]
 
     async def _why_undelivered(self, reply: ReplyReady, sent: Record) -> str | None:
         """Waits until the channel has sent a reply or given up, and returns the reason if it has not arrived."""
