@@ -99,8 +99,8 @@ def is_suspended(config: Config, home: Home, chat: Address) -> bool:
 def is_private(config: Config, reply: ReplyReady, origin: Origin) -> bool:
     """Whether a reply may reach its group only while that is the owner's own.
 
-    The owner may have things sent to any ordinary group. There, only the answers and questions of turns that began before the
-    mark was removed are private.
+    The owner may have things sent to any ordinary group. There, only the answers and questions of turns that
+    began before the mark was removed are private.
     """
     if not (reply.to.group and origin.audience == OWNER):
         return False
