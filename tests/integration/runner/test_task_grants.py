@@ -8,6 +8,7 @@ import pytest
 
 from tests.fakes.git_server import git
 from tests.fakes.provider import Reply, call
+from tests.support.commands import python
 from tests.support.device import awake, paired
 from tests.support.harness import until
 
@@ -281,3 +282,24 @@ async def test_a_device_is_asked_for_a_folder_and_never_to_lift_confinement(gate
         await device.hears_until("all done")
     assert [path.name for path in other.iterdir()] == ["a"]
     assert any("no chat in which to ask" in request for request in gateway.provider.requests)
+
+
+async def test_a_host_is_asked_for_once_and_is_closed_to_the_next_task(gateway, user):
+    async def hello(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nzebra")
+        writer.close()
+
+    async with await asyncio.start_server(hello, "127.0.0.1", 0) as server:
+        host = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        gateway.configure(tools={"web": {"fetch": {"allowHosts": [host]}}})
+        fetch = python(f"import urllib.request; print(urllib.request.urlopen('http://{host}/').read())")
+        again = call("exec", command=f"true && {fetch}")
+        gateway.provider.play(
+            call("exec", command=fetch, needs={"hosts": [host]}), again, "done", again, "over"
+        )
+        assert f"It needs: the host {host}\n" in await gateway.ask("go", user=user)
+        assert await gateway.ask("yes", user=user) == "done"
+        assert "zebra" in gateway.provider.requests[-1].results[-1]
+        assert await gateway.ask("next", user=user) == "over"
+        assert "zebra" not in gateway.provider.requests[-1].results[-1]

@@ -115,7 +115,7 @@ def system_prompt(
 
 def _mounts(mounts: Sequence[Mount]) -> str:
     lines = [
-        f"- {mount.name}/ ({'read-only' if mount.access == 'read' else 'shared'}; for commands: {mount.folder})"
+        f"- {mount.name}/ ({'read-only' if mount.access == 'read' else 'shared'})"
         for mount in mounts
         if mount.access != "none" and mount.folder.is_dir()
     ]
