@@ -8,6 +8,7 @@ import pytest
 
 from tests.fakes.git_server import git
 from tests.fakes.provider import Reply, call
+from tests.fakes.telegram_groups import FakeGroup
 from tests.support.commands import python
 from tests.support.device import awake, paired
 from tests.support.harness import until
@@ -53,10 +54,10 @@ def steps(*replies):
 
 
 def by_task(**scripts):
-    """Chooses a script by the first word of the session's first message."""
+    """Chooses a script by a word of the session's earliest message that has one."""
 
     def script(request):
-        first = next(name for said in request.said for name in scripts if said.startswith(name))
+        first = next(name for said in request.said for name in scripts if name in said.split())
         return scripts[first](request)
 
     return script
@@ -181,8 +182,10 @@ async def test_a_colleague_has_the_grant_for_this_task_only(gateway, shop, user)
 
 
 async def test_a_tasks_grant_and_its_sub_agents_question_survive_a_crash(clawbus, shop, other):
+    clawbus.env["HOME"] = str(shop.parents[1])
     await clawbus.start()
-    child = steps(writing(shop / "a"), writing(other / "a"), writing(shop / "b"), "written")
+    touching = call("exec", command="cd ~/code/shop && touch b")
+    child = steps(writing("~/code/shop/src/a"), writing(other / "a"), touching, "written")
     clawbus.provider.script = by_task(go=hiring("work"), work=child)
     await clawbus.ask("go", user="a")
     second = await clawbus.ask("/approve", user="a")
@@ -191,6 +194,19 @@ async def test_a_tasks_grant_and_its_sub_agents_question_survive_a_crash(clawbus
     assert await clawbus.ask(f"/approve {code_in(second)}", user="a") == "all done"
     assert (shop / "b").exists()
     await clawbus.assert_replays()
+
+
+async def test_a_sub_agent_asks_in_the_topic_where_the_task_began(channel, bot, other):
+    group = FakeGroup(channel.group, [42], [bot])
+    channel.configure(groups={str(group.id): {"audience": "owner"}})
+    channel.provider.script = by_task(go=hiring("work"), work=steps(writing(other / "a"), "written"))
+    bot.say(group.id, "go", sender=42, topic=8)
+    await bot.until(lambda: any(sent.buttons for sent in bot.sent))
+    ((id_, question),) = [each for each in bot.messages.items() if each[1].buttons]
+    assert (question.chat, question.thread) == (group.id, 8)
+    bot.press(id_, "This task", sender=42)
+    await bot.until(lambda: any(sent.text == "all done" for sent in bot.sent))
+    assert (other / "a").exists()
 
 
 async def test_a_steered_message_stays_in_the_task(channel, bot, shop):

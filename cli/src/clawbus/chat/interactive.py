@@ -2,8 +2,10 @@
 
 import asyncio
 import signal
+from functools import partial
 
 from prompt_toolkit import PromptSession
+from prompt_toolkit.application import run_in_terminal
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.history import InMemoryHistory
 from rich.console import Console, Group, RenderableType
@@ -14,6 +16,7 @@ from rich.text import Text
 
 from clawbus.chat.conversation import Conversation
 from clawbus.output import harmless
+from clawbus_common.bus.cancellation import stop
 from clawbus_common.bus.progress import Progress
 from clawbus_common.errors import ClawbusError
 from clawbus_common.events.approval_answers import verdict_in
@@ -37,6 +40,20 @@ async def converse(conversation: Conversation) -> None:
         ),
         style="dim",
     )
+    showing = asyncio.create_task(_show_unasked(console, conversation))
+    try:
+        await _take_turns(console, conversation, prompt)
+    finally:
+        await stop(showing)
+
+
+async def _show_unasked(console: Console, conversation: Conversation) -> None:
+    """Prints what arrives by itself above the prompt, which keeps what has been typed."""
+    async for text in conversation.unasked():
+        await run_in_terminal(partial(console.print, Markdown(harmless(text), hyperlinks=False)))
+
+
+async def _take_turns(console: Console, conversation: Conversation, prompt: PromptSession[str]) -> None:
     while True:
         try:
             text = await prompt.prompt_async()
@@ -113,8 +130,8 @@ async def _show_turn(console: Console, conversation: Conversation, text: str) ->
             await asyncio.wait([turn])
     finally:
         loop.remove_signal_handler(signal.SIGINT)
-        for stop in stops:
-            stop.cancel()
+        for stopping in stops:
+            stopping.cancel()
     if turn.cancelled():
         raise ClawbusError(tr("The gateway did not confirm the stop."))
     reply = turn.result()

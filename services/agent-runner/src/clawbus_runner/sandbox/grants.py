@@ -15,6 +15,7 @@ from clawbus_common.events.grants import Grant
 from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
 from clawbus_runner.sandbox.command_prefixes import covers, words
+from clawbus_runner.sandbox.pipelines import covers_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +123,11 @@ def folder_problem(folder: Path, config: Config, home: Home) -> str | None:
 
 def covering(grants: Iterable[Grant], command: str) -> list[Grant]:
     """Returns the grants whose prefix covers a command."""
-    return [grant for grant in grants if covers(grant.prefix, command, exact=grant.exact)]
+    return [
+        grant
+        for grant in grants
+        if covers(grant.prefix, command, exact=grant.exact) or covers_pipeline(grant, command)
+    ]
 
 
 def combined(grants: list[Grant]) -> Grant:

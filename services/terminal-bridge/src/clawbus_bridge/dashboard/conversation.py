@@ -8,10 +8,11 @@ from clawbus_common.events.channel import MessageReceived, ReplyReady
 from clawbus_common.events.codec import Record
 from clawbus_common.events.forgetting import SessionForgotten
 from clawbus_common.events.imports import HistoryImported
-from clawbus_common.events.messages import InputMessage
+from clawbus_common.events.messages import CommandExit, InputMessage
 from clawbus_common.events.session import ModelResponded, Outcome, ToolFinished, TurnEnded, TurnStarted
 from clawbus_common.events.steering import ApprovalNeeded, CommandAnswered, ReplyRequested
 from clawbus_common.history.imported import unfold
+from clawbus_common.text.media_lines import split_media
 from clawbus_common.text.silence import worth_saying
 from clawbus_common.text.slash_commands import command_in
 
@@ -33,6 +34,8 @@ class ChatEntry(Frozen):
     """The sender unless that is the owner, the tool, or the model."""
     session_key: str | None = None
     files: tuple[str, ...] = ()
+    blobs: tuple[str, ...] = ()
+    """For a reply: where each of its files can be fetched."""
     failure: str | None = None
     approval: str | None = None
     outcome: Outcome | None = None
@@ -95,6 +98,8 @@ class ChatTranscript:
                     self._unanswered.clear()
                 self._unanswered.add(event.id)
                 self._add_message(record, event)
+            case CommandExit():
+                pass
             case InputMessage() if event.options.occasion:
                 # Its checks may be silent. What it has to say comes to the chat by itself.
                 self._scheduled.add(record.origin.cause)
@@ -103,7 +108,7 @@ class ChatTranscript:
             case TurnStarted():
                 self._in_turn = True
             case ModelResponded() if event.calls and event.purpose == "answer":
-                if remark := worth_saying(event.text).strip():
+                if remark := worth_saying(split_media(event.text).text).strip():
                     self._add_step(record, event.request, "remark", remark)
                 for call in event.calls:
                     self._add_step(record, call.id, "tool", _clipped(call.arguments), call.name)
@@ -145,7 +150,7 @@ class ChatTranscript:
         self._unanswered -= set(reply.in_reply_to)
         shown = {entry.text for entry in self._entries.values() if entry.kind == "remark"}
         text = reply.without(shown)
-        if reply.id in self._entries or not (text or reply.file):
+        if reply.id in self._entries or not (text or reply.file or reply.files):
             return
         if reply.approval:
             self._question, self._asked_for = reply, record.origin.cause
@@ -153,8 +158,11 @@ class ChatTranscript:
             # The question was that of an agent called by name, whose session is not watched here.
             self._question = None
         details = {"session_key": reply.session_key, "failure": reply.failure, "approval": reply.approval}
-        files = (reply.file.name,) if reply.file else ()
-        self._put(_entry(record, reply.id, "reply", text, name=reply.model, files=files, **details))
+        sent = [file for file in (reply.file, *reply.files) if file]
+        files, blobs = tuple(file.name for file in sent), tuple(file.blob for file in sent)
+        self._put(
+            _entry(record, reply.id, "reply", text, name=reply.model, files=files, blobs=blobs, **details)
+        )
 
     def _put(self, entry: ChatEntry) -> None:
         self._entries[entry.id] = entry
