@@ -49,4 +49,5 @@ async def _check(name: str, settings: McpServer, config: LiveConfig, offline: bo
         name=name,
     )
     problem = found.problem or ("" if found.tools else tr("Check its toolFilter."))
+    problem = f"{problem} {found.shortfall or ''}".strip()
     return Finding("mcp", "warning" if problem else "ok", f"{offer} {problem}".strip())

@@ -49,6 +49,11 @@ class LiveConfig:
         return self._loaded.environment
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        """Those that the config was read from, with the ones that it includes or takes a token from."""
+        return tuple(self._files)
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         return self._loaded.warnings
 

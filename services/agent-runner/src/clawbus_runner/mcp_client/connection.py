@@ -56,7 +56,7 @@ class McpConnection:
         """Holds the connection for as long as it works, and returns why it ended."""
         settings, environment = self._settings, self._config.environment
         if settings.command:
-            return await self._run_over(StdioTransport(settings, environment, self._config.home))
+            return await self._run_over(StdioTransport(settings, self._config))
         named = settings.transport or settings.type
         remote = HttpTransport(settings, environment, sse=named == "sse")
         cause = await self._run_over(remote)

@@ -10,6 +10,7 @@ from pydantic import ConfigDict
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import Mcp
 from clawbus_common.home import durable
+from clawbus_runner.mcp_client import hiding
 from clawbus_runner.mcp_client.names import tool_name
 from clawbus_runner.mcp_client.server import SupervisedServer
 from clawbus_runner.tools.tool import Arguments, Output, Tool, ToolContext
@@ -30,6 +31,7 @@ class McpServers:
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
         self._followed: Mcp | None = None
+        self._view: object = None
         self._servers: dict[str, SupervisedServer] = {}
         self._stopping: dict[asyncio.Task[None], str] = {}
         self._tools: list[Tool[Any]] | None = None
@@ -67,12 +69,17 @@ class McpServers:
 
     def _follow_config(self) -> None:
         section = self._config.current.mcp
-        if section is self._followed or self._closed:
-            return
-        self._followed = section
         wanted = {name: settings for name, settings in section.servers.items() if settings.enabled}
+        confined = [name for name, settings in wanted.items() if settings.command and settings.confined]
+        if confined and section is not self._followed:
+            hiding.make_open_folders(self._config)
+        view = hiding.view_of(self._config) if confined else None
+        if (section is self._followed and view == self._view) or self._closed:
+            return
+        outdated = confined if view != self._view else []
+        self._followed, self._view = section, view
         for name, server in list(self._servers.items()):
-            if wanted.get(name) != server.settings:
+            if wanted.get(name) != server.settings or name in outdated:
                 self._stop(name)
         for name in wanted.keys() - self._servers.keys():
             earlier = next((task for task, stopped in self._stopping.items() if stopped == name), None)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import shutil
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.mcp import McpServer
 from clawbus_common.errors import ClawbusError
-from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
 from clawbus_runner.mcp_client.frames import LINE_END, frames
+from clawbus_runner.mcp_client.hiding import launcher_for
 from clawbus_runner.mcp_client.messages import MessageFilter, Streams
 
 PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -39,10 +40,11 @@ exec "$@"
 class StdioTransport:
     """Starts a server's program, and exchanges lines of JSON with it."""
 
-    def __init__(self, settings: McpServer, environment: Mapping[str, str], home: Home) -> None:
+    def __init__(self, settings: McpServer, config: LiveConfig) -> None:
         self._settings = settings
-        self._environment = environment
-        self._home = home
+        self._config = config
+        self._environment = config.environment
+        self._home = config.home
         self._stderr = b""
         self.messages = MessageFilter()
 
@@ -128,10 +130,14 @@ class StdioTransport:
                     command=repr(command),
                 )
             )
+        variables = get_default_environment() | variables
+        launcher, needed = (
+            await asyncio.to_thread(launcher_for, self._config, variables) if settings.confined else ([], {})
+        )
         return await anyio.open_process(
-            ["/bin/sh", "-c", EXIT_WITH_PARENT, "mcp-server", command, *settings.args],
+            [*launcher, "/bin/sh", "-c", EXIT_WITH_PARENT, "mcp-server", command, *settings.args],
             stderr=stderr.fileno(),
-            env=get_default_environment() | variables,
+            env=variables | needed,
             cwd=folder,
             start_new_session=True,
         )

@@ -51,6 +51,8 @@ class McpServer(Section):
     """The folder in which the program runs. The default is `mcp/` in the home."""
     working_directory: Trimmed | None = None
     """Another name for `cwd`."""
+    confined: bool = True
+    """`false` lets the program read Clawbus's config, keys and log, and use `sudo` or a snap."""
     url: Annotated[Trimmed, AfterValidator(_endpoint)] | None = None
     """The address of a remote server."""
     transport: Transport | None = None
