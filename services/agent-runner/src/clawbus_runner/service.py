@@ -19,7 +19,8 @@ from clawbus_runner.models.speech_rpc import serve_speech
 from clawbus_runner.money.ledger import Ledger
 from clawbus_runner.proxy.gate import Gate
 from clawbus_runner.proxy.serving import serve_proxy
-from clawbus_runner.sandbox.workbench.client import dial
+from clawbus_runner.sandbox.workbench.abilities import abilities
+from clawbus_runner.sandbox.workbench.client import detach, dial
 from clawbus_runner.team.task_grants import grants_of_task
 from clawbus_runner.turns.idle import IdleSignal
 from clawbus_runner.turns.performer import RealPerformer
@@ -43,6 +44,7 @@ async def serve(service: Service) -> None:
         Ledger(service).running() as ledger,
         asyncio.TaskGroup() as tasks,
     ):
+        await asyncio.to_thread(abilities)
         mcp.problems()  # Starts the servers, so that the first turn finds their tools.
         await adapter.speech.prepare()
         models = MeteredModels(service, adapter, ledger)
@@ -72,7 +74,10 @@ async def serve(service: Service) -> None:
         )
         proxying = tasks.create_task(serve_proxy(gate))
         consumer = Consumer(service.log, "runners", subjects.ALL_SESSIONS, handle, at_once=MOST_OPEN_EVENTS)
-        await consumer.run(service.ready.set)
+        try:
+            await consumer.run(service.ready.set)
+        finally:
+            detach()
         embedding.cancel()
         speaking.cancel()
         counting.cancel()

@@ -4,7 +4,6 @@ With namespaces, the home is covered by an empty folder into which its open part
 Landlock allows everything else. Both also close the /proc entries of all processes outside.
 """
 
-import ctypes
 import json
 import os
 import signal
@@ -157,15 +156,8 @@ def _allow_all_but(hidden: list[Path]) -> None:
     attributes = struct.pack("Q", rights)
     ruleset = libc.call("syscall", landlock.CREATE_RULESET, attributes, len(attributes), 0)
     for path in without([Path("/")], hidden):
-        landlock._allow(ruleset, str(path), rights)
+        landlock.allow(ruleset, str(path), rights)
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     libc.call("syscall", landlock.RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
-    header, sets = (
-        ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0)),
-        ctypes.create_string_buffer(24),
-    )
-    libc.call("capget", header, sets)
-    low, high = ~PRYING_CAPABILITIES & 0xFFFFFFFF, ~PRYING_CAPABILITIES >> 32
-    kept = (each & (low if index < 3 else high) for index, each in enumerate(struct.unpack("6I", sets)))
-    libc.call("capset", header, struct.pack("6I", *kept))
+    landlock.keep_capabilities(~PRYING_CAPABILITIES)

@@ -15,7 +15,14 @@ from clawbus_runner.proxy.tickets import Task, Ticket
 from clawbus_runner.proxy.upstream import Route, Target, Unreachable
 from clawbus_runner.web.addresses import authority, is_listed, is_loopback, may_be_public
 from clawbus_runner.web.proxies import proxy_for
-from clawbus_runner.web.rules import NotPublic, Resolver, public_addresses, system_resolver
+from clawbus_runner.web.rules import (
+    MOST_ADDRESSES_TRIED,
+    NotPublic,
+    Resolver,
+    addresses_of,
+    public_addresses,
+    system_resolver,
+)
 
 
 class NoTicket(Exception):
@@ -63,13 +70,14 @@ class Gate:
         proxy = proxy_for(target, environment)
         if not proxy and registry and registry.proxy:
             proxy = proxy_for(target, {**environment, "all_proxy": registry.proxy})
-        if allowed:
-            return Route((host,), proxy, by_grant=not registry)
         try:
-            addresses = await public_addresses(host, settings.stand_ins, self.resolve)
+            if allowed:
+                addresses = () if proxy else await addresses_of(host, self.resolve)
+            else:
+                addresses = await public_addresses(host, settings.stand_ins, self.resolve)
         except NotPublic:
             raise self._refusal(ticket, target, private=True) from None
-        return Route(tuple(map(str, addresses)), proxy, by_grant=not registry)
+        return Route(tuple(map(str, addresses[:MOST_ADDRESSES_TRIED])), proxy, by_grant=not registry)
 
     async def grants(self, ticket: Ticket, target: Target) -> bool:
         """Says whether a grant covers a host now. A daemon keeps only what its task or the config still grants."""

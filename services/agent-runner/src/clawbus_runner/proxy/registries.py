@@ -112,6 +112,7 @@ def _settings(manager: Manager, files: list[Path], environment: Mapping[str, str
         try:
             text = file.read_text(encoding="utf-8-sig")
             text = re.sub(r"\$\{(\w+)\}", lambda name: environment.get(name[1], ""), text)
+            text = re.sub(r"""(?<=[\s="'])~/""", lambda _: f"{Path.home()}/", text)
             settings = _merged(settings, manager.parse(text))
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             pass

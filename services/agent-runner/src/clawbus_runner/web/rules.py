@@ -28,6 +28,16 @@ async def system_resolver(name: str) -> list[IpAddress]:
     return list(dict.fromkeys(ip_address(answer[4][0]) for answer in answers))
 
 
+async def addresses_of(host: str, resolve: Resolver) -> Sequence[IpAddress]:
+    """Returns a host's addresses, or none if it does not resolve."""
+    if (address := literal(host)) is not None:
+        return [address]
+    try:
+        return await resolve(host)
+    except (OSError, UnicodeError):
+        return []
+
+
 async def public_addresses(
     host: str, stand_ins: Sequence[IPv4Network | IPv6Network], resolve: Resolver
 ) -> Sequence[IpAddress]:
@@ -38,12 +48,7 @@ async def public_addresses(
     """
     if not may_be_public(host):
         raise NotPublic(host)
-    if (address := literal(host)) is not None:
-        return [address]
-    try:
-        addresses = await resolve(host)
-    except (OSError, UnicodeError):
-        return []
+    addresses = await addresses_of(host, resolve)
     for address in addresses:
         if not (is_public(address) or any(address in block for block in stand_ins)):
             raise NotPublic(host)
