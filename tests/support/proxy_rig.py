@@ -86,7 +86,8 @@ class Rig:
 
     def head(self, line, *hosts, login=None, headers="Host: any\r\n"):
         login = credentials(Ticket("main", TASK, "command", hosts), self.home) if login is None else login
-        return f"{line} HTTP/1.1\r\n{headers}Proxy-Authorization: Basic {b64encode(login.encode()).decode()}\r\n\r\n".encode()
+        headers += f"Proxy-Authorization: Basic {b64encode(login.encode()).decode()}\r\n"
+        return f"{line} HTTP/1.1\r\n{headers}\r\n".encode()
 
     async def send(self, data):
         reader, writer = await self.connect()
