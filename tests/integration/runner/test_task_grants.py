@@ -54,10 +54,10 @@ def steps(*replies):
 
 
 def by_task(**scripts):
-    """Chooses a script by a word of the session's earliest message that has one."""
+    """Chooses a script by the first word of the session's first message."""
 
     def script(request):
-        first = next(name for said in request.said for name in scripts if name in said.split())
+        first = next(name for said in request.said for name in scripts if said.startswith(name))
         return scripts[first](request)
 
     return script
@@ -198,8 +198,9 @@ async def test_a_tasks_grant_and_its_sub_agents_question_survive_a_crash(clawbus
 
 async def test_a_sub_agent_asks_in_the_topic_where_the_task_began(channel, bot, other):
     group = FakeGroup(channel.group, [42], [bot])
-    channel.configure(groups={str(group.id): {"audience": "owner"}})
-    channel.provider.script = by_task(go=hiring("work"), work=steps(writing(other / "a"), "written"))
+    channel.configure(groups={str(group.id): {"audience": "owner", "requireMention": False}})
+    parent, child = hiring("work"), steps(writing(other / "a"), "written")
+    channel.provider.script = lambda request: (child if request.text == "work" else parent)(request)
     bot.say(group.id, "go", sender=42, topic=8)
     await bot.until(lambda: any(sent.buttons for sent in bot.sent))
     ((id_, question),) = [each for each in bot.messages.items() if each[1].buttons]

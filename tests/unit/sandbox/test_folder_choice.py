@@ -60,11 +60,29 @@ def test_a_file_in_a_broad_folder_is_asked_for_alone(shell, path):
     assert asks(shell, f"~/{path}").grant == Grant(files=(str(shell.outside / path),))
 
 
+@pytest.mark.parametrize("path", ["~", "~/.ssh", "/", "../.env", "../log/x", "/proc/self/environ"])
+def test_no_question_where_a_grant_must_not_help(shell, path):
+    with pytest.raises(ToolError, match="outside the workspace"):
+        asks(shell, path)
+
+
 @pytest.mark.parametrize(
-    "path", ["~", "~/.ssh", "/", "../.env", "../log/x", "/proc/self/environ", "a\0", "mine"]
+    ("command", "folder"),
+    [
+        ("mkdir -p ~/code/blog && cd ~/code/blog && git init", "code/blog"),
+        ('git clone https://example.org/a "$HOME/code/a"', "code/a"),
+        ("cp report.pdf ~/Documents/", "Documents"),
+        ("ls ~/Documents/tax/*.txt", "Documents/tax"),
+        ("mkdir -p ~/venvs/a ~/.ssh/b", None),
+        ("mkdir a\necho ~/code/x 'see ~/Documents'", None),
+        ("cat > a <<END\nmkdir ~/code/x\nEND", None),
+    ],
 )
-def test_no_question_where_it_is_needless_or_must_not_help(shell, path):
-    assert asks(shell, path) is None
+def test_a_command_does_not_take_its_own_home_for_the_owners(shell, command, folder):
+    (shell.root / "own/Documents").mkdir(parents=True)
+    context = shell.context(folders=Folders(shell.workspace, home=shell.root / "own"))
+    permission = exec_permission.permission(ExecArguments(command=command), context)
+    assert (permission and permission.grant.folders) == (folder and (str(shell.outside / folder),))
 
 
 def test_a_planted_symlink_asks_for_nothing(shell):

@@ -26,6 +26,11 @@ def machine_lines(scope: Scope, tools: Collection[str]) -> str:
     granted = combined([grant for grant in standing if not grant.prefix])
     lines = [
         " ".join([f"{_system()}.", *(_limits() if has_commands else [])]),
+        *(
+            ["Their ~ is your own: for the owner's ~/…, set needs.folders."]
+            if has_commands and abilities().confined
+            else []
+        ),
         *_listed("Granted paths", [*granted.folders, *granted.files]),
         *_listed("Granted hosts", (["all"] if granted.network else granted.hosts) if has_commands else []),
         *desktop,

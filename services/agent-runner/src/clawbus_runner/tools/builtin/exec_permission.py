@@ -17,9 +17,10 @@ from clawbus_runner.sandbox import grants
 from clawbus_runner.sandbox.command_prefixes import prefix_for, uses_git_remote
 from clawbus_runner.sandbox.confinement import readable_paths
 from clawbus_runner.sandbox.environment import owner_environment
-from clawbus_runner.sandbox.project_folders import project_of
+from clawbus_runner.sandbox.project_folders import folder_around, project_of
 from clawbus_runner.sandbox.workbench.abilities import abilities
 from clawbus_runner.skills.catalog import variables_for
+from clawbus_runner.tools.builtin.home_words import owners_paths
 from clawbus_runner.tools.tool import (
     Arguments,
     Permission,
@@ -175,6 +176,10 @@ def _outside_folders(arguments: ExecArguments, context: ToolContext, *, checked:
 
     if checked and (problem := next(filter(None, map(problem_of, outside)), None)):
         raise ToolError(problem)
+    for path, is_made in owners_paths(arguments.command, folders) if checked else ():
+        around = path if is_made else folder_around(path, lambda each: not problem_of(each))
+        if around and not problem_of(around) and not any(map(around.is_relative_to, outside)):
+            outside.append(around)
     held = grants.combined(held_grants(arguments, context))
     lacking = [folder for folder in outside if not grants.satisfies(held, Grant(folders=(str(folder),)))]
     projects = {folder: project_of(folder, lambda each: not problem_of(each)) for folder in lacking}

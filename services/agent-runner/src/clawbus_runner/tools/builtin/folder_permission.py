@@ -15,9 +15,9 @@ from clawbus_runner.tools.tool import Permission, ToolContext, ToolError
 def folder_permission(
     tool: str, paths: Iterable[str], context: ToolContext, *, writing: bool
 ) -> Permission | None:
-    """Returns the folders to ask for before a tool opens these paths, or None if there is no need or no use.
+    """Returns the folders to ask for before a tool opens these paths, or None if there is no need.
 
-    Once the owner agrees, they are in `context.folders`. Raises `ToolError` for a file that is plainly missing.
+    Once the owner agrees, they are in `context.folders`. Raises `ToolError` where asking could not help.
     """
     if context.audience.kind != "owner" or mode_of(context) == "allowlist":
         return None
@@ -26,9 +26,15 @@ def folder_permission(
         return not folder_problem(path, context.config.current, context.config.home)
 
     outside = [real for path in paths for real in _outside(path, context, writing=writing)]
-    # Running the call gives the model the refusal, without troubling the owner.
-    if not outside or not all(can_grant(path) and not _is_off_limits(path) for path in outside):
+    if not outside:
         return None
+    for path in outside:
+        if problem := folder_problem(path, context.config.current, context.config.home):
+            raise ToolError(f"That is outside the workspace. {problem}")
+        if _is_off_limits(path):
+            raise ToolError(
+                f"{path} is outside the workspace, and too broad to ask for. Name a project or file."
+            )
     around = {path: folder_around(path, can_grant) for path in outside}
     for path, folder in around.items():
         if not (writing or os.path.lexists(folder or path)):
