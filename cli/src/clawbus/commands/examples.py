@@ -57,6 +57,7 @@ EXAMPLES = {
     "devices approve": ("devices approve 482913",),
     "devices remove": ("devices remove 3c:84:27:c8:1a:5e",),
     "skills list": ("skills list --agent work",),
+    "skills grant": ("skills grant trello", "skills grant trello --agent work"),
     "skills search": ("skills search weather",),
     "skills install": ("skills install @owner/weather", "skills install ./my-skill --agent work"),
     "skills update": ("skills update weather", "skills update --all"),

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus.terminal import Terminal
 from clawbus_common.errors import ClawbusError
 from clawbus_common.text.i18n import tr
 
@@ -19,6 +20,15 @@ def openclaw(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Report what would come, and write nothing.")
     ] = False,
+    grant: Annotated[
+        bool | None,
+        typer.Option(
+            "--grant/--no-grant", help="Answer the offer of the keys and hosts that skills and jobs need."
+        ),
+    ] = None,
+    own_group: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Mark this group as your own. It may be repeated.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Bring over config, secrets, workspaces, skills, schedules and conversations. DIR is never changed."""
@@ -27,11 +37,16 @@ def openclaw(
 
     from pydantic.alias_generators import to_camel
 
+    from clawbus.openclaw_import.offers import Answers
     from clawbus.openclaw_import.steps import import_openclaw
     from clawbus_common.home.paths import Home
 
+    terminal = Terminal()
+    answers = Answers(grant, own_group or (), terminal.confirm if terminal.can_ask and not as_json else None)
     try:
-        report = asyncio.run(import_openclaw(folder, Home.from_environment(), dry_run, _show_progress))
+        report = asyncio.run(
+            import_openclaw(folder, Home.from_environment(), dry_run, _show_progress, answers)
+        )
     except KeyboardInterrupt:
         raise ClawbusError(tr("The import was interrupted. Run it again to go on.")) from None
     except OSError as error:

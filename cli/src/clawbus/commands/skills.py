@@ -1,11 +1,11 @@
 """The arguments and output of `clawbus skills`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from clawbus.output import JsonFlag, harmless, note, print_json
+from clawbus.terminal import Terminal
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
@@ -22,7 +22,7 @@ Force = Annotated[
 ]
 GrantFlag = Annotated[
     bool | None,
-    typer.Option("--grant/--no-grant", help="Answer the offer of the network and the skill's keys."),
+    typer.Option("--grant/--no-grant", help="Answer the offer of the skill's hosts and keys."),
 ]
 
 
@@ -32,19 +32,71 @@ def list_skills(
     as_json: JsonFlag = False,
 ) -> None:
     """List every skill found, and why any of them cannot be used."""
-    from clawbus_runner.public import skills_for
+    from clawbus_runner.public import skill_offer, skills_for, ungranted
 
     config, chosen = _open(agent)
-    skills = skills_for(config, chosen or config.current.agents.default)
+    whose = chosen or config.current.agents.default
+    skills = skills_for(config, whose)
     if as_json:
         fields = ("name", "description", "eligible", "reason", "source")
         print_json(
-            [{name: getattr(s, name) for name in fields} | {"path": _printable(s.file)} for s in skills]
+            [
+                {name: getattr(s, name) for name in fields}
+                | {"path": _printable(s.file), "ungranted": ungranted(s, config, whose)}
+                for s in skills
+            ]
         )
         return
     for skill in sorted(skills, key=lambda skill: not skill.eligible):
         state, detail = ("ready", _short(skill.description)) if skill.eligible else ("off", skill.reason)
+        if access := ungranted(skill, config, whose):
+            state, detail = "asks", tr("not granted {access}", access=access)
+            if (offer := skill_offer(config, whose, skill)).grants:
+                detail = tr("not granted {access}. Run `{command}`", access=access, command=offer.command)
         print(_printable(harmless(f"{state:5}  {skill.source:9}  {skill.name}: {detail}")))
+
+
+@app.command("grant")
+def grant_skill(
+    name: str,
+    agent: Annotated[str | None, typer.Option(help="Whose skills. Without it, the default agent's.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Let a skill's commands have its keys and reach its hosts without asking."""
+    from clawbus_runner.public import accept_offer, skill_offer, skills_for
+
+    config, chosen = _open(agent)
+    agents = [chosen] if chosen else [config.current.agents.default, *config.current.agents.all]
+    found = [(each, skill) for each in agents for skill in skills_for(config, each) if skill.name == name]
+    # Another agent's list of skills may have a shared one that the default agent's leaves out.
+    usable = (
+        pair
+        for pair in found
+        if pair[1].eligible and (pair[0] == agents[0] or pair[1].source in ("shared", "extra"))
+    )
+    if not (pair := next(usable, None)):
+        if found and found[0][0] == agents[0]:
+            raise ClawbusError(tr("It cannot be used yet: {reason}.", reason=found[0][1].reason))
+        raise ClawbusError(
+            tr("{agent} has no skill {name!r}. See `clawbus skills list`.", agent=agents[0].id, name=name)
+        )
+    offer = skill_offer(config, *pair)
+    accept_offer(config, offer)
+    if as_json:
+        print_json(
+            {
+                "name": name,
+                "agent": offer.agent_id,
+                "grants": [each.model_dump(exclude_defaults=True) for each in offer.grants],
+            }
+        )
+    else:
+        heading = (
+            tr("Granted.")
+            if offer.grants
+            else tr("Nothing was granted, because the skill shows no command that needs it.")
+        )
+        print(harmless("\n  ".join([heading, *offer.lines()])))
 
 
 @app.command()
@@ -86,7 +138,7 @@ def install(
         raise ClawbusError(tr("Give a name on the hub, a git URL or a folder."))
     config, chosen = _open(agent)
 
-    outcome = skill_installer(config, chosen, _Terminal()).install(
+    outcome = skill_installer(config, chosen, Terminal()).install(
         source, version=version, path=path, force=force, grant=grant
     )
     (print_json if as_json else _report)(outcome)
@@ -109,7 +161,7 @@ def update(
         raise ClawbusError(tr("--grant needs the name of a skill, so that you know what you are granting."))
     owners = [chosen] if chosen or name else [None, *config.current.agents.all]
     outcomes = []
-    for installer in (skill_installer(config, owner, _Terminal()) for owner in owners):
+    for installer in (skill_installer(config, owner, Terminal()) for owner in owners):
         for each in [name] if name else installer.names():
             try:
                 outcomes.append(installer.update(each, force=force, grant=grant))
@@ -136,7 +188,7 @@ def remove(name: str, agent: ForAgent = None, as_json: JsonFlag = False) -> None
     """Remove an installed skill, and the grants that came with it."""
     from clawbus_runner.public import skill_installer
 
-    outcome = skill_installer(*_open(agent), _Terminal()).remove(name)
+    outcome = skill_installer(*_open(agent), Terminal()).remove(name)
     if as_json:
         print_json(outcome)
     else:
@@ -148,23 +200,6 @@ def remove(name: str, agent: ForAgent = None, as_json: JsonFlag = False) -> None
                 else tr("Removed {name}.", name=name)
             )
         )
-
-
-class _Terminal:
-    """Lets the installer talk to the owner, on standard error."""
-
-    @property
-    def can_ask(self) -> bool:
-        return sys.stdin.isatty()
-
-    def tell(self, text: str) -> None:
-        note(text)
-
-    def confirm(self, question: str) -> bool:
-        return typer.confirm(question, err=True)
-
-    def ask_secret(self, question: str) -> str:
-        return str(typer.prompt(question, "", hide_input=True, show_default=False, err=True)).strip()
 
 
 def _open(agent_id: str | None) -> "tuple[LiveConfig, Agent | None]":

@@ -64,7 +64,7 @@ def other_defaults(config: Config, tree: Tree) -> Iterator[str]:
     yield (
         tr(
             "Only the owner's chats see the workspace, MEMORY.md and skills. Any other person, and "
-            "each group, has a session and notes of its own."
+            "each group that you have not marked as your own, has a session and notes of its own."
         )
     )
     if len(config.agents.all) > 1 and "enabled" not in at(tree, "tools", "agentToAgent"):

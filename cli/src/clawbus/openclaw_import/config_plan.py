@@ -1,6 +1,7 @@
 """Plans the home's config and `.env` from OpenClaw's, and saves them."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,8 @@ class ConfigPlan:
     """The home's, once the changes are made."""
     changes: list[tuple[str, Key, Any]]
     variables: dict[str, str]
+    environment: Mapping[str, str]
+    """All of the home's variables, once the changes are made."""
     layout: Layout
     job_store: str | None
     main_key: str
@@ -109,7 +112,9 @@ def plan_config(source: OpenClawHome, home: Home, import_record: ImportRecord) -
     else:
         apply_pin(config, home)
     source.report.behaviour += advice.other_defaults(config, ours)
-    return ConfigPlan(config, changes, variables.new, layout, job_store and str(job_store), main_key)
+    return ConfigPlan(
+        config, changes, variables.new, variables.environment, layout, job_store and str(job_store), main_key
+    )
 
 
 def _convert(tree: Tree, source: OpenClawHome, variables: Variables, layout: Layout) -> None:

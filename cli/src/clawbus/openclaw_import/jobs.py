@@ -34,17 +34,23 @@ async def import_jobs(
     config: Config,
     log: Log | None,
     with_new_paths: Callable[[str], str],
-) -> list[LeftOut]:
-    """Adds OpenClaw's jobs to the log, and returns those that were left out.
+) -> tuple[list[Job], list[LeftOut]]:
+    """Adds OpenClaw's jobs to the log. Returns those that the home has now, and those that were left out.
 
     Without a log, it only counts. A job that came before is not added again, even if it was removed since.
     """
     report, known, left_out = source.report, set(), []
+    present: dict[str, Job] = {}
     if log:
         async for record in log.read(subjects.JOBS):
             match record.event:
-                case JobAdded(job=Job(id=job_id)) | JobRemoved(job=job_id):
+                case JobAdded(job=added_job):
+                    known.add(added_job.id)
+                    present[added_job.id] = added_job
+                case JobRemoved(job=job_id):
                     known.add(job_id)
+                    present.pop(job_id, None)
+    imported = []
     for stored in _stored(source, store):
         name = " ".join(str(stored.get("name") or stored.get("id")).split())[:LONGEST_JOB_NAME]
         job_id = subjects.token(f"openclaw {stored.get('id') or stored.get('jobId') or stored}")[:8]
@@ -52,6 +58,7 @@ async def import_jobs(
             report.unsupported.append(tr("OpenClaw's own job {name!r}.", name=name))
             continue
         if job_id in known:
+            imported += [present.pop(job_id)] if job_id in present else []
             continue
         known.add(job_id)
         try:
@@ -80,7 +87,8 @@ async def import_jobs(
                 subjects.JOBS, added, Origin(cause=f"import:{job.id}", audience=job.creator.audience)
             )
         report.jobs += 1
-    return left_out
+        imported.append(job)
+    return imported, left_out
 
 
 def _stored(source: OpenClawHome, store: str | None) -> list[Tree]:

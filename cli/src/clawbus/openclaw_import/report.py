@@ -28,6 +28,8 @@ class ImportReport:
     unsupported: list[str] = field(default_factory=list)
     behaviour: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    granted: list[str] = field(default_factory=list)
+    offers: list[str] = field(default_factory=list)
     switching: list[str] = field(default_factory=list)
 
     def text(self) -> str:
@@ -60,6 +62,8 @@ class ImportReport:
             tr("Not supported, and left out"): self.unsupported,
             tr("What works differently"): self.behaviour,
             tr("Needs your attention"): self.problems,
+            tr("Granted"): self.granted,
+            tr("Waiting for your yes"): self.offers,
             tr("Switching"): self.switching,
         }
         head = (

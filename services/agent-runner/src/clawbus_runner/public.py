@@ -1,7 +1,8 @@
 """What the command line may use of the agent runner. Whatever is slow to import is imported when it is called."""
 
 import logging
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clawbus_common.config.live import LiveConfig
@@ -25,7 +26,9 @@ from clawbus_runner.workspace.record import PROMPT_FILES as PROMPT_FILES
 
 if TYPE_CHECKING:
     from clawbus_common.bus.log import Log
+    from clawbus_common.config.schema import Config
     from clawbus_common.events.codec import Record
+    from clawbus_common.events.schedules import Job
     from clawbus_common.runtime.service import Service
     from clawbus_runner.context.usage_breakdown import UsageBreakdown
     from clawbus_runner.mcp_client.probing import Probe
@@ -33,7 +36,9 @@ if TYPE_CHECKING:
     from clawbus_runner.skill_installer.granting import Terminal
     from clawbus_runner.skill_installer.hub import HubResult
     from clawbus_runner.skill_installer.installer import Installer
+    from clawbus_runner.skill_installer.offers import Offer
     from clawbus_runner.skills.catalog import Skill
+    from clawbus_runner.skills.needs import Needs
 
 __all__ = [
     "CATALOGUE_DATES",
@@ -47,11 +52,14 @@ __all__ = [
     "Cause",
     "Refusal",
     "Replay",
+    "accept_offer",
     "describe_model",
     "download_local_model",
     "explain_last_turn",
     "folder_problem",
+    "grant_offers",
     "granted_folder",
+    "job_needs",
     "key_variable",
     "known_providers",
     "landlock_version",
@@ -66,9 +74,12 @@ __all__ = [
     "read_file",
     "search_skills",
     "skill_installer",
+    "skill_needs_under",
+    "skill_offer",
     "skills_for",
     "through_openrouter",
     "try_keys",
+    "ungranted",
     "why_no_route",
     "workspace_problems",
 ]
@@ -121,6 +132,48 @@ def skills_for(config: LiveConfig, agent: Agent) -> "list[Skill]":
     from clawbus_runner.skills import catalog
 
     return catalog.skills_for(config, agent)
+
+
+def ungranted(skill: "Skill", config: LiveConfig, agent: Agent) -> str | None:
+    """Says what a usable skill's commands need and have not been granted, if anything."""
+    from clawbus_runner.skill_installer import needs
+
+    return needs.ungranted(skill, config, agent)
+
+
+def skill_offer(config: LiveConfig, agent: Agent, skill: "Skill") -> "Offer":
+    """Returns all the grants that one skill's commands may need."""
+    from clawbus_runner.skill_installer import offers
+
+    return offers.skill_offer(config, agent, skill, in_full=True)
+
+
+def grant_offers(config: LiveConfig, jobs: "Iterable[Job]") -> "Iterator[Offer]":
+    """Yields an offer for each usable skill, and each of these jobs, that lacks a key or a host."""
+    from clawbus_runner.skill_installer import offers
+
+    return offers.offers_for(config, jobs)
+
+
+def accept_offer(config: LiveConfig, offer: "Offer") -> None:
+    """Adds an offer's grants to the config."""
+    from clawbus_runner.skill_installer import offers
+
+    offers.accept(config, offer)
+
+
+def skill_needs_under(folder: Path, config: "Config", environment: Mapping[str, str]) -> "dict[str, Needs]":
+    """Returns what each skill under a folder would need with this config, by its name."""
+    from clawbus_runner.skills import catalog
+
+    return catalog.needs_under(folder, config, environment)
+
+
+def job_needs(text: str, workspace: Path, config: "Config", environment: Mapping[str, str]) -> "Needs":
+    """Returns what the commands in a job's message need."""
+    from clawbus_runner.skills import needs
+
+    return needs.job_needs(text, workspace, config, environment)
 
 
 def search_skills(config: LiveConfig, query: str, limit: int) -> "list[HubResult]":

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from clawbus.openclaw_import.transcripts.stores import StoredSession
+from clawbus_common.access import own_groups
 from clawbus_common.access.bindings import best_binding
 from clawbus_common.access.session_keys import key_for, split
 from clawbus_common.config.schema import Config
@@ -67,8 +68,12 @@ def _audience(config: Config, session: StoredSession) -> Audience:
     if rest.startswith(OWNERS_OWN):
         return OWNER
     if group := GROUP.fullmatch(rest):
-        chat = config.channels.first_address(Address(channel=group["channel"], chat=group["chat"])).chat
-        return Audience(kind="group", id=f"{group['channel']}:{chat}")
+        chat = Address(channel=group["channel"], chat=group["chat"], group=True)
+        return (
+            OWNER
+            if own_groups.is_marked(config, chat)
+            else Audience(kind="group", id=own_groups.name_of(config, chat))
+        )
     if not (direct := DIRECT.fullmatch(rest)):
         return OWNER
     for name, ids in config.session.identity_links.items():

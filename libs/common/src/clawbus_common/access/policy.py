@@ -24,12 +24,7 @@ def judge(config: Config, message: MessageReceived, *, suspended: bool = False) 
         return "ignored"
     from_owner = f"{message.address.channel}:{message.sender.id}" in config.owners
     if message.chat_kind == "group":
-        is_own = is_marked(config, message.address) and not suspended
-        if is_own and not from_owner:
-            return "ignored"
-        verdict = _judge_in_group(config, bot, message, from_owner, is_own)
-        # The lines that wait would be of two audiences.
-        return "ignored" if suspended and verdict == "overheard" else verdict
+        return _judge_in_group(config, message, from_owner, suspended)
     if bot.dm_policy == "disabled":
         return "ignored"
     if _listed(message, [*bot.allow_from, *bot.dm_allow_from]) or (from_owner and not bot.allow_from):
@@ -60,24 +55,38 @@ def agent_in_group(config: Config, message: MessageReceived) -> str:
     return rules_for(config, message.address).agent_id or bound
 
 
-def _judge_in_group(
-    config: Config, bot: Account, message: MessageReceived, from_owner: bool, is_own: bool
-) -> Verdict:
-    rules = rules_for(config, message.address)
-    is_open = rules.group_policy == "open"
-    named = not bot.groups.keys().isdisjoint(("*", *config.channels.ids_of(message.address)))
-    if rules.group_policy == "disabled" or not rules.enabled or not (named or (is_open and not bot.groups)):
+def is_served(config: Config, group: Address) -> bool:
+    """Whether a bot answers anyone in a group or topic."""
+    bot, rules = config.channels.account_of(group) or Account(), rules_for(config, group)
+    named = not bot.groups.keys().isdisjoint(("*", *config.channels.ids_of(group)))
+    is_allowed = named or (rules.group_policy == "open" and not bot.groups)
+    return is_allowed and rules.group_policy != "disabled" and bool(rules.enabled)
+
+
+def speakers(config: Config, group: Address) -> list[str]:
+    """Returns the ids of those who may speak in an ordinary group or topic, with `*` for anyone."""
+    bot, rules = config.channels.account_of(group) or Account(), rules_for(config, group)
+    if rules.allow_from is not None:
+        return rules.allow_from
+    if rules.group_policy == "open":
+        return ["*"]
+    owners = (owner.partition(":") for owner in config.owners)
+    listed = bot.allow_from if bot.group_allow_from is None else bot.group_allow_from
+    return listed or [id_ for channel, _, id_ in owners if channel == group.channel]
+
+
+def _judge_in_group(config: Config, message: MessageReceived, from_owner: bool, suspended: bool) -> Verdict:
+    group = message.address
+    is_own = is_marked(config, group) and not suspended
+    if not is_served(config, group) or (is_own and not from_owner):
         return "ignored"
     if COMMAND_FOR_ANOTHER.match(message.text) and not message.mentioned:
         return "ignored"
-    if is_own:
-        may_speak = from_owner
-    elif rules.allow_from is not None:
-        may_speak = _listed(message, rules.allow_from)
-    else:
-        senders = bot.allow_from if bot.group_allow_from is None else bot.group_allow_from
-        may_speak = is_open or _listed(message, senders) or (from_owner and not senders)
-    return "allowed" if may_speak and _is_addressed(config, rules, message) else "overheard"
+    may_speak = is_own or _listed(message, speakers(config, group))
+    if may_speak and _is_addressed(config, rules_for(config, group), message):
+        return "allowed"
+    # The lines that wait in a marked group are for the owner's sessions alone.
+    return "ignored" if suspended else "overheard"
 
 
 def _is_addressed(config: Config, rules: Topic, message: MessageReceived) -> bool:

@@ -11,6 +11,8 @@ from clawbus_runner.context.skill_list import skill_list
 from clawbus_runner.context.system_prompt import within_caps
 from clawbus_runner.context.truncation import Truncation, unreadable
 from clawbus_runner.context.workspace_alerts import vanished_notice
+from clawbus_runner.skill_installer.needs import ungranted
+from clawbus_runner.skill_installer.offers import skill_offer
 from clawbus_runner.skills.catalog import skills_for
 from clawbus_runner.workspace.prompt_files import read_file, read_memories
 from clawbus_runner.workspace.record import PROMPT_FILES, WorkspaceRecord, predates_record
@@ -55,7 +57,22 @@ def workspace_problems(config: LiveConfig) -> tuple[list[str], list[str]]:
         warnings += [
             f"{skill.file}: {skill.reason}." for skill in skills_for(config, agent) if not skill.description
         ]
-    return errors, warnings
+        warnings += _ungranted_skills(config, agent)
+    return errors, list(dict.fromkeys(warnings))
+
+
+def _ungranted_skills(config: LiveConfig, agent: Agent) -> list[str]:
+    """Names each skill whose commands will ask, where a grant would spare that."""
+    return [
+        tr(
+            "The skill {name} has not been granted {access}, so its commands ask first. Run `{command}`.",
+            name=skill.name,
+            access=access,
+            command=offer.command,
+        )
+        for skill in skills_for(config, agent)
+        if (access := ungranted(skill, config, agent)) and (offer := skill_offer(config, agent, skill)).grants
+    ]
 
 
 def _truncations(config: LiveConfig, agent: Agent) -> list[Truncation]:

@@ -11,8 +11,9 @@ from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.agents import Agent
 from clawbus_common.home.stamps import WatchedPaths
 from clawbus_common.text.i18n import tr
-from clawbus_runner.skills.discovery import FoundSkill, roots_for, scan
+from clawbus_runner.skills.discovery import FoundSkill, SkillRoot, roots_for, scan
 from clawbus_runner.skills.gates import configured_variables, entry_for, unmet_needs, why_switched_off
+from clawbus_runner.skills.needs import Needs, skill_needs
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,12 @@ class Skill:
     user_invocable: bool = False
     model_invocable: bool = False
     body: str = field(default="", repr=False)
+    keys: tuple[str, ...] = ()
+    """Those of the variables that it needs which have a value."""
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    needs: Needs = field(default_factory=Needs)
+    is_wanting: bool = False
+    """It is off only for lack of something that it requires."""
 
     @property
     def folder(self) -> Path:
@@ -60,6 +66,17 @@ def variables_for(config: LiveConfig, agent: Agent) -> dict[str, str]:
     skills = sorted(skills_for(config, agent), key=lambda skill: skill.source != "workspace")
     values = {name: value for skill in skills if skill.eligible for name, value in skill.variables.items()}
     return {name: value for name, value in values.items() if name not in config.environment}
+
+
+def needs_under(folder: Path, config: Config, environment: Mapping[str, str]) -> dict[str, Needs]:
+    """Returns what each skill under a folder that is not in the home yet would need, by its name."""
+    return {
+        each.name: skill_needs(
+            each.name, each.manifest.gates, each.body, each.file.parent, config, environment
+        )
+        for each in scan(SkillRoot("extra", folder), (), WatchedPaths())
+        if each.manifest
+    }
 
 
 def instructions(skill: Skill) -> str:
@@ -105,10 +122,12 @@ def _evaluate(
     if found.source == "workspace" and (entry := gates.skill_key or name) in key_names:
         gates = gates.model_copy(update={"primary_env": key_names[entry]})
     winner = winners.setdefault(name, found.file)
-    reason = (
-        (tr("replaced by {file}", file=winner) if winner != found.file else None)
-        or why_switched_off(config, agent, name, found.source, gates)
-        or "; ".join(unmet_needs(config, environment, name, gates))
+    replaced = tr("replaced by {file}", file=winner) if winner != found.file else None
+    put_aside = replaced or why_switched_off(config, agent, name, found.source, gates)
+    reason = put_aside or "; ".join(unmet_needs(config, environment, name, gates))
+    variables = configured_variables(entry_for(config, name, gates), gates)
+    needs = (
+        Needs() if put_aside else skill_needs(name, gates, found.body, found.file.parent, config, environment)
     )
     return Skill(
         name,
@@ -119,5 +138,8 @@ def _evaluate(
         user_invocable=manifest.user_invocable,
         model_invocable=not manifest.hidden_from_model,
         body=found.body,
-        variables=configured_variables(entry_for(config, name, gates), gates),
+        keys=tuple(key for key in needs.keys if key in environment or key in variables),
+        variables=variables,
+        needs=needs,
+        is_wanting=bool(reason and not put_aside),
     )

@@ -84,10 +84,9 @@ class GroupCommand:
             "This group is your own now: each topic has your memory, commands and jobs, and nobody else is "
             "answered. If someone joins, that is suspended and you are told."
         )
-        rules = policy.rules_for(config.current, group)
-        if rules.group_policy == "disabled" or not rules.enabled:
+        if not policy.is_served(config.current, group):
             return f"{text}\n\n" + tr("But the config switches this group off. See groupPolicy and enabled.")
-        if rules.require_mention is not False:
+        if policy.rules_for(config.current, group).require_mention is not False:
             key = ".".join(config.current.channels.groups_key(group))
             return f"{text}\n\n" + tr(
                 "To be answered here without a mention, set `{key}.{chat}.requireMention` to false.",
