@@ -3,15 +3,13 @@ import os
 import pty
 import subprocess
 import termios
-from pathlib import Path
 
 import pytest
 
 from clawbus_common.config.editing import editing
-from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.loading import load
 from clawbus_runner.skill_installer.needs import grants_for
-from clawbus_runner.skill_installer.sources import fetch, source_for
+from clawbus_runner.skills.catalog import needs_under
 from tests.fakes.clawhub import FakeHub, write_skill
 from tests.support.harness import CLAWBUS, TOKEN, free_port, until
 from tests.unit.cli.skills_helpers import tides
@@ -103,16 +101,26 @@ async def test_a_terminal_is_asked_once_for_the_grants_and_the_key(clawbus, hub)
 
 
 async def test_removing_leaves_the_grants_of_the_owner_and_of_other_skills(clawbus, tmp_path):
-    own = {"prefix": "gh", "network": True}
+    own = {"prefix": "glab", "network": True}
     with editing(clawbus.home) as edit:
         edit.append(("tools", "exec", "grants"), own)
     for name in ("one", "two"):
-        write_skill(tmp_path / name, more="metadata: {openclaw: {requires: {bins: [gh, curl]}}}")
+        write_skill(tmp_path / name, more="metadata: {openclaw: {requires: {bins: [glab, curl]}}}")
         await clawbus.run("skills", "install", str(tmp_path / name), "--grant")
     await clawbus.run("skills", "remove", "one")
     assert grants(clawbus) == [own, {"prefix": "curl", "network": True}]
     await clawbus.run("skills", "remove", "two")
     assert grants(clawbus) == [own]
+
+
+async def test_an_older_grant_of_the_network_stays_until_the_one_of_hosts_is_accepted(clawbus, tmp_path):
+    more = "metadata: {openclaw: {requires: {bins: [curl]}}}"
+    await clawbus.run("skills", "install", str(write_skill(tmp_path / "one", more=more)), "--grant")
+    write_skill(tmp_path / "one", more=more, body="`curl https://api.tides.example`")
+    updated = await clawbus.run("skills", "update", "one")
+    assert (updated.err, grants(clawbus)) == ("", [{"prefix": "curl", "network": True}])
+    await clawbus.run("skills", "update", "one", "--grant")
+    assert grants(clawbus) == [{"prefix": "curl", "hosts": ["api.tides.example"]}]
 
 
 async def test_a_skill_for_one_agent_is_that_agents_alone(clawbus, tmp_path):
@@ -218,8 +226,9 @@ def test_the_offer_is_narrow_and_never_holds_the_gateways_own_keys(
 ):
     clawbus.home.env_file.write_text(f"ALIAS={TOKEN}\n")
     more = f"metadata: {{openclaw: {{requires: {{bins: {bins}, env: [ITS_KEY, ALIAS, CLAWBUS_BUS_TOKEN]}}}}}}"
-    source = write_skill(tmp_path / "x", more=more, body=f"1. Run:\n   ```sh\n{example}\n   ```")
+    source = write_skill(tmp_path / "my skills", more=more, body=f"1. Run:\n   ```sh\n{example}\n   ```")
     (source / "run.py").touch(), (source / "install.sh").touch()
-    package = fetch(source_for(str(source), "", None, None), {})
-    offered = grants_for(package, Path("/my skills"), LiveConfig(clawbus.home))
-    assert [(grant.prefix, grant.env) for grant in offered] == [(prefix, ("ITS_KEY",)) for prefix in prefixes]
+    loaded = load(clawbus.home)
+    offered = grants_for(needs_under(source, loaded.config, loaded.environment)["my skills"], loaded.config)
+    found = [(grant.prefix.replace(str(tmp_path), ""), grant.env) for grant in offered]
+    assert found == [(prefix, ("ITS_KEY",)) for prefix in prefixes]

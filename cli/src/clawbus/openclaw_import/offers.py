@@ -45,7 +45,7 @@ def check_groups(config: Config, answers: Answers) -> None:
 
 
 def offer_groups(config: Config, home: Home, answers: Answers, report: ImportReport) -> bool:
-    """Offers the mark for each group in which only the owner may speak. Returns whether any was marked."""
+    """Offers the mark for each group that looks like the owner's own. Returns whether any was marked."""
     groups: dict[str, list[Address]] = {}
     for group in _listed_groups(config):
         groups.setdefault(group.chat, []).append(group)
@@ -57,8 +57,8 @@ def offer_groups(config: Config, home: Home, answers: Answers, report: ImportRep
         ):
             continue
         question = tr(
-            "Only you may speak in the group {chat}. As your own group it would have your memory and commands, "
-            "and whoever is in it would read the answers. Is nobody else in it, so that it can be marked?",
+            "The group {chat} looks like your own. Marked as such, it would have your memory and commands, and "
+            "whoever is in it could read the answers. Mark it?",
             chat=chat,
         )
         if not report.dry_run and (is_named or (answers.confirm and answers.confirm(question))):
@@ -159,15 +159,15 @@ def _listed_groups(config: Config) -> Iterator[Address]:
 
 
 def _is_owners(config: Config, group: Address) -> bool:
-    """Whether a bot serves a group, and nobody but the owner in any of its topics."""
+    """Whether only the owner may speak in a group, or it is closed to strangers and has topics for agents."""
     bot = config.channels.telegram.bots[group.account]
     places = [group.model_copy(update={"thread": topic}) for topic in (None, *bot.groups[group.chat].topics)]
-    return (
-        bool(config.owners)
-        and policy.is_served(config, group)
-        and all(
-            f"{group.channel}:{person}" in config.owners
-            for place in places
-            for person in policy.speakers(config, place)
-        )
+    people = {f"{group.channel}:{person}" for place in places for person in policy.speakers(config, place)}
+    bound = {
+        binding.match.peer.id.partition(":topic:")[:2] for binding in config.bindings if binding.match.peer
+    }
+    has_agents = (group.chat, ":topic:") in bound or any(
+        policy.rules_for(config, place).agent_id for place in places
     )
+    is_private = people <= config.owners or (has_agents and f"{group.channel}:*" not in people)
+    return bool(config.owners) and policy.is_served(config, group) and is_private

@@ -38,21 +38,21 @@ def why_switched_off(config: Config, agent: Agent, name: str, source: str, gates
     return None
 
 
+def is_installed(program: str, environment: Mapping[str, str]) -> bool:
+    return "\0" not in program and bool(shutil.which(program, path=environment.get("PATH")))
+
+
 def unmet_needs(config: Config, environment: Mapping[str, str], name: str, gates: Gates) -> Iterator[str]:
     """Yields each thing that a skill requires and this machine lacks."""
-
-    def installed(program: str) -> bool:
-        return "\0" not in program and bool(shutil.which(program, path=environment.get("PATH")))
-
     if gates.os and sys.platform not in (SYSTEMS.get(system.lower(), system.lower()) for system in gates.os):
         yield tr("runs only on {systems}", systems=", ".join(gates.os))
         return
     if gates.always:
         return
     needs = gates.requires
-    if missing := [program for program in needs.bins if not installed(program)]:
+    if missing := [program for program in needs.bins if not is_installed(program, environment)]:
         yield tr("needs {names} on PATH", names=", ".join(missing))
-    if needs.any_bins and not any(map(installed, needs.any_bins)):
+    if needs.any_bins and not any(is_installed(program, environment) for program in needs.any_bins):
         yield tr("needs one of {names} on PATH", names=", ".join(needs.any_bins))
     known = {*environment, *configured_variables(entry_for(config, name, gates), gates)}
     if missing := [variable for variable in needs.env if variable not in known]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from clawbus_common.config.schema import Config
 from clawbus_common.errors import ClawbusError
 from clawbus_common.home.files import Folders
-from clawbus_runner.skills.gates import entry_for
+from clawbus_runner.skills.gates import entry_for, is_installed
 from clawbus_runner.skills.manifest import LARGEST_FILE, Gates
 
 CODE = re.compile(r"^[ \t]*(?:```|~~~)[^\n]*\n(.*?)^[ \t]*(?:```|~~~)|`([^`\n]+)`", re.DOTALL | re.MULTILINE)
@@ -38,6 +38,7 @@ IN_PROSE = re.compile(
     rf"\bcurl\b.*|\bgh [a-z].*|\b(?:{INTERPRETER.pattern}) \S+\.[a-z]+|[\w~./-]*/[\w-]+\.(?:sh|py|m?js)\b",
     re.ASCII,
 )
+XML_NAMESPACES = "www.w3.org"
 LONGEST_EXAMPLE = 4000
 MOST_HOSTS = 12
 
@@ -75,9 +76,10 @@ def skill_needs(
     """Returns what a skill in this folder needs."""
     entry, required = entry_for(config, name, gates), gates.requires
     declared = [*required.env, gates.primary_env or "", *entry.env]
+    present = [program for program in required.any_bins if is_installed(program, environment)]
     programs = [
         program
-        for program in (*required.bins, *required.any_bins)
+        for program in (*required.bins, *(present or required.any_bins))
         if PROGRAM.fullmatch(program)
         and not (RUNS_ANYTHING.fullmatch(program) or program in NEEDS_NO_NETWORK)
     ]
@@ -126,7 +128,12 @@ def _needs(
     keys = tuple(_grantable([*declared, *used], config, variables))
     # An API's address may be a setting, or stand on a line before the call.
     addresses = [*(variables.get(key, "") for key in keys), *filter(ASSIGNMENT.fullmatch, examples)]
-    named = (host for text in (*calls, *sources, *addresses) for host in URL.findall(text))
+    named = (
+        host
+        for text in (*calls, *sources, *addresses)
+        for host in URL.findall(text)
+        if host != XML_NAMESPACES
+    )
     bare = (host for line in calls if "://" not in line for host in BARE_URL.findall(line))
     hosts = tuple(dict.fromkeys([*named, *bare]))[:MOST_HOSTS]
     commands = [
