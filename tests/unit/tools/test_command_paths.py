@@ -42,6 +42,19 @@ def test_the_owners_files_need_a_grant_though_an_earlier_one_left_its_link(folde
     assert refusal.value.real == tmp_path / "owner" / path
 
 
+def test_a_stray_file_in_the_agents_home_does_not_draw_the_owners_next_one_there(folders, tmp_path):
+    (folders.home / "code").mkdir(parents=True)
+    (folders.home / "code/stray").write_text("the agent's")
+    assert folders.meaning("~/code/stray") == folders.home / "code/stray"
+    assert folders.meaning("~/code/new") == tmp_path / "owner/code/new"
+
+
+def test_a_folder_of_tmp_that_the_agent_uses_is_its_own_though_the_host_has_one(folders, tmp_path):
+    (folders.tmp / "job").mkdir(parents=True)
+    (folders.tmp / "job/made").touch()
+    assert folders.meaning(f"{tmp_path}/host/job/key") == folders.tmp / "job/key"
+
+
 def test_a_folder_in_the_hosts_tmp_opens_only_by_a_grant(folders, tmp_path):
     (folders.tmp / "job").mkdir(parents=True)
     with pytest.raises(FileOutside):

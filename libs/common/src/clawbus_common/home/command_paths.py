@@ -17,7 +17,7 @@ def in_tmp(path: Path, own: Path) -> Path:
         return path
     rest = path.relative_to(TMP)
     # A file right in the host's /tmp is never meant.
-    if len(rest.parts) < 2 or not _depth(TMP, rest.parent) or _is_own(rest, own, TMP):
+    if not _depth(TMP, rest.parent) or _is_own(rest, own, TMP) or _is_in_use(rest, own):
         return own / rest
     return path
 
@@ -36,13 +36,17 @@ def in_home(path: Path, own: Path) -> Path:
 
 
 def _is_own(rest: Path, own: Path, other: Path) -> bool:
-    own_depth, other_depth = _depth(own, rest), _depth(other, rest)
-    if own_depth != other_depth or not own_depth:
-        return own_depth > other_depth
-    # Folders with no file in them may be left from when the owner's folder was mounted there.
-    nearest = own.joinpath(*rest.parts[:own_depth])
-    _, _, names = next(os.walk(nearest), (None, None, ()))
-    return _is_plain_file(nearest) or any(_is_plain_file(nearest / name) for name in names)
+    return _is_plain_file(own / rest) or _depth(own, rest) > _depth(other, rest)
+
+
+def _is_in_use(rest: Path, own: Path) -> bool:
+    """Whether the agent has files in such a folder. Without any, it may be left from mounting the owner's."""
+    folders = (own / rest, own / rest.parent)
+    return any(_is_plain_file(each / name) for each in folders for name in _files_in(each))
+
+
+def _files_in(folder: Path) -> list[str]:
+    return next((names for _, _, names in os.walk(folder)), [])
 
 
 def _is_plain_file(path: Path) -> bool:
