@@ -1,6 +1,7 @@
 """`apply_patch` and several changes in one `edit`, through a gateway."""
 
 import asyncio
+import re
 
 from tests.fakes.provider import Reply
 
@@ -133,3 +134,18 @@ async def test_the_minimal_profile_can_tell_the_time_and_the_model(gateway):
     (status,) = await gateway.use_tools(("session_status", {}))
     assert offered(gateway) == ["session_status"]
     assert "(Asia/Shanghai)" in status and "Model: fake/main" in status
+
+
+async def test_a_patch_asks_once_for_the_owners_folders_and_changes_nothing_until_then(
+    gateway, user, tmp_path
+):
+    files = {"shop/a": "one\n", "site/b": "two\n"}
+    outside = filled(tmp_path / "code", files)
+    change = patch(f"*** Update File: {outside}/shop/a", f"*** Move to: {outside}/site/a")
+    edit = ("edit", {"path": f"{outside}/site/b", "oldText": "two", "newText": "2"})
+    gateway.provider.play(Reply(calls=[change]), Reply(calls=[edit]), "done")
+    question = await gateway.ask("move it", user=user)
+    assert f"{outside}/shop" in question and f"{outside}/site" in question and contents(outside) == files
+    code = re.search(r"/approve (\w+)", question)[1]
+    assert await gateway.ask(f"/approve {code}", user=user) == "done"
+    assert contents(outside) == {"site/a": "one\n", "site/b": "2\n"}

@@ -1,6 +1,7 @@
 """Typing into programs that run in a terminal, and paths that commands and file tools share."""
 
 import re
+import socket
 
 import pytest
 
@@ -81,3 +82,11 @@ async def test_commands_and_file_tools_mean_the_same_files(gateway):
     writes = [("write", {"path": path, "content": "tool\n"}) for path in paths]
     await gateway.use_tools(*writes, ("exec", {"command": f"echo command | tee -a {' '.join(paths)}"}))
     assert await gateway.use_tools(*(("read", {"path": path}) for path in paths)) == ["tool\ncommand\n"] * 3
+
+
+async def test_a_poll_names_the_host_that_a_background_command_was_refused(start):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        fetch = f"import urllib.request as u; u.urlopen('http://127.0.0.1:{port}', timeout=30)"
+        act = await start(f'no_proxy= NO_PROXY= python3 -c "{fetch}" 2>/dev/null')
+        assert "127.0.0.1" in await act("poll", wait_for="Exit code")

@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from clawbus_common.home.command_folder import CommandFolder
+from clawbus_runner.proxy.commands import refusals
 from clawbus_runner.sandbox import command_output, processes
 from clawbus_runner.tools.terminal import keys, screen
 from clawbus_runner.tools.terminal import output as terminal_output
@@ -98,6 +99,7 @@ async def run(arguments: ProcessArguments, context: ToolContext) -> Output:
     # In this order, so that no output can follow an end that has been reported.
     ended = () if command.running else (command.id,)
     state = status(command) if ended else "Still running."
+    state = f"{state} {refusals(command)}".strip()
     if arguments.action == "log":
         text = await asyncio.to_thread(_page, command, arguments.offset or 0)
     else:
