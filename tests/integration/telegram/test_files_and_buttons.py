@@ -110,7 +110,7 @@ async def test_a_chinese_home_has_chinese_buttons(channel, bot, tmp_path):
     bot.say(42, "go")
     await bot.texts(42, 1)
     (question,) = [number for number, sent in bot.messages.items() if sent.buttons]
-    assert list(bot.messages[question].buttons) == ["仅一次", "本任务", "始终", "拒绝"]
+    assert list(bot.messages[question].buttons) == ["本任务", "仅一次", "始终", "拒绝"]
 
     bot.press(question, "仅一次", sender=42)
 

@@ -117,8 +117,8 @@ class Asking:
         grants = saved_grants(permission.grant, shared=permission.shared)
         spelling = ", ".join(json.dumps(as_config(grant), ensure_ascii=False) for grant in grants)
         raise ToolError(
-            "This needs the owner's approval, and there is no chat in which to ask. To allow it, the owner "
-            f"can add this to tools.exec.grants: {spelling}"
+            "This reaches outside the workspace, so it needs the owner's approval, and there is no chat in which "
+            f"to ask. To allow it, the owner can add this to tools.exec.grants: {spelling}"
         )
 
 
