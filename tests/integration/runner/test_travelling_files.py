@@ -1,6 +1,7 @@
 """Files between agents, and `MEDIA:` lines to people."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -214,3 +215,24 @@ async def test_a_job_sends_the_file_that_it_names(channel, bot):
     await until(
         lambda: [sent.file for sent in bot.sent_to(42)[1:]] == [("document", "brief.pdf", b"news")], 30
     )
+
+
+async def test_a_pipeline_sends_a_person_only_what_a_step_has_named(gateway, team):
+    def answer(request):
+        if speaker(request) == team.maker:
+            return "MEDIA:article.md" if request.results else call("write", path="article.md", content="text")
+        return "Checked." if request.results else call("write", path="remarks.md", content="fine")
+
+    gateway.provider.script = answer
+    text, path = re.fullmatch(r"(.*)\n\nFile: `(.*)`", await gateway.ask("/pipeline make Write")).groups()
+    assert (text, Path(path).name, Path(path).read_text()) == ("Checked.", "article.md", "text")
+
+
+async def test_a_symlink_in_the_recipients_inbox_leads_no_copy_into_its_notes(gateway, team):
+    team.put("a.md", "planted")
+    (team.workspace(team.maker) / "memory").mkdir(parents=True)
+    (team.workspace(team.maker) / "inbox").symlink_to("memory")
+    (result,) = await gateway.use_tools(
+        ("sessions_spawn", {"agentId": team.maker, "task": "x", "files": ["a.md"]})
+    )
+    assert "symlink" in result and files_in(team.workspace(team.maker) / "memory") == {}

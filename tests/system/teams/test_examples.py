@@ -64,7 +64,11 @@ async def test_the_pipeline_publishes_only_what_the_editor_approved(gateway, sta
     published.unlink(missing_ok=True)
     gateway.provider.script = following(
         {
-            "main": [call("pipeline", name="article", task="Cats"), "Started.", lambda request: request.text],
+            "main": [
+                call("pipeline", name="article", task="Cats"),
+                "Started.",
+                lambda request: request.text.splitlines()[0],
+            ],
             "writer": ["Cats sleep.", "Cats: they sleep."],
             "editor": ["REVISE: no title", "APPROVED"],
             "publisher": [

@@ -22,8 +22,13 @@ WAIT = "I have started."
 PAGE = "projects/team/index.html"
 
 
+def first_line(report):
+    """Leaves out the list of the files that came with it."""
+    return report.splitlines()[0]
+
+
 def passing_on(name):
-    return lambda request: f"{name}({request.text})"
+    return lambda request: f"{name}({first_line(request.text)})"
 
 
 COMPLEX = {
@@ -39,7 +44,7 @@ COMPLEX = {
     "coordinator": [
         spawn_agents("planner", "research", task="Prepare"),
         WAIT,
-        lambda request: spawn_agents("coding", task=" + ".join(sorted(request.said[-2:]))),
+        lambda request: spawn_agents("coding", task=" + ".join(sorted(map(first_line, request.said[-2:])))),
         WAIT,
         lambda request: spawn_agents("qa", task=request.text),
         WAIT,

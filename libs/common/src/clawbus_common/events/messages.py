@@ -77,6 +77,8 @@ class WorkReport(MessageAccepted):
     failed: bool
     files: tuple[str, ...] = ()
     """The files that came with it, by the paths at which this session opens them."""
+    are_named: bool = False
+    """The other agent chose those files. Otherwise they are all that it plainly made."""
     commands: tuple[BackgroundCommand, ...] = ()
     """What the work left running. Their ends wake this session, since the other has nobody to answer any more."""
 

@@ -241,6 +241,8 @@ class TurnEnded(Frozen):
     """The turn leaves the prompt, since it would break every later one too."""
     handed_over: tuple[str, ...] = ()
     """For a report: its files, by the paths at which the other session opens them."""
+    are_named: bool = False
+    """The agent chose those files. Otherwise they are all that it plainly made."""
     commands: tuple[BackgroundCommand, ...] = ()
     """For a report: the background commands whose ends the other session is to wait for."""
 

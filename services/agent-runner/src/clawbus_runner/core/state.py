@@ -183,6 +183,8 @@ class PipelineRun:
     draft: str = ""
     files: tuple[str, ...] = ()
     """The files that belong to the draft."""
+    named: tuple[str, ...] = ()
+    """Those among them of which a step has named a version in a `MEDIA:` line."""
     objections: str = ""
     objection_files: tuple[str, ...] = ()
     returns: tuple[int, ...] = ()

@@ -138,8 +138,9 @@ def _shared_path(theirs: Folders, real: Path) -> str | None:
         root, _ = theirs.locate(str(real), writing=False)
         if root == theirs.workspace:
             return str(real.relative_to(root))
-        if any(root == mount.folder for mount in theirs.mounts):
-            return str(real)
+        for mount in theirs.mounts:
+            if root == mount.folder:
+                return str(mount.name / real.relative_to(root))
     return None
 
 

@@ -112,8 +112,11 @@ def report_in(ended: TurnEnded, asked: InputMessage | None) -> WorkReport:
         failed=bool(reply.failure),
         whole=whole,
     )
+    # A file of a shared project has the same path for both, which the report may give already.
+    unmentioned = [path for path in ended.handed_over if whole or path not in made.text]
     details = {
-        "text": made.text + file_list(ended.handed_over),
+        "text": made.text + file_list(unmentioned),
+        "are_named": ended.are_named,
         "files": ended.handed_over,
         "commands": ended.commands,
         "borrowed": (*made.borrowed, *reply.borrowed),

@@ -103,6 +103,14 @@ def after_step(state: State, turn: Turn, event: StepFinished) -> State:
     return replace(tracking.consume(state, [work]), turn=replace(turn, progress=progress))
 
 
+def _with_files_of(report: WorkReport, progress: PipelineRun) -> PipelineRun:
+    """Adds a step's files to the draft's, each in the place of an earlier one with its name."""
+    latest = {received_name(path): path for path in (*progress.files, *report.files)}
+    chosen = set(map(received_name, (*progress.named, *(report.files if report.are_named else ()))))
+    named = tuple(path for name, path in latest.items() if name in chosen)
+    return replace(progress, files=tuple(latest.values()), named=named)
+
+
 def _advance(plan: Pipeline, progress: PipelineRun, report: WorkReport, language: str) -> PipelineRun:
     index, step = progress.step, plan.steps[progress.step]
     text = report.text.removesuffix(messages.file_list(report.files))
@@ -110,8 +118,7 @@ def _advance(plan: Pipeline, progress: PipelineRun, report: WorkReport, language
     if report.failed:
         reason = text
     elif step.most_returns is None:
-        latest = {received_name(path): path for path in (*progress.files, *report.files)}
-        return replace(progress, step=index + 1, draft=text, files=tuple(latest.values()))
+        return replace(_with_files_of(report, progress), step=index + 1, draft=text)
     elif APPROVAL.match(text):
         return replace(progress, step=index + 1)
     elif progress.returns.count(index) < step.most_returns:

@@ -1,5 +1,6 @@
 """Gets the files that a model names in `MEDIA:` lines into the turn's reply."""
 
+from clawbus_common.events.channel import TASK_CHANNEL
 from clawbus_common.events.files import FilesRequested
 from clawbus_common.events.messages import RerunMessage
 from clawbus_common.events.session import ModelResponded, TurnEnded
@@ -18,7 +19,9 @@ def after_response(turn: Turn, response: ModelResponded) -> Turn:
 def with_files(state: State, turn: Turn, ended: TurnEnded) -> TurnEnded | FilesRequested | None:
     """Returns the turn's end with its files, or the request for them, or None while that is open."""
     message = turn.message
-    paths = turn.progress.files if message.pipeline else turn.named
+    named = turn.progress.named if message.pipeline else turn.named
+    takes_unnamed = message.options.wants_results or message.reply_to.channel == TASK_CHANNEL
+    paths = named or (turn.progress.files if takes_unnamed else ())
     may_have_results = message.options.wants_results and (turn.steps > 1 or turn.reports)
     if (
         not (paths or may_have_results)
@@ -36,4 +39,7 @@ def with_files(state: State, turn: Turn, ended: TurnEnded) -> TurnEnded | FilesR
     reply = ended.reply.model_copy(
         update={"text": text, "files": collected.files, "unsent": collected.unsent}
     )
-    return ended.model_copy(update={"reply": reply, "handed_over": collected.handed_over})
+    are_named = bool(named and collected.handed_over)
+    return ended.model_copy(
+        update={"reply": reply, "handed_over": collected.handed_over, "are_named": are_named}
+    )
