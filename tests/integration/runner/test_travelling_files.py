@@ -236,3 +236,15 @@ async def test_a_symlink_in_the_recipients_inbox_leads_no_copy_into_its_notes(ga
         ("sessions_spawn", {"agentId": team.maker, "task": "x", "files": ["a.md"]})
     )
     assert "symlink" in result and files_in(team.workspace(team.maker) / "memory") == {}
+
+
+async def test_a_task_that_writes_straight_to_the_desktop_adds_no_second_file(gateway, tmp_path):
+    (desktop := tmp_path / "Desktop").mkdir()
+    team = Team(gateway, terminals=terminals(desktop))
+    gateway.provider.play(call("write", path=str(desktop / "plan.md"), content="plan"), "Three steps.")
+    async with over_http(gateway, team.lead) as client:
+        assert (
+            await use(client, "run_task", user_input="Plan")
+            == "Done. Saved plan.md to the desktop. Three steps."
+        )
+    assert files_in(desktop) == {"plan.md": "plan"}

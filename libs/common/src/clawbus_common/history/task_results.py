@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Container, Iterator, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path, PurePath
 
@@ -17,7 +17,7 @@ from clawbus_common.bus.log import Log
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.agents import Agent
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Audience
+from clawbus_common.events.base import OWNER, Audience
 from clawbus_common.events.codec import Record
 from clawbus_common.events.file_calls import written_paths
 from clawbus_common.events.messages import MessageAccepted, WorkReport
@@ -155,6 +155,10 @@ def plain_results(config: LiveConfig, activities: list[SessionActivity]) -> list
     own, *others = activities
     if not (folders := own.folders(config)):
         return []
+    if own.audience == OWNER:
+        # The agent may have written straight to the desktop.
+        desktop = map(config.home.resolve, config.current.terminals.output_dirs)
+        folders = replace(folders, readable=(*folders.readable, *desktop))
     foreign, named = set(_last_written(config, others)), own.paths
     made = (path for path in _made_by_commands(folders, own) if path not in foreign)
     found: dict[Path, OutputFile] = {}

@@ -37,10 +37,11 @@ def with_watches(result: ToolFinished, scope: Scope, state: State) -> ToolFinish
         and waking.wakes_left(state, state.turn.messages[0])
     ):
         return result
-    promise = WAIT_FOR_IT if scope.delegation else NO_NEED_TO_POLL
-    return result.model_copy(
-        update={"watched": tuple(dict(result.began)), "text": f"{result.text}\n{promise}"}
-    )
+    ids, folder = tuple(dict(result.began)), processes.session_folder(scope.config.home, scope.session_key)
+    # A program in a terminal probably waits for keys, and will not end by itself.
+    is_interactive = any(CommandFolder(folder / each).terminal_file.exists() for each in ids)
+    advice = "" if is_interactive else f"\n{WAIT_FOR_IT if scope.delegation else NO_NEED_TO_POLL}"
+    return result.model_copy(update={"watched": ids, "text": result.text + advice})
 
 
 def exit_of(config: LiveConfig, state: State, request: ExitAwaited) -> CommandExit | ExitIgnored:

@@ -77,7 +77,7 @@ async def carry_out(service: Service, record: Record, task: TaskStarted) -> None
         with in_language(task.language):
             outcome = await asyncio.to_thread(_save, service.config, task, reply, named, activity)
         limit = service.config.current.terminals.tasks.receipt_bytes
-        receipt = receipts.success(task, reply.text, outcome.saved, outcome.problems, limit)
+        receipt = receipts.success(task, _answer_in(reply), outcome.saved, outcome.problems, limit)
     # A task that was forgotten meanwhile must leave no new text behind.
     if not await log.holds(record.seq):
         return
@@ -91,6 +91,11 @@ async def carry_out(service: Service, record: Record, task: TaskStarted) -> None
     )
     with suppress(Conflict):
         await log.append(record.subject, end, record.origin, after=record.seq)
+
+
+def _answer_in(reply: ReplyReady) -> str:
+    """Returns a reply's text without the sentences on unsent files, which the receipt gives by itself."""
+    return reply.text.removesuffix("\n\n".join(reply.unsent))
 
 
 def _save(
@@ -109,7 +114,7 @@ def _save(
         made = [
             product for product in made if str(product.path) in sent - {file.path for file in reply.files}
         ]
-    elif not made and (answer := reply.text).strip():
+    elif not made and (answer := _answer_in(reply)).strip():
         name = receipts.title(answer, task.message.text).replace("/", " ")
         outcome.take(config, task.folder, Path(f"{name}.md"), f"{answer.strip()}\n".encode(), sent=False)
     targets = map(Path, task_results.relative_names([product.inside for product in made]))
