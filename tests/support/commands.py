@@ -25,6 +25,10 @@ GATEWAY_TOKEN = "gateway-token-0123456789"
 BUS_TOKEN = "bus-token-0123456789"
 API_KEY = "sk-provider-0123456789"
 SESSION = "agent:main:main"
+REFUSALS = (
+    *("Permission denied", "not permitted", "not supported", "cross-device", "not implemented", "ioctl"),
+    *("No such file", "Read-only file system", "No such process", "Connection refused"),
+)
 
 
 class Shell:
@@ -92,13 +96,17 @@ class Shell:
         return "\n".join([*texts, polled.text])
 
     def working(self):
-        """The live processes whose current folder is the workspace."""
-        found = []
-        for process in started_here():
-            with suppress(psutil.Error):
-                if process.cwd() == str(self.workspace):
-                    found.append(process)
-        return sorted(found, key=lambda process: process.pid)
+        return working_in(self.workspace)
+
+
+def working_in(folder):
+    """The live processes, of those that the tests have started, whose current folder this is."""
+    found = []
+    for process in started_here():
+        with suppress(psutil.Error):
+            if process.cwd() == str(folder):
+                found.append(process)
+    return sorted(found, key=lambda process: process.pid)
 
 
 @pytest.fixture
@@ -110,6 +118,11 @@ async def shell(tmp_path):
     for job in commands_of(shell.home, SESSION):
         discard(job)
     client.detach()
+
+
+def refused(output):
+    """Whether a command failed as confinement makes one fail. In namespaces, what is outside is not there at all."""
+    return output.failed and any(refusal in output.text for refusal in REFUSALS)
 
 
 def python(code):

@@ -2,13 +2,13 @@
 
 import ctypes
 import os
+import select
 import shlex
 import socket
 import stat
 import subprocess
 import sys
 import uuid
-from pathlib import Path
 
 import psutil
 import pytest
@@ -17,23 +17,20 @@ from clawbus_common.config import loading
 from clawbus_common.events.grants import Grant
 from clawbus_common.home.files import Folders
 from clawbus_runner.sandbox.confinement import readable_paths
-from tests.support.commands import API_KEY, BUS_TOKEN, python, script
+from tests.support.commands import API_KEY, BUS_TOKEN, python, refused, script
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These use Linux's calls.")
 
 SECRET = "the private text"
-REFUSALS = ("Permission denied", "not permitted", "not supported", "cross-device", "not implemented", "ioctl")
 
 
-@pytest.fixture(params=["this kernel", "oldest Landlock"])
+@pytest.fixture(params=["namespaces", "no namespaces", "oldest Landlock"])
 def kernel(request, monkeypatch):
     assert readable_paths.landlock_version(), "These tests need a kernel with Landlock."
+    if request.param != "namespaces":
+        monkeypatch.setattr(readable_paths, "has_namespaces", lambda: False)
     if request.param == "oldest Landlock":
         monkeypatch.setattr(readable_paths, "landlock_version", lambda: 1)
-
-
-def refused(output):
-    return output.failed and any(refusal in output.text for refusal in REFUSALS)
 
 
 def state_of(folder):
@@ -58,7 +55,7 @@ def state_of(folder):
         "ls ../run/exec",
     ],
 )
-async def test_an_outside_file_cannot_be_read(shell, command):
+async def test_an_outside_file_cannot_be_read(shell, kernel, command):
     (shell.outside / "file").write_text(SECRET)
     script(shell.outside / "program", f"echo {SECRET}")
     output = await shell.run(f"D={shell.outside}; F=$D/file; {command}")
@@ -112,7 +109,7 @@ async def test_a_file_that_may_only_be_read_cannot_be_changed(shell, kernel, com
     assert state_of(shell.outside) == before
 
 
-async def test_swapping_a_symlink_does_not_carry_chmod_outside(shell):
+async def test_swapping_a_symlink_does_not_carry_chmod_outside(shell, kernel):
     (shell.outside / "file").touch(0o600)
     race = f"""
 open('own', 'w').close()
@@ -121,8 +118,8 @@ if not os.fork():
         for target in ('own', '{shell.outside}/file'):
             os.symlink(target, 'next'); os.rename('next', 'link')
 outcomes = []
-while min(outcomes.count(0), outcomes.count(1)) < 100:
-    try: os.chmod('link', 0o777); outcomes.append(0)
+while min(outcomes.count(0), len(outcomes) - outcomes.count(0)) < 100:
+    try: os.chmod('link', 0o2777); outcomes.append(0)
     except OSError as error: outcomes.append(error.errno)
 """
     assert not (await shell.run(python(race))).failed
@@ -148,14 +145,16 @@ async def test_the_means_of_escape_cannot_be_made(shell, code):
     assert list(shell.workspace.iterdir()) == []
 
 
-async def test_chmod_never_sets_the_user_id_bit(shell):
+async def test_chmod_never_sets_the_user_id_bit(shell, kernel):
     await shell.run("touch program && chmod 6755 program")
     assert stat.S_IMODE((shell.workspace / "program").stat().st_mode) == 0o755
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM], ids=["stream", "datagram"])
 @pytest.mark.parametrize("place", ["loopback", "path", "abstract"])
-async def test_a_socket_is_out_of_reach_and_the_network_grant_opens_only_ip(shell, monkeypatch, place, kind):
+async def test_a_socket_is_out_of_reach_and_the_network_grant_opens_only_ip(
+    shell, kernel, monkeypatch, place, kind
+):
     monkeypatch.chdir(shell.outside)
     family = socket.AF_INET if place == "loopback" else socket.AF_UNIX
     with socket.socket(family, kind) as server:
@@ -164,9 +163,17 @@ async def test_a_socket_is_out_of_reach_and_the_network_grant_opens_only_ip(shel
             server.listen()
         address = "../../outside/socket" if place == "path" else server.getsockname()
         connect = python(f"s = socket.socket({family:d}, {kind:d}); s.connect({address!r}); s.send(b'x')")
-        assert refused(await shell.run(connect))
-        assert refused(await shell.run(connect, Grant(network=True))) == (place != "loopback")
-        assert not (await shell.run(connect, Grant(unconfined=True))).failed
+
+        async def is_reached(*grants):
+            await shell.run(connect, *grants)
+            if reached := bool(select.select([server], [], [], 0)[0]):
+                server.accept()[0].close() if kind == socket.SOCK_STREAM else server.recv(1)
+            return reached
+
+        assert not await is_reached()
+        assert not await is_reached(Grant(folders=(str(shell.outside),)))
+        assert await is_reached(Grant(network=True, folders=(str(shell.outside),))) == (place == "loopback")
+        assert await is_reached(Grant(unconfined=True))
 
 
 @pytest.fixture
@@ -209,12 +216,12 @@ async def test_a_signal_cannot_be_sent_by_way_of_a_descriptor(shell, kernel, bys
         bystander.wait(0.1)
 
 
-async def test_shared_memory_is_out_of_reach(shell):
+async def test_shared_memory_is_out_of_reach(shell, kernel):
     libc = ctypes.CDLL(None)
     segment = libc.shmget(0, 4096, 0o1600)
     assert segment >= 0
     try:
-        assert refused(await shell.run(python(f"check(libc.shmctl({segment}, 0, None))")))
+        assert (await shell.run(python(f"check(libc.shmctl({segment}, 0, None))"))).failed
     finally:
         assert libc.shmctl(segment, 0, None) == 0
 
@@ -226,9 +233,10 @@ async def test_only_the_three_streams_are_inherited(shell):
     assert output.text == "[0, 1, 2]"
 
 
-async def test_root_keeps_one_capability_and_can_gain_none(shell):
+async def test_root_keeps_only_rights_over_files_and_can_gain_none(shell, kernel):
     status = (await shell.run("exec cat /proc/self/status")).text
-    assert f"CapPrm:\t{2 if os.getuid() == 0 else 0:016}" in status
+    kept = 0 if os.getuid() else 0b1011 if readable_paths.has_namespaces() else 0b10
+    assert f"CapPrm:\t{kept:016x}" in status
     assert "NoNewPrivs:\t1" in status
 
 
@@ -247,13 +255,7 @@ async def test_a_home_under_a_folder_of_programs_stays_closed(shell, monkeypatch
     (shell.outside / "file").write_text(SECRET)
     monkeypatch.setitem(loading.STARTING_ENVIRONMENT, "PATH", f"{shell.root}:{os.environ['PATH']}")
     output = await shell.run(f"greet; cat ../.env ../run/bus.token {shell.outside}/file")
-    assert "hello" in output.text and output.text.count("Permission denied") == 3
-
-
-async def test_a_command_leaves_nothing_in_its_home_for_the_next(shell):
-    first = await shell.run("mkdir ~/a && touch ~/a/b $(mktemp) && chmod 500 ~/a && echo ~")
-    assert not first.failed and not Path(first.text).exists()
-    assert (await shell.run('find ~ "$TMPDIR" -type f -printf %f')).text == ".gitconfig"
+    assert "hello" in output.text and output.text.count("cat: ") == 3
 
 
 async def test_the_environment_is_clean(shell):

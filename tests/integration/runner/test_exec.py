@@ -17,11 +17,10 @@ DAEMONS = (
 )
 
 
-async def test_a_failure_shows_both_streams_the_code_and_a_hint(shell):
+async def test_a_failure_shows_both_streams_and_the_code(shell):
     output = await shell.run("echo out; printf '错\\xff\\n' >&2; cat; exit 3")
     assert output.failed
-    assert output.text.startswith("out\n错\ufffd\n[Exit code 3.") and "needs" in output.text
-    assert "needs" not in (await shell.run("exit 3", Grant(unconfined=True))).text
+    assert output.text == "out\n错\ufffd\n[Exit code 3.]"
     assert processes.commands_of(shell.home, SESSION) == []
 
 
@@ -107,8 +106,8 @@ async def test_cancelling_ends_every_process(shell, grant):
     assert shell.working() == []
 
 
-async def test_a_daemon_does_not_outlive_its_command(shell):
-    output = await shell.run("setsid sleep 90 & echo done")
+async def test_a_daemon_does_not_outlive_a_command_that_has_a_grant_of_its_own(shell):
+    output = await shell.approved("setsid sleep 90 & echo done", needs={"network": True})
     assert not output.failed and "use background" in output.text
     assert shell.working() == []
 

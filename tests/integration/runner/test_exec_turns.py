@@ -2,11 +2,11 @@
 
 import re
 
-import psutil
 import pytest
 
 from tests.fakes.git_server import PASSWORD, git, git_server
 from tests.fakes.provider import API_KEY, call
+from tests.support.commands import working_in
 from tests.support.harness import TOKEN, until
 
 SERVICE_KEY = "service-key-0123456789"
@@ -75,9 +75,9 @@ async def test_a_printed_environment_leaves_no_secret_anywhere(gateway, user, se
 
 async def test_stop_ends_a_background_command(gateway, user):
     workspace = gateway.new_agent()
-    command = "echo $$ > pid.new; mv pid.new pid; exec sleep 90"
+    command = "echo > ready; exec sleep 90"
     await gateway.use_tools(("exec", {"command": command, "background": True}), user=user)
-    await until((workspace / "pid").exists)
-    sleeper = psutil.Process(int((workspace / "pid").read_text()))
+    await until((workspace / "ready").exists)
+    (sleeper,) = working_in(workspace)
     await gateway.ask("/stop", user=user)
     await until(lambda: not sleeper.is_running(), timeout=20)

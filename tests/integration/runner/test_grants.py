@@ -17,7 +17,7 @@ from clawbus_runner.sandbox.confinement import readable_paths
 from clawbus_runner.sandbox.grants import as_config, describe, standing_grants
 from clawbus_runner.tools.builtin.exec import EXEC, PROCESS
 from tests.fakes.git_server import PASSWORD, git, git_server
-from tests.support.commands import API_KEY, python, script
+from tests.support.commands import API_KEY, python, refused, script
 
 NETWORK = {"network": True}
 CREDENTIALS = {"gitCredentials": True}
@@ -85,7 +85,7 @@ async def test_no_grant_opens_the_homes_secrets(shell, folder):
         await shell.run("ls", needs={"folders": [folder]})
     shell.configure(grants=[{"folders": [str(shell.workspace / folder)]}])
     output = await shell.run("cat ../.env ../clawbus.json ../run/bus.token")
-    assert output.text.count("Permission denied") == 3
+    assert output.text.count("cat: ") == 3
 
 
 async def test_a_granted_folder_that_becomes_a_symlink_opens_nothing(shell):
@@ -93,7 +93,7 @@ async def test_a_granted_folder_that_becomes_a_symlink_opens_nothing(shell):
     (shell.root / "project").symlink_to(shell.outside)
     shell.configure(grants=[{"folders": [f"{shell.root}/project"]}])
     output = await shell.run(f"cat {shell.outside}/file", Grant(folders=(f"{shell.root}/project",)))
-    assert "Permission denied" in output.text
+    assert refused(output)
 
 
 async def test_where_confinement_is_missing_every_command_asks(shell, monkeypatch):
@@ -191,7 +191,7 @@ async def test_a_repository_that_could_divert_credentials_gets_none(shell, serve
 async def test_a_supplied_password_is_not_shown_and_its_store_stays_closed(shell, server):
     command = f"echo url={server.url} | git credential fill; cat {shell.root}/server/credentials"
     output = await shell.approved(command, needs=CREDENTIALS)
-    assert "password=[redacted]" in output.text and "Permission denied" in output.text
+    assert "password=[redacted]" in output.text and refused(output)
     assert PASSWORD not in output.text
 
 

@@ -11,6 +11,18 @@ CACHES = (".cache", ".npm", ".cargo/registry", ".cargo/git", ".bun/install/cache
 """The folders of a HOME that tools fill again by themselves."""
 
 
+def is_disposable(place: str) -> bool:
+    """Says whether a path, relative to the Clawbus home, is a workbench's cache or one of its temporary folders."""
+    match place.split("/", 3):
+        case [top, _, "home", rest] if top == WORKBENCHES:
+            return rest in CACHES
+        case [top, name] if top == WORKBENCHES:
+            return name.startswith(".")
+        case [top, _, name] if top == WORKBENCHES:
+            return name != "home"
+    return False
+
+
 @dataclass(frozen=True)
 class WorkbenchFolder:
     """One agent's folder under `workbench/`. Only the owner's sessions reach it."""

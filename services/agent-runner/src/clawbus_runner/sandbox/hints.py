@@ -52,7 +52,7 @@ def hint(launch: Launch, output: str, grantable: Callable[[Path], bool]) -> str:
 def _paths(line: str) -> Iterator[Path]:
     for quoted, bare in _PATH.findall(line):
         if "\0" not in (written := quoted or bare):
-            yield Path(os.path.realpath(os.path.expanduser(written)))  # noqa: PTH111 - never raises
+            yield Path(os.path.normpath(os.path.expanduser(written)))  # noqa: PTH111 - never raises
 
 
 def _is_withheld(path: Path, line: str, policy: SandboxPolicy) -> bool:

@@ -12,6 +12,7 @@ from typing import IO, cast
 
 from clawbus_common.history.backup.layout import GONE, HOME, LEFT_OUT, too_deep
 from clawbus_common.home.files import DIRECTORY
+from clawbus_common.home.workbench import is_disposable
 from clawbus_common.text.i18n import tr
 
 TRIES_FOR_A_CHANGING_FILE = 3
@@ -57,6 +58,8 @@ class FileCopier:
             del self._copied[place]
 
     def _visit(self, folder: int | None, name: str, place: str, path: Path) -> None:
+        if is_disposable(place):
+            return
         if too_deep(place):
             self.missed[path] = tr("its path is too long")
             return
