@@ -1,5 +1,6 @@
 """Where an agent's workbench keeps its files."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -40,7 +41,15 @@ class WorkbenchFolder:
 
     @property
     def tmp(self) -> Path:
-        """What commands see as /tmp. It is on disk, so that it takes no memory and file tools can reach it."""
+        """What commands see as /tmp. It is on disk, so that it takes no memory and file tools can reach it.
+
+        Under Compose, all agents have the one /tmp of their container, which the services see at another path.
+        """
+        return Path(os.environ.get("CLAWBUS_WORKBENCH_TMP") or self.own_tmp)
+
+    @property
+    def own_tmp(self) -> Path:
+        """The commands' TMPDIR, which no other agent has."""
         return self.folder / "tmp"
 
     @property

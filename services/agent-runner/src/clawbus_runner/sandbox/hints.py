@@ -40,7 +40,11 @@ def hint(launch: Launch, output: str, grantable: Callable[[Path], bool]) -> str:
     elif any(_READ_ONLY.search(line) and path.is_relative_to("/usr") for path, line in paths):
         advice.append("The system is read-only. Install into ~/.local.")
     if not policy["network"]:
-        if policy["isolation"] == "none" and (_NO_NETWORK.search(output) or _NO_PROXY.search(output)):
+        if (
+            policy["isolation"] == "none"
+            and not policy["broker"]
+            and (_NO_NETWORK.search(output) or _NO_PROXY.search(output))
+        ):
             advice.append("It had no network. To ask the owner, set needs.network.")
         elif _NO_NETWORK.search(output):
             advice.append("Only HTTP_PROXY leads out. For a program that cannot use it, set needs.network.")

@@ -149,6 +149,8 @@ class CommandMonitor:
         if time.monotonic() >= self._next_look:
             self._next_look = time.monotonic() + POLL_SECONDS
             self._streams.feed_input()
+            if self._notifier:
+                self._notifier.tidy()
             if self._command.stop_file.exists() or not self._command.folder.exists():
                 self._cut_short = STOPPED
 

@@ -10,6 +10,17 @@ Isolation = Literal["namespaces", "container", "none"]
 """What gives a command a /tmp, a process table and a loopback that are not the host's."""
 
 
+class BrokerPolicy(TypedDict):
+    """Whose sockets and processes a command may reach."""
+
+    roster: str
+    """The folder in which the monitors of this agent's commands find each other."""
+    addresses: list[str]
+    """Where the agent's servers listen, whatever they ask for. Empty where the loopback is not the host's."""
+    proxy: str
+    """The proxy's socket."""
+
+
 class SandboxPolicy(TypedDict):
     """What a confined command may reach. All paths are real, but for /proc/self."""
 
@@ -27,6 +38,8 @@ class SandboxPolicy(TypedDict):
     shared: bool
     """It may use the workbench's Unix sockets, and other commands may signal it."""
     most_processes: int
+    broker: BrokerPolicy | None
+    """Set where its network is neither granted nor in a namespace of its agent's own."""
 
 
 def bare_policy(readable: list[str], landlock: int) -> SandboxPolicy:
@@ -41,6 +54,7 @@ def bare_policy(readable: list[str], landlock: int) -> SandboxPolicy:
         aliases={},
         shared=False,
         most_processes=0,
+        broker=None,
     )
 
 

@@ -16,10 +16,12 @@ from clawbus_common.home.command_folder import CommandFolder
 from clawbus_common.home.files import Folders
 from clawbus_common.home.workbench import WorkbenchFolder
 from clawbus_runner.proxy import commands as proxy
+from clawbus_runner.proxy.paths import proxy_socket
 from clawbus_runner.proxy.tickets import Task
 from clawbus_runner.sandbox import environment
 from clawbus_runner.sandbox.command_prefixes import is_only_git
 from clawbus_runner.sandbox.confinement import readable_paths
+from clawbus_runner.sandbox.confinement.brokering.policy import broker_policy
 from clawbus_runner.sandbox.git_access import git_setup
 from clawbus_runner.sandbox.grants import combined, output_folders, private_paths, standing_grants
 from clawbus_runner.sandbox.plan import CommandPlan, GitAccess, SandboxPolicy
@@ -104,7 +106,7 @@ def make_launch(
             system_path=owner_variables["PATH"],
             home=bench.home,
             workdir=request.workdir,
-            writable=[*writable, bench.home, bench.tmp],
+            writable=[*writable, bench.home, bench.tmp, bench.own_tmp],
         )
         home, tmp = _own_folders(bench, command, trust)
         isolation = abilities.isolation(on_host_network=grant.network)
@@ -121,6 +123,13 @@ def make_launch(
         )
         variables["GIT_CONFIG_SYSTEM"] = str(git_config)
         variables |= proxy.prepare(live, agent, command, request.task, grant, home=home, direct=grant.network)
+        broker = None
+        if sys.platform == "linux" and isolation != "namespaces" and not grant.network:
+            broker = broker_policy(
+                live.home.root, agent.id, proxy_socket(live.home), on_host=isolation == "none"
+            )
+            for name in ("no_proxy", "NO_PROXY"):
+                variables[name] = ",".join([variables[name], *broker["addresses"]])
         system, aliases = _system(live, programs)
         readable = [*system, git_config, *folders.roots("read")]
         if grant.git_credentials:
@@ -132,7 +141,7 @@ def make_launch(
         elif sys.platform == "linux":
             readable.append(Path("/proc/self" if isolation == "none" else "/proc"))
         # A command that is kept apart may still work on a repository in the lasting HOME, or in /tmp.
-        lasting = [bench.home, bench.tmp]
+        lasting = [bench.home, bench.tmp, bench.own_tmp]
         plan["policy"] = SandboxPolicy(
             readable=list(map(str, readable)),
             writable=list(map(str, dict.fromkeys([*writable, home, tmp, *lasting]))),
@@ -143,6 +152,7 @@ def make_launch(
             aliases=aliases,
             shared=trust != "apart",
             most_processes=limits["processes"],
+            broker=broker,
         )
         plan["links"] = _links(folders, home, [*writable, *folders.roots("read")])
         if sys.platform == "linux" and trust == "open":
@@ -189,9 +199,9 @@ def _own_folders(bench: WorkbenchFolder, command: CommandFolder, trust: Trust) -
     if trust == "apart":
         own = WorkbenchFolder(bench.scratch / command.id)
         command.scratch.symlink_to(own.folder)
-    for folder in (bench.home, bench.tmp, own.home, own.tmp):
+    for folder in (bench.home, bench.own_tmp, own.home, own.own_tmp):
         folder.mkdir(parents=True, exist_ok=True)
-    return own.home, own.tmp
+    return own.home, own.own_tmp
 
 
 def _git_config(

@@ -16,8 +16,6 @@ TRUNCATE = 1 << 14
 READ = EXECUTE | READ_FILE | READ_DIR
 OF_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
 
-RESOLVE_UNIX, RESOLVES_UNIX = 1 << 16, 9
-"""The right to connect to a socket by its path, and the first version that has it."""
 
 CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER = 1 << 0, 1 << 1, 1 << 3
 
@@ -33,9 +31,6 @@ def version() -> int:
 def restrict(policy: SandboxPolicy) -> None:
     """Limits this process and its children to the policy's files, for good."""
     known = (1 << {1: 13, 2: 14}.get(policy["landlock"], 15)) - 1
-    # In namespaces, the monitor makes the connections.
-    if policy["isolation"] == "container" and policy["landlock"] >= RESOLVES_UNIX:
-        known |= RESOLVE_UNIX
     attributes = struct.pack("QQQ", known, 0, 0)
     own = [] if policy["isolation"] == "none" else [namespaces.TMP, *namespaces.SHARED]
     ruleset = libc.call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
@@ -43,7 +38,7 @@ def restrict(policy: SandboxPolicy) -> None:
         allow(ruleset, path, READ)
     for path in (*policy["writable"], *own):
         allow(ruleset, path, known & ~MAKE_DEVICES)
-    for path in namespaces.DEVICES:
+    for path in (*namespaces.DEVICES, *([os.path.realpath("/dev/ptmx")] if policy["broker"] else [])):
         allow(ruleset, path, READ_FILE | WRITE_FILE)
     libc.prctl(libc.PR_SET_NO_NEW_PRIVS, 1)
     libc.call("syscall", RESTRICT_SELF, ruleset, 0)

@@ -25,7 +25,8 @@ NOT_A_TERMINAL = 0x50000 | errno.ENOTTY
 NEW_LISTENER, WAIT_KILLABLE = 8, 32
 CLONE_NEWUSER = 0x10000000
 F_SETOWN, F_SETOWN_EX = 8, 15
-TIOCSTI, TIOCLINUX, FICLONE = 0x5412, 0x541C, 0x40049409
+TIOCSTI, TIOCLINUX, TIOCGPTPEER, FICLONE = 0x5412, 0x541C, 0x5441, 0x40049409
+MSG_FASTOPEN = 0x20000000
 INTERFACE_QUERIES = (0x8910, 0x8912, 0x8913, 0x8915, 0x8919, 0x891B, 0x8921, 0x8927, 0x8933)
 NETLINK_SOCK_DIAG = 4
 
@@ -43,6 +44,18 @@ class Argument(NamedTuple):
 
 
 Rule = tuple[str, int, list[Argument]]
+
+
+def _brokered_rules(policy: SandboxPolicy) -> Iterator[Rule]:
+    """Yields the rules that hand a command's sockets, and on the host its terminals, to the `Broker`."""
+    for family in (socket.AF_INET, socket.AF_INET6, *([socket.AF_UNIX] if policy["shared"] else [])):
+        yield "socket", NOTIFY, [Argument(0, family)]
+    yield "bind listen connect", NOTIFY, []
+    # With this flag, sending connects.
+    yield "sendto sendmmsg", UNSUPPORTED, [Argument(3, MSG_FASTOPEN, MSG_FASTOPEN)]
+    yield "sendmsg", UNSUPPORTED, [Argument(2, MSG_FASTOPEN, MSG_FASTOPEN)]
+    if policy["isolation"] == "none":
+        yield "ioctl", NOTIFY, [Argument(1, TIOCGPTPEER)]
 
 
 def _socket_rules(policy: SandboxPolicy) -> Iterator[Rule]:
@@ -66,6 +79,8 @@ def _socket_rules(policy: SandboxPolicy) -> Iterator[Rule]:
 
 def _rules(policy: SandboxPolicy, watch_programs: bool) -> Iterator[Rule]:
     """Yields the filter's rules. The first that fits decides, and a call that none fits is allowed."""
+    if policy["broker"]:
+        yield from _brokered_rules(policy)
     yield from _socket_rules(policy)
 
     if policy["isolation"] == "namespaces":

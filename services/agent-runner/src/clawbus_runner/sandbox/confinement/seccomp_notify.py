@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawbus_runner.sandbox.confinement import connections, libc, process_tree, seccomp, syscalls
+from clawbus_runner.sandbox.confinement.brokering import broker
 from clawbus_runner.sandbox.confinement.caller import (
     AT_EMPTY_PATH,
     AT_FDCWD,
@@ -37,6 +38,11 @@ class SeccompNotifier:
         self._git = git
         self._names = {number: name for name, number in syscalls.numbers().items()}
         self._shell_started = False
+        self._broker = broker.Broker(policy["broker"]) if policy["broker"] else None
+
+    def tidy(self) -> None:
+        if self._broker:
+            self._broker.sockets.sweep()
 
     def answer_one(self) -> None:
         """Receives one waiting call, and allows, performs or refuses it."""
@@ -46,7 +52,7 @@ class SeccompNotifier:
             ticket, pid, _, number, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
             caller = Caller(self.listener, ticket, pid, rooted=self._policy["isolation"] == "namespaces")
             work = (caller, lambda: self._decide(self._names[number], arguments, caller))
-            if self._names[number] != "connect":
+            if self._names[number] not in ("connect", "listen"):
                 _answer(*work)
                 return
             try:  # Connecting may take long.
@@ -60,6 +66,8 @@ class SeccompNotifier:
             # Done here and not let through, since the caller could change the path once it was checked.
             self._change_file(name, arguments, caller)
             return 0
+        if self._broker and name in broker.CALLS:
+            return self._broker.perform(name, arguments, caller)
         if name == "connect":
             connections.connect(caller, arguments, self._policy)
             return 0
@@ -77,8 +85,18 @@ class SeccompNotifier:
         # 0 is the caller or its group, -1 is everyone, and any other negative number is a group.
         if target < -1 and not process_tree.find(-target):
             target = next((each.pid for each in process_tree.table() if each.group == -target), target)
-        if target and not process_tree.may_be_signalled(abs(target), self._holder):
+        if target and not self._may_signal(abs(target)):
             raise OSError(errno.EPERM if Path(f"/proc/{abs(target)}").exists() else errno.ESRCH, "")
+
+    def _may_signal(self, pid: int) -> bool:
+        # The container's holder serves all agents.
+        if (
+            self._broker
+            and self._policy["isolation"] == "container"
+            and not self._broker.roster.has_process(pid)
+        ):
+            return False
+        return process_tree.may_be_signalled(pid, self._holder)
 
     def _check_program(self, path: str, argv: list[str]) -> None:
         """Refuses a program that is not git's own.
@@ -127,7 +145,7 @@ class SeccompNotifier:
 def _answer(caller: Caller, decide: Callable[[], int | None]) -> None:
     try:
         value = decide()
-    except (OSError, OverflowError, ValueError, IndexError, struct.error) as refusal:
+    except (OSError, OverflowError, ValueError, IndexError, RuntimeError, struct.error) as refusal:
         caller.answer(error=getattr(refusal, "errno", None) or errno.EINVAL)
     else:
         caller.answer(value=value or 0, proceed=value is None)

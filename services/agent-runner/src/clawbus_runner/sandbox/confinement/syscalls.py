@@ -29,6 +29,8 @@ _TABLE = """
     fanotify_init 300 262   seccomp 317 277         io_uring_setup 425 425
     clone 56 220            clone3 435 435          unshare 272 97          setns 308 268
     execve 59 221           execveat 322 281        connect 42 203
+    bind 49 200             listen 50 201
+    sendto 44 206           sendmsg 46 211          sendmmsg 307 269
 """
 
 NEWEST_KNOWN = 452

@@ -15,18 +15,21 @@ class Abilities:
     confined: bool
     """If not, every command needs approval, and then runs unconfined."""
     private_system: bool
-    """/tmp, /dev/shm, /proc, Unix sockets and terminals of its own: ps, tmux and multiprocessing work."""
+    """/tmp, /dev/shm and /proc of its own: ps and multiprocessing work."""
     private_network: bool
     """A loopback of its own, and on it the proxy to the registries and to granted hosts."""
     limits: bool
     """Memory and process counts are limited, and daemons outlive their command."""
+    in_container: bool = False
+    """All agents share one container, with its /tmp. Only the host's folders that are mounted exist."""
 
 
 def abilities() -> Abilities:
     """Returns what commands get here. The first call tries confinement out, which starts processes."""
     confined = readable_paths.landlock_version() is not None
+    on_linux = confined and sys.platform == "linux"
     private = confined and isolation() != "none"
-    return Abilities(confined, private, private, limits=confined and sys.platform == "linux")
+    return Abilities(confined, private, on_linux, on_linux, in_container=isolation() == "container")
 
 
 def isolation(*, on_host_network: bool = False) -> Isolation:

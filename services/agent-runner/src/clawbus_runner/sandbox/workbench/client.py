@@ -15,10 +15,11 @@ from clawbus_common.home.workbench import WorkbenchFolder
 from clawbus_runner.proxy.paths import proxy_socket
 from clawbus_runner.sandbox import children
 from clawbus_runner.sandbox.plan import Isolation
-from clawbus_runner.sandbox.workbench import abilities
+from clawbus_runner.sandbox.workbench import abilities, container
 from clawbus_runner.sandbox.workbench.protocol import CONTAINER, HolderFolder, Request
 
 TMP_KEPT_SECONDS = 3 * 24 * 3600
+CONTAINER_START_SECONDS = 10
 
 # A holder lives while a runner keeps such a connection open, however that runner ends.
 _attachments: dict[Path, socket.socket] = {}
@@ -40,8 +41,9 @@ def open_monitor(home: Home, agent_id: str, isolation: Isolation, request: Reque
             _attachments[place.folder] = place.ask({"kind": "attach"})
         except OSError:
             if isolation == "container":
-                raise
-            _start_holder(home, agent_id, place, isolation)
+                _wait_for_container(home)
+            else:
+                _start_holder(home, agent_id, place, isolation)
             _attachments[place.folder] = place.ask({"kind": "attach"})
         return place.ask(request)
     except OSError as error:
@@ -56,7 +58,7 @@ async def dial(home: Home, agent_id: str, port: int) -> socket.socket | None:
 
     def ask() -> socket.socket | None:
         place = _place(home, agent_id, abilities.isolation())
-        with suppress(OSError), place.ask({"kind": "dial", "port": port}) as connection:
+        with suppress(OSError), place.ask({"kind": "dial", "port": port, "agent": agent_id}) as connection:
             for descriptor in socket.recv_fds(connection, 1, 1)[1]:
                 os.set_inheritable(descriptor, False)
                 server = socket.socket(fileno=descriptor)
@@ -87,8 +89,14 @@ def _is_open(attachment: socket.socket) -> bool:
         return isinstance(error, BlockingIOError)
 
 
+def _wait_for_container(home: Home) -> None:
+    deadline = time.monotonic() + CONTAINER_START_SECONDS
+    while not container.answers(home.root) and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
 def _start_holder(home: Home, agent_id: str, place: HolderFolder, isolation: Isolation) -> None:
-    _remove_old_files(WorkbenchFolder.of(home, agent_id).tmp)
+    _remove_old_files(WorkbenchFolder.of(home, agent_id).own_tmp)
     name = place.folder.relative_to(HolderFolder(home.root, "").folder)
     with place.listen() as listener:
         arguments = [str(home.root), str(name), isolation, str(proxy_socket(home))]

@@ -19,10 +19,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawbus_runner.proxy.paths import PORT
-from clawbus_runner.sandbox import monitor
+from clawbus_runner.sandbox import monitor, relay
 from clawbus_runner.sandbox.confinement import connections, namespaces, process_tree
+from clawbus_runner.sandbox.confinement.brokering.policy import roster_folder
+from clawbus_runner.sandbox.confinement.brokering.roster import Roster
 from clawbus_runner.sandbox.plan import bare_policy
-from clawbus_runner.sandbox.workbench import limits, relay
+from clawbus_runner.sandbox.workbench import limits
 from clawbus_runner.sandbox.workbench.protocol import CONTAINER, REQUEST_BYTES, HolderFolder, Limits, Request
 
 COUNT_SECONDS = 0.1
@@ -39,6 +41,7 @@ class Holder:
         listener: socket.socket,
         proxy: tuple[socket.socket, Path] | None,
         network: int | None,
+        ceiling: Limits | None = None,
     ) -> None:
         self._place = place
         self._token = place.token_file.read_text()
@@ -49,7 +52,8 @@ class Holder:
         self._monitors: dict[int, tuple[str, str]] = {}
         self._helpers: set[int] = set()
         self._relay: int | None = None
-        self._limits: Limits | None = None
+        self._limits: dict[str, Limits] = {}
+        self._ceiling = ceiling
         self._next_count = 0.0
 
     def serve(self, *, for_good: bool) -> None:
@@ -91,24 +95,28 @@ class Holder:
             case "run":
                 self._run(connection, request)
             case "dial":
-                self._helpers.add(self._fork(lambda: self._dial(connection, request["port"])))
+                self._helpers.add(
+                    self._fork(lambda: self._dial(connection, request["agent"], request["port"]))
+                )
 
     def _run(self, connection: socket.socket, request: Request) -> None:
-        if request["limits"] != self._limits and self._network is not None:
+        agent, standing = request["standing"]
+        if request["limits"] != self._limits.get(agent) and self._network is not None:
             with suppress(OSError):  # Shared memory cannot shrink below what it holds.
                 namespaces.limit(**request["limits"])
-        self._limits = request["limits"]
-        agent, standing = request["standing"]
+        self._limits[agent] = request["limits"]
         for pid, earlier in self._monitors.items():
             if earlier[0] == agent and earlier[1] != standing:
                 os.kill(pid, monitor.END_DAEMONS)
         self._monitors[self._fork(lambda: monitor.run(connection, self._network))] = agent, standing
 
-    def _dial(self, connection: socket.socket, port: int) -> None:
-        if self._network is not None:
+    def _dial(self, connection: socket.socket, agent: str, port: int) -> None:
+        if self._network is None:
+            hosts = list(map(str, Roster(roster_folder(self._place.home_root, agent)).destinations(port)))
+        else:
             namespaces.join_network(self._network)
-        # Without a proxy's port to hold, this is on the host's network.
-        for host in ("127.0.0.1", "::1") if self._proxy and port != PORT else ():
+            hosts = ["127.0.0.1", "::1"] if port != PORT else []
+        for host in hosts:
             with suppress(OSError), socket.create_connection((host, port), DIAL_SECONDS) as server:
                 socket.send_fds(connection, [b"."], [server.fileno()])
                 return
@@ -160,8 +168,16 @@ class Holder:
             self._next_count = time.monotonic() + COUNT_SECONDS
         elif self._limits and (began := time.monotonic()) >= self._next_count:
             effort = time.process_time()
-            if found := limits.excess(self._monitors, self._limits):
-                os.kill(*found)
+            groups = [
+                ([pid for pid, (owner, _) in self._monitors.items() if owner == agent], most)
+                for agent, most in self._limits.items()
+            ]
+            for monitors, most in [
+                *groups,
+                *([(list(self._monitors), self._ceiling)] if self._ceiling else []),
+            ]:
+                if monitors and (found := limits.excess(monitors, most)):
+                    os.kill(*found)
             # Counting takes longer where the whole machine's processes are in the table.
             self._next_count = began + min(max(COUNT_SECONDS, 30 * (time.process_time() - effort)), 1)
 
@@ -178,10 +194,10 @@ def main() -> None:
     Holder(place, listener, (port, Path(proxy)), network).serve(for_good=False)
 
 
-def serve_container(home_root: Path, proxy: Path) -> None:
-    """Holds all agents' workbenches in a container that has no network. `proxy` is the proxy's socket."""
+def serve_container(home_root: Path) -> None:
+    """Holds all agents' workbenches in a container that has no network."""
     place = HolderFolder(home_root, CONTAINER)
-    Holder(place, place.listen(), (_proxy_port(), proxy), None).serve(for_good=True)
+    Holder(place, place.listen(), None, None, limits.of_container()).serve(for_good=True)
 
 
 def probe() -> None:

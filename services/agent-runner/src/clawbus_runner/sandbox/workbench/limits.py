@@ -6,6 +6,7 @@ breaks Node.js, Go and Java. So the holder counts.
 
 import os
 import signal
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,15 @@ def _share(process: process_tree.Process) -> int:
         return process.resident
     except (OSError, IndexError):
         return 0
+
+
+def of_container() -> Limits:
+    """Returns limits a little below the container's own, at which the kernel would let no other command start."""
+    processes = sys.maxsize
+    for name in ("pids.max", "pids/pids.max"):
+        with suppress(OSError, ValueError):
+            processes = int(Path("/sys/fs/cgroup", name).read_text())
+    return Limits(memory=machine_memory() * 9 // 10, processes=processes * 8 // 10)
 
 
 def machine_memory() -> int:

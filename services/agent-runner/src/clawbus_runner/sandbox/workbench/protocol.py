@@ -3,10 +3,10 @@
 import json
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
+
+from clawbus_runner.sandbox.relay import short_address
 
 REQUEST_BYTES = 512
 CONTAINER = "container"
@@ -28,8 +28,10 @@ class Request(TypedDict):
     monitor's. `dial` is answered with a socket that is connected to a port of the workbench.
     """
 
-    kind: Literal["attach", "run", "dial"]
+    kind: Literal["attach", "run", "dial", "ping"]
     port: NotRequired[int]
+    agent: NotRequired[str]
+    """Whose port it is."""
     limits: NotRequired[Limits]
     standing: NotRequired[tuple[str, str]]
     """The agent, and a digest of its standing grants. Its daemons are ended when that changes."""
@@ -39,10 +41,11 @@ class HolderFolder:
     """The files by which runners find one holder."""
 
     def __init__(self, home_root: Path, name: str) -> None:
+        self.home_root = home_root
         self.folder = home_root / "run" / "workbench" / name
         self.socket = self.folder / "socket"
         self.token_file = self.folder / "token"
-        """In a container, commands could connect to the socket. They cannot read this."""
+        """A program that is kept from the home's files may still be able to connect to the socket."""
 
     def listen(self) -> socket.socket:
         """Returns a new holder's socket, which takes the place of any earlier one."""
@@ -71,13 +74,3 @@ class HolderFolder:
             connection.close()
             raise
         return connection
-
-
-@contextmanager
-def short_address(path: Path) -> Iterator[str]:
-    """Gives a name for a Unix socket that fits in an address, however long its path is."""
-    folder = os.open(path.parent, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{folder}/{path.name}"
-    finally:
-        os.close(folder)

@@ -1,13 +1,13 @@
 """Carries connections from the proxy's port on a workbench's loopback to the runner's proxy."""
 
+import os
 import socket
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
-
-from clawbus_runner.sandbox.workbench.protocol import short_address
 
 MOST_CONNECTIONS = 512
 RESTART_SECONDS = 5
@@ -50,3 +50,13 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
             target.sendall(data)
     with suppress(OSError):
         target.shutdown(socket.SHUT_WR)
+
+
+@contextmanager
+def short_address(path: Path) -> Iterator[str]:
+    """Gives a name for a Unix socket that fits in an address, however long its path is."""
+    folder = os.open(path.parent, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)
