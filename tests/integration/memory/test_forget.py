@@ -5,7 +5,6 @@ import io
 import os
 import re
 
-import psutil
 from PIL import Image
 
 from clawbus_common.access.audiences import summary_name
@@ -17,6 +16,7 @@ from clawbus_common.events.messages import parent_of
 from clawbus_common.events.provenance import REDACTED
 from tests.fakes.provider import Reply, call, echo
 from tests.integration.memory.disk import holding, new_marker
+from tests.support.commands import working_in
 from tests.support.harness import CLAWBUS, until
 from tests.support.telegram_channel import Channel
 
@@ -49,12 +49,12 @@ async def test_nothing_of_a_session_stays_on_disk_but_the_files_it_wrote(gateway
         ("read", {"path": "photo.png"}),
         ("write", {"path": "memory/笔 记.md", "content": "a note"}),
         ("edit", {"path": "AGENTS.md", "oldText": "not there", "newText": marker}),
-        ("exec", {"command": f"echo {marker}; echo $$ > new; mv new pid; exec sleep 90", "background": True}),
+        ("exec", {"command": f"echo {marker}; echo > ready; exec sleep 90", "background": True}),
         user=user,
     )
     (workspace / "photo.png").unlink()
-    await until((workspace / "pid").exists)
-    sleeper = psutil.Process(int((workspace / "pid").read_text()))
+    await until((workspace / "ready").exists)
+    (sleeper,) = working_in(workspace)
     gateway.provider.play(marker + " word" * 14_000)
     await gateway.ask(marker + " word" * 14_000, user=user)
     gateway.provider.play(call("exec", command=f"echo {marker}", needs={"folders": [str(tmp_path)]}))

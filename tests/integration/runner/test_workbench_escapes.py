@@ -8,7 +8,6 @@ import tempfile
 import pytest
 
 from clawbus_common.config import loading
-from clawbus_common.events.grants import Grant
 from clawbus_common.home.workbench import WorkbenchFolder
 from clawbus_runner.sandbox.confinement import readable_paths
 from tests.support.commands import API_KEY, python, refused, script
