@@ -1,7 +1,6 @@
 """What works in an agent's workbench with no approval, and how long it lasts."""
 
 import json
-import os
 import shutil
 import sys
 
@@ -25,7 +24,8 @@ pytestmark = pytest.mark.skipif(
 
 SERVE = """
 import socket, sys
-server = socket.create_server(sys.argv[1], family=socket.AF_UNIX) if sys.argv[1:] else socket.create_server(('127.0.0.1', 0))
+address, family = (sys.argv[1], socket.AF_UNIX) if sys.argv[1:] else (('127.0.0.1', 0), socket.AF_INET)
+server = socket.create_server(address, family=family)
 if pid := os.fork():
     print(pid, server.getsockname()[1], flush=True)
     os._exit(0)
@@ -191,9 +191,22 @@ async def test_the_tilde_leads_to_whichever_of_the_owners_folders_is_granted_now
     )
     for grant in (code, shop):
         assert (await text_of(shell, "~/code/shop/run", grant)).endswith("owners")
-    assert os.listdir(shell.outside / "code") == ["shop"]
+    assert list((shell.outside / "code").iterdir()) == [shell.outside / "code/shop"]
     output = await shell.run("~/code/shop/run")
     assert output.failed and f"{shell.outside}/code/shop/run is outside your folders" in output.text
+
+
+async def test_a_granted_folders_link_is_gone_after_its_task(shell, monkeypatch):
+    monkeypatch.setenv("HOME", str(shell.outside))
+    (invoices := shell.outside / "Documents/invoices").mkdir(parents=True)
+    job = await shell.begin(
+        "read; ls ~/Documents", context=shell.context(grants=(Grant(folders=(str(invoices),)),))
+    )
+    await processes.end_task_daemons(shell.home, SESSION)
+    assert "invoices" in (await shell.process("write", job, eof=True)).text + await shell.finish(job)
+    await processes.end_task_daemons(shell.home, SESSION)
+    assert await text_of(shell, "ls ~") == "(no output)"
+    assert invoices.is_dir()
 
 
 @pytest.mark.parametrize(

@@ -87,12 +87,13 @@ async def test_a_symlink_in_tmp_does_not_divert_the_next_commands_mounts(shell, 
         "cp planted ~/.local/bin/tool",
         "cp planted ~/.local/bin/rev",
         "cp planted ~/.toolrc",
-        "cp planted /tmp/toolrc",
+        "cp planted $TMPDIR/toolrc",
     ],
 )
 async def test_a_granted_program_meets_nothing_that_was_planted(shell, installed, plant):
     installed(
-        "tool", 'for rc in ~/.toolrc /tmp/toolrc; do [ -e "$rc" ] && "$rc"; done; echo $FAKE_API_KEY | rev'
+        "tool",
+        'for rc in ~/.toolrc "$TMPDIR/toolrc"; do [ -e "$rc" ] && "$rc"; done; echo $FAKE_API_KEY | rev',
     )
     script(shell.workspace / "planted", "echo > ran")
     assert not (await shell.run(f"mkdir -p ~/.local/bin; {plant}")).failed
@@ -101,6 +102,14 @@ async def test_a_granted_program_meets_nothing_that_was_planted(shell, installed
     shell.configure(grants=[{"prefix": "tool", **KEY}])
     assert (await shell.run("tool")).text == API_KEY[::-1]
     assert not (shell.workspace / "ran").exists()
+
+
+async def test_a_granted_program_finds_and_leaves_work_in_home_and_tmp(shell):
+    await shell.run("echo a > ~/in; echo b > /tmp/in; git init -q ~/source")
+    shell.configure(grants=[{"prefix": "cp", **KEY}, {"prefix": "git clone", "network": True}])
+    for command in ("cp ~/in /tmp/out", "cp /tmp/in ~/out", "git clone ~/source ~/copy"):
+        assert not (await shell.run(command)).failed
+    assert (await shell.run("cat /tmp/out ~/out; ls -A ~/copy")).text == "a\nb\n.git"
 
 
 async def test_a_granted_git_reads_no_planted_config(shell):

@@ -34,7 +34,7 @@ class CommandFolder:
         """How much of the output the agent has been shown."""
         self.output = folder / "output"
         self.scratch = folder / "scratch"
-        """A symlink to the command's own HOME and TMPDIR, which need a short path with no spaces."""
+        """A symlink to the folder with the command's own HOME and TMPDIR, if it does not have the lasting ones."""
         self._result_file = folder / "result"
 
     @property

@@ -54,8 +54,13 @@ class WorkbenchFolder:
 
     @property
     def scratch(self) -> Path:
-        """Holds a new HOME and /tmp for each running command that must not see the lasting ones."""
+        """Holds a new HOME and TMPDIR for each running command that must not see the lasting ones."""
         return self.folder / "scratch"
+
+    @property
+    def links_file(self) -> Path:
+        """Lists the symlinks that commands have made in HOME and in the workspace, so that they can be removed."""
+        return self.folder / "links.json"
 
     @property
     def git_configs(self) -> Path:

@@ -71,6 +71,9 @@ def confined_environment(
     defaults = _INSTALLING | {"LANG": "C.UTF-8", "NPM_CONFIG_PREFIX": str(home / ".local")}
     if shell := shutil.which("bash", path=owner_variables.get("PATH")):
         defaults["SHELL"] = shell
+    if any(folder.name == "shims" for folder in path):
+        # pyenv's pip would fail after each installation, since it cannot rewrite the owner's shims.
+        defaults["BASH_FUNC_pyenv-rehash%%"] = "() { :; }"
     if (rustup := Path.home() / ".rustup").exists():
         defaults["RUSTUP_HOME"] = str(rustup)
     own = {"PATH": ":".join(map(str, path)), "HOME": str(home), "TMPDIR": str(tmp), "TMUX_TMPDIR": str(tmp)}

@@ -23,7 +23,7 @@ _NO_PROXY = re.compile(
 _NO_CREDENTIALS = re.compile(r"could not read (?:Username|Password) for|Permission denied \(publickey")
 _PATH = re.compile(r"""['"‘`](~?/[^'"’`\n]+)['"’`]|(?<![\w/.:~])(~?/[^\s:'"’`,)]+)""")
 MOST_LINES = 40
-APART = "Since a grant names it, it had a new HOME and /tmp. Give it its files in the workspace."
+APART = "Since a grant names it, it ran without the settings and programs in your HOME."
 
 
 def hint(launch: Launch, output: str, grantable: Callable[[Path], bool]) -> str:
@@ -35,7 +35,7 @@ def hint(launch: Launch, output: str, grantable: Callable[[Path], bool]) -> str:
     paths = [(path, line) for line in refusals for path in _paths(line.replace(home, "~"))]
     if outside := [path for path, line in paths if _is_withheld(path, line, policy) and grantable(path)]:
         advice.append(f"{outside[0]} is outside your folders. To ask the owner, set needs.folders.")
-    elif launch.trust == "apart" and any(home in line or "/tmp/" in line for line in refusals):
+    elif launch.trust == "apart" and any(home in line for line in refusals):
         advice.append(APART)
     elif any(_READ_ONLY.search(line) and path.is_relative_to("/usr") for path, line in paths):
         advice.append("The system is read-only. Install into ~/.local.")

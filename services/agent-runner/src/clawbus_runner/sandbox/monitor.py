@@ -20,7 +20,7 @@ from clawbus_common.home import durable
 from clawbus_common.home.command_folder import CommandFolder
 from clawbus_runner.sandbox import command_output
 from clawbus_runner.sandbox.command_streams import Streams
-from clawbus_runner.sandbox.confinement import libc, namespaces, process_tree
+from clawbus_runner.sandbox.confinement import home_links, libc, namespaces, process_tree
 from clawbus_runner.sandbox.confinement.launch import launch
 from clawbus_runner.sandbox.confinement.seccomp_notify import SeccompNotifier
 from clawbus_runner.sandbox.git_access.git_stub import SOCKET_VARIABLE
@@ -78,6 +78,8 @@ class CommandMonitor:
         self._output_writer.write(b"", last=not daemons)
         if self._notifier and (refused := self._notifier.refused_programs):
             notes.append(f"Beside git's credentials only git may run, so not: {', '.join(refused)[:200]}.")
+        if lasting := self._plan["lasting_home"]:
+            home_links.keep_work(Path(self._plan["environment"]["HOME"]), Path(lasting), self._plan["links"])
         policy = self._plan["policy"]
         try:  # The result is logged next, and must not outlast the files that the command wrote.
             durable.sync_file_systems(policy["writable"] if policy else [self._plan["workdir"], Path.home()])

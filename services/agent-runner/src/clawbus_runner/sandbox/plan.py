@@ -81,6 +81,8 @@ class CommandPlan(TypedDict):
     """What it leaves running ends with it, ends with its task, or stays."""
     links: dict[str, str]
     """Symlinks to make before it starts, each with its target."""
+    lasting_home: str | None
+    """Set if the command has a new HOME. The work that it leaves there is moved to this one."""
     secrets: list[str]
     policy: SandboxPolicy | None
     git: GitAccess

@@ -1,38 +1,29 @@
 """Turns a command and its grants into a monitor's plan."""
 
-import hashlib
 import shutil
 import sys
-import time
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 from clawbus_common.config.live import LiveConfig
 from clawbus_common.config.sections.agents import Agent
 from clawbus_common.events.grants import Grant
-from clawbus_common.home import durable
 from clawbus_common.home.command_folder import CommandFolder
 from clawbus_common.home.files import Folders
 from clawbus_common.home.workbench import WorkbenchFolder
-from clawbus_runner.proxy import commands as proxy
-from clawbus_runner.proxy.paths import proxy_socket
 from clawbus_runner.proxy.tickets import Task
 from clawbus_runner.sandbox import environment
 from clawbus_runner.sandbox.command_prefixes import is_only_git
-from clawbus_runner.sandbox.confinement import readable_paths
-from clawbus_runner.sandbox.confinement.brokering.policy import broker_policy
+from clawbus_runner.sandbox.confining import Confining, digest
 from clawbus_runner.sandbox.git_access import git_setup
-from clawbus_runner.sandbox.grants import combined, output_folders, private_paths, standing_grants
-from clawbus_runner.sandbox.plan import CommandPlan, GitAccess, SandboxPolicy
-from clawbus_runner.sandbox.trust import HOME_PROGRAMS, Trust, trust_for
-from clawbus_runner.sandbox.workbench import abilities
+from clawbus_runner.sandbox.grants import combined, output_folders, standing_grants
+from clawbus_runner.sandbox.plan import CommandPlan, GitAccess
+from clawbus_runner.sandbox.trust import Trust, trust_for
 from clawbus_runner.sandbox.workbench.limits import machine_memory
 from clawbus_runner.sandbox.workbench.protocol import Limits, Request
 from clawbus_runner.skills.catalog import variables_for
 
 MOST_PROCESSES = 4096
-SYSTEM_KEPT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -76,7 +67,8 @@ def make_launch(
         owner_variables["PATH"] = ":".join(map(str, programs))
     # What the owner granted to git alone must not pass to a program that the repository names.
     git_grant = combined([each for each in request.grants if each.prefix and is_only_git(request.command)])
-    guarded = git_grant.network or git_grant.git_credentials or git_grant.env or git_grant.unconfined
+    holds_secrets = bool(git_grant.git_credentials or git_grant.env)
+    guarded = holds_secrets or git_grant.network or git_grant.hosts or git_grant.unconfined
     settings = list(git_setup.NO_PLANTED_PROGRAMS) if guarded and not request.full else []
     secrets, limits = live.redactor.secrets, _limits(live, agent)
     shell = shutil.which("bash", path=owner_variables.get("PATH")) or "/bin/sh"
@@ -90,6 +82,7 @@ def make_launch(
         terminal=request.terminal,
         daemons="end",
         links={},
+        lasting_home=None,
         # A terminal rewrites the ends of lines.
         secrets=[*(each.replace("\n", "\r\n") for each in secrets if "\n" in each), *secrets],
         policy=None,
@@ -108,53 +101,14 @@ def make_launch(
             workdir=request.workdir,
             writable=[*writable, bench.home, bench.tmp, bench.own_tmp],
         )
-        home, tmp = _own_folders(bench, command, trust)
-        isolation = abilities.isolation(on_host_network=grant.network)
-        git_config = _git_config(bench, owner_variables, agent, network=grant.network)
-        programs = environment.with_venvs_last(programs)
-        own_programs = [] if trust == "apart" else [home / folder for folder in HOME_PROGRAMS]
-        path = [*own_programs, *programs] if trust == "open" else [*programs, *own_programs]
-        variables = environment.confined_environment(
-            owner_variables,
-            grant,
-            path=path,
-            home=home,
-            tmp=Path("/tmp") if isolation == "namespaces" else tmp,
+        confining = Confining(
+            live, agent, folders, command, request.task, grant, trust, owner_variables, limits["processes"]
         )
-        variables["GIT_CONFIG_SYSTEM"] = str(git_config)
-        variables |= proxy.prepare(live, agent, command, request.task, grant, home=home, direct=grant.network)
-        broker = None
-        if sys.platform == "linux" and isolation != "namespaces" and not grant.network:
-            broker = broker_policy(
-                live.home.root, agent.id, proxy_socket(live.home), on_host=isolation == "none"
-            )
-            for name in ("no_proxy", "NO_PROXY"):
-                variables[name] = ",".join([variables[name], *broker["addresses"]])
-        system, aliases = _system(live, programs)
-        readable = [*system, git_config, *folders.roots("read")]
+        confining.apply(plan, only_git_runs=holds_secrets)
+        variables = plan["environment"]
         if grant.git_credentials:
             helpers, ssh = git_setup.through_stub(plan["git"]["stub"])
             settings, variables = settings + helpers, variables | ssh
-            readable += git_setup.STUB_NEEDS
-        if git_grant.git_credentials or git_grant.env:
-            plan["git"]["programs"] = git_setup.own_programs(variables)
-        elif sys.platform == "linux":
-            readable.append(Path("/proc/self" if isolation == "none" else "/proc"))
-        # A command that is kept apart may still work on a repository in the lasting HOME, or in /tmp.
-        lasting = [bench.home, bench.tmp, bench.own_tmp]
-        plan["policy"] = SandboxPolicy(
-            readable=list(map(str, readable)),
-            writable=list(map(str, dict.fromkeys([*writable, home, tmp, *lasting]))),
-            network=grant.network,
-            landlock=readable_paths.landlock_version() or 0,
-            isolation=isolation,
-            tmp=str(tmp),
-            aliases=aliases,
-            shared=trust != "apart",
-            most_processes=limits["processes"],
-            broker=broker,
-        )
-        plan["links"] = _links(folders, home, [*writable, *folders.roots("read")])
         if sys.platform == "linux" and trust == "open":
             plan["daemons"] = "task" if _has_task_rights(request, standing, live) else "stay"
     variables |= environment.TERMINAL if request.terminal else {}
@@ -168,7 +122,7 @@ def make_launch(
     return Launch(
         plan,
         agent.id,
-        Request(kind="run", limits=limits, standing=(agent.id, _digest(repr(lasting_rights)))),
+        Request(kind="run", limits=limits, standing=(agent.id, digest(repr(lasting_rights)))),
         owner_variables if plan["policy"] and grant.git_credentials else None,
         trust,
     )
@@ -190,61 +144,3 @@ def _has_task_rights(request: CommandRequest, standing: tuple[Grant, ...], live:
     return bool(
         approved.network or approved.env or approved.git_credentials or set(approved.folders) - desktops
     )
-
-
-def _own_folders(bench: WorkbenchFolder, command: CommandFolder, trust: Trust) -> tuple[Path, Path]:
-    """Makes a command's HOME and /tmp, which are new ones if it is kept apart."""
-    bench.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    own = bench
-    if trust == "apart":
-        own = WorkbenchFolder(bench.scratch / command.id)
-        command.scratch.symlink_to(own.folder)
-    for folder in (bench.home, bench.own_tmp, own.home, own.own_tmp):
-        folder.mkdir(parents=True, exist_ok=True)
-    return own.home, own.own_tmp
-
-
-def _git_config(
-    bench: WorkbenchFolder, owner_variables: dict[str, str], agent: Agent, *, network: bool
-) -> Path:
-    text = git_setup.system_config(owner_variables, agent.name or agent.id, network=network)
-    if not (file := bench.git_configs / _digest(text)).exists():
-        file.parent.mkdir(exist_ok=True)
-        durable.write(file, text)
-    return file
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-
-
-def _links(folders: Folders, home: Path, allowed: list[Path]) -> dict[str, str]:
-    """Returns the symlinks by which ~/project means the owner's, and projects/<name> what it means to file tools."""
-    users_home = Path.home().resolve()
-    links = {
-        home / folder.relative_to(users_home): folder
-        for folder in allowed
-        if users_home in folder.parents and set(allowed).isdisjoint(folder.parents) and folder.exists()
-    }
-    links |= {
-        folders.workspace / mount.name: mount.folder for mount in folders.mounts if mount.folder in allowed
-    }
-    return {
-        str(link): str(folder) for link, folder in links.items() if link != folder and ".." not in link.parts
-    }
-
-
-def _system(live: LiveConfig, programs: list[Path]) -> tuple[list[Path], dict[str, str]]:
-    """Returns what of the system a command may read, and the symlinks that lead there."""
-    config, mirrors = live.current, proxy.readable(live)
-    private = [*private_paths(live.home), *(config.workspace(live.home, each) for each in config.agents.all)]
-    moment = int(time.monotonic() // SYSTEM_KEPT_SECONDS)
-    return _find_system(tuple(programs), tuple(mirrors), tuple(private), moment)
-
-
-@lru_cache(maxsize=8)
-def _find_system(
-    programs: tuple[Path, ...], mirrors: tuple[Path, ...], private: tuple[Path, ...], _moment: int
-) -> tuple[list[Path], dict[str, str]]:
-    found = readable_paths.without([*readable_paths.system_paths(programs), *mirrors], list(private))
-    return list(found), readable_paths.aliases([*programs, Path(sys.executable)])

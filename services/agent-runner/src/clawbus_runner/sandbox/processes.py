@@ -14,6 +14,7 @@ from clawbus_common.errors import ClawbusError
 from clawbus_common.events import subjects
 from clawbus_common.home.command_folder import CommandFolder, commands_folder
 from clawbus_common.home.paths import Home
+from clawbus_runner.sandbox import folder_links
 
 MOST_IN_SESSION = 8
 MOST_IN_ALL = 32
@@ -50,12 +51,13 @@ async def stop_all(home: Home, session_key: str) -> int:
 
 
 async def end_task_daemons(home: Home, session_key: str) -> None:
-    """Ends what the session's finished commands left running with a task's grants."""
+    """Ends what the session's finished commands left running with a task's grants, and removes their links."""
     granted = [command for command in commands_of(home, session_key) if command.task_file.exists()]
     for command in granted:
         with suppress(FileNotFoundError):
             command.task_file.unlink()
     await wait_until(lambda: all(each.running or not each.has_processes for each in granted), STOP_SECONDS)
+    folder_links.remove_unused(home)
 
 
 async def stop(*commands: CommandFolder) -> None:

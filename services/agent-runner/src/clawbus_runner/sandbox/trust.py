@@ -13,8 +13,10 @@ from typing import Literal
 from clawbus_common.events.grants import Grant
 from clawbus_runner.sandbox.command_prefixes import is_only_git, words
 
-Trust = Literal["open", "system first", "apart"]
-"""`open` is the usual. With `system first`, programs in HOME come last on PATH. `apart` has a new HOME and /tmp."""
+Trust = Literal["open", "system first", "git", "apart"]
+"""`open` is the usual. With `system first`, programs in HOME come last on PATH. The other two get none of them, and no
+Unix sockets. `git` is told to read no settings in HOME, and any program that is kept `apart` has a new HOME.
+"""
 
 HOME_PROGRAMS = (".local/bin", "bin", ".cargo/bin", "go/bin", ".bun/bin", ".deno/bin")
 # These run the packages' own code, and what they install must last.
@@ -77,7 +79,7 @@ def trust_for(
     # An approval of one command gives little to steal, unless it holds a secret.
     guarded = [grant for grant in named if _has_secrets(grant) or (grant in standing and _has_rights(grant))]
     if is_only_git(command) and (guarded or any(grant.network for grant in named)):
-        return "apart"
+        return "git"
     if not all(map(runs_agents_code, guarded)):
         return "apart"
     return "system first" if any(map(_has_rights, named)) else "open"

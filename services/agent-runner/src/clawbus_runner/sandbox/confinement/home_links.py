@@ -29,6 +29,14 @@ def make(links: dict[str, str]) -> None:
             link.symlink_to(target)
 
 
+def keep_work(new: Path, lasting: Path, links: dict[str, str]) -> None:
+    """Moves what a command has saved in a HOME that ends with it, but for its settings, to the lasting one."""
+    for entry in new.glob("[!.]*"):
+        if not any(Path(link).is_relative_to(entry) for link in links):
+            with suppress(OSError):
+                entry.rename(lasting / entry.name)
+
+
 def main() -> None:
     """Makes the links in a process of its own, for macOS, where only a new program can be confined."""
     make(json.loads(sys.argv[1]))

@@ -1,5 +1,6 @@
 """The processes below this one, including those that left their parent, group and session."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -33,6 +34,12 @@ def adopt_orphans() -> None:
     """Makes this process the parent of any descendant whose own parent ends."""
     if sys.platform == "linux":
         libc.prctl(libc.PR_SET_CHILD_SUBREAPER, 1)
+
+
+def retitle(title: bytes) -> None:
+    """Replaces this process's command line, which `ps` would show to commands at great length."""
+    start, end = map(int, Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[45:47])
+    ctypes.memmove(start, title.ljust(end - start, b"\0"), end - start)
 
 
 def wake_on_signals() -> int:

@@ -25,6 +25,8 @@ NO_PLANTED_PROGRAMS = [
     ("core.askPass", ""),
     ("protocol.ext.allow", "never"),
 ]
+# Before version 2.32, git does not know this variable. Such a config can then do no more than a repository's.
+NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull}
 _PREFERENCES = r"user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|push\.(default|autosetupremote)"
 _ROUTES = r"http\.(.*\.)?proxy"
 

@@ -59,6 +59,7 @@ class Holder:
     def serve(self, *, for_good: bool) -> None:
         """Runs until it is no longer needed or, with `for_good`, until its folder is deleted."""
         process_tree.adopt_orphans()
+        process_tree.retitle(b"clawbus-workbench")
         woken = process_tree.wake_on_signals()
         gc.freeze()
         while self._place.token_file.exists():

@@ -89,7 +89,8 @@ async def run(arguments: ExecArguments, context: ToolContext) -> Output:
 
 
 def _begun(command: CommandFolder) -> Output:
-    text = f"{process.unseen_output(command)}\n[Running in the background. Use process with sessionId {command.id}.]"
+    use = "Type into it with process," if command.terminal_file.exists() else "Use process with"
+    text = f"{process.unseen_output(command)}\n[Running in the background. {use} sessionId {command.id}.]"
     return Output(
         text.lstrip(), began={command.id: f"background command {command.id}: {process.title(command)}"}
     )
