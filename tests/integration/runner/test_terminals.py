@@ -1,9 +1,11 @@
 """Typing into programs that run in a terminal, and paths that commands and file tools share."""
 
 import re
-import socket
 
 import pytest
+
+from clawbus_runner.proxy.commands import note_refusal
+from clawbus_runner.sandbox.processes import commands_of
 
 ASK_PASSWORD = "python3 -c \"import getpass; print('length', len(getpass.getpass()))\""
 PAGER = """
@@ -84,9 +86,8 @@ async def test_commands_and_file_tools_mean_the_same_files(gateway):
     assert await gateway.use_tools(*(("read", {"path": path}) for path in paths)) == ["tool\ncommand\n"] * 3
 
 
-async def test_a_poll_names_the_host_that_a_background_command_was_refused(start):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        fetch = f"import urllib.request as u; u.urlopen('http://127.0.0.1:{port}', timeout=30)"
-        act = await start(f'no_proxy= NO_PROXY= python3 -c "{fetch}" 2>/dev/null')
-        assert "127.0.0.1" in await act("poll", wait_for="Exit code")
+async def test_process_names_the_host_that_a_background_command_was_refused(gateway, user, start):
+    act = await start("cat")
+    (command,) = commands_of(gateway.home, f"agent:main:openresponses-user:{user}")
+    note_refusal(command, "shop.example", private=False)
+    assert "shop.example" in await act("write", eof=True, wait_for="Exit code")

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import AliasChoices, Field
 from pydantic.json_schema import SkipJsonSchema
 
+from clawbus_common.access import own_groups
 from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events import subjects
 from clawbus_common.events.base import Address
@@ -21,7 +22,7 @@ LARGEST_FILE = 50_000_000
 class MessageArguments(Arguments):
     message: str = Field(default="", validation_alias=AliasChoices("message", "text", "caption"))
     target: str | None = Field(
-        default=None, validation_alias=AliasChoices("target", "to"), description="Chat id"
+        default=None, validation_alias=AliasChoices("target", "to"), description="Chat id, or id:topic:N"
     )
     action: SkipJsonSchema[Literal["send"]] = "send"
     channel: SkipJsonSchema[Literal["telegram"]] = "telegram"
@@ -46,11 +47,17 @@ def _recipient(arguments: MessageArguments, context: ToolContext) -> Address:
     here = _default_chat(context)
     assert here
     chat = (arguments.target or here.chat).lower().removeprefix("telegram:").removeprefix("tg:")
-    account = arguments.account_id or here.account
+    chat, _, topic = chat.partition(":topic:")
+    if topic and not topic.isdecimal():
+        raise ToolError("A topic is named by its number, as in -100123:topic:7.")
+    account, thread = arguments.account_id or here.account, topic or arguments.thread_id
     if (account, chat) == (here.account, here.chat):
-        return here.model_copy(update={"thread": arguments.thread_id or here.thread})
-    check_recipient(context, account, chat)
-    return telegram_address(account, chat, arguments.thread_id)
+        to = here
+    else:
+        check_recipient(context, account, chat)
+        to = telegram_address(account, chat)
+    # Telegram refuses the General topic's id.
+    return to.model_copy(update={"thread": None if thread == "1" else thread or to.thread})
 
 
 def check_recipient(context: ToolContext, account: str, chat: str) -> None:
@@ -59,6 +66,13 @@ def check_recipient(context: ToolContext, account: str, chat: str) -> None:
         raise ToolError("You can write only to this chat.")
     config = context.config.current
     bot = config.channels.telegram.bots.get(account)
+    address = telegram_address(account, chat)
+    if (
+        bot
+        and own_groups.is_marked(config, address)
+        and not own_groups.is_suspended(config, context.config.home, address)
+    ):
+        return
     # Otherwise a web page could talk the agent into sending the owner's notes to its author.
     if (
         not bot
