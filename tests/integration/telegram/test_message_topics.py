@@ -5,7 +5,8 @@ from tests.fakes.provider import call
 
 async def test_a_target_may_name_a_topic(channel, bot):
     channel.configure(groups={str(channel.group): {}})
-    bot.meet(channel.group)
+    bot.say(channel.group, "not for the bot", sender=42, topic=7)
+    await bot.confirmed()
     calls = [call("message", target=f"{channel.group}:topic:{topic}", message="news") for topic in ("7", "x")]
     channel.provider.play(*calls, "done")
     bot.say(42, "tell the group")
