@@ -45,13 +45,22 @@ def _limits() -> list[str]:
     able = abilities()
     if not able.confined:
         return ["Each command needs the owner's approval."]
-    return [
+    lines = [
         "Commands are confined, with a lasting HOME for installs and no sudo.",
-        "Their /tmp and localhost are your own, and they reach package registries."
+        "Their localhost is your own, and they reach package registries."
         if able.private_network
         else "They have no network or localhost without needs.network.",
-        *([] if able.private_system else ["Use $TMPDIR for /tmp; ps, tmux and multiprocessing do not work."]),
     ]
+    if able.in_container:
+        lines.append(
+            "This is a container: of the owner's folders it has only those mounted (CLAWBUS_CODE in .env gives "
+            "~/code). Other agents share /tmp, but not $TMPDIR. With needs.network there is only $TMPDIR, and "
+            "none of your servers."
+        )
+    elif not able.private_system:
+        broken = "ps and multiprocessing" if able.private_network else "ps, tmux and multiprocessing"
+        lines.append(f"Use $TMPDIR for /tmp; {broken} do not work.")
+    return lines
 
 
 def _listed(label: str, items: Sequence[object]) -> list[str]:
