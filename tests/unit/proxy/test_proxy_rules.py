@@ -4,6 +4,7 @@ import asyncio
 import fcntl
 import hashlib
 import random
+import ssl
 import sys
 
 import pytest
@@ -90,6 +91,7 @@ async def test_a_registry_needs_no_grant_and_goes_through_the_machines_proxy(rig
         # Like any name here, it resolves to an address that is not public.
         assert (await rig.tunnel("pypi.org:443")).endswith("hello")
         assert " 403 " in await rig.tunnel("pypi.org:22")
+        assert " 403 " in await rig.tunnel("pypi.org:80")
         rig.configure()
         rig.write(".npmrc", f"https-proxy={proxy}")
         assert (await rig.tunnel("registry.npmjs.org:443")).endswith("hello")
@@ -179,6 +181,30 @@ async def test_a_tunnel_passes_on_the_end_of_the_input(rig, site):
         writer.write(rig.head(f"CONNECT news.example:{counter.sockets[0].getsockname()[1]}", "*") + b"abc")
         writer.write_eof()
         assert (await reader.read()).endswith(b"3 bytes")
+        writer.close()
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+@pytest.mark.parametrize("name", ["News.example", None, "other.example"])
+async def test_tls_in_a_tunnel_cannot_name_another_host(rig, site, name, version):
+    async def count(reader, writer):
+        writer.write(b"%d" % len(await reader.read()))
+        writer.close()
+
+    context, outgoing = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
+    context.check_hostname, context.maximum_version = False, version
+    with pytest.raises(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
+    hello = outgoing.read()
+    rig.configure(fetch=PUBLIC)
+    async with await asyncio.start_server(count, "127.0.0.1", 0) as counter:
+        reader, writer = await rig.connect()
+        port = counter.sockets[0].getsockname()[1]
+        writer.write(rig.head(f"CONNECT news.example:{port}", "news.example") + hello[:20])
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(hello[20:])
+        writer.write_eof()
+        assert await reader.read() == (b"" if name == "other.example" else b"%d" % len(hello))
         writer.close()
 
 

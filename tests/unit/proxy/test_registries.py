@@ -59,7 +59,7 @@ def test_commands_get_every_mirror_and_no_token(rig):
     assert [host for host in others.split() if is_registry(host, rig.live)] == []
     assert variables["UV_INDEX"] == "corp=https://env.lan/"
     assert "index-url=https://pip.lan/simple\n" in files[".config/clawbus/pip/pip.conf"]
-    assert "\nregistry=https://npm.lan/\n@corp:registry=" in files[".config/clawbus/npmrc"]
+    assert "registry=https://npm.lan/\n@corp:registry=" in files[".config/clawbus/npmrc"]
     assert tomllib.loads(files[".config/clawbus/uv/uv.toml"]) == {
         "index": [{"url": "https://uv.lan/镜像", "default": True}]
     }
@@ -67,6 +67,12 @@ def test_commands_get_every_mirror_and_no_token(rig):
     assert yaml.safe_load(files[".config/clawbus/.condarc"]) == {
         "channels": ["https://conda.lan/main", "conda-forge"]
     }
+
+
+def test_the_owner_can_close_the_registries(rig):
+    assert is_registry("pypi.org", rig.live)
+    rig.home.config_file.write_text('{agents: {defaults: {model: "a/b"}}, tools: {web: {registries: false}}}')
+    assert not is_registry("pypi.org", rig.live)
 
 
 def test_a_granted_variable_keeps_its_password(rig):

@@ -53,16 +53,21 @@ def method() -> "Method | None":
 
 def hidden_paths(live: LiveConfig) -> list[Path]:
     """Returns the real paths of the config, the keys and the log, and of their copies."""
-    home = live.home
-    paths = [*private_paths(home), *live.files]
-    paths += [path for pattern in PRIVATE_IN_HOME for path in home.root.glob(pattern)]
-    backups = home.resolve(live.current.backup.folder)
+    root = live.home.root.resolve()
+    found = (Path(os.path.realpath(path)) for pattern in PRIVATE_IN_HOME for path in root.glob(pattern))
+    return sorted({*found, *_named_secrets(live)} - {root})
+
+
+def _named_secrets(live: LiveConfig) -> list[Path]:
+    """Returns the secrets that the config or a symlink may put outside the home."""
+    paths = [*private_paths(live.home), *live.files]
+    backups = live.home.resolve(live.current.backup.folder)
     with suppress(OSError):
         entries = [path for path in backups.iterdir() if not path.name.startswith(".")]
         made = [path for path in entries if path.name.endswith(layout.SUFFIX)]
         # A folder that also holds the user's own files stays open.
         paths += [backups] if made == entries else made
-    return sorted({Path(os.path.realpath(path)) for path in paths} - {home.root.resolve()})
+    return [Path(os.path.realpath(path)) for path in paths]
 
 
 def view_of(live: LiveConfig) -> object:
@@ -70,7 +75,7 @@ def view_of(live: LiveConfig) -> object:
     config, root = live.current, live.home.root.resolve()
     workspaces = [config.workspace(live.home, agent) for agent in config.agents.all]
     watched = [path for path in workspaces if path.is_relative_to(root)]
-    watched += [path for path in hidden_paths(live) if not path.is_relative_to(root)]
+    watched += [path for path in _named_secrets(live) if not path.is_relative_to(root)]
     return {path: path.stat().st_ino for path in watched if os.path.exists(path)}  # noqa: PTH110 - never raises
 
 

@@ -51,7 +51,6 @@ def prepare(
     `home_inside` is that folder as the command sees it. A `direct` command is on the host's own network.
     """
     registries, inside = registries_of(live), home_inside or home
-    files = {path: text and COPIED + text for path, text in registries.files.items()}
     variables = registries.variables | {
         name: str(inside / path) for name, path in registries.pointers.items()
     }
@@ -62,8 +61,8 @@ def prepare(
         or (grant.network and _MIRRORS.fullmatch(name))
         or (direct and _PROXIES.fullmatch(name))
     }
-    for path, text in files.items():
-        _write(home, path, text)
+    for path, text in registries.files.items():
+        _write(home, path, COPIED + text if text and not path.startswith(SETTINGS_FOLDER) else text)
     if direct:
         return variables
     if _write(home, NODE_HOOK, _node_hook()):

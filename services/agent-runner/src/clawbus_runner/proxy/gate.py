@@ -50,7 +50,9 @@ class Gate:
         host, port = target.host, target.port
         if host == "localhost" and registries.find("127.0.0.1", port):
             host = "127.0.0.1"
-        registry = registries.find(host, port)
+        # In a tunnel without TLS, a request could name any other host at the registry's CDN.
+        is_blind = target.scheme == "https" and port == 80 and may_be_public(host)
+        registry = None if is_blind else registries.find(host, port)
         allowed = is_listed(host, port, settings.allowed_hosts) or bool(registry and registry.may_be_private)
         if not registry:
             if not ticket:

@@ -66,15 +66,17 @@ _last: dict[object, Registries] = {}
 
 def registries_of(live: LiveConfig) -> Registries:
     """Returns the registries as the variables and the files name them now."""
-    environment = live.environment
+    is_open, environment = live.current.tools.web.registries, live.environment
     files = [list(config_files(manager, environment)) for manager in MANAGERS]
     installed = [stamp_of(folder) for folder in environment.get("PATH", "").split(":")]
     stamps = [(file, stamp_of(file)) for each in files for file in each]
-    key = (live.redactor, *environment.items(), *installed, *stamps)
+    key = (is_open, live.redactor, *environment.items(), *installed, *stamps)
     with _reading:
         if key not in _last:
             _last.clear()
             _last[key] = _read(environment, live.redactor, files)
+            if not is_open:
+                _last[key].hosts.clear()
         return _last[key]
 
 

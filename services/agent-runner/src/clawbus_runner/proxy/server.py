@@ -12,8 +12,9 @@ import h11
 from clawbus_common.bus.cancellation import stop
 from clawbus_runner.proxy.gate import Gate, NoTicket, Refused
 from clawbus_runner.proxy.tickets import Ticket, ticket_in
+from clawbus_runner.proxy.tls_names import read_hello
 from clawbus_runner.proxy.upstream import BUFFER_BYTES, Link, Target, Unreachable, connect
-from clawbus_runner.web.addresses import authority, literal
+from clawbus_runner.web.addresses import authority, is_loopback, literal
 
 HEAD_SECONDS = 30
 RECHECK_SECONDS = 2
@@ -106,8 +107,7 @@ async def _relay(
         if tunnel:
             await client.receive()
             await client.send(h11.Response(status_code=200, headers=[], reason=b"Connection established"))
-            link.writer.write(client.http.trailing_data[0])
-            up, down = _pipe(client.link, link), _pipe(link, client.link)
+            up, down = _send_through(client, link, target), _pipe(link, client.link)
         else:
             server = Peer(link, h11.CLIENT)
             await server.send(_for_server(request, target, link))
@@ -149,6 +149,16 @@ async def _pipe(source: Link, sink: Link) -> None:
     while (data := await source.reader.read(BUFFER_BYTES)) and not sink.writer.is_closing():
         sink.writer.write(data)
         await sink.writer.drain()
+
+
+async def _send_through(client: Peer, server: Link, target: Target) -> None:
+    """Passes a tunnel's data on, unless its TLS asks for another host than the one that was checked."""
+    start, name = await read_hello(client.link.reader, client.http.trailing_data[0])
+    if name and name != target.host and not is_loopback(target.host):
+        server.writer.transport.abort()
+    elif not server.writer.is_closing():
+        server.writer.write(start)
+        await _pipe(client.link, server)
 
 
 def _for_server(request: h11.Request, target: Target, link: Link) -> h11.Request:

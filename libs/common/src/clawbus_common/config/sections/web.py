@@ -128,3 +128,5 @@ class Web(Section):
     """The `web_fetch` tool."""
     search: Search = Search()
     """The `web_search` tool."""
+    registries: bool = True
+    """`false` makes commands ask for the package registries, as for any other host."""
