@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from clawbus_common.config.loading import load
+from clawbus_common.events import subjects
 from tests.fakes.provider import call
 from tests.fakes.telegram_files import document
 from tests.fakes.telegram_groups import FakeGroup
@@ -35,6 +36,21 @@ def group(channel, bot):
 async def heard(bot, chat, words):
     await bot.until(lambda: any(words in sent.text for sent in bot.sent_to(chat)))
     return next(sent for sent in bot.sent_to(chat) if words in sent.text)
+
+
+async def begin_a_turn(channel):
+    """Asks for the secret in the group, and returns the event that lets the model answer."""
+    asked, go_on = asyncio.Event(), asyncio.Event()
+
+    async def slowly(request):
+        asked.set()
+        await go_on.wait()
+        return tell_the_secret(request)
+
+    channel.provider.script = slowly
+    channel.bot.say(channel.group, f"@{channel.bot.username} the code?", sender=42)
+    await asked.wait()
+    return go_on
 
 
 def shown_in(bot, chat):
@@ -82,7 +98,11 @@ async def test_others_are_not_served_and_their_words_stay_out_of_the_owners_cont
     bot.say(group.id, "my own remark", sender=42)
     await ask(bot, group.id, "the code?", reply_to_message=theirs["message"])
 
-    (request,) = channel.provider.requests
+    origin = {"type": "user", "date": 1, "sender_user": theirs["message"]["from"]}
+    elsewhere = {"origin": origin, "chat": theirs["message"]["chat"], "message_id": 1}
+    await ask(bot, group.id, "and?", external_reply=elsewhere, quote={"text": "walrus-quoted", "position": 0})
+
+    _, request = channel.provider.requests
     assert SECRET in request and "my own remark" in request and "walrus" not in request
     assert not holding(channel.clawbus.home.root, "walrus-question")
     assert not holding(channel.clawbus.home.root, "walrus-file")
@@ -92,16 +112,7 @@ async def test_others_are_not_served_and_their_words_stay_out_of_the_owners_cont
 @pytest.mark.parametrize("sign", ["service message", "chat_member", "count", "username", "supergroup"])
 async def test_an_answer_under_way_goes_to_the_owner_once_another_can_read(channel, bot, group, sign):
     mark(channel)
-    asked, go_on = asyncio.Event(), asyncio.Event()
-
-    async def slowly(request):
-        asked.set()
-        await go_on.wait()
-        return tell_the_secret(request)
-
-    channel.provider.script = slowly
-    bot.say(group.id, f"@{bot.username} the code?", sender=42)
-    await asked.wait()
+    go_on = await begin_a_turn(channel)
     if sign == "username":
         group.details["username"] = "my_agents"
     elif sign == "supergroup":
@@ -176,22 +187,49 @@ async def test_a_private_answer_waits_while_members_cannot_be_counted(channel, b
 
 async def test_an_answer_under_way_stays_out_of_a_group_that_is_unmarked(channel, bot, group):
     mark(channel)
-    asked, go_on = asyncio.Event(), asyncio.Event()
-
-    async def slowly(request):
-        asked.set()
-        await go_on.wait()
-        return tell_the_secret(request)
-
-    channel.provider.script = slowly
-    bot.say(group.id, f"@{bot.username} the code?", sender=42)
-    await asked.wait()
+    go_on = await begin_a_turn(channel)
     bot.say(group.id, "/group off", sender=42)
     await heard(bot, group.id, "ordinary group now")
     go_on.set()
 
     await heard(bot, 42, "It is 7391.")
     assert "7391" not in shown_in(bot, group.id)
+
+
+async def test_the_owner_can_stop_their_turn_while_the_mark_is_suspended(channel, bot, group):
+    mark(channel)
+    go_on = await begin_a_turn(channel)
+    group.join(43)
+    await heard(bot, group.id, "is suspended")
+    bot.say(group.id, f"/stop@{bot.username}", sender=42)
+
+    session = subjects.session(f"agent:main:telegram:group:{group.id}")
+
+    async def stopped():
+        ends = [
+            each.event for each in await channel.clawbus.records(session) if each.event.type == "turn.ended"
+        ]
+        return ends
+
+    # The model has not answered, so only the command can have ended the turn.
+    (ended,) = await until(stopped)
+    assert not ended.reply.text
+    go_on.set()
+
+
+async def test_progress_is_not_shown_once_someone_joins_in_silence(channel, bot, group):
+    async def note(text):
+        await channel.note(group.id, "turn", step=text)
+
+    mark(channel)
+    await ask(bot, group.id, "hello")
+    await note("Reading notes")
+    await bot.until(lambda: bot.statuses(group.id))
+    group.join(43, notice=False)
+    await note("Reading 7391")
+    await heard(bot, 42, "is suspended")
+    await heard(bot, group.id, "is suspended")
+    assert "Reading 7391" not in shown_in(bot, group.id)
 
 
 async def test_an_unmarked_group_is_not_shown_the_owners_sub_agents(channel, bot, group):

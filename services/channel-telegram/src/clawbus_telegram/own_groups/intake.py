@@ -48,13 +48,21 @@ class GroupIntake:
 
     def without_others(self, message: "Message") -> "Message":
         """Drops what a message in the owner's own group replies to, with its files, if someone else wrote that."""
-        earlier, config = message.reply_to_message, self._config.current
+        config, other = self._config.current, message.external_reply
         group = telegram_address(self._account, str(message.chat.id))
-        if not (earlier and own_groups.is_marked(config, group)):
+        if not own_groups.is_marked(config, group):
             return message
-        author = earlier.sender_chat or earlier.from_user
+        if other and other.chat and other.chat.id == message.chat.id:
+            # A reply to a message in another topic.
+            author = getattr(other.origin, "sender_user", None)
+        elif (earlier := message.reply_to_message) and not other:
+            author = earlier.sender_chat or earlier.from_user
+        else:
+            return message
         if (author and str(author.id) in insiders(config)) or own_groups.is_suspended(
             config, self._config.home, group
         ):
             return message
-        return message.model_copy(update={"reply_to_message": None, "quote": None})
+        return message.model_copy(
+            update=dict.fromkeys(("reply_to_message", "external_reply", "elsewhere", "quote"))
+        )

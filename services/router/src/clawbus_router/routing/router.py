@@ -68,7 +68,12 @@ class Router:
                 await self._refuse(record, message, outcome, origin)
             else:
                 span.set_attribute("gen_ai.agent.id", outcome.agent_id)
-                for to in self._recipients(message, outcome):
+                recipients = self._recipients(message, outcome)
+                # The owner's work from before a suspension has no other place from which to be stopped.
+                is_stop = suspended and command_in(message.text) == "stop"
+                if is_stop and isinstance(own := route(config, message), Route):
+                    recipients += self._recipients(message, own)
+                for to in recipients:
                     await self._accept(record, message, to, origin)
         await self._checkpoint.advance(record)
 
