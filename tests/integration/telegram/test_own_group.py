@@ -206,10 +206,9 @@ async def test_the_owner_can_stop_their_turn_while_the_mark_is_suspended(channel
     session = subjects.session(f"agent:main:telegram:group:{group.id}")
 
     async def stopped():
-        ends = [
+        return [
             each.event for each in await channel.clawbus.records(session) if each.event.type == "turn.ended"
         ]
-        return ends
 
     # The model has not answered, so only the command can have ended the turn.
     (ended,) = await until(stopped)

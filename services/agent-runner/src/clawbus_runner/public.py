@@ -20,6 +20,7 @@ from clawbus_runner.models.inspection import describe_model, known_providers, wh
 from clawbus_runner.models.key_trial import Refusal, try_keys
 from clawbus_runner.sandbox.environment import OWN_VARIABLES
 from clawbus_runner.sandbox.grants import folder_problem, granted_folder
+from clawbus_runner.sandbox.workbench.container import answers as container_answers
 from clawbus_runner.workspace.prompt_files import LARGEST_FILE as LARGEST_PROMPT_FILE
 from clawbus_runner.workspace.prompt_files import make_workspace, prepare_workspace, read_file
 from clawbus_runner.workspace.record import PROMPT_FILES as PROMPT_FILES
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from clawbus_runner.context.usage_breakdown import UsageBreakdown
     from clawbus_runner.mcp_client.probing import Probe
     from clawbus_runner.replay import Replay
+    from clawbus_runner.sandbox.workbench.abilities import Abilities
     from clawbus_runner.skill_installer.granting import Terminal
     from clawbus_runner.skill_installer.hub import HubResult
     from clawbus_runner.skill_installer.installer import Installer
@@ -53,6 +55,7 @@ __all__ = [
     "Refusal",
     "Replay",
     "accept_offer",
+    "container_answers",
     "describe_model",
     "download_local_model",
     "explain_last_turn",
@@ -81,6 +84,7 @@ __all__ = [
     "try_keys",
     "ungranted",
     "why_no_route",
+    "workbench_abilities",
     "workspace_problems",
 ]
 
@@ -115,6 +119,13 @@ def landlock_version() -> int | None:
     from clawbus_runner.sandbox.confinement import readable_paths
 
     return readable_paths.landlock_version()
+
+
+def workbench_abilities() -> "Abilities":
+    """Tries out what confined commands get on this machine."""
+    from clawbus_runner.sandbox.workbench.abilities import abilities
+
+    return abilities()
 
 
 async def probe_mcp_server(

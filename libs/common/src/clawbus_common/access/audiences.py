@@ -28,6 +28,7 @@ def folders_for(config: Config, home: Home, agent: Agent, audience: Audience) ->
             mounts=_mounts(config, home, agent),
             home=workbench.home,
             tmp=workbench.tmp,
+            writable=() if workbench.own_tmp == workbench.tmp else (workbench.own_tmp,),
         )
     # Beside the workspace and not inside it, because confinement cannot leave out a subfolder.
     name = quote(str(audience), safe=":").replace("_", "%5F").replace(":", "_")
