@@ -6,7 +6,9 @@ import hashlib
 import random
 import ssl
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 from aiohttp import web
 
@@ -225,6 +227,33 @@ async def test_no_malformed_request_gets_through_or_breaks_the_proxy(rig, site, 
         data[chance.randrange(60)] = chance.randrange(256)
         assert (await rig.send(data))[:12] in ("HTTP/1.1 400", "HTTP/1.1 403", "HTTP/1.1 407")
     assert site.requests == [] and caplog.records == []
+
+
+async def test_clients_that_vanish_leave_nothing_open(rig, site, caplog):
+    async def endless(request):
+        await (response := web.StreamResponse()).prepare(request)
+        with suppress(ConnectionError):
+            while True:
+                await response.write(bytes(65536))
+                await asyncio.sleep(0)
+        return response
+
+    async def vanish(number):
+        reader, writer = await rig.connect()
+        if number % 2:
+            writer.write(rig.head(f"GET http://{site.named}/endless", "*"))
+        else:
+            writer.write(rig.head(f"CONNECT {site.named}", "*") + b"GET /endless HTTP/1.1\r\nHost: a\r\n\r\n")
+        await reader.readexactly(number // 2 * 500)
+        writer.transport.abort()
+
+    site.pages["/endless"] = endless
+    rig.configure(fetch=PUBLIC)
+    await rig.get(f"http://{site.named}/", "*")
+    before = psutil.Process().num_fds()
+    await asyncio.gather(*map(vanish, range(40)))
+    await until(lambda: psutil.Process().num_fds() <= before)
+    assert [record for record in caplog.records if record.name.startswith("clawbus")] == []
 
 
 async def test_another_runner_takes_the_socket_over(rig):

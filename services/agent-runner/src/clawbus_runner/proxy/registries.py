@@ -54,7 +54,7 @@ class Registries:
     pointers: dict[str, str] = field(default_factory=dict)
     """Variables whose values are paths in a command's HOME."""
     paths: list[Path] = field(default_factory=list)
-    """Mirrors on disk, and certificates."""
+    """Mirrors on disk, and certificates. One behind a symlink is there both as written and as it really is."""
 
     def find(self, host: str, port: int) -> Registry | None:
         return self.hosts.get((host, port))
@@ -178,7 +178,7 @@ def _paths_in(text: str) -> Iterator[Path]:
             path = Path(os.path.realpath(written))
             # Such a folder holds much more than packages.
             if not Path.home().resolve().is_relative_to(path):
-                yield from (path, *_linked_folders(path))
+                yield from (path, Path(os.path.normpath(written)), *_linked_folders(path))
 
 
 def _linked_folders(index: Path) -> set[Path]:

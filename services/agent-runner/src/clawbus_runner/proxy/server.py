@@ -17,6 +17,7 @@ from clawbus_runner.proxy.upstream import BUFFER_BYTES, Link, Target, Unreachabl
 from clawbus_runner.web.addresses import authority, is_loopback, literal
 
 HEAD_SECONDS = 30
+LINGER_SECONDS = 600
 RECHECK_SECONDS = 2
 _NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _FOR_ONE_HOP = (
@@ -135,7 +136,7 @@ async def _then_wait(sending: Coroutine[Any, Any, None], server: Link) -> None:
         server.writer.write_eof()
     elif not server.writer.is_closing():
         return
-    await asyncio.Event().wait()
+    await asyncio.sleep(LINGER_SECONDS)
 
 
 async def _while_granted(gate: Gate, ticket: Ticket, target: Target) -> None:

@@ -39,18 +39,29 @@ async def serve_proxy(gate: Gate) -> None:
     gate = replace(
         gate, task_grants=_on_this_loop(gate.task_grants), is_running=_on_this_loop(gate.is_running)
     )
+    problem = ""
     while True:
-        with suppress(OSError), _listening(path) as listener:
-            loop = uvloop.new_event_loop()
-            accepting = loop.create_task(_accept(listener, gate))
-            thread = threading.Thread(target=_run, args=(loop, accepting), name="proxy", daemon=True)
-            thread.start()
-            try:
-                await asyncio.Event().wait()
-            finally:
-                loop.call_soon_threadsafe(accepting.cancel)
-                thread.join(1)
+        try:
+            with _listening(path) as listener:
+                await _serve_in_thread(listener, gate)
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            if problem != (problem := str(error)):
+                logger.error("Commands have no network, since the proxy cannot listen at %s: %s", path, error)
         await asyncio.sleep(STANDBY_SECONDS)
+
+
+async def _serve_in_thread(listener: socket.socket, gate: Gate) -> None:
+    loop = uvloop.new_event_loop()
+    accepting = loop.create_task(_accept(listener, gate))
+    thread = threading.Thread(target=_run, args=(loop, accepting), name="proxy", daemon=True)
+    thread.start()
+    try:
+        await asyncio.Event().wait()
+    finally:
+        loop.call_soon_threadsafe(accepting.cancel)
+        thread.join(1)
 
 
 def _on_this_loop(function: Callable[[Task], Awaitable[T]]) -> Callable[[Task], Awaitable[T]]:
@@ -71,7 +82,7 @@ def _run(loop: asyncio.AbstractEventLoop, accepting: "asyncio.Task[None]") -> No
 
 @contextmanager
 def _listening(path: Path) -> Iterator[socket.socket]:
-    """Takes the machine's socket over. Raises `OSError` while another runner has it."""
+    """Takes the machine's socket over. Raises `BlockingIOError` while another runner has it."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with path.with_suffix(".lock").open("a") as lock, socket.socket(socket.AF_UNIX) as listener:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
