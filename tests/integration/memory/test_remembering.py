@@ -98,7 +98,7 @@ async def test_shared_memory_has_one_writer_and_is_read_by_the_others_at_once(ga
     assert "Propose the change" in results[2] and "outside the workspace" in results[3]
     assert results[4] == "two spaces\n" and "No agent can change" in results[5]
     assert real.read_text() == "use Hexo" and "main's own" not in gateway.provider.requests[-1]
-    assert not (tmp_path / "work/memory/shared").exists()
+    await until(lambda: not (tmp_path / "work/memory/shared").exists())
 
 
 async def test_the_writer_cannot_open_other_folders_by_making_shared_memory_a_symlink(
