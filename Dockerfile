@@ -1,4 +1,4 @@
-# One image for all five services. compose.yaml fills these arguments from .env.
+# One image for all five services and the workbench. compose.yaml fills these arguments from .env.
 ARG REGISTRY_PREFIX=
 
 FROM ${REGISTRY_PREFIX}node:24-bookworm-slim AS node
@@ -6,11 +6,14 @@ FROM ${REGISTRY_PREFIX}node:24-bookworm-slim AS node
 FROM ${REGISTRY_PREFIX}python:3.12-slim-bookworm
 
 ARG DEBIAN_MIRROR=
+# More Debian packages for the agents' commands, which cannot install any themselves.
+ARG PACKAGES=
 RUN if [ -n "$DEBIAN_MIRROR" ]; then \
         sed -i "s|http://deb.debian.org|$DEBIAN_MIRROR|" /etc/apt/sources.list.d/debian.sources; \
     fi \
     && apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl git openssh-client tini tzdata \
+    && apt-get install --yes --no-install-recommends ca-certificates curl file git jq less make \
+        openssh-client patch procps ripgrep tini tmux tzdata unzip xz-utils zip $PACKAGES \
     && rm -rf /var/lib/apt/lists/*
 
 COPY --from=node /usr/local/bin/node /usr/local/bin/
@@ -32,6 +35,12 @@ RUN pip install --no-cache-dir --index-url "$PACKAGE_INDEX" uv \
     && uv export --quiet --frozen --no-dev --no-emit-project ${EXTRAS:+--extra $EXTRAS} \
         --output-file requirements.txt \
     && uv pip install --python /opt/clawbus --require-hashes --requirements requirements.txt
+
+# The agents' pip and uv use the same index.
+RUN if [ "$PACKAGE_INDEX" != https://pypi.org/simple ]; then \
+        pip config --global set global.index-url "$PACKAGE_INDEX" \
+        && mkdir -p /etc/uv && printf '[[index]]\nurl = "%s"\ndefault = true\n' "$PACKAGE_INDEX" >/etc/uv/uv.toml; \
+    fi
 
 COPY . .
 RUN uv pip install --python /opt/clawbus --no-deps . \

@@ -3,6 +3,13 @@
 x-home: &home ${CLAWBUS_HOME:-./home}:/clawbus
 x-desktop: &desktop ${CLAWBUS_DESKTOP:-./desktop}:/home/clawbus/Desktop
 x-cache: &cache cache:/home/clawbus/.cache
+# Compose has no optional mount, so while one of these is unset, /dev/null is mounted out of the way.
+x-code: &code ${CLAWBUS_CODE:-/dev/null}:/home/clawbus/.no-code${CLAWBUS_CODE:+/../code}
+x-documents: &documents ${CLAWBUS_DOCUMENTS:-/dev/null}:/home/clawbus/.no-documents${CLAWBUS_DOCUMENTS:+/../Documents}
+# Volumes, because a folder that Docker Desktop shares from the host cannot hold a socket.
+x-workbench-run: &workbench-run workbench-run:/clawbus/run/workbench
+x-proxy-run: &proxy-run proxy-run:/clawbus/run/proxy
+x-workbench-tmp: &workbench-tmp workbench-tmp:/workbench-tmp
 
 x-confined: &confined
   cap_drop: [ALL]
@@ -23,6 +30,8 @@ x-clawbus: &clawbus
     CLAWBUS_BUS_URL: nats://nats:4222
     CLAWBUS_LISTEN: 0.0.0.0:18789
     CLAWBUS_PUBLISHED: ${CLAWBUS_BIND:-127.0.0.1}:${CLAWBUS_PORT:-18789}
+    CLAWBUS_WORKBENCH: container
+    CLAWBUS_WORKBENCH_TMP: /workbench-tmp
     TZ: ${TZ:-UTC}
 
 x-service: &service
@@ -50,6 +59,7 @@ services:
         REGISTRY_PREFIX: ${CLAWBUS_REGISTRY:+${CLAWBUS_REGISTRY}/}
         PACKAGE_INDEX: ${CLAWBUS_PACKAGE_INDEX:-https://pypi.org/simple}
         DEBIAN_MIRROR: ${CLAWBUS_DEBIAN_MIRROR:-}
+        PACKAGES: ${CLAWBUS_PACKAGES:-}
         USER_ID: ${CLAWBUS_UID:-}
         EXTRAS: ${CLAWBUS_EXTRAS:-}
         # Shells do not export UID, but sudo and systemd each export something that holds it.
@@ -60,7 +70,15 @@ services:
     entrypoint: [container-init]
     command: [clawbus, service, init, --desktop]
     restart: "no"
-    volumes: [*home, *cache, *desktop, "log:/data", "./compose.yaml:/checkout/compose.yaml:ro"]
+    volumes:
+      - *home
+      - *cache
+      - *desktop
+      - log:/data
+      - workbench-run:/volumes/workbench-run
+      - proxy-run:/volumes/proxy-run
+      - workbench-tmp:/volumes/workbench-tmp
+      - ./compose.yaml:/checkout/compose.yaml:ro
 
   nats:
     <<: *confined
@@ -88,9 +106,35 @@ services:
   agent-runner:
     <<: *service
     command: [clawbus, service, run, agent-runner]
+    volumes: &agents-folders
+      [*home, *cache, *desktop, *code, *documents, *workbench-run, *proxy-run, *workbench-tmp]
     healthcheck:
       <<: *health
       test: [CMD, clawbus, service, health, agent-runner]
+
+  # Runs the agents' confined commands. It gets no network and none of the keys in .env.
+  workbench:
+    <<: *confined
+    image: clawbus:local
+    pull_policy: never
+    user: clawbus
+    restart: unless-stopped
+    command: [/opt/clawbus/bin/python, -m, clawbus_runner.sandbox.workbench.container, serve]
+    environment: { CLAWBUS_HOME: /clawbus }
+    network_mode: none
+    hostname: localhost
+    mem_limit: &memory ${CLAWBUS_WORKBENCH_MEMORY:-4g}
+    memswap_limit: *memory
+    pids_limit: ${CLAWBUS_WORKBENCH_PROCESSES:-4096}
+    shm_size: 1g
+    # So a folder that compose.override.yaml mounts in the runner is here too.
+    volumes_from: [agent-runner]
+    volumes: ["workbench-tmp:/tmp"]
+    depends_on:
+      init: { condition: service_completed_successfully }
+    healthcheck:
+      <<: *health
+      test: [CMD, /opt/clawbus/bin/python, -m, clawbus_runner.sandbox.workbench.container, health]
 
   memory:
     <<: *service
@@ -109,7 +153,7 @@ services:
   terminal-bridge:
     <<: *service
     command: [clawbus, service, run, terminal-bridge]
-    volumes: [*home, *cache, *desktop]
+    volumes: *agents-folders
     ports: ["${CLAWBUS_BIND:-127.0.0.1}:${CLAWBUS_PORT:-18789}:18789"]
     healthcheck:
       <<: *health
@@ -131,3 +175,7 @@ volumes:
   log:
   # Local models: downloaded once, and shared by all runners.
   cache:
+  # The workbench's /tmp, and the sockets between it and the runners.
+  workbench-tmp:
+  workbench-run:
+  proxy-run:

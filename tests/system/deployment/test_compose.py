@@ -67,7 +67,7 @@ def ports(stack):
 
 def test_the_five_services_share_one_image_and_one_home(read_stack, clone):
     stack = read_stack()
-    assert set(stack) == {*SERVICES, "init", "nats"}
+    assert set(stack) == {*SERVICES, "init", "nats", "workbench"}
     assert [name for name in stack if "build" in stack[name]] == ["init"]
     for name in (*SERVICES, "init"):
         service = stack[name]
@@ -96,11 +96,34 @@ def test_only_the_bridge_is_published_and_runners_can_multiply(read_stack):
     assert not {"container_name", "hostname", "network_mode"} & set(stack["agent-runner"])
 
 
-def test_only_the_bridge_gets_the_desktop(read_stack, clone):
+def test_the_workbench_has_no_network_keys_or_privileges(read_stack, clone):
+    (clone / ".env").write_text("OPENAI_API_KEY=sk-mine\nCLAWBUS_WORKBENCH_MEMORY=1g\n")
+    stack = read_stack()
+    bench = stack["workbench"]
+    assert (bench["network_mode"], bench["environment"]) == ("none", {"CLAWBUS_HOME": "/clawbus"})
+    assert (bench["user"], bench["cap_drop"], bench.get("cap_add")) == ("clawbus", ["ALL"], None)
+    assert bench["security_opt"] == ["no-new-privileges:true"]
+    assert (int(bench["mem_limit"]), bench["pids_limit"]) == (1 << 30, 4096)
+    assert (bench["restart"], bench["volumes_from"]) == ("unless-stopped", ["agent-runner"])
+    for name in ("agent-runner", "terminal-bridge"):
+        assert (
+            mounts(stack[name])[stack[name]["environment"]["CLAWBUS_WORKBENCH_TMP"]] == mounts(bench)["/tmp"]
+        )
+
+
+def test_a_folder_of_the_host_is_mounted_only_once_it_is_named(read_stack):
+    assert "/home/clawbus/code" not in mounts(read_stack()["agent-runner"])
+    mounted = mounts(read_stack(CLAWBUS_CODE="/srv/src", CLAWBUS_DOCUMENTS="/srv/文档")["agent-runner"])
+    assert (mounted["/home/clawbus/code"], mounted["/home/clawbus/Documents"]) == ("/srv/src", "/srv/文档")
+
+
+def test_only_the_services_that_write_files_get_the_desktop(read_stack, clone):
     for variables, folder in (({}, clone / "desktop"), ({"CLAWBUS_DESKTOP": "/srv/out"}, "/srv/out")):
         stack = read_stack(**variables)
         found = {name: mounts(service).get("/home/clawbus/Desktop") for name, service in stack.items()}
-        assert found == dict.fromkeys(stack) | dict.fromkeys(("init", "terminal-bridge"), str(folder))
+        assert found == dict.fromkeys(stack) | dict.fromkeys(
+            ("init", "agent-runner", "terminal-bridge"), str(folder)
+        )
 
 
 def test_the_broker_is_the_official_image_and_keeps_the_log_in_a_volume(read_stack):
@@ -127,6 +150,7 @@ def test_the_example_settings_all_take_effect(read_stack, clone):
         "REGISTRY_PREFIX": "registry.example.com/library/",
         "PACKAGE_INDEX": "https://pypi.example.com/simple",
         "DEBIAN_MIRROR": "http://debian.example.com",
+        "PACKAGES": "build-essential ffmpeg",
         "USER_ID": "1000",
         "EXTRAS": "speech",
         "LOGIN": "",

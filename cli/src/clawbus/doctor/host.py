@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from clawbus.doctor.findings import Finding
+from clawbus.doctor.workbench import check_workbench
 from clawbus.host.nats_server.finding import find
 from clawbus.host.nats_server.store import oldest_for
 from clawbus_common.bus.connection import outside_url
@@ -44,6 +45,7 @@ def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
             "Seatbelt" if sys.platform == "darwin" else tr("Landlock {version} and seccomp", version=version)
         )
         yield Finding("confinement", "ok", tr("Commands can be confined, by {means}.", means=means))
+        yield check_workbench(config.home if config else None)
     if not config:
         return
     shared = config.current.tools.exec
