@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 from clawbus_runner.sandbox.confinement import readable_paths
 from clawbus_runner.sandbox.plan import Isolation
@@ -22,6 +23,8 @@ class Abilities:
     """Memory and process counts are limited, and daemons outlive their command."""
     in_container: bool = False
     """All agents share one container, with its /tmp. Only the host's folders that are mounted exist."""
+    network_leaves_workbench: bool = False
+    """A command with the grant `network` keeps its HOME, but has no /tmp, /proc or Unix sockets."""
 
 
 def abilities() -> Abilities:
@@ -29,7 +32,14 @@ def abilities() -> Abilities:
     confined = readable_paths.landlock_version() is not None
     on_linux = confined and sys.platform == "linux"
     private = confined and isolation() != "none"
-    return Abilities(confined, private, on_linux, on_linux, in_container=isolation() == "container")
+    return Abilities(
+        confined,
+        private,
+        on_linux,
+        on_linux,
+        isolation() == "container",
+        on_linux and isolation() != "namespaces",
+    )
 
 
 def isolation(*, on_host_network: bool = False) -> Isolation:
@@ -37,3 +47,10 @@ def isolation(*, on_host_network: bool = False) -> Isolation:
     if os.environ.get("CLAWBUS_WORKBENCH") == "container":
         return "none" if on_host_network else "container"
     return "namespaces" if sys.platform == "linux" and readable_paths.has_namespaces() else "none"
+
+
+def is_unmounted(folder: Path) -> bool:
+    """Says whether a folder would be made in one container alone, where neither commands nor the owner see it."""
+    if os.environ.get("CLAWBUS_WORKBENCH") != "container" or os.path.lexists(folder):
+        return False
+    return not any(map(os.path.ismount, folder.parents[:-1]))

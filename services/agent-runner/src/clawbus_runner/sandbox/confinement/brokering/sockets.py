@@ -68,14 +68,16 @@ class SocketBroker:
             self._held.pop(inode, None)
 
     def bind(self, inode: int, address: bytes) -> bool:
-        """Binds a TCP socket on the host's loopback. Returns False for others, which the kernel may bind.
+        """Binds a TCP socket that needs another address than it asks for. Returns False for all others.
 
-        Landlock judges their paths, and `listen` looks at the outcome.
+        The kernel may bind those: Landlock judges their paths, and `listen` looks at the outcome.
         """
         held = self._held.get(inode)
-        if not held or held.copy.family == socket.AF_UNIX or not self._policy["addresses"]:
+        if not held or held.copy.family == socket.AF_UNIX:
             return False
         host, port = _parse(address)
+        if not self._policy["addresses"]:
+            return host.version == 6 and host.is_loopback and _bind_without_ipv6(held.copy, port)
         if not (host.is_loopback or host.is_unspecified):
             raise OSError(errno.EADDRNOTAVAIL, "")
         self._bind(held.copy, port)
@@ -176,6 +178,14 @@ def _parse(address: bytes) -> tuple[Address, int]:
         raise OSError(errno.EAFNOSUPPORT, "")
     port, host = struct.unpack_from(layout, address)
     return plain(ip_address(host)), port
+
+
+def _bind_without_ipv6(copy: socket.socket, port: int) -> bool:
+    """Binds to 127.0.0.1 in the place of ::1 where there is none. Without UDP, `localhost` resolves to ::1 first."""
+    if copy.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY) or Path("/proc/net/if_inet6").read_text():
+        return False
+    copy.bind(("::ffff:127.0.0.1", port))
+    return True
 
 
 def _spelling(copy: socket.socket, host: Address) -> str:
