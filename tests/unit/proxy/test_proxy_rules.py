@@ -147,6 +147,18 @@ async def test_a_daemon_loses_its_tasks_hosts_and_its_open_tunnel_with_the_task(
         assert (await rig.tunnel(site.named, "news.example")).endswith("hello")
 
 
+async def test_a_tasks_network_opens_every_host_until_the_task_ends(rig, site):
+    rig.task_grants = (Grant(prefix="gh", network=True),)
+    assert " 403 " in await rig.tunnel(site.named)
+    rig.task_grants = (Grant(network=True),)
+    async with Site().running() as own:
+        rig.own_ports[site.port] = own.port
+        assert " 404 " in await rig.get(site.url)
+    assert (await rig.tunnel(site.named)).endswith("hello")
+    rig.running = False
+    assert " 403 " in await rig.tunnel(site.named)
+
+
 async def test_a_standing_grant_outlasts_a_task_but_keeps_to_its_prefix(rig, site):
     rig.running = False
     rig.configure(

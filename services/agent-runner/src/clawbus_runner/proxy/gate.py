@@ -58,10 +58,11 @@ class Gate:
             if not ticket:
                 raise NoTicket
             granted = await self.grants(ticket, target)
-            if is_loopback(host) and not (granted and allowed):
-                if own := await self.dial(self.live.home, ticket.agent, port):
+            if not (granted and allowed):
+                if is_loopback(host) and (own := await self.dial(self.live.home, ticket.agent, port)):
                     return Route(connected=own)
-                if not allowed:
+                allowed = allowed or await self._has_network(ticket.task)
+                if is_loopback(host) and not allowed:
                     raise Unreachable(
                         "nothing listens there in the workbench, and the host's own ports are closed"
                     )
@@ -92,10 +93,17 @@ class Gate:
                 return True
         if had and self._command(ticket).running:
             return True
+        if await self._has_network(ticket.task):
+            return True
         since = (
             host for each in await self.task_grants(ticket.task) if not each.prefix for host in each.hosts
         )
         return (had or is_listed(target.host, target.port, since)) and await self.is_running(ticket.task)
+
+    async def _has_network(self, task: Task) -> bool:
+        """Says whether a task has the whole network now. Without namespaces, its commands stay behind the proxy."""
+        granted = any(each.network and not each.prefix for each in await self.task_grants(task))
+        return granted and await self.is_running(task)
 
     def _command(self, ticket: Ticket) -> CommandFolder:
         session = commands_folder(self.live.home.run, subjects.session(ticket.task.session_key))
