@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from clawbus_runner.core.delegation.messages import file_list
 from tests.fakes.provider import Failure, Reply
 from tests.support.harness import until
 from tests.support.openai_client import client_of
@@ -99,7 +100,7 @@ async def test_it_survives_a_failure_a_question_and_delegated_work(gateway, user
         if request.text == "plan":
             hiring = Reply(PLAN, calls=[("sessions_spawn", {"task": "find hotels"})])
             return "I have asked for hotels." if request.results else hiring
-        return f"They say: {request.text}"
+        return f"They say: {request.text.removesuffix(file_list(['plan.md']))}"
 
     gateway.provider.script = team
     assert await gateway.ask("plan") == f"{PLAN}\n\nThey say: The lake hotel is best.\n\nBooked."

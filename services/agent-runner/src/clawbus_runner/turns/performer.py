@@ -14,13 +14,11 @@ from clawbus_common.events.codec import Event
 from clawbus_common.events.exits import ExitAwaited
 from clawbus_common.events.files import FilesCollected, FilesRequested
 from clawbus_common.events.forks import RERUN_CHANNEL
-from clawbus_common.events.history import Compacted, NoteAdded
+from clawbus_common.events.history import Compacted
 from clawbus_common.events.messages import (
     AgentMessage,
-    CommandExit,
     DelegatedTask,
     InputMessage,
-    MessageAccepted,
     RerunMessage,
     delegation_of,
 )
@@ -48,18 +46,16 @@ from clawbus_common.runtime.reply_files import as_delivered
 from clawbus_common.runtime.service import Service
 from clawbus_common.runtime.tracing import within
 from clawbus_common.text.i18n import tr
-from clawbus_common.text.slash_commands import argument_of
 from clawbus_runner.context.attachments.reading import read_attachments
-from clawbus_runner.context.recall import recall
 from clawbus_runner.context.session_summary import write_summary
 from clawbus_runner.context.turn_context import Resources, TurnContext
+from clawbus_runner.context.turn_notes import notes_for, skill_note
 from clawbus_runner.core.delegation import messages
 from clawbus_runner.core.prompt import PromptDraft, rendered
 from clawbus_runner.core.state import Pending, State, Turn
 from clawbus_runner.core.tool_results import finished
 from clawbus_runner.models.metered import ModelCall
 from clawbus_runner.sandbox.processes import end_task_daemons
-from clawbus_runner.skills.catalog import instructions
 from clawbus_runner.slash_commands import HANDLERS, Invocation
 from clawbus_runner.team.hops import count_hop
 from clawbus_runner.tools.tool import Scope
@@ -234,7 +230,7 @@ class RealPerformer:
                     await write_summary(context, turn.closed)
                 attached = await read_attachments(self._service.log.blobs, context, turn)
                 spoken = [note.text for note in attached if note.kind == "speech"]
-                notes = [*attached, *await self._notes(context, turn, spoken)]
+                notes = [*attached, *await notes_for(context, turn, spoken)]
                 loaded = ContextLoaded(request=turn.id, cooling=self._resources.models.cooling())
                 return [*await context.changes(), *notes, loaded]
             except ClawbusError as error:
@@ -248,23 +244,10 @@ class RealPerformer:
             context = self._context(state, message, turn.origin)
             events = await recorded_context(context, turn, state.rerun)
             if state.rerun.todays_workspace and message.command == "skill":
-                events.append(_skill_note(context, message))
+                events.append(skill_note(context, message))
             return [*events, ContextLoaded(request=turn.id)]
         except ClawbusError as error:
             return [ContextLoaded(request=turn.id, problem=str(error))]
-
-    async def _notes(self, context: TurnContext, turn: Turn, spoken: list[str]) -> list[NoteAdded]:
-        if turn.message.pipeline or turn.reports or isinstance(turn.message, CommandExit):
-            return []
-        # Recall reaches into past conversations, and strangers choose a hook's words.
-        if context.occasion and context.occasion.kind != "job":
-            return []
-        if turn.message.command:
-            return [_skill_note(context, turn.message)] if turn.message.command == "skill" else []
-        recalled = await recall(
-            self._service.log, context, "\n".join([*(each.message.text for each in turn.messages), *spoken])
-        )
-        return [recalled] if recalled else []
 
     async def _call_model(
         self, state: State, turn: Turn, request: ModelRequested
@@ -295,20 +278,3 @@ def _has_compacted(state: State) -> bool:
     """Whether older messages have left the history in the latest turn."""
     first = next(iter(state.history), None)
     return bool(first and isinstance(first.event, Compacted) and first.seq > state.last_start)
-
-
-def _skill_note(context: TurnContext, message: MessageAccepted) -> NoteAdded:
-    name = argument_of(message.text).split()[0]
-    usable = {skill.name.lower(): skill for skill in context.skills if skill.user_invocable}
-    if name.lower() not in usable:
-        raise ClawbusError(
-            tr(
-                "There is no skill {name!r} here. The skills are: {skills}.",
-                name=name[:60],
-                skills=", ".join(usable) or tr("none"),
-            )
-        )
-    text = (
-        f"[Clawbus] For the request above, the user chose this skill:\n\n{instructions(usable[name.lower()])}"
-    )
-    return NoteAdded(kind="skill", text=text)
