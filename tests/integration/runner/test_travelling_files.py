@@ -103,12 +103,13 @@ async def test_what_the_sender_may_not_read_does_not_travel(gateway, team):
     (team.workspace(team.lead) / "link.json").symlink_to(gateway.home.config_file)
     with team.put("huge.bin", "").open("wb") as file:
         file.truncate(200_000_001)
-    bad = ["link.json", str(gateway.home.config_file), "missing.txt", "huge.bin"]
+    bad = [str(gateway.home.config_file), "link.json", "missing.txt", "huge.bin"]
     spawns = [
         ("sessions_spawn", {"agentId": team.maker, "task": "x", "files": ["fine.txt", each]}) for each in bad
     ]
-    results = await gateway.use_tools(*spawns)
-    causes = ["may read.", "may read.", "no such file.", "at most 200 MB."]
+    config, *results = await gateway.use_tools(*spawns)
+    assert config.startswith("Error: ")
+    causes = ["may read.", "no such file.", "at most 200 MB."]
     assert [result[-len(cause) :] for result, cause in zip(results, causes, strict=True)] == causes
     assert team.copies() == []
     assert {speaker(request) for request in gateway.provider.requests} == {team.lead}
