@@ -134,6 +134,10 @@ async def test_a_daemon_with_a_tasks_folder_ends_with_the_task_and_others_stay(s
     assert shell.working() == []
 
 
+async def test_output_that_ends_like_the_start_of_a_key_is_whole_though_a_daemon_stays(shell):
+    assert await text_of(shell, "printf ask; sleep 90 &") == "ask"
+
+
 async def test_a_daemon_ends_when_a_standing_grant_is_taken_back(shell):
     shell.configure(grants=[{"folders": [str(shell.outside)]}])
     await text_of(shell, "setsid sleep 90 &")

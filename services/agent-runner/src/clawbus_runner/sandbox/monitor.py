@@ -75,7 +75,7 @@ class CommandMonitor:
         most = self._output_writer.size + (1 << 20) if daemons else MOST_OUTPUT_MIB << 20
         while self._output_writer.size < most and self._read_output():
             pass
-        self._output_writer.write(b"", last=not daemons)
+        self._output_writer.write(b"", last=True)
         if self._notifier and (refused := self._notifier.refused_programs):
             notes.append(f"Beside git's credentials only git may run, so not: {', '.join(refused)[:200]}.")
         if lasting := self._plan["lasting_home"]:

@@ -37,11 +37,6 @@ def keep_work(new: Path, lasting: Path, links: dict[str, str]) -> None:
                 entry.rename(lasting / entry.name)
 
 
-def main() -> None:
-    """Makes the links in a process of its own, for macOS, where only a new program can be confined."""
-    make(json.loads(sys.argv[1]))
-
-
 def _clear(place: Path) -> None:
     """Takes away a folder that holds only links of narrower grants, and renames anything else."""
     for parent, folders, files in os.walk(place, topdown=False):
@@ -53,3 +48,8 @@ def _clear(place: Path) -> None:
     if place.exists():
         aside = place.rename(f"{place}.own-{os.urandom(2).hex()}")
         os.write(2, os.fsencode(f"[{place} now leads to the real folder. What you had there is {aside}.]\n"))
+
+
+# On macOS only a new program can be confined, so this runs as a lone file there.
+if __name__ == "__main__":
+    make(json.loads(sys.argv[1]))

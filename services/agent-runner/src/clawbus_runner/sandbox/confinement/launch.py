@@ -22,7 +22,7 @@ from clawbus_runner.sandbox.confinement import (
     seccomp,
     syscalls,
 )
-from clawbus_runner.sandbox.plan import CommandPlan, SandboxPolicy, bare_policy, python_running
+from clawbus_runner.sandbox.plan import CommandPlan, SandboxPolicy, bare_policy
 
 CANNOT_START = 126
 
@@ -64,8 +64,14 @@ def _exec_confined(
         libc.prctl(libc.PR_SET_PDEATHSIG, signal.SIGKILL)
     elif policy:
         if any(os.path.realpath(link) != target for link, target in plan["links"].items()):
-            linking = [*python_running(home_links.__name__), json.dumps(plan["links"])]
-            needs = [sys.base_prefix, sys.prefix, str(Path(home_links.__file__).parents[2])]
+            linking = [
+                os.path.realpath(sys.executable),
+                "-I",
+                "-S",
+                home_links.__file__,
+                json.dumps(plan["links"]),
+            ]
+            needs = list(map(os.path.realpath, (sys.base_prefix, home_links.__file__)))
             subprocess.run(seatbelt.wrap(linking, {**policy, "readable": [*policy["readable"], *needs]}))
         argv = seatbelt.wrap(argv, policy)
     os.chdir(plan["workdir"])

@@ -29,6 +29,8 @@ _LINKS = {
 }
 # These are many small parts, linked to one another. Landlock says which may be read.
 _WHOLE = ("/etc", "/sys", "/proc")
+# These tell of the host, and root can read them even without capabilities.
+_HIDDEN = ("/proc/cmdline", "/proc/keys", "/proc/timer_list", "/proc/vmallocinfo")
 TMP = "/tmp"
 
 
@@ -82,9 +84,7 @@ def show_only(policy: SandboxPolicy) -> None:
     readable = _outermost([*policy["readable"], *_WHOLE, *DEVICES])
     trees = {path: _copy(path, read_only=True) for path in readable if not _is_inside(path, writable)}
     trees |= {path: _copy(path, read_only=False) for path in writable}
-    # Parts of /proc show the kernel's own memory to root, even without capabilities.
-    hidden = [path for path in ("/proc/keys", "/proc/timer_list", "/proc/vmallocinfo") if os.access(path, 0)]
-    trees |= {path: _copy("/dev/null", read_only=True) for path in hidden}
+    trees |= {path: _copy("/dev/null", read_only=True) for path in _HIDDEN if os.access(path, os.F_OK)}
     own_tmp = TMP not in trees
     if own_tmp:
         trees[TMP] = _copy(policy["tmp"], read_only=False)

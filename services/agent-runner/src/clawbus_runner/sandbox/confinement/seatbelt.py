@@ -16,6 +16,8 @@ _BASE = """
 (allow file-read-data (literal "/"))
 (allow file-read* (literal "/dev/random" "/dev/urandom"))
 (allow file-read* file-write-data (literal "/dev/null" "/dev/zero") (subpath "/dev/fd"))
+(allow file-read* file-write-data (literal "/dev/tty"))
+(allow file-ioctl (literal "/dev/tty") (regex #"^/dev/ttys[0-9]+$"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
 """
 

@@ -5,6 +5,7 @@ import fcntl
 import os
 import shutil
 import socket
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -66,7 +67,7 @@ async def dial(home: Home, agent_id: str, port: int) -> socket.socket | None:
                 return server
         return None
 
-    return await asyncio.to_thread(ask)
+    return await asyncio.to_thread(ask) if sys.platform == "linux" else None
 
 
 def detach() -> None:
