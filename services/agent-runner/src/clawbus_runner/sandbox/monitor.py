@@ -14,6 +14,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from clawbus_common.home import durable
@@ -108,6 +109,9 @@ class CommandMonitor:
             os.close(descriptor)
         if self._network is not None:
             namespaces.join_network(self._network)
+            # Taking the command's mounts down is slow. Held like this, it waits until the runner has its result.
+            with suppress(OSError):
+                os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         if listener is not None and policy:
             self._notifier = SeccompNotifier(listener, policy, plan["git"])
             self._watch(listener, self._notifier.answer_one)
@@ -218,6 +222,7 @@ def run(runner: socket.socket, network: int | None) -> None:
     CommandMonitor(json.loads(data), runner, network).run(git)
     # The lock goes before the connection does, so that a runner which is woken finds the command ended.
     os.dup2(1, 2)
+    runner.close()
 
 
 def main() -> None:
