@@ -23,22 +23,15 @@ HOME_PROGRAMS = (".local/bin", "bin", ".cargo/bin", "go/bin", ".bun/bin", ".deno
 _INSTALLER = re.compile(r"(python[\d.]* -m )?(pip[\d.]*|pipx|uv|npm|pnpm|yarn|bun|cargo|go|gem)( .*)?", re.S)
 _INTERPRETER = re.compile(r"(ba|z|da)?sh|python[\d.]*|node|perl|ruby|php")
 # The shell runs these itself, so a file of that name is not what the grant names.
-_BUILTINS = {
-    "cd",
-    "export",
-    "set",
-    "unset",
-    "source",
-    "eval",
-    "exec",
-    "read",
-    "if",
-    "then",
-    "fi",
-    "for",
-    "do",
-    "done",
-}
+_BUILTIN = re.compile(
+    r"alias|bg|bind|break|builtin|caller|case|cd|command|comp(gen|lete|opt)|continue|coproc|declare|dirs|disown|do"
+    r"|done|elif|else|enable|esac|eval|exec|exit|export|fc|fg|fi|for|function|getopts|hash|help|history|if|in|jobs"
+    r"|let|local|logout|mapfile|popd|pushd|read|readarray|readonly|return|select|set|shift|shopt|source|suspend"
+    r"|then|time|times|trap|type|typeset|ulimit|umask|unalias|unset|until|wait|while"
+)
+_PROGRAM = re.compile(r"(~?/)?[\w.][\w.+/-]*")
+# Quoted text, a continued line and a comment begin no step. Nor does what follows a here-document's start.
+_NO_STEPS = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|(?<!\S)#[^\n]*|<<.*|[<>][&|]|&>""", re.S)
 _STEP = re.compile(r"(?:^|[;&|\n])\s*([^\s;&|]+)")
 
 
@@ -59,21 +52,25 @@ def trust_for(
         return any(file.resolve().is_relative_to(root) for root in writable) and file.is_file()
 
     def is_agents_program(name: str) -> bool:
+        if not _PROGRAM.fullmatch(name) or _BUILTIN.fullmatch(name):
+            return False
         if "/" in name:
             return is_agents(name)
         in_home = any(
             is_agents(f"~/{folder}/{name}") or (home / folder / name).is_symlink() for folder in HOME_PROGRAMS
         )
-        return in_home and name not in _BUILTINS and not shutil.which(name, path=system_path)
+        return in_home and not shutil.which(name, path=system_path)
 
     def runs_agents_code(grant: Grant) -> bool:
         match words(grant.prefix):
             case [program, *rest]:
-                if _INTERPRETER.fullmatch(program) and (not rest or is_agents(rest[0])):
+                if _INTERPRETER.fullmatch(program) and (
+                    not rest or (rest[0][:1] not in "-+" and is_agents(rest[0]))
+                ):
                     return True
                 installs = not _has_secrets(grant) and _INSTALLER.fullmatch(" ".join([program, *rest]))
                 return bool(installs) or is_agents_program(program)
-        return any(map(is_agents_program, _STEP.findall(grant.prefix)))
+        return any(map(is_agents_program, _STEP.findall(_NO_STEPS.sub("?", grant.prefix))))
 
     named = [grant for grant in grants if grant.prefix]
     # An approval of one command gives little to steal, unless it holds a secret.

@@ -32,7 +32,9 @@ def make(links: dict[str, str]) -> None:
 def keep_work(new: Path, lasting: Path, links: dict[str, str]) -> None:
     """Moves what a command has saved in a HOME that ends with it, but for its settings, to the lasting one."""
     for entry in new.glob("[!.]*"):
-        if not any(Path(link).is_relative_to(entry) for link in links):
+        # A program that saves by renaming has put its file in the place of the link.
+        is_saved_anew = links.get(str(entry)) == str(lasting / entry.name) and not entry.is_symlink()
+        if is_saved_anew or not any(Path(link).is_relative_to(entry) for link in links):
             with suppress(OSError):
                 entry.rename(lasting / entry.name)
 
