@@ -98,8 +98,8 @@ def test_the_copies_follow_the_owner_but_spare_the_agents_own_files_and_symlinks
     prepared(rig)
     home = rig.home.root / "bench"
     (home / ".cargo/config.toml").write_text("mine")
-    (home / ".config/clawbus/node-proxy.cjs").unlink()
-    (home / ".config/clawbus/node-proxy.cjs").symlink_to(rig.home.config_file)
+    (home / ".config/clawbus/node_proxy.cjs").unlink()
+    (home / ".config/clawbus/node_proxy.cjs").symlink_to(rig.home.config_file)
     config = rig.home.config_file.read_text()
     rig.write(".config/go/env", "")
     _, files = prepared(rig)

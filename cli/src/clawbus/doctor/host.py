@@ -13,7 +13,7 @@ from clawbus_common.config.live import LiveConfig
 from clawbus_common.home.disk import LOW_BYTES, disk_space
 from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
-from clawbus_runner.public import landlock_version
+from clawbus_runner.public import landlock_version, workbench_abilities
 
 
 def check_disk(home: Home, config: LiveConfig | None) -> Iterator[Finding]:
@@ -54,6 +54,19 @@ def check_confinement(config: LiveConfig | None) -> Iterator[Finding]:
         is_granted = any(
             grant.unconfined and not grant.prefix for grant in shared.grants + agent.tools.exec.grants
         )
+        is_online = any(
+            grant.network and not grant.prefix for grant in shared.grants + agent.tools.exec.grants
+        )
+        if is_online and mode not in ("full", "deny") and workbench_abilities().network_leaves_workbench:
+            yield Finding(
+                "workbench",
+                "warning",
+                tr(
+                    "All commands of {agent_id} have the grant network, so here they have no /tmp, ps or tmux. "
+                    "Give that grant a prefix, or grant hosts instead.",
+                    agent_id=agent.id,
+                ),
+            )
         if mode == "full" or (is_granted and mode != "deny"):
             fix = (
                 tr('Set tools.exec.mode to "auto".')

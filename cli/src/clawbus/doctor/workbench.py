@@ -51,9 +51,10 @@ def _cure() -> str:
     ):
         with suppress(OSError):
             if Path("/proc/sys", *setting.split(".")).read_text().strip() == refusing:
+                change = f"{setting}={allowing}"
                 return tr(
                     "Use Docker Compose, or allow them to all users with `sudo sysctl {setting}` (keep it in "
                     "/etc/sysctl.d) and restart the gateway.",
-                    setting=f"{setting}={allowing}",
+                    setting=change,
                 )
     return tr("Use Docker Compose, or allow the gateway's user to create user namespaces.")

@@ -54,12 +54,13 @@ def _limits() -> list[str]:
     if able.in_container:
         lines.append(
             "This is a container: of the owner's folders it has only those mounted (CLAWBUS_CODE in .env gives "
-            "~/code). Other agents share /tmp, but not $TMPDIR. With needs.network there is only $TMPDIR, and "
-            "none of your servers."
+            "~/code). Other agents share /tmp, but not $TMPDIR."
         )
     elif not able.private_system:
         broken = "ps and multiprocessing" if able.private_network else "ps, tmux and multiprocessing"
         lines.append(f"Use $TMPDIR for /tmp; {broken} do not work.")
+    if able.network_leaves_workbench:
+        lines.append("With needs.network a command has no /tmp, ps, tmux or servers of yours.")
     return lines
 
 

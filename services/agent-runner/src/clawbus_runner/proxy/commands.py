@@ -17,7 +17,6 @@ from clawbus_runner.proxy.registries import Registries, registries_of
 from clawbus_runner.proxy.tickets import Task, Ticket, credentials
 
 MOST_REFUSALS = 10
-NODE_HOOK = f"{SETTINGS_FOLDER}/node-proxy.cjs"
 OWN_LOOPBACK = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 PROXY_VARIABLES = (
     "http_proxy",
@@ -63,12 +62,15 @@ def prepare(
     }
     for path, text in registries.files.items():
         _write(home, path, COPIED + text if text and not path.startswith(SETTINGS_FOLDER) else text)
+    options = []
+    for name in ("node_memory.cjs",) if direct else ("node_memory.cjs", "node_proxy.cjs"):
+        if _write(home, f"{SETTINGS_FOLDER}/{name}", _node_hook(name)):
+            hook = str(inside / SETTINGS_FOLDER / name).replace("\\", "\\\\").replace('"', '\\"')
+            options.append(f'--require "{hook}"')
+    granted = live.environment.get("NODE_OPTIONS", "") if "NODE_OPTIONS" in grant.env else ""
+    variables["NODE_OPTIONS"] = " ".join([*options, granted]).strip()
     if direct:
         return variables
-    if _write(home, NODE_HOOK, _node_hook()):
-        hook = str(inside / NODE_HOOK).replace("\\", "\\\\").replace('"', '\\"')
-        granted = live.environment.get("NODE_OPTIONS", "") if "NODE_OPTIONS" in grant.env else ""
-        variables["NODE_OPTIONS"] = f'--require "{hook}" {granted}'.strip()
     if "GOPROXY" in variables:
         # Go takes no proxy for a loopback address, unless it is spelled like this.
         variables["GOPROXY"] = re.sub(
@@ -94,8 +96,8 @@ def _unproxied(registries: Registries, grant: Grant) -> str:
 
 
 @cache
-def _node_hook() -> str:
-    return Path(__file__).with_name("node_proxy.cjs").read_text(encoding="utf-8")
+def _node_hook(name: str) -> str:
+    return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
 def _write(home: Path, path: str, text: str) -> bool:

@@ -98,6 +98,11 @@ def held_grants(arguments: ExecArguments, context: ToolContext) -> list[Grant]:
             approved[index] = grant.model_copy(update={"git_credentials": False})
             if needs.git_credentials or uses_git_remote(text):
                 approved.append(Grant(prefix=text, git_credentials=True))
+    # Without namespaces the host's network costs a command its workbench, so the proxy serves those that can use it.
+    if abilities().network_leaves_workbench and not (
+        needs.network or needs.git_credentials or uses_git_remote(text)
+    ):
+        approved = [each if each.prefix else each.model_copy(update={"network": False}) for each in approved]
     return grants.covering((*standing, *approved), text)
 
 
