@@ -16,6 +16,7 @@ from clawbus_common.home.paths import Home
 from clawbus_common.text.i18n import tr
 from clawbus_runner.sandbox.command_prefixes import covers, words
 from clawbus_runner.sandbox.pipelines import covers_pipeline
+from clawbus_runner.sandbox.project_folders import is_broad
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ def describe_access(grant: Grant) -> str:
     parts = [
         *([tr("no confinement, so everything that your account can do")] if grant.unconfined else []),
         *([tr("the network")] if grant.network else []),
-        *([tr("your git credentials")] if grant.git_credentials else []),
+        *([tr("your git credentials for any server")] if grant.git_credentials else []),
         *(tr("reading and writing {folder}", folder=folder) for folder in grant.folders),
         *(tr("reading and writing {folder}", folder=file) for file in grant.files),
         *(tr("the host {name}", name=name) for name in grant.hosts),
@@ -78,9 +79,12 @@ def standing_grants(config: Config, home: Home, agent: Agent) -> tuple[Grant, ..
 
 
 def output_folders(config: Config, home: Home) -> list[Path]:
-    """Returns the folders of `terminals.outputDirs` that the owner's turns may write to, such as the desktop."""
+    """Returns the folders of `terminals.outputDirs` that the owner's turns may write to, such as the desktop.
+
+    One such as /tmp or ~ takes deliveries too, but holds too much else to be opened without a grant.
+    """
     folders = (granted_folder(written, home) for written in config.terminals.output_dirs)
-    return [folder for folder in folders if not folder_problem(folder, config, home)]
+    return [folder for folder in folders if not (is_broad(folder) or folder_problem(folder, config, home))]
 
 
 def granted_folder(written: str, home: Home) -> Path:

@@ -39,6 +39,7 @@ def written_question(agent_id: str, permission: Permission, code: str, seconds: 
         )
     )
     if rest and permission.shared:
+        lines.append(tr("`task` gives all of it to every command of this task."))
         lines.append(tr("`always` keeps {grant}.", grant=describe(rest)))
     elif rest:
         lines.append(tr("`task` and `always` keep {grant}.", grant=describe(rest)))
