@@ -5,7 +5,7 @@ from typing import Literal
 
 from clawbus_common.bus.log import BUS_ERRORS, Log
 from clawbus_common.events import subjects
-from clawbus_common.events.base import Address, Frozen
+from clawbus_common.events.base import OWNER, Address, Frozen, Origin
 
 
 class Progress(Frozen):
@@ -27,8 +27,11 @@ class Progress(Frozen):
     """The note says why the answer is late, so it is for those who see no tools too."""
     provisional: bool = False
     """The reply will not be this step's text as it stands, even if the step calls no tool."""
+    private: bool = False
+    """The turn is the owner's, so a group may see it only while that is their own."""
 
-    async def publish(self, log: Log) -> None:
-        """Sends the update to whoever watches now. A broker that is away is no error."""
+    async def publish(self, log: Log, origin: Origin | None = None) -> None:
+        """Sends the update of a turn with this origin to whoever watches now. A broker that is away is no error."""
+        update = self.model_copy(update={"private": True}) if origin and origin.audience == OWNER else self
         with suppress(*BUS_ERRORS):
-            await log.client.publish(subjects.live(self.to), self.model_dump_json().encode())
+            await log.client.publish(subjects.live(self.to), update.model_dump_json().encode())

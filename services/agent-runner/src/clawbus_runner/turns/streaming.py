@@ -74,9 +74,9 @@ class StepProgress:
         above = delegation_of(message)
         to, cause = (above.root_chat, above.root_message) if above else (message.reply_to, message.id)
         note = Progress(to=to, cause=cause, kind="note", text=text, key="wait", done=True, delay=True)
-        await note.publish(self._service.log)
+        await note.publish(self._service.log, self._turn.origin)
 
     async def _publish(self, **details: object) -> None:
         message = self._turn.message
         progress = Progress.model_validate({"to": message.reply_to, "cause": message.id, **details})
-        await progress.publish(self._service.log)
+        await progress.publish(self._service.log, self._turn.origin)

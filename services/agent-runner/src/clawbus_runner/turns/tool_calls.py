@@ -217,7 +217,7 @@ class ToolCallRun:
             to, cause, key = above.root_chat, above.root_message, f"{message.id}.{call.id}"
             line = line.replace(" ", f" {message.agent_id}: ", 1)
         note = Progress(to=to, cause=cause, kind="note", text=line, key=key, done=result is not None)
-        await note.publish(self._service.log)
+        await note.publish(self._service.log, self._turn.origin)
 
 
 def _clipped(text: str, verbose: str) -> str:

@@ -20,7 +20,7 @@ async def watch(log: Log, guard: GroupGuard, statuses: Statuses, previews: Previ
     async def on_progress(message: BusMessage) -> None:
         with suppress(ValidationError):
             progress = Progress.model_validate_json(message.data)
-            guard.note_turn(progress.to, progress.cause)
+            guard.note_turn(progress)
             statuses.take(progress, tasks)
             previews.take(progress, tasks)
 

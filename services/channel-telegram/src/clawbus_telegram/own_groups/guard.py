@@ -17,6 +17,7 @@ from cachetools import LRUCache
 from clawbus_common.access import own_groups
 from clawbus_common.access.own_groups import Mark, Membership, Suspension
 from clawbus_common.bus.log import BUS_ERRORS
+from clawbus_common.bus.progress import Progress
 from clawbus_common.config.schema import Config
 from clawbus_common.config.sections.schedules import telegram_address
 from clawbus_common.events.base import Address, Origin
@@ -96,10 +97,11 @@ class GroupGuard:
             await self._warn_of_others(group, mark.others)
         return not mark.suspended and own_groups.is_marked(config.current, group)
 
-    def note_turn(self, to: Address, cause: str) -> None:
-        """Notes a turn that shows progress, which stays private if its group's mark is removed meanwhile."""
-        if own_groups.is_marked(self._service.config.current, to):
-            self._private_turns[to, cause] = True
+    def note_turn(self, progress: Progress) -> None:
+        """Notes a turn that shows progress. The owner's stays private, whenever its group's mark was removed."""
+        to = progress.to
+        if to.group and (progress.private or own_groups.is_marked(self._service.config.current, to)):
+            self._private_turns[to, progress.cause] = True
 
     async def may_show_progress(self, to: Address, cause: str) -> bool:
         """Whether a turn's preview or status may be shown now."""
