@@ -17,6 +17,7 @@ from clawbus_common.text.i18n import tr
 from clawbus_runner.sandbox.command_prefixes import covers, words
 from clawbus_runner.sandbox.pipelines import covers_pipeline
 from clawbus_runner.sandbox.project_folders import is_broad
+from clawbus_runner.sandbox.workbench.abilities import is_unmounted
 
 logger = logging.getLogger(__name__)
 
@@ -122,6 +123,12 @@ def folder_problem(folder: Path, config: Config, home: Home) -> str | None:
     in_workspace = any(folder.is_relative_to(config.workspace(home, agent)) for agent in config.agents.all)
     if not in_workspace and any(folder.is_relative_to(path) for path in private):
         return tr("{folder} is part of the Clawbus home, where a grant opens only workspaces.", folder=folder)
+    if is_unmounted(folder):
+        return tr(
+            "{folder} is not mounted in the containers. To mount a folder as ~/code or ~/Documents, the owner sets "
+            "CLAWBUS_CODE or CLAWBUS_DOCUMENTS in Compose's .env, and runs `docker compose up -d`.",
+            folder=folder,
+        )
     return None
 
 
