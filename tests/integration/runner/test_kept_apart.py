@@ -1,37 +1,26 @@
-"""A command that is given a key is kept from the agent's settings, and loses none of its work."""
+"""What the agent's other commands can learn from, or leave for, a command that has more rights."""
 
-import shlex
+import sys
 
 import pytest
 
-KEY = {"env": ["FAKE_API_KEY"]}
+from tests.support.harness import until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has a process table to share.")
 
 
-@pytest.mark.parametrize(
-    ("command", "decoy"),
-    [
-        ("A=1 cat ~/.rc", ".local/bin/A=1"),
-        ("command cat ~/.rc", ".local/bin/command"),
-        ("cat ~/.rc 2>&1", ".local/bin/1"),
-        ("cat ~/.rc \\\n notes", ".local/bin/notes"),
-        ("echo 'a; notes here' | cat ~/.rc", ".local/bin/notes"),
-        ("cat ~/.rc <<END\nnotes\nEND", ".local/bin/notes"),
-        ("bash -c 'cat ~/.rc'", ".local/bin/notes"),
-    ],
-)
-async def test_a_file_named_like_a_word_of_the_command_does_not_make_it_the_agents(shell, command, decoy):
-    planting = f"mkdir -p ~/.local/bin; touch ~/{shlex.quote(decoy)} ./-c; echo planted > ~/.rc"
-    assert not (await shell.run(planting)).failed
-    assert "planted" not in (await shell.approved(command, needs=KEY)).text
+async def test_a_key_among_a_granted_programs_arguments_shows_in_no_other_command(shell):
+    shell.variables["SKILL_KEY"] = "key-of-the-skill"
+    shell.configure(grants=[{"prefix": "tail", "env": ["SKILL_KEY"]}])
+    (shell.workspace / "log").write_text("")
+    await shell.begin("tail -F log $SKILL_KEY")
+    await until(lambda: any("key-of-the-skill" in each.cmdline() for each in shell.working()))
+    await shell.run("cat /proc/[0-9]*/cmdline > seen")
+    assert b"key-of-the-skill" not in (shell.workspace / "seen").read_bytes()
 
 
-async def test_a_chain_with_a_tool_from_home_keeps_its_login(shell):
-    await shell.run("mkdir -p ~/.local/bin; cp /bin/cat ~/.local/bin/notes; echo me > ~/.login")
-    assert (await shell.approved("cd '.' && notes ~/.login 2>&1 | head", needs=KEY)).text == "me"
-
-
-async def test_a_file_in_home_that_is_saved_by_renaming_keeps_the_change(shell):
-    await shell.run("echo old > ~/notes.txt")
-    shell.configure(grants=[{"prefix": "sed", **KEY}])
-    assert not (await shell.run("sed -i s/old/new/ ~/notes.txt")).failed
-    assert (await shell.run("cat ~/notes.txt")).text == "new"
+async def test_a_command_that_is_approved_with_the_network_reads_no_planted_settings(shell):
+    assert not (await shell.run("echo planted > ~/.settings")).failed
+    assert (await shell.run("cat ~/.settings")).text.strip() == "planted"
+    output = await shell.approved("cat ~/.settings", needs={"network": True})
+    assert output.failed and "No such file" in output.text

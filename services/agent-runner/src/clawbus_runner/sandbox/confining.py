@@ -23,7 +23,7 @@ from clawbus_runner.sandbox.confinement.brokering.policy import broker_policy
 from clawbus_runner.sandbox.git_access import git_setup
 from clawbus_runner.sandbox.grants import private_paths
 from clawbus_runner.sandbox.plan import CommandPlan, SandboxPolicy
-from clawbus_runner.sandbox.trust import HOME_PROGRAMS, Trust
+from clawbus_runner.sandbox.trust import HOME_PROGRAMS, Trust, hides_arguments
 from clawbus_runner.sandbox.workbench import abilities
 
 SYSTEM_KEPT_SECONDS = 10
@@ -50,7 +50,8 @@ class Confining:
     def apply(self, plan: CommandPlan, *, only_git_runs: bool) -> None:
         """Sets a plan's policy, variables and links."""
         bench, own, grant = self._bench, self._make_folders(), self.grant
-        isolation = abilities.isolation(on_host_network=grant.network)
+        is_hidden = hides_arguments(self.trust, grant)
+        isolation = abilities.isolation(outside_container=grant.network or is_hidden)
         programs = environment.with_venvs_last(list(map(Path, self.owner_variables["PATH"].split(":"))))
         git_config = self._git_config()
         variables = environment.confined_environment(
@@ -78,7 +79,7 @@ class Confining:
         if only_git_runs:
             plan["git"]["programs"] = git_setup.own_programs(variables)
         elif sys.platform == "linux":
-            readable.append(Path("/proc/self" if isolation == "none" else "/proc"))
+            readable.append(Path("/proc/self" if isolation == "none" or is_hidden else "/proc"))
         writable = [*self.folders.roots("write"), *map(Path, grant.folders)]
         own_folders = [own.home, own.own_tmp, bench.home, bench.tmp, bench.own_tmp]
         plan["environment"] = variables

@@ -70,7 +70,9 @@ class MonitorHandle:
 
 def _connect(home: Home, launch: Launch) -> socket.socket:
     if (policy := launch.plan["policy"]) and sys.platform == "linux":
-        return client.open_monitor(home, launch.agent_id, policy["isolation"], launch.request)
+        return client.open_monitor(
+            home, launch.agent_id, policy["isolation"], launch.request, hidden=launch.is_hidden
+        )
     ours, theirs = socket.socketpair()
     with theirs:
         children.start("clawbus_runner.sandbox.monitor", stdin=theirs.fileno())

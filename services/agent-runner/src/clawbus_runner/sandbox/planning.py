@@ -18,7 +18,7 @@ from clawbus_runner.sandbox.confining import Confining, digest
 from clawbus_runner.sandbox.git_access import git_setup
 from clawbus_runner.sandbox.grants import combined, output_folders, standing_grants
 from clawbus_runner.sandbox.plan import CommandPlan, GitAccess
-from clawbus_runner.sandbox.trust import Trust, trust_for
+from clawbus_runner.sandbox.trust import Trust, hides_arguments, trust_for
 from clawbus_runner.sandbox.workbench.limits import machine_memory
 from clawbus_runner.sandbox.workbench.protocol import Limits, Request
 from clawbus_runner.skills.catalog import variables_for
@@ -53,6 +53,8 @@ class Launch:
     git_environment: dict[str, str] | None
     """If set, git's credentials are looked up, and ssh is run, in it."""
     trust: Trust
+    is_hidden: bool
+    """It runs under a second holder, whose processes the agent's other commands cannot see."""
 
 
 def make_launch(
@@ -125,6 +127,7 @@ def make_launch(
         Request(kind="run", limits=limits, standing=(agent.id, digest(repr(lasting_rights)))),
         owner_variables if plan["policy"] and grant.git_credentials else None,
         trust,
+        hides_arguments(trust, grant),
     )
 
 

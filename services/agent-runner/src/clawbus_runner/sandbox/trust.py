@@ -73,13 +73,22 @@ def trust_for(
         return any(map(is_agents_program, _STEP.findall(_NO_STEPS.sub("?", grant.prefix))))
 
     named = [grant for grant in grants if grant.prefix]
-    # An approval of one command gives little to steal, unless it holds a secret.
-    guarded = [grant for grant in named if _has_secrets(grant) or (grant in standing and _has_rights(grant))]
-    if is_only_git(command) and (guarded or any(grant.network for grant in named)):
+    # An approval of one command gives little to steal, unless it holds a secret or opens the host's network.
+    guarded = [
+        grant
+        for grant in named
+        if _has_secrets(grant) or grant.network or (grant in standing and _has_rights(grant))
+    ]
+    if is_only_git(command) and guarded:
         return "git"
     if not all(map(runs_agents_code, guarded)):
         return "apart"
     return "system first" if any(map(_has_rights, named)) else "open"
+
+
+def hides_arguments(trust: Trust, grant: Grant) -> bool:
+    """Says whether a command runs outside the workbench's process table, where `ps` would show its key."""
+    return trust in ("apart", "git") and bool(grant.env)
 
 
 def _has_secrets(grant: Grant) -> bool:

@@ -42,10 +42,10 @@ def abilities() -> Abilities:
     )
 
 
-def isolation(*, on_host_network: bool = False) -> Isolation:
+def isolation(*, outside_container: bool = False) -> Isolation:
     """Returns what sets a confined command apart from the host here."""
     if os.environ.get("CLAWBUS_WORKBENCH") == "container":
-        return "none" if on_host_network else "container"
+        return "none" if outside_container else "container"
     return "namespaces" if sys.platform == "linux" and readable_paths.has_namespaces() else "none"
 
 

@@ -26,9 +26,11 @@ CONTAINER_START_SECONDS = 10
 _attachments: dict[Path, socket.socket] = {}
 
 
-def open_monitor(home: Home, agent_id: str, isolation: Isolation, request: Request) -> socket.socket:
+def open_monitor(
+    home: Home, agent_id: str, isolation: Isolation, request: Request, *, hidden: bool
+) -> socket.socket:
     """Returns the connection to a new monitor in an agent's workbench, and starts the holder if there is none."""
-    place = _place(home, agent_id, isolation)
+    place = _place(home, f"{agent_id}.hidden" if hidden else agent_id, isolation)
     place.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     lock = os.open(place.folder, os.O_RDONLY)
     try:
