@@ -37,7 +37,7 @@ async def test_a_background_gateway_outlives_crashes_and_ends_on_a_broken_config
     assert list(found["services"].values()) == [True] * 5
 
     copy = Home(tmp_path / "copy")
-    shutil.copytree(home.run, copy.run, ignore=shutil.ignore_patterns("exec"))
+    shutil.copytree(home.run, copy.run, ignore=shutil.ignore_patterns("exec", "*.sock"))
     assert not background.stop(copy)
 
     broker = int((home.run / "nats.lock").read_text())

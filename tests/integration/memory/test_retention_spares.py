@@ -17,11 +17,11 @@ async def expire(gateway, since=None):
         return (await forget_session(log, ForgetIdleRequest(since=since or datetime.now(UTC)))).sessions
 
 
-async def settled(gateway, key):
+async def settled(gateway, key, last="reply.forwarded"):
     """A turn's last event follows its answer."""
 
     async def is_over():
-        return (await gateway.records(subjects.session(key)))[-1].event.type == "reply.forwarded"
+        return (await gateway.records(subjects.session(key)))[-1].event.type == last
 
     await until(is_over)
 
@@ -54,7 +54,9 @@ async def test_a_session_that_waits_is_not_idle(gateway, tmp_path):
     assert "allowed" in gateway.provider.requests[-1].results[0]
     keys = {key_of(name, workspace) for name in ("command", "approval", "slow", "hire")}
     for key in keys:
-        await settled(gateway, key)
+        await settled(
+            gateway, key, "exit.ignored" if key == key_of("command", workspace) else "reply.forwarded"
+        )
     assert keys < set(await expire(gateway))
 
 

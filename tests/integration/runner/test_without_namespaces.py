@@ -279,3 +279,11 @@ async def test_doctor_names_what_is_limited_and_the_cure(bench):
     assert finding.status == "warning"
     assert "/dev/shm" in finding.message
     assert "namespaces" in finding.message
+
+
+async def test_a_granted_programs_key_is_kept_out_of_the_shared_process_table(bench):
+    bench.variables["SKILL_KEY"] = "key-of-the-skill"
+    bench.configure(grants=[{"prefix": "printenv", "env": ["SKILL_KEY"]}])
+    output = await bench.run("printenv SKILL_KEY")
+    assert not output.failed, output.text
+    assert [each.name for each in bench.home.run.glob("workbench/*/none/*")] == ["main.hidden"]

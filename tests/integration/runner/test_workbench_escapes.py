@@ -126,9 +126,10 @@ async def test_a_tool_in_home_gets_its_key_and_its_login_but_leaves_no_daemon(sh
     assert shell.working() == []
 
 
-async def test_other_commands_cannot_get_at_one_that_holds_a_key(shell, bench, installed):
+async def test_other_commands_cannot_get_at_one_that_holds_credentials(shell, bench, installed):
     installed("tool", "echo $$ > pid.new; mv pid.new pid; exec sleep 90")
-    shell.configure(grants=[{"prefix": "tool", **KEY}])
+    # With a variable it would not even be in their process table, which `test_kept_apart.py` shows.
+    shell.configure(grants=[{"prefix": "tool", "gitCredentials": True}])
     await shell.begin("tool")
     await until((shell.workspace / "pid").exists)
     (scratch,) = bench.scratch.iterdir()

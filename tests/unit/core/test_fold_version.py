@@ -9,7 +9,7 @@ from clawbus_runner.core.evolve import FOLD_VERSION, evolve
 from clawbus_runner.core.state import State
 from tests.support.paths import ROOT
 
-DIGESTS = {1: "7da60a1ef12cff05"}
+DIGESTS = {2: "199ebe6a9819ad97"}
 
 
 def test_the_states_of_a_recorded_log_are_those_of_this_version():

@@ -64,7 +64,7 @@ from clawbus_runner.core.inherited import client, forks, imports
 from clawbus_runner.core.replies import remarks
 from clawbus_runner.core.state import Accepted, Pending, State, Turn, Work
 
-FOLD_VERSION = 1
+FOLD_VERSION = 2
 """Raise it when `State` changes shape, or the same events fold to another state. Older snapshots are then ignored."""
 
 # A channel repeats only what it has not confirmed: on Telegram, at most 100 updates.
