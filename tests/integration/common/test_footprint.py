@@ -6,6 +6,8 @@ import sys
 import psutil
 import pytest
 
+from tests.support.harness import until
+
 TOKENIZER_USE = """
 import sys
 from clawbus_runner.service import warm_up
@@ -20,8 +22,13 @@ async def test_a_small_home_loads_no_heavy_library(clawbus):
     (clawbus.workspace / "memory").mkdir(parents=True)
     (clawbus.workspace / "memory/house.md").write_text("The boiler was serviced in March.")
     await clawbus.start()
-    await clawbus.ask("When was the boiler serviced?")
-    assert "in March" in clawbus.provider.requests[-1]
+
+    async def recalls():
+        """Recall gives up on an index that a busy machine has not built yet."""
+        await clawbus.ask("When was the boiler serviced?")
+        return "in March" in clawbus.provider.requests[-1]
+
+    await until(recalls)
     assert (await clawbus.run("sessions", "list")).code == 0
     maps = psutil.Process(clawbus.gateway.pid).memory_maps()
     assert not [each.path for each in maps if {"lancedb", "pyarrow", "numpy"} & set(each.path.split("/"))]

@@ -222,9 +222,12 @@ async def test_a_reservation_without_a_caller_is_charged_only_what_it_can_have_c
             # The stop comes after the broker has stored the reservation, and before the runner knows.
             append = service.log.append
 
-            async def stopped(*arguments, **options):
+            async def stopped(subject, event, *arguments, **options):
+                record = await append(subject, event, *arguments, **options)
+                # The ledger's own sweep may append meanwhile.
+                if event.type != "money.reserved":
+                    return record
                 monkeypatch.setattr(service.log, "append", append)
-                await append(*arguments, **options)
                 raise asyncio.CancelledError
 
             monkeypatch.setattr(service.log, "append", stopped)

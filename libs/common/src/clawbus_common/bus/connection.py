@@ -42,8 +42,13 @@ async def open_log(config: LiveConfig, name: str, *, patience: float = 0) -> Asy
     try:
         yield await _open(client, config, patience)
     finally:
-        with suppress(*BUS_ERRORS, OSError):
-            await keep_cancellation(client.close())
+        await keep_cancellation(_close(client))
+
+
+async def _close(client: Client) -> None:
+    # While nats-py reconnects, its `close` can raise the cancellation of a task of its own.
+    with suppress(*BUS_ERRORS, OSError, asyncio.CancelledError):
+        await client.close()
 
 
 async def _open(client: Client, config: LiveConfig, patience: float) -> Log:
