@@ -118,6 +118,8 @@ class Clawbus:
             base_url=self.url,
             headers={"Authorization": f"Bearer {TOKEN}"},
             timeout=120,
+            # Well before the server closes an idle connection, or a request could meet that.
+            limits=httpx.Limits(max_connections=100, max_keepalive_connections=20, keepalive_expiry=1),
             trust_env=False,
             # It speaks plain HTTP, and loading the certificates would slow every test.
             verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),

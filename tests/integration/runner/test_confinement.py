@@ -164,16 +164,20 @@ async def test_a_socket_is_out_of_reach_and_the_network_grant_opens_only_ip(
         address = "../../outside/socket" if place == "path" else server.getsockname()
         connect = python(f"s = socket.socket({family:d}, {kind:d}); s.connect({address!r}); s.send(b'x')")
 
-        async def is_reached(*grants):
-            await shell.run(connect, *grants)
+        async def is_reached(*grants, **arguments):
+            await shell.run(connect, *grants, **arguments)
             if reached := bool(select.select([server], [], [], 0)[0]):
                 server.accept()[0].close() if kind == socket.SOCK_STREAM else server.recv(1)
             return reached
 
         assert not await is_reached()
         assert not await is_reached(Grant(folders=(str(shell.outside),)))
-        assert await is_reached(Grant(network=True, folders=(str(shell.outside),))) == (place == "loopback")
+        # Without namespaces, only a command that asks for the task's network leaves the proxy.
+        network = Grant(network=True, folders=(str(shell.outside),))
+        assert await is_reached(network, needs={"network": True}) == (place == "loopback")
         assert await is_reached(Grant(unconfined=True))
+        shell.configure(grants=[{"network": True, "folders": [str(shell.outside)]}])
+        assert await is_reached() == (place == "loopback")
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What the agent's other commands can learn from, or leave for, a command that has more rights."""
 
+import subprocess
 import sys
 
 import pytest
@@ -24,3 +25,10 @@ async def test_a_command_that_is_approved_with_the_network_reads_no_planted_sett
     assert (await shell.run("cat ~/.settings")).text.strip() == "planted"
     output = await shell.approved("cat ~/.settings", needs={"network": True})
     assert output.failed and "No such file" in output.text
+
+
+async def test_a_saved_login_stays_out_of_a_home_that_is_kept_in_git(shell):
+    assert not (await shell.run("echo token > ~/.login")).failed
+    subprocess.run(["git", "init", "-q", shell.home.root], check=True)
+    listed = subprocess.check_output(["git", "-C", shell.home.root, "status", "--short", "-uall"], text=True)
+    assert "clawbus.json" in listed and ".login" not in listed

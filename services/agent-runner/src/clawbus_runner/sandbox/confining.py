@@ -102,6 +102,8 @@ class Confining:
         """Returns the folder of the command's HOME and TMPDIR, which is a new one if it is kept apart."""
         own = bench = self._bench
         bench.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A HOME holds logins, and people keep their Clawbus home in git.
+        durable.create(bench.folder / ".gitignore", "*\n")
         if self.trust == "apart":
             own = WorkbenchFolder(bench.scratch / self.command.id)
             self.command.scratch.symlink_to(own.folder)
